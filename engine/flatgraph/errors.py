@@ -1,0 +1,46 @@
+"""Every error that flatgraph raises.
+
+Error
+├── InvalidArgumentError    a bad message, graph or value
+├── UnsupportedError        a valid graph that needs something we lack
+├── LimitExceededError      past a stated limit of size or memory
+└── DeadlineExceededError   the timeout passed
+"""
+
+import json
+from collections.abc import Iterable
+
+_LONGEST_QUOTE = 200
+
+
+class Error(Exception):
+    """The base of every error that flatgraph and flatserve raise."""
+
+
+class InvalidArgumentError(Error):
+    """A message, graph or value is malformed, or does not fit the rest."""
+
+
+class UnsupportedError(Error):
+    """The graph is valid, but needs an op or a feature that we lack."""
+
+
+class LimitExceededError(Error):
+    """The work would pass a limit of size or memory."""
+
+
+class DeadlineExceededError(Error):
+    """The timeout passed before the result was ready."""
+
+
+def quoted(text: str) -> str:
+    """Someone else's text for a message: on one line, of bounded length, free of control codes."""
+    if len(text) > _LONGEST_QUOTE:
+        text = text[:_LONGEST_QUOTE] + "..."
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def quoted_list(texts: Iterable[str], most: int = 10) -> str:
+    items = list(texts)
+    listed = ", ".join(map(quoted, items[:most]))
+    return f"{listed} and {len(items) - most} more" if len(items) > most else listed

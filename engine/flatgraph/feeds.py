@@ -1,0 +1,71 @@
+"""Makes a caller's value into an array of a variable's type, or says why it cannot be."""
+
+import numpy as np
+
+from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.ir.types import (
+    FLOAT64,
+    INTEGERS,
+    KINDS,
+    STRING,
+    Array,
+    DType,
+    dtype_name,
+    widened,
+)
+
+
+def as_array(name: str, value: object) -> Array:
+    """C-contiguous, aligned, in native byte order, and of a dtype that graphs can hold."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise InvalidArgumentError(f"{quoted(name)} is not an array: {error}") from None
+    if array.dtype.kind in "OSUT":
+        return _strings(name, array)
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+    if dtype not in KINDS:
+        raise InvalidArgumentError(f"{quoted(name)} has the unsupported dtype {array.dtype}")
+    return np.require(array, dtype, ("C", "A"))
+
+
+def conform(name: str, value: object, dtype: DType | None) -> Array:
+    """Casts as SameDiff does, except where that would change an integer."""
+    array = as_array(name, value)
+    if dtype is None or array.dtype == dtype:
+        return array
+    if STRING in (dtype, array.dtype) and array.size:
+        raise InvalidArgumentError(
+            f"{quoted(name)} is {dtype_name(dtype)}, and cannot take {dtype_name(array.dtype)}"
+        )
+    with np.errstate(all="ignore"):
+        converted = widened(array).astype(dtype)
+        if array.size and (KINDS[dtype], KINDS[array.dtype]) != ("float", "float"):
+            changed = array[_differs(widened(array), widened(converted))]
+            if changed.size:
+                raise InvalidArgumentError(
+                    f"{quoted(name)} is {dtype_name(dtype)}, which cannot hold {changed[0]} exactly"
+                )
+    return converted
+
+
+def _differs(given: Array, converted: Array) -> Array:
+    differs = converted != given
+    if (KINDS[given.dtype] == "float") != (KINDS[converted.dtype] == "float"):
+        # NumPy compares these as float64, which is itself inexact beyond 2**53.
+        real, whole = (given, converted) if KINDS[given.dtype] == "float" else (converted, given)
+        if KINDS[whole.dtype] in INTEGERS:
+            too_high = real.astype(FLOAT64) >= float(np.iinfo(whole.dtype).max + 1)
+            differs |= too_high | (real.astype(whole.dtype) != whole)
+    return np.asarray(differs)
+
+
+def _strings(name: str, array: Array) -> Array:
+    texts = array.ravel().tolist()
+    for index, text in enumerate(texts):
+        if isinstance(text, bytes):
+            texts[index] = text.decode("utf-8", "surrogateescape")
+        elif not isinstance(text, str):
+            kind = type(text).__name__
+            raise InvalidArgumentError(f"{quoted(name)} is not an array: it holds a {kind}")
+    return np.array(texts, STRING).reshape(array.shape)

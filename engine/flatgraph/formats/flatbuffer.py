@@ -1,0 +1,133 @@
+"""A FlatBuffers reader that checks every offset. The stock Python runtime checks none."""
+
+import struct
+from typing import Any
+
+from flatgraph.errors import InvalidArgumentError, LimitExceededError
+
+_MOST_SLOTS = 32
+_VTABLES = [struct.Struct(f"<{count}H").unpack_from for count in range(_MOST_SLOTS + 1)]
+_NO_FIELDS = (0,) * _MOST_SLOTS
+_unpack_header = struct.Struct("<HH").unpack_from
+_unpack_offset = struct.Struct("<I").unpack_from
+_unpack_signed = struct.Struct("<i").unpack_from
+
+BYTE, INT, LONG = struct.Struct("<b"), struct.Struct("<i"), struct.Struct("<q")
+
+# Offsets may be shared, so a small buffer can describe an enormous message. Real writers share
+# a few strings at most; past this multiple of its own size, a buffer is refused.
+_MOST_REREADING = 8
+_TABLE_COST = 16
+
+
+class Buffer:
+    def __init__(self, data: bytes, what: str) -> None:
+        self.data = data
+        self.size = len(data)
+        self.what = what
+        self._allowance = _MOST_REREADING * self.size + 4096
+
+    def root(self) -> "Table":
+        if self.size < 8:
+            raise self.damage(f"it has only {self.size} bytes")
+        return Table(self, _unpack_offset(self.data)[0])
+
+    def damage(self, cause: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"not a valid {self.what}: {cause}")
+
+    def overrun(self, part: str, position: int) -> InvalidArgumentError:
+        return self.damage(f"{part} at byte {position} does not fit in its {self.size} bytes")
+
+    def spend(self, size: int) -> None:
+        self._allowance -= size
+        if self._allowance < 0:
+            raise LimitExceededError(f"this {self.what} refers to the same bytes too many times")
+
+    def span(self, pointer: int, width: int) -> tuple[int, int]:
+        """The start and the length of the vector that the offset at `pointer` leads to."""
+        start = pointer + _unpack_offset(self.data, pointer)[0] + 4
+        if start > self.size:
+            raise self.overrun("a vector", start - 4)
+        count: int = _unpack_offset(self.data, start - 4)[0]
+        if start + count * width > self.size:
+            raise self.overrun(f"a vector of {count} elements", start - 4)
+        self.spend(count * width + 4)
+        return start, count
+
+    def string(self, pointer: int) -> str:
+        start, count = self.span(pointer, 1)
+        try:
+            return self.data[start : start + count].decode()
+        except UnicodeDecodeError:
+            raise self.damage(f"the string at byte {start} is not UTF-8") from None
+
+    def table(self, pointer: int) -> "Table":
+        return Table(self, pointer + _unpack_offset(self.data, pointer)[0])
+
+
+class Table:
+    """Fields are read by slot. An absent one reads as 0, empty or None."""
+
+    __slots__ = ("_fields", "_position", "buffer")
+
+    def __init__(self, buffer: Buffer, position: int) -> None:
+        data, size = buffer.data, buffer.size
+        if position + 4 > size:
+            raise buffer.overrun("a table", position)
+        vtable = position - _unpack_signed(data, position)[0]
+        if not 0 <= vtable <= size - 4:
+            raise buffer.overrun("the field list of the table", position)
+        vtable_size, table_size = _unpack_header(data, vtable)
+        if vtable_size < 4 or vtable + vtable_size > size or position + table_size > size:
+            raise buffer.overrun("a table", position)
+        buffer.spend(_TABLE_COST)
+        self.buffer = buffer
+        self._position = position
+        slots = min(vtable_size // 2 - 2, _MOST_SLOTS)
+        self._fields: tuple[int, ...] = _VTABLES[slots](data, vtable + 4) + _NO_FIELDS
+
+    def locate(self, slot: int, width: int = 4) -> int:
+        """Where the field lies in the buffer, or 0 if it is absent."""
+        offset = self._fields[slot]
+        if not offset:
+            return 0
+        position = self._position + offset
+        if position + width > self.buffer.size:
+            raise self.buffer.overrun("a field", position)
+        return position
+
+    def has(self, slot: int) -> bool:
+        return self._fields[slot] != 0
+
+    def number(self, slot: int, layout: struct.Struct) -> int:
+        position = self.locate(slot, layout.size)
+        return layout.unpack_from(self.buffer.data, position)[0] if position else 0
+
+    def string(self, slot: int) -> str:
+        pointer = self.locate(slot)
+        return self.buffer.string(pointer) if pointer else ""
+
+    def table(self, slot: int) -> "Table | None":
+        pointer = self.locate(slot)
+        return self.buffer.table(pointer) if pointer else None
+
+    def span(self, slot: int, width: int) -> tuple[int, int]:
+        pointer = self.locate(slot)
+        return self.buffer.span(pointer, width) if pointer else (0, 0)
+
+    def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
+        """A vector of scalars, of the type that `code` names in the struct module."""
+        start, count = self.span(slot, struct.calcsize(code))
+        return struct.unpack_from(f"<{count}{code}", self.buffer.data, start) if count else ()
+
+    def blob(self, slot: int) -> memoryview:
+        start, count = self.span(slot, 1)
+        return memoryview(self.buffer.data)[start : start + count]
+
+    def strings(self, slot: int) -> tuple[str, ...]:
+        start, count = self.span(slot, 4)
+        return tuple(self.buffer.string(start + 4 * index) for index in range(count))
+
+    def tables(self, slot: int) -> "list[Table]":
+        start, count = self.span(slot, 4)
+        return [self.buffer.table(start + 4 * index) for index in range(count)]

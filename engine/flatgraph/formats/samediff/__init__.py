@@ -1,0 +1,1 @@
+"""SameDiff's FlatGraph format."""

@@ -1,0 +1,159 @@
+"""FlatArray: reading it as ND4J's Java and C++ write it, and writing it as they can read it."""
+
+import itertools
+import math
+import struct
+
+import numpy as np
+
+from flatgraph.errors import InvalidArgumentError, UnsupportedError
+from flatgraph.formats.flatbuffer import BYTE, Table
+from flatgraph.formats.samediff.flatgraph_generated import ByteOrder
+from flatgraph.formats.samediff.flatgraph_generated import DType as Code
+from flatgraph.formats.samediff.schema import ARRAY, DTYPE_NAMES, member
+from flatgraph.ir.types import (
+    BFLOAT16,
+    BOOL,
+    MAX_RANK,
+    STRING,
+    Array,
+    DType,
+    Shape,
+    TensorType,
+    dense_strides,
+)
+
+_SPARSE_OR_COMPRESSED, _EMPTY, _UNSIGNED = 2 | 4, 8, 1 << 23
+_C_ORDER, _F_ORDER = 99, 102
+_MOST_CELLS = 2**56
+
+# The dtype, its code, and its bit in the flags word of shape info.
+_TYPES: list[tuple[DType, int, int]] = [
+    (BOOL, Code.BOOL, 1 << 19),
+    (BFLOAT16, Code.BFLOAT16, 1 << 11),
+    (np.dtype("f2"), Code.HALF, 1 << 12),
+    (np.dtype("f4"), Code.FLOAT, 1 << 13),
+    (np.dtype("f8"), Code.DOUBLE, 1 << 14),
+    (np.dtype("i1"), Code.INT8, 1 << 15),
+    (np.dtype("i2"), Code.INT16, 1 << 16),
+    (np.dtype("i4"), Code.INT32, 1 << 17),
+    (np.dtype("i8"), Code.INT64, 1 << 18),
+    (np.dtype("u1"), Code.UINT8, 1 << 15 | _UNSIGNED),
+    (np.dtype("u2"), Code.UINT16, 1 << 16 | _UNSIGNED),
+    (np.dtype("u4"), Code.UINT32, 1 << 17 | _UNSIGNED),
+    (np.dtype("u8"), Code.UINT64, 1 << 18 | _UNSIGNED),
+    (STRING, Code.UTF8, 1 << 20),
+]
+CODES = {dtype: code for dtype, code, _ in _TYPES}
+_FLAGS = {dtype: flag for dtype, _, flag in _TYPES}
+_BY_CODE = {code: dtype for dtype, code, _ in _TYPES} | {Code.UTF16: STRING, Code.UTF32: STRING}
+_BY_FLAGS = {flag: dtype for dtype, _, flag in _TYPES}
+_TYPE_BITS = sum({1 << bit for flag in _BY_FLAGS for bit in range(32) if flag >> bit & 1})
+_ENCODINGS = {Code.UTF8: "utf-8", Code.UTF16: "utf-16-le", Code.UTF32: "utf-32-le"}
+
+
+def dtype_of(code: int) -> DType:
+    if code not in _BY_CODE:
+        raise UnsupportedError(f"data type {member(DTYPE_NAMES, code, 'DType')} is not supported")
+    return _BY_CODE[code]
+
+
+def declared_dtype(code: int) -> DType | None:
+    return None if code == Code.INHERIT else dtype_of(code)
+
+
+def read_array(table: Table) -> Array:
+    """In native byte order. It is a view of the buffer where the bytes allow."""
+    info = table.numbers(ARRAY.shape, "q")
+    rank = info[0] if info else -1
+    if not 0 <= rank <= MAX_RANK or len(info) != 2 * rank + 4:
+        raise InvalidArgumentError(f"an array has bad shape info: {list(info[:12])}")
+    shape, strides, flags = info[1 : rank + 1], info[rank + 1 : -3], info[-3]
+    if flags & _SPARSE_OR_COMPRESSED:
+        raise UnsupportedError("sparse and compressed arrays are not supported")
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MOST_CELLS:
+        raise InvalidArgumentError(f"an array has the impossible shape {list(shape)}")
+    code, byte_order = table.number(ARRAY.dtype, BYTE), table.number(ARRAY.byteOrder, BYTE)
+    if byte_order not in (ByteOrder.LE, ByteOrder.BE):
+        raise InvalidArgumentError(f"{byte_order} is not a valid ByteOrder")
+    data = table.blob(ARRAY.buffer)
+    if flags & _EMPTY or 0 in shape:
+        if rank and 0 not in shape:
+            raise InvalidArgumentError(f"an array of shape {list(shape)} is marked as empty")
+        # Real files put the wrong dtype on empty arrays, but the right flag.
+        return np.empty(shape or (0,), _BY_FLAGS.get(flags & _TYPE_BITS) or dtype_of(code))
+    dtype = dtype_of(code)
+    if dtype == STRING:
+        cells = _read_strings(data, math.prod(shape), _ENCODINGS[code])
+    else:
+        cells = _read_numbers(data, TensorType(dtype, shape), byte_order == ByteOrder.BE)
+    return _arrange(cells, shape, strides, info[-1])
+
+
+def _read_numbers(data: memoryview, type: TensorType, big_endian: bool) -> Array:
+    size = type.dtype.itemsize
+    if len(data) < type.nbytes or len(data) % size:
+        raise InvalidArgumentError(f"{type} needs {type.nbytes} bytes, but has {len(data)}")
+    if type.dtype == BOOL:
+        return np.asarray(np.frombuffer(data, np.uint8) == 1)  # as Java reads it
+    if big_endian and size > 1:
+        return np.frombuffer(data, f">u{size}").astype(f"u{size}").view(type.dtype)
+    return np.frombuffer(data, type.dtype)
+
+
+def _read_strings(data: memoryview, count: int, encoding: str) -> Array:
+    # Offsets are little-endian whatever the label says. Files of January 2019 have a count
+    # before them, and both big-endian.
+    for skip, layout in ((0, "<i8"), (8, ">i8")):
+        start = skip + 8 * (count + 1)
+        if start > len(data):
+            continue
+        offsets = np.frombuffer(data, layout, count + 1, skip).tolist()
+        if offsets[0] == 0 and offsets[-1] == len(data) - start and offsets == sorted(offsets):
+            text = bytes(data[start:])
+            try:
+                spans = itertools.pairwise(offsets)
+                return np.array(
+                    [text[a:b].decode(encoding, "surrogateescape") for a, b in spans], STRING
+                )
+            except UnicodeDecodeError:
+                raise InvalidArgumentError(f"a string array is not valid {encoding}") from None
+    raise InvalidArgumentError(f"the offsets of {count} strings do not fit {len(data)} bytes")
+
+
+def _arrange(cells: Array, shape: Shape, strides: Shape, order: int) -> Array:
+    count = math.prod(shape)
+    if strides == dense_strides(shape) and len(cells) == count:
+        return cells.reshape(shape)
+    axes = sorted((stride, size) for stride, size in zip(strides, shape, strict=True) if size > 1)
+    reach = 1
+    for stride, size in axes:
+        if stride < reach:
+            raise InvalidArgumentError(f"strides {list(strides)} overlap in shape {list(shape)}")
+        reach += stride * (size - 1)
+    if len(cells) > reach and reach == count:
+        raise InvalidArgumentError(f"shape {list(shape)} has {count} elements, not {len(cells)}")
+    if reach > len(cells):
+        # C++ copies a view's elements, but writes the view's own strides.
+        if len(cells) != count or order not in (_C_ORDER, _F_ORDER):
+            raise InvalidArgumentError(f"strides {list(strides)} overrun {len(cells)} elements")
+        return cells.reshape(shape, order="C" if order == _C_ORDER else "F")
+    steps = [s * cells.itemsize if n > 1 else 0 for s, n in zip(strides, shape, strict=True)]
+    return np.lib.stride_tricks.as_strided(cells, shape, steps, writeable=False).copy()
+
+
+def shape_info(type: TensorType) -> list[int]:
+    """For a C-contiguous array. C++ needs the type's flag, and Java the true strides."""
+    flags = _FLAGS[type.dtype] | (0 if type.size else _EMPTY)
+    return [type.rank, *type.shape, *dense_strides(type.shape), flags, 1, _C_ORDER]
+
+
+def array_bytes(array: Array) -> memoryview:
+    """The `buffer` field, little-endian and in C order."""
+    if not array.size:
+        return memoryview(b"")
+    if array.dtype != STRING:
+        return array.ravel().view(np.uint8).data
+    texts = [text.encode("utf-8", "surrogateescape") for text in array.flat]
+    offsets = itertools.accumulate(map(len, texts), initial=0)
+    return memoryview(struct.pack(f"<{len(texts) + 1}q", *offsets) + b"".join(texts))

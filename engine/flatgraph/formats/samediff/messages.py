@@ -1,0 +1,217 @@
+"""The gRPC service's messages, to and from bytes.
+
+Building tables with the stock runtime costs about 10 µs each. So a message's tables are built once
+as a template, and each message is that template with its numbers patched and its arrays appended.
+"""
+
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from flatgraph.errors import Error, InvalidArgumentError, LimitExceededError, quoted
+from flatgraph.formats.flatbuffer import BYTE, INT, LONG, Buffer, Table
+from flatgraph.formats.samediff import flatgraph_generated as generated
+from flatgraph.formats.samediff.arrays import CODES, array_bytes, read_array
+from flatgraph.formats.samediff.generations import refuse_old_variables
+from flatgraph.formats.samediff.reader import read_output_mode, read_pair
+from flatgraph.formats.samediff.records import Pair
+from flatgraph.formats.samediff.schema import (
+    ARRAY,
+    CONFIGURATION,
+    DROP_REQUEST,
+    PAIR,
+    PROFILING_MODES,
+    REQUEST,
+    RESULT,
+    TIMING,
+    VARIABLE,
+    member,
+)
+from flatgraph.formats.samediff.writer import array_header, serialize
+from flatgraph.graph import Graph, OutputMode
+from flatgraph.ir.block import Source
+from flatgraph.ir.types import Array, DType, Shape, TensorType
+from flatgraph.result import Result, TimedNodes
+
+_Signature: TypeAlias = tuple[tuple[str, Pair, DType, Shape], ...]
+
+_LARGEST_MESSAGE = 2**31 - 1  # FlatBuffers' offsets, and gRPC's lengths, are 32 bits
+_DATA_ALIGNMENT = 16
+_OFFSET = struct.Struct("<I")
+
+OK_RESPONSE = serialize(generated.FlatResponseT())
+
+
+@dataclass(slots=True)
+class Request:
+    """A FlatInferenceRequest. Its arrays may be read-only views of the message."""
+
+    id: int
+    name: str
+    version: str
+    variables: list[tuple[str | Pair, Array]]
+    # None if the field is absent, as it is from every stock client.
+    outputs: tuple[str, ...] | None
+    output_mode: OutputMode | None
+    profiling_mode: str
+    omit_timings: bool
+
+
+class Reply(NamedTuple):
+    """A FlatResult."""
+
+    result: Result
+    code: int
+    message: str
+
+
+def read_request(data: bytes) -> Request:
+    root = Buffer(data, "FlatInferenceRequest").root()
+    configuration = root.table(REQUEST.configuration)
+    profiling = configuration.number(CONFIGURATION.profilingMode, BYTE) if configuration else 0
+    return Request(
+        id=root.number(REQUEST.id, LONG),
+        name=root.string(REQUEST.name),
+        version=root.string(REQUEST.version),
+        variables=[_read_value(variable) for variable in root.tables(REQUEST.variables)],
+        outputs=root.strings(REQUEST.outputs) if root.has(REQUEST.outputs) else None,
+        output_mode=read_output_mode(configuration) if configuration else None,
+        profiling_mode=member(PROFILING_MODES, profiling, "ProfilingMode"),
+        omit_timings=root.number(REQUEST.omitTimings, BYTE) != 0,
+    )
+
+
+def _read_value(variable: Table) -> tuple[str | Pair, Array]:
+    key = variable.string(VARIABLE.name) or read_pair(variable.table(VARIABLE.id))
+    try:
+        array = variable.table(VARIABLE.ndarray)
+        if array is None:
+            raise InvalidArgumentError("it has no array")
+        return key, read_array(array)
+    except Error as error:
+        refuse_old_variables([variable])
+        raise type(error)(
+            f"variable {quoted(key) if isinstance(key, str) else key}: {error}"
+        ) from None
+
+
+def read_reply(data: bytes) -> Reply:
+    root = Buffer(data, "FlatResult").root()
+    arrays = {str(key): x.copy() for key, x in map(_read_value, root.tables(RESULT.variables))}
+    timings = root.tables(RESULT.timing)
+    nodes = TimedNodes(
+        tuple(Source(t.number(TIMING.id, INT), t.string(TIMING.name), "") for t in timings),
+        tuple(t.number(TIMING.chargedTo, INT) or None for t in timings),
+    )
+    pairs = (timing.table(TIMING.timing) for timing in timings)
+    nanoseconds = np.array([p.number(PAIR.first, LONG) if p else 0 for p in pairs], np.int64)
+    result = Result(arrays, nodes, nanoseconds)
+    return Reply(result, root.number(RESULT.code, INT), root.string(RESULT.message))
+
+
+def read_drop_request(data: bytes) -> int:
+    return Buffer(data, "FlatDropRequest").root().number(DROP_REQUEST.id, LONG)
+
+
+def write_drop_request(graph_id: int) -> bytes:
+    return serialize(generated.FlatDropRequestT(graph_id))
+
+
+def write_failure(graph_id: int, code: int, message: str) -> bytes:
+    return serialize(generated.FlatResultT(id=graph_id, code=code, message=message))
+
+
+def write_request(
+    graph: str | int, inputs: Mapping[str, Array], outputs: Sequence[str], omit_timings: bool
+) -> bytes:
+    signature = tuple((name, (0, 0), x.dtype, x.shape) for name, x in inputs.items())
+    template = _request_template(graph, signature, tuple(outputs), omit_timings)
+    return template.filled(list(inputs.values()), None)
+
+
+def write_result(
+    graph: Graph, graph_id: int, version: str, result: Result, omit_timings: bool
+) -> bytes:
+    named, variables = [(name, result[name]) for name in result], graph.variables
+    signature = tuple([(name, variables[name].id, x.dtype, x.shape) for name, x in named])
+    timings = None if omit_timings else result.timings
+    nodes = None if timings is None else timings.nodes
+    template = _result_template(graph_id, version, signature, nodes)
+    return template.filled([x for _, x in named], None if timings is None else timings.nanoseconds)
+
+
+class _Template:
+    def __init__(self, message: Any, variables_slot: int, timings_slot: int | None) -> None:
+        self._head = serialize(message)
+        root = Buffer(self._head, "template").root()
+        arrays = (variable.table(VARIABLE.ndarray) for variable in root.tables(variables_slot))
+        self._buffer_pointers = [array.locate(ARRAY.buffer) for array in arrays if array]
+        pairs = (t.table(TIMING.timing) for t in root.tables(timings_slot)) if timings_slot else ()
+        words = [
+            (pair.locate(PAIR.first) // 8, pair.locate(PAIR.second) // 8) for pair in pairs if pair
+        ]
+        self._timing_words = np.array(words, np.intp).T.copy()
+
+    def filled(self, arrays: Sequence[Array], nanoseconds: Array | None) -> bytes:
+        head = bytearray(self._head)
+        if nanoseconds is not None and len(nanoseconds):
+            np.frombuffer(head, np.int64, len(head) // 8)[self._timing_words] = nanoseconds
+        parts: list[bytes | bytearray | memoryview] = [head]
+        size = len(head)
+        for pointer, array in zip(self._buffer_pointers, arrays, strict=True):
+            data, padding = array_bytes(array), -(size + 4) % _DATA_ALIGNMENT
+            vector = size + padding
+            size = vector + 4 + len(data)
+            if size > _LARGEST_MESSAGE:
+                raise LimitExceededError("the arrays do not fit in one message of 2 GiB")
+            _OFFSET.pack_into(head, pointer, vector - pointer)
+            parts += bytes(padding) + _OFFSET.pack(len(data)), data
+        return b"".join(parts)
+
+
+def _variables(signature: _Signature, var_type: int) -> list[Any]:
+    return [
+        generated.FlatVariableT(
+            id=generated.IntPairT(*pair),
+            name=name,
+            dtype=CODES[dtype],
+            shape=shape,
+            ndarray=array_header(TensorType(dtype, shape)),
+            device=-1,
+            variabletype=var_type,
+        )
+        for name, pair, dtype, shape in signature
+    ]
+
+
+@lru_cache(maxsize=256)
+def _request_template(
+    graph: str | int, signature: _Signature, outputs: tuple[str, ...], omit_timings: bool
+) -> _Template:
+    message = generated.FlatInferenceRequestT(
+        id=0 if isinstance(graph, str) else graph,
+        name=graph if isinstance(graph, str) else None,
+        variables=_variables(signature, generated.VarType.VARIABLE),
+        outputs=outputs,
+        omitTimings=omit_timings,
+    )
+    return _Template(message, REQUEST.variables, None)
+
+
+@lru_cache(maxsize=256)
+def _result_template(
+    graph_id: int, version: str, signature: _Signature, nodes: TimedNodes | None
+) -> _Template:
+    message = generated.FlatResultT(graph_id, _variables(signature, generated.VarType.ARRAY))
+    message.version = version or None
+    if nodes is not None:
+        # A field equal to its default takes no room, so the placeholders are not 0.
+        message.timing = [
+            generated.FlatTimingT(source.id, source.name, generated.LongPairT(1, 1), carrier or 0)
+            for source, carrier in zip(nodes.sources, nodes.charged_to, strict=True)
+        ]
+    return _Template(message, RESULT.variables, RESULT.timing)

@@ -1,0 +1,114 @@
+"""FlatGraph bytes to records. Fields that inference does not need are never touched."""
+
+from typing import Any
+
+from flatgraph.errors import Error, quoted
+from flatgraph.formats.flatbuffer import BYTE, INT, LONG, Buffer, Table
+from flatgraph.formats.samediff.arrays import declared_dtype, dtype_of, read_array
+from flatgraph.formats.samediff.generations import refuse_old_graph
+from flatgraph.formats.samediff.records import GraphRecord, NodeRecord, Pair, VariableRecord
+from flatgraph.formats.samediff.schema import (
+    CONFIGURATION,
+    GRAPH,
+    NODE,
+    OP_TYPES,
+    PAIR,
+    PROPERTY,
+    VAR_TYPES,
+    VARIABLE,
+    member,
+)
+from flatgraph.graph import OutputMode
+from flatgraph.ir.types import Array
+
+_OUTPUT_MODES = {mode.value: mode.name for mode in OutputMode}
+
+
+def read_graph(data: bytes) -> GraphRecord:
+    buffer = Buffer(data, "FlatGraph")
+    graph = buffer.root()
+    variables, nodes = graph.tables(GRAPH.variables), graph.tables(GRAPH.nodes)
+    if not variables and not nodes:
+        raise buffer.damage("it has no variables and no nodes")
+    refuse_old_graph(graph, variables, nodes)
+    configuration = graph.table(GRAPH.configuration)
+    return GraphRecord(
+        id=graph.number(GRAPH.id, LONG),
+        variables=tuple(map(_read_variable, variables)),
+        nodes=tuple(map(_read_node, nodes)),
+        outputs=tuple(map(read_pair, graph.tables(GRAPH.outputs))),
+        output_mode=read_output_mode(configuration) if configuration else OutputMode.IMPLICIT,
+        training_config=graph.string(GRAPH.trainingConfig),
+    )
+
+
+def read_output_mode(configuration: Table) -> OutputMode:
+    code = configuration.number(CONFIGURATION.outputMode, BYTE)
+    return OutputMode[member(_OUTPUT_MODES, code, "OutputMode")]
+
+
+def read_pair(pair: Table | None) -> Pair:
+    return (pair.number(PAIR.first, INT), pair.number(PAIR.second, INT)) if pair else (0, 0)
+
+
+def _stored_array(table: Table | None) -> Array | None:
+    if table is None:
+        return None
+    # A copy of its own is aligned, and lets the file's bytes go.
+    array = read_array(table).copy()
+    array.flags.writeable = False
+    return array
+
+
+def _read_variable(variable: Table) -> VariableRecord:
+    name = variable.string(VARIABLE.name)
+    try:
+        return VariableRecord(
+            id=read_pair(variable.table(VARIABLE.id)),
+            name=name,
+            var_type=member(VAR_TYPES, variable.number(VARIABLE.variabletype, BYTE), "VarType"),
+            dtype=declared_dtype(variable.number(VARIABLE.dtype, BYTE)),
+            shape=variable.numbers(VARIABLE.shape, "q") or None,
+            array=_stored_array(variable.table(VARIABLE.ndarray)),
+            control_deps=variable.strings(VARIABLE.controlDeps),
+        )
+    except Error as error:
+        raise type(error)(f"variable {quoted(name)}: {error}") from None
+
+
+def _read_node(node: Table) -> NodeRecord:
+    name = node.string(NODE.name)
+    try:
+        paired = tuple(map(read_pair, node.tables(NODE.inputPaired)))
+        return NodeRecord(
+            id=node.number(NODE.id, INT),
+            name=name,
+            op_type=member(OP_TYPES, node.number(NODE.opType, BYTE), "OpType"),
+            op_num=node.number(NODE.opNum, LONG),
+            op_name=node.string(NODE.opName),
+            inputs=paired or tuple((first, 0) for first in node.numbers(NODE.input, "i")),
+            iargs=node.numbers(NODE.extraInteger, "q"),
+            targs=node.numbers(NODE.extraParams, "d"),
+            bargs=node.numbers(NODE.extraBools, "?"),
+            dargs=tuple(map(dtype_of, node.numbers(NODE.extraTypes, "b"))),
+            sargs=node.strings(NODE.extraStrings),
+            dimensions=node.numbers(NODE.dimensions, "i"),
+            scalar=_stored_array(node.table(NODE.scalar)),
+            properties=dict(map(_read_property, node.tables(NODE.properties))),
+            output_names=node.strings(NODE.outputNames),
+            output_types=tuple(map(declared_dtype, node.numbers(NODE.outputTypes, "b"))),
+            control_deps=node.strings(NODE.controlDeps) + node.strings(NODE.varControlDeps),
+        )
+    except Error as error:
+        raise type(error)(f"node {quoted(name)}: {error}") from None
+
+
+def _read_property(table: Table) -> tuple[str, tuple[Any, ...]]:
+    values = (
+        table.numbers(PROPERTY.i, "i")
+        or table.numbers(PROPERTY.l, "q")
+        or table.numbers(PROPERTY.d, "d")
+        or table.numbers(PROPERTY.b, "?")
+        or table.strings(PROPERTY.s)
+    )
+    return table.string(PROPERTY.name), values

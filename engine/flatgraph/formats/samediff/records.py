@@ -1,0 +1,52 @@
+"""A FlatGraph as plain data: what the reader and the builder make, and the importer takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from flatgraph.graph import OutputMode
+from flatgraph.ir.types import Array, DType, Shape
+
+Pair: TypeAlias = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class VariableRecord:
+    id: Pair
+    name: str
+    var_type: str
+    dtype: DType | None = None
+    shape: Shape | None = None
+    array: Array | None = None
+    control_deps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NodeRecord:
+    id: int
+    name: str
+    op_type: str
+    op_num: int
+    op_name: str = ""
+    inputs: tuple[Pair, ...] = ()
+    iargs: tuple[int, ...] = ()
+    targs: tuple[float, ...] = ()
+    bargs: tuple[bool, ...] = ()
+    dargs: tuple[DType, ...] = ()
+    sargs: tuple[str, ...] = ()
+    dimensions: tuple[int, ...] = ()
+    scalar: Array | None = None
+    properties: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    output_names: tuple[str, ...] = ()
+    output_types: tuple[DType | None, ...] = ()
+    control_deps: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class GraphRecord:
+    id: int
+    variables: tuple[VariableRecord, ...]
+    nodes: tuple[NodeRecord, ...]
+    outputs: tuple[Pair, ...] = ()
+    output_mode: OutputMode = OutputMode.IMPLICIT
+    training_config: str = ""

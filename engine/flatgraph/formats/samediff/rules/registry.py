@@ -1,0 +1,155 @@
+"""How a SameDiff op is written down and found.
+
+A rule is a function of the node's `Arguments` and its input tensors; its signature gives the number
+of inputs. To add a custom op, write one in its family's file under `@custom("its_name")`.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, TypeAlias, TypeVar
+
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.samediff.records import NodeRecord
+from flatgraph.ir.types import DType
+from flatgraph.trace.operations import Composite
+from flatgraph.trace.tensor import Tensor
+
+Lowering: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+L = TypeVar("L", bound=Lowering)
+T = TypeVar("T")
+
+_MASK = 2**64 - 1
+
+
+class Arguments:
+    """A node's iArgs, tArgs, bArgs and dArgs. One with no default is an error where absent."""
+
+    def __init__(self, node: NodeRecord) -> None:
+        self.node = node
+        self.integers = node.iargs
+        self.floats = node.targs
+        self.flags = node.bargs
+
+    def integer(self, index: int, default: int | None = None) -> int:
+        return _pick(self.integers, index, default, "integer argument")
+
+    def integer_span(self, start: int, count: int) -> tuple[int, ...]:
+        return tuple(self.integer(index) for index in range(start, start + count))
+
+    def float(self, index: int, default: float | None = None) -> float:
+        return _pick(self.floats, index, default, "float argument")
+
+    def flag(self, index: int, default: bool = False) -> bool:
+        return _pick(self.flags, index, default, "bool argument")
+
+    def dtype(self, default: DType) -> DType:
+        return self.node.dargs[0] if self.node.dargs else default
+
+    def choice(self, index: int, options: Sequence[T], what: str, default: int | None = None) -> T:
+        """The option that an integer argument selects."""
+        number = self.integer(index, default)
+        if not 0 <= number < len(options):
+            raise InvalidArgumentError(f"{number} is not a valid {what}")
+        return options[number]
+
+    def property(self, name: str, default: Any) -> Any:
+        """The first value of a dumped Java field. Trust one only where no argument says it."""
+        values = self.node.properties.get(name)
+        return values[0] if values else default
+
+
+def _pick(values: Sequence[T], index: int, default: T | None, what: str) -> T:
+    if index < len(values):
+        return values[index]
+    if default is None:
+        raise InvalidArgumentError(f"{what} {index} is missing")
+    return default
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    op_type: str
+    op_num: int
+    lower: Lowering
+    label_operand: int | None = None
+
+    @cached_property
+    def _input_counts(self) -> tuple[int, int | None]:
+        parameters = list(inspect.signature(self.lower).parameters.values())[1:]
+        named = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        unbounded = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+        return sum(p.default is p.empty for p in named), None if unbounded else len(named)
+
+    @property
+    def arity(self) -> str:
+        least, most = self._input_counts
+        return (
+            f"at least {least}"
+            if most is None
+            else f"{least} to {most}"
+            if most > least
+            else str(least)
+        )
+
+    def accepts(self, count: int) -> bool:
+        least, most = self._input_counts
+        return least <= count and (most is None or count <= most)
+
+    def bind(self, node: NodeRecord) -> Composite:
+        arguments = Arguments(node)
+        # Java gives a custom op's result the type that its variable declares.
+        declared = node.output_types if node.op_type == "CUSTOM" else ()
+
+        def lower(*inputs: Tensor) -> list[Tensor]:
+            result = self.lower(arguments, *inputs)
+            results = [result] if isinstance(result, Tensor) else list(result)
+            for index, dtype in enumerate(declared[: len(results)]):
+                if dtype is not None:
+                    results[index] = results[index].astype(dtype)
+            return results
+
+        return Composite(lower)
+
+
+BY_NUMBER: dict[tuple[str, int], Rule] = {}
+CUSTOM_BY_NAME: dict[str, Rule] = {}
+
+
+def custom(name: str, *synonyms: str, label_operand: int | None = None) -> Callable[[L], L]:
+    """`name` is the canonical, case-sensitive one, whose hash a file stores."""
+
+    def register(lower: L) -> L:
+        rule = Rule(name, "CUSTOM", op_hash(name), lower, label_operand)
+        BY_NUMBER["CUSTOM", rule.op_num] = rule
+        CUSTOM_BY_NAME.update(dict.fromkeys((name, *synonyms), rule))
+        return lower
+
+    return register
+
+
+def legacy(op_type: str, op_num: int, name: str, lower: Lowering) -> None:
+    BY_NUMBER[op_type, op_num] = Rule(name, op_type, op_num, lower)
+
+
+@cache
+def _hash_table() -> list[int]:
+    table, state = [], 0x544B2FBACAAF1684
+    for _ in range(256):
+        for _ in range(31):
+            state ^= state >> 7
+            state ^= (state << 11) & _MASK
+            state ^= state >> 10
+        table.append(state)
+    return table
+
+
+def op_hash(name: str) -> int:
+    """libnd4j's hash of an op's name, which is a custom node's opNum."""
+    table, state, multiplier = _hash_table(), 0xBB40E64DA205B064, 7664345821815920749
+    for byte in name.encode():
+        state = (state * multiplier & _MASK) ^ table[byte]
+        state = (state * multiplier & _MASK) ^ table[0]
+    return state - 2**64 if state >> 63 else state

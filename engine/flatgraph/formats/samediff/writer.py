@@ -1,0 +1,89 @@
+"""Records to FlatGraph bytes, through the generated code."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+
+from flatgraph.formats.samediff import flatgraph_generated as generated
+from flatgraph.formats.samediff.arrays import CODES, array_bytes, shape_info
+from flatgraph.formats.samediff.records import GraphRecord, NodeRecord, VariableRecord
+from flatgraph.ir.types import Array, DType, TensorType
+
+
+def serialize(message: Any, size_hint: int = 0) -> bytes:
+    """`message` is an object of the generated code's `...T` classes."""
+    builder = flatbuffers.Builder(size_hint + 1024)
+    builder.Finish(message.Pack(builder))
+    return bytes(builder.Output())
+
+
+def array_header(type: TensorType) -> Any:
+    return generated.FlatArrayT(shape=shape_info(type), buffer=[], dtype=CODES[type.dtype])
+
+
+def write_graph(graph: GraphRecord) -> bytes:
+    message = generated.FlatGraphT(
+        id=graph.id,
+        variables=list(map(_variable, graph.variables)),
+        nodes=list(map(_node, graph.nodes)),
+        outputs=[generated.IntPairT(*pair) for pair in graph.outputs],
+        configuration=generated.FlatConfigurationT(outputMode=int(graph.output_mode)),
+        placeholders=[v.name for v in graph.variables if v.var_type == "PLACEHOLDER"],
+        trainingConfig=graph.training_config or None,
+    )
+    return serialize(message, sum(v.array.nbytes for v in graph.variables if v.array is not None))
+
+
+def _array(array: Array | None) -> Any:
+    if array is None:
+        return None
+    message = array_header(TensorType(array.dtype, array.shape))
+    message.buffer = np.frombuffer(array_bytes(array), np.int8)
+    return message
+
+
+def _code(dtype: DType | None) -> int:
+    return int(generated.DType.INHERIT) if dtype is None else CODES[dtype]
+
+
+def _variable(variable: VariableRecord) -> Any:
+    return generated.FlatVariableT(
+        id=generated.IntPairT(*variable.id),
+        name=variable.name,
+        dtype=_code(variable.dtype),
+        shape=variable.shape,
+        ndarray=_array(variable.array),
+        device=-1,
+        variabletype=getattr(generated.VarType, variable.var_type),
+        controlDeps=variable.control_deps or None,
+    )
+
+
+def _node(node: NodeRecord) -> Any:
+    return generated.FlatNodeT(
+        id=node.id,
+        name=node.name,
+        opType=getattr(generated.OpType, node.op_type),
+        opNum=node.op_num,
+        opName=node.op_name,
+        properties=[_property(name, values) for name, values in node.properties.items()],
+        inputPaired=[generated.IntPairT(*pair) for pair in node.inputs],
+        extraParams=node.targs,
+        extraInteger=node.iargs,
+        extraBools=node.bargs,
+        extraTypes=list(map(_code, node.dargs)),
+        extraStrings=node.sargs,
+        dimensions=node.dimensions,
+        scalar=_array(node.scalar),
+        outputNames=node.output_names,
+        outputTypes=list(map(_code, node.output_types)),
+        controlDeps=node.control_deps or None,
+    )
+
+
+def _property(name: str, values: Sequence[Any]) -> Any:
+    field = {bool: "b", float: "d", str: "s"}.get(type(values[0]), "i") if values else "i"
+    shape = [] if len(values) == 1 else [len(values)]
+    return generated.FlatPropertiesT(name=name, shape=shape, **{field: values})

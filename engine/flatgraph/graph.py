@@ -1,0 +1,177 @@
+"""A loaded graph of any format: its variables, and which of them a run gives back."""
+
+import difflib
+import enum
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+from typing import Literal
+
+from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
+from flatgraph.ir.block import Block, ancestors
+from flatgraph.ir.types import DType, Shape
+from flatgraph.trace.operations import LoadedBlock, LoadedNode, Missing, Symbol, nested_nodes
+
+_MOST_NAMES_SEARCHED = 5000
+
+
+class OutputMode(enum.IntEnum):
+    """SameDiff's ways to choose outputs, with its numbers."""
+
+    IMPLICIT = 0
+    EXPLICIT = 1
+    EXPLICIT_AND_IMPLICIT = 2
+    VARIABLE_SPACE = 3
+    OPTIMIZED = 4
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named value. `dtype` and `shape` are as declared: None, or a size of -1, is unknown."""
+
+    name: str
+    id: tuple[int, int]
+    kind: Literal["input", "weight", "result"]
+    dtype: DType | None
+    shape: Shape | None
+    _symbol: Symbol = field(repr=False)
+
+
+class Graph:
+    """What `flatgraph.load` returns. It never changes, so executors and threads can share it."""
+
+    def __init__(
+        self,
+        *,
+        id: int,
+        variables: Sequence[Variable],
+        nodes: Sequence[LoadedNode],
+        labels: Iterable[str] = (),
+        declared_outputs: Iterable[str] = (),
+        output_mode: OutputMode = OutputMode.IMPLICIT,
+    ) -> None:
+        self.id = id
+        self.variables: Mapping[str, Variable] = MappingProxyType({v.name: v for v in variables})
+        self.labels = tuple(labels)
+        self.inputs = tuple(
+            v.name for v in variables if v.kind == "input" and v.name not in self.labels
+        )
+        self.output_mode = output_mode
+        self._nodes = tuple(nodes)
+        self._declared_outputs = tuple(declared_outputs)
+        self._names_by_id = {variable.id: variable.name for variable in variables}
+        self._names = {variable._symbol: variable.name for variable in variables}
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        """What a run gives by default: the declared outputs, else the predictions."""
+        return self._declared_outputs or self._sinks(self.labels)
+
+    @cached_property
+    def ops(self) -> Mapping[str, int]:
+        """How many nodes there are of each op."""
+        counts = Counter(s.op for node in nested_nodes(self._nodes) for s in node.sources)
+        return MappingProxyType(counts)
+
+    @cached_property
+    def missing_ops(self) -> tuple[str, ...]:
+        return tuple(_missing(self._nodes))
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        return sum(s.default.array.nbytes for s in self._names if s.default is not None)
+
+    def variable(self, key: str | tuple[int, int]) -> Variable:
+        """By name or by id pair."""
+        if isinstance(key, tuple) and key in self._names_by_id:
+            return self.variables[self._names_by_id[key]]
+        if not isinstance(key, str):
+            raise InvalidArgumentError(f"the graph has no variable with id {key}")
+        if key in self.variables:
+            return self.variables[key]
+        names = {name.lower()[:100]: name for name in list(self.variables)[:_MOST_NAMES_SEARCHED]}
+        near = [names[match] for match in difflib.get_close_matches(key.lower()[:100], names)]
+        hint = f"; did you mean {quoted_list(near)}?" if near else ""
+        if not near and self.inputs:
+            hint = f"; its inputs are {quoted_list(self.inputs)}"
+        raise InvalidArgumentError(f"the graph has no variable {quoted(key)}{hint}")
+
+    def choose_outputs(
+        self, fed: Collection[str], choice: OutputMode | Sequence[str] | None = None
+    ) -> tuple[str, ...]:
+        """The outputs by a mode, a list of defaults or `outputs`, less those that lack a label."""
+        unfed = [label for label in self.labels if label not in fed]
+        if isinstance(choice, OutputMode):
+            names = self._by_mode(choice, unfed)
+        else:
+            names = self.outputs if choice is None else tuple(choice)
+        if not names:
+            mode = f" for OutputMode {choice.name}" if isinstance(choice, OutputMode) else ""
+            raise InvalidArgumentError(f"the graph has no outputs{mode}: name the ones you want")
+        blocked = self._dependents(unfed, fed)
+        # With nothing left, keep them all, so that the run's error names the label.
+        return tuple(n for n in names if self.variable(n)._symbol not in blocked) or names
+
+    def check_supported(self, outputs: Iterable[str]) -> None:
+        """Raises UnsupportedError, listing every op that these outputs need and we lack."""
+        _check_supported(ancestors(self._nodes, self._symbols(outputs)))
+
+    def _extract(self, fed: Iterable[str], outputs: Iterable[str]) -> LoadedBlock:
+        """The part of the graph that one kind of request runs."""
+        block = Block(self._symbols(fed), self._nodes, self._symbols(outputs)).pruned()
+        _check_supported(block.nodes)
+        available = {*block.inputs, *(symbol for node in block.nodes for symbol in node.outputs)}
+        absent = [s.name for s in block.use_counts() if s not in available and s.default is None]
+        if absent:
+            raise InvalidArgumentError(f"no value was given for {quoted_list(absent)}")
+        return block
+
+    def _symbols(self, names: Iterable[str]) -> tuple[Symbol, ...]:
+        return tuple(self.variable(name)._symbol for name in names)
+
+    def _by_mode(self, mode: OutputMode, unfed: Sequence[str]) -> tuple[str, ...]:
+        if mode is OutputMode.VARIABLE_SPACE:
+            return self._named(symbol for node in self._nodes for symbol in node.outputs)
+        if mode is OutputMode.EXPLICIT:
+            return self._declared_outputs
+        explicit = self._declared_outputs if mode is OutputMode.EXPLICIT_AND_IMPLICIT else ()
+        return tuple(dict.fromkeys(explicit + self._sinks(unfed)))
+
+    def _sinks(self, labels: Sequence[str]) -> tuple[str, ...]:
+        """The results free of these labels that feed a node that is not, or feed nothing."""
+        blocked = self._dependents(labels)
+        free = [node for node in self._nodes if blocked.isdisjoint(node.inputs)]
+        last = {s for n in self._nodes if not blocked.isdisjoint(n.inputs) for s in n.inputs}
+        consumed = {symbol for node in free for symbol in node.inputs}
+        return self._named(s for n in free for s in n.outputs if s in last or s not in consumed)
+
+    def _dependents(self, names: Sequence[str], fed: Collection[str] = ()) -> set[Symbol]:
+        found, given = set(self._symbols(names)), set(self._symbols(fed))
+        for node in self._nodes if found else ():
+            if not found.isdisjoint(node.inputs):
+                found.update(symbol for symbol in node.outputs if symbol not in given)
+        return found
+
+    def _named(self, symbols: Iterable[Symbol]) -> tuple[str, ...]:
+        return tuple(self._names[symbol] for symbol in symbols if symbol in self._names)
+
+
+def _missing(nodes: Sequence[LoadedNode]) -> dict[str, list[str]]:
+    users: dict[str, list[str]] = {}
+    for node in nested_nodes(nodes):
+        if isinstance(node.op, Missing):
+            users.setdefault(node.op.name, []).append(node.sources[0].name)
+    return dict(sorted(users.items()))
+
+
+def _check_supported(nodes: Sequence[LoadedNode]) -> None:
+    missing = _missing(nodes)
+    # With many ops the nodes' names are left out, so that the list fits in a gRPC status.
+    listed = [
+        f"{quoted(op)} (at {quoted_list(names, 2)})" if len(missing) <= 20 else quoted(op)
+        for op, names in missing.items()
+    ]
+    if listed:
+        raise UnsupportedError(f"unsupported ops: {', '.join(listed)}")

@@ -1,0 +1,1 @@
+"""The intermediate representation: blocks of nodes, and the types of their values."""

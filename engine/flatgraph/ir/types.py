@@ -1,0 +1,80 @@
+"""Element types and tensor types."""
+
+import math
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+Kind: TypeAlias = Literal["bool", "int", "uint", "float", "string"]
+
+MAX_RANK = 32  # ND4J's own limit
+
+BOOL: DType = np.dtype(np.bool_)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
+FLOAT16: DType = np.dtype(np.float16)
+FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
+# Arrays of str. Bytes that are not UTF-8 are kept as surrogate escapes.
+STRING: DType = np.dtype(object)
+
+KINDS: dict[DType, Kind] = {
+    BOOL: "bool",
+    STRING: "string",
+    **{np.dtype(f"i{size}"): "int" for size in (1, 2, 4, 8)},
+    **{np.dtype(f"u{size}"): "uint" for size in (1, 2, 4, 8)},
+    **dict.fromkeys((BFLOAT16, FLOAT16, FLOAT32, FLOAT64), "float"),
+}
+
+FLOATS: frozenset[Kind] = frozenset({"float"})
+INTEGERS: frozenset[Kind] = frozenset({"int", "uint"})
+NUMBERS: frozenset[Kind] = FLOATS | INTEGERS
+BITS: frozenset[Kind] = INTEGERS | {"bool"}
+ORDERED: frozenset[Kind] = NUMBERS | {"bool"}
+ANYTHING: frozenset[Kind] = ORDERED | {"string"}
+
+
+class TensorType(NamedTuple):
+    dtype: DType
+    shape: Shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{dtype_name(self.dtype)}{list(self.shape)}"
+
+
+def dtype_name(dtype: DType) -> str:
+    return "string" if dtype == STRING else dtype.name
+
+
+def is_half(dtype: DType) -> bool:
+    return dtype in (FLOAT16, BFLOAT16)
+
+
+def widened(array: Array) -> Array:
+    """16-bit floats are stored, not computed in: arithmetic takes them as float32."""
+    return array.astype(FLOAT32) if is_half(array.dtype) else array
+
+
+def dense_strides(shape: Shape) -> Shape:
+    """The strides, in elements, of a C-contiguous array."""
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)

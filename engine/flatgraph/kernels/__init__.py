@@ -1,0 +1,1 @@
+"""Kernels, written as emitters of vector IR. Shapes are data: one kernel serves them all."""

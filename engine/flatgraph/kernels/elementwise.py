@@ -1,0 +1,107 @@
+"""A chain of elementwise functions in one pass, with broadcasting."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from flatgraph.ir.types import DType
+from flatgraph.kernels import vector_math
+from flatgraph.kernels.code import Kernel, KernelCode
+from flatgraph.kernels.expr import Expr
+from flatgraph.kernels.rows import each_row
+from flatgraph.ops.elementwise import Instruction
+
+
+def _divide(x: Expr, y: Expr) -> Expr:
+    if x.kind == "float":
+        return x / y
+    quotient = x / _safe_divisor(y)
+    return y.equals(0).choose(0, y.equals(-1).choose(-x, quotient) if x.kind == "int" else quotient)
+
+
+def _safe_divisor(y: Expr) -> Expr:
+    """The CPU traps on a division by 0, and on the lowest integer over -1."""
+    return (y.equals(0) | y.equals(-1) if y.kind == "int" else y.equals(0)).choose(1, y)
+
+
+def _from_c_library(name: str) -> Callable[..., Expr]:
+    return lambda x, *others: x.per_lane(name, *others)
+
+
+def _from_llvm(name: str) -> Callable[..., Expr]:
+    return lambda x: x.intrinsic(name)
+
+
+_C_FUNCTIONS = "log log1p sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh erf erfc"
+
+EMITTERS: dict[str, Callable[..., Expr]] = {
+    **{name: _from_c_library(name) for name in _C_FUNCTIONS.split()},
+    **{name: _from_llvm(name) for name in ("floor", "ceil", "rint", "trunc", "sqrt")},
+    "exp": vector_math.exp,
+    "expm1": vector_math.expm1,
+    "tanh": vector_math.tanh,
+    "sigmoid": vector_math.sigmoid,
+    "maximum": vector_math.maximum,
+    "minimum": vector_math.minimum,
+    "negative": operator.neg,
+    "abs": abs,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": _divide,
+    "fmod": lambda x, y: x.per_lane("fmod", y) if x.kind == "float" else x % _safe_divisor(y),
+    "power": _from_c_library("pow"),
+    "not": operator.invert,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "equal": Expr.equals,
+    "not_equal": Expr.differs,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "where": Expr.choose,
+}
+
+
+@dataclass(frozen=True)
+class MapKernel(Kernel):
+    """Operands: the inputs, then the result, which may be one of them.
+
+    Parameters: each operand's step along a row (0 or 1), then a row table of them all.
+    """
+
+    instructions: tuple[Instruction, ...]
+    dtypes: tuple[DType, ...]
+    # Inputs that are one number whatever the shapes are. They stay in a register.
+    scalars: tuple[bool, ...]
+
+    def emit(self, code: KernelCode) -> None:
+        dtypes = (*self.dtypes, self.instructions[-1].dtype)
+        widest = max(*dtypes, *(step.dtype for step in self.instructions), key=lambda d: d.itemsize)
+        lanes = min(code.target.lanes(widest), 16)
+        *inputs, result = (code.operand(index, dtype) for index, dtype in enumerate(dtypes))
+        steps = code.parameters(len(inputs))
+        fixed = {i: x[0].splat(lanes) for i, x in enumerate(inputs) if self.scalars[i]}
+
+        for offsets in each_row(code, code.parameter_words + len(dtypes), len(dtypes)):
+            rows = {}
+            for index, source in enumerate(inputs):
+                if index not in fixed:
+                    # An input that repeats along the row is read from a vector of copies.
+                    copies = code.stack_array(source.dtype, lanes)
+                    with code.when(steps[index].equals(0)):
+                        copies.store(source[offsets[index]].splat(lanes))
+                    rows[index] = (source + offsets[index]).unless(steps[index].equals(0), copies)
+            for column, mask in code.vectors(code.region.left, code.region.right, lanes):
+                loaded = {i: (row + column * steps[i]).load(lanes, mask) for i, row in rows.items()}
+                registers = [(fixed | loaded)[index] for index in range(len(inputs))]
+                (result + offsets[-1] + column).store(self._compute(registers), mask)
+
+    def _compute(self, registers: list[Expr]) -> Expr:
+        for function, operands, dtype in self.instructions:
+            arguments = [registers[index] for index in operands]
+            is_cast = function == "cast"
+            registers.append(
+                arguments[0].astype(dtype) if is_cast else EMITTERS[function](*arguments)
+            )
+        return registers[-1]

@@ -1,0 +1,224 @@
+"""C = max(A B + bias, floor), in register tiles.
+
+B is packed into panels one vector wide, [column // lanes][k][lanes], so a tile of any width reads
+the same copy. A is never packed: element (m, k) is at `row_offset[m] + depth_offset[k]`, which
+makes the same code a direct convolution of any rank, stride and dilation.
+
+Every element is summed from its bias upward in the order of k, whichever tile it falls in. So a
+result does not depend on the batch around it or on the number of threads.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from flatgraph.ir.types import FLOAT64, INT64, DType
+from flatgraph.kernels.code import Code, Kernel, KernelCode
+from flatgraph.kernels.expr import POINTER, WORD, Expr, Pointer, first_lanes, llvm_type
+from flatgraph.kernels.target import Target
+
+T = TypeVar("T")
+
+TALLEST_TILE = 6  # more row pointers than this do not fit x86's integer registers
+WIDEST_TILE = 8  # vectors; two FMA units with a latency of four need eight sums in flight
+ROWS_AT_ONCE = 192
+
+
+def tile_height(width: int, target: Target) -> int:
+    """The most rows for which the sums, a row of B and one number of A fit in registers."""
+    return max(min((target.registers - 1 - width) // width, TALLEST_TILE), 1)
+
+
+def panel_stride(depth: int, dtype: DType, target: Target) -> int:
+    """In elements. An odd number of cache lines keeps a tile's panels in different cache sets."""
+    lines = -(-depth * target.vector_bytes // 64)
+    return (lines | 1) * 64 // dtype.itemsize
+
+
+class GemmParameters(NamedTuple, Generic[T]):
+    depth: T
+    depth_block: T
+    columns: T
+    tile_width: T
+    # Row m of A starts at (m // period) * period_stride + row_offsets[m % period].
+    period: T
+    period_stride: T
+    # Each run of this many rows has its own B.
+    matrix_rows: T
+    matrix_stride: T
+    panel_stride: T
+    floor_bits: T  # a float64
+
+
+class _Tile(NamedTuple):
+    """The arguments of a tile function."""
+
+    a: Pointer
+    row_offsets: Pointer
+    depth_offsets: Pointer
+    b: Pointer
+    start: Pointer  # what the sums start from: the bias, or C itself after the first depth block
+    c: Pointer
+    depth: Expr
+    panel_stride: Expr
+    start_stride: Expr
+    c_stride: Expr
+    last_lanes: Expr  # how much of the last vector is inside C
+    floor: Expr
+
+
+@dataclass(frozen=True)
+class GemmKernel(Kernel):
+    """Operands: A, its row offsets, its depth offsets, packed B, the bias, C.
+
+    A region's left edge must be a multiple of the vector width.
+    """
+
+    dtype: DType
+    gathers: bool  # if not, depth_offset[k] is k and the table is not read
+
+    def emit(self, code: KernelCode) -> None:
+        given = GemmParameters(*code.parameters(len(GemmParameters._fields)))
+        row_offsets = code.stack_array(INT64, ROWS_AT_ONCE)
+        next_row = code.variable(code.region.top)
+        for row in code.while_below(next_row, code.region.bottom):
+            matrix = row / given.matrix_rows
+            stop = code.region.bottom.at_most((matrix + 1) * given.matrix_rows)
+            height = (stop - row).ceil_div((stop - row).ceil_div(ROWS_AT_ONCE))
+            self._locate_rows(code, given, row, height, row_offsets)
+            for k in code.range(0, given.depth, given.depth_block):
+                self._sweep(code, given, matrix, row, height, row_offsets, k)
+            next_row.set(row + height)
+
+    def _locate_rows(
+        self, code: KernelCode, given: GemmParameters[Expr], row: Expr, height: Expr, into: Pointer
+    ) -> None:
+        table = code.operand(1, INT64)
+        base = code.variable(row / given.period * given.period_stride)
+        phase = code.variable(row % given.period)
+        for index in code.range(0, height):
+            into[index] = base.get() + table[phase.get()]
+            wraps = (phase.get() + 1).equals(given.period)
+            base.set(base.get() + wraps.choose(given.period_stride, 0))
+            phase.set(wraps.choose(0, phase.get() + 1))
+
+    def _sweep(
+        self,
+        code: KernelCode,
+        given: GemmParameters[Expr],
+        matrix: Expr,
+        row: Expr,
+        height: Expr,
+        row_offsets: Pointer,
+        k: Expr,
+    ) -> None:
+        """One block of rows and of depth, across the region's columns."""
+        lanes, right = code.target.lanes(self.dtype), code.region.right
+        a, b, bias, c = (code.operand(index, self.dtype) for index in (0, 3, 4, 5))
+        depth = given.depth_block.at_most(given.depth - k)
+        floor = given.floor_bits.reinterpreted(FLOAT64).astype(self.dtype)
+        next_column = code.variable(code.region.left)
+        for column in code.while_below(next_column, right):
+            width = self._next_width(code, given.tile_width, (right - column).ceil_div(lanes))
+            tiles = height.ceil_div(self._tallest(code, width))
+            short, taller = height / tiles, height % tiles  # 32 rows go 6, 6, 5, 5, 5, 5
+            panels = b + (matrix * given.matrix_stride + column / lanes * given.panel_stride)
+            for index in code.range(0, tiles):
+                first = index * short + index.at_most(taller)
+                corner = c + ((row + first) * given.columns + column)
+                tile = _Tile(
+                    a=a if self.gathers else a + k,
+                    row_offsets=row_offsets + first,
+                    depth_offsets=code.operand(2, INT64) + k,
+                    b=panels + k * lanes,
+                    start=corner.unless(k.equals(0), bias + column),
+                    c=corner,
+                    depth=depth,
+                    panel_stride=given.panel_stride,
+                    start_stride=k.equals(0).choose(0, given.columns),
+                    c_stride=given.columns,
+                    last_lanes=(right - column - (width - 1) * lanes).at_most(lanes),
+                    floor=(k + depth).equals(given.depth).choose(floor, -math.inf),
+                )
+                self._call_tile(code, short + (index < taller).astype(INT64), width, tile)
+            next_column.set(column + width * lanes)
+
+    def _next_width(self, code: Code, usual: Expr, left: Expr) -> Expr:
+        """Avoids leaving one vector for last: a tile that narrow waits on its loads."""
+        lonely = left.equals(usual + 1)
+        can_widen = self._tallest(code, left) >= 4
+        return lonely.choose(can_widen.choose(left, left.ceil_div(2)), usual.at_most(left))
+
+    def _tallest(self, code: Code, width: Expr) -> Expr:
+        height = code.number(1)
+        for option in range(1, WIDEST_TILE + 1):
+            height = width.equals(option).choose(tile_height(option, code.target), height)
+        return height
+
+    def _call_tile(self, code: Code, height: Expr, width: Expr, tile: _Tile) -> None:
+        shapes = [
+            columns * 8 + rows
+            for columns in range(1, WIDEST_TILE + 1)
+            for rows in range(1, tile_height(columns, code.target) + 1)
+        ]
+        for shape in code.cases(width * 8 + height, shapes):
+            function = self._tile_function(code, shape % 8, shape // 8)
+            code.builder.call(function, [argument.value for argument in tile])
+
+    def _tile_function(self, caller: Code, height: int, width: int) -> Any:
+        dtype, lanes = self.dtype, caller.target.lanes(self.dtype)
+        types = [POINTER] * 6 + [WORD] * 5 + [llvm_type(dtype)]
+        code = Code(caller.module, f"tile_{height}x{width}", types, caller.target)
+        code.function.linkage = "internal"
+        code.function.attributes.add("noinline")
+        values = code.function.args
+        pointed = zip(values, (dtype, INT64, INT64, dtype, dtype, dtype), strict=False)
+        arguments: list[Any] = [Pointer(code.builder, *pair) for pair in pointed]
+        arguments += [Expr(code.builder, value) for value in values[6:-1]]
+        tile = _Tile(*arguments, Expr(code.builder, values[-1], dtype))  # type: ignore[call-arg]
+
+        cells = [(i, j) for i in range(height) for j in range(width)]
+        sums = {cell: code.variable(code.number(0, dtype, lanes)) for cell in cells}
+        is_ragged, edge = tile.last_lanes < lanes, first_lanes(tile.last_lanes, lanes)
+        for ragged in code.either(is_ragged):
+            for i, j in cells:
+                mask = edge if ragged and j == width - 1 else None
+                sums[i, j].set((tile.start + (tile.start_stride * i + j * lanes)).load(lanes, mask))
+
+        rows = [tile.a + tile.row_offsets[i] for i in range(height)]
+        panels = [tile.b + tile.panel_stride * j for j in range(width)]
+        for k in code.range(0, tile.depth):
+            offset = tile.depth_offsets[k] if self.gathers else k
+            weights = [(panel + k * lanes).load(lanes) for panel in panels]
+            for i, row in enumerate(rows):
+                x = row[offset].splat(lanes)
+                for j, weight in enumerate(weights):
+                    sums[i, j].set(x.multiply_add(weight, sums[i, j].get()))
+
+        for ragged in code.either(is_ragged):
+            for i, j in cells:
+                mask = edge if ragged and j == width - 1 else None
+                place = tile.c + (tile.c_stride * i + j * lanes)
+                place.store(sums[i, j].get().at_least(tile.floor), mask)
+        code.finish()
+        return code.function
+
+
+@dataclass(frozen=True)
+class PackKernel(Kernel):
+    """Packs a B that is known only at run time. Rows are those of all its matrices.
+
+    Operands: B, the packed copy. Parameters: depth, columns, panel stride, matrix stride.
+    """
+
+    dtype: DType
+
+    def emit(self, code: KernelCode) -> None:
+        source, packed = code.operand(0, self.dtype), code.operand(1, self.dtype)
+        depth, columns, stride, matrix_stride = code.parameters(4)
+        lanes = code.target.lanes(self.dtype)
+        for row in code.range(code.region.top, code.region.bottom):
+            place = packed + (row / depth * matrix_stride + row % depth * lanes)
+            for column, mask in code.vectors(code.region.left, code.region.right, lanes):
+                vector = (source + (row * columns + column)).load(lanes, mask)
+                (place + column / lanes * stride).store(vector)

@@ -1,0 +1,69 @@
+"""Copies. They see elements as unsigned integers of the same width."""
+
+from dataclasses import dataclass
+
+from flatgraph.ir.types import INT64, DType
+from flatgraph.kernels.code import Kernel, KernelCode
+from flatgraph.kernels.expr import Expr, Pointer
+from flatgraph.kernels.rows import each_row
+
+
+def copy_run(code: KernelCode, source: Pointer, result: Pointer, count: Expr) -> None:
+    lanes = code.target.lanes(source.dtype)
+    for is_long in code.either(count >= lanes):
+        if is_long:
+            for index in code.range(0, count, lanes):
+                start = index.at_most(count - lanes)  # the last vector overlaps, and needs no mask
+                (result + start).store((source + start).load(lanes))
+        else:
+            for index in code.range(0, count):
+                result[index] = source[index]
+
+
+@dataclass(frozen=True)
+class CopyKernel(Kernel):
+    """Operands: source, result.
+
+    Parameters: the start of each, the step of each along a row, then a row table of both.
+    """
+
+    dtype: DType
+
+    def emit(self, code: KernelCode) -> None:
+        source_start, result_start, source_step, result_step = code.parameters(4)
+        left, count = code.region.left, code.region.right - code.region.left
+        sources = code.operand(0, self.dtype) + (source_start + left * source_step)
+        results = code.operand(1, self.dtype) + (result_start + left * result_step)
+        for source_row, result_row in each_row(code, code.parameter_words + 4, 2):
+            source, result = sources + source_row, results + result_row
+            for is_dense in code.either(source_step.equals(1) & result_step.equals(1)):
+                if is_dense:
+                    copy_run(code, source, result, count)
+                else:
+                    for index in code.range(0, count):
+                        result[index * result_step] = source[index * source_step]
+
+
+@dataclass(frozen=True)
+class GatherKernel(Kernel):
+    """[outer, size, inner] to [outer, count, inner]. Rows are `outer`, and columns `count`.
+
+    Operands: source, indices, result. Parameters: size, count, inner.
+    """
+
+    can_fault = True
+
+    dtype: DType
+
+    def emit(self, code: KernelCode) -> None:
+        source, result = code.operand(0, self.dtype), code.operand(2, self.dtype)
+        indices = code.operand(1, INT64)
+        size, count, inner = code.parameters(3)
+        for row in code.range(code.region.top, code.region.bottom):
+            for column in code.range(code.region.left, code.region.right):
+                given = indices[column]
+                index = (given < 0).choose(given + size, given)
+                with code.when((index < 0) | (index >= size)):
+                    code.finish(1)
+                taken = source + (row * size + index) * inner
+                copy_run(code, taken, result + (row * count + column) * inner, inner)

@@ -1,0 +1,138 @@
+"""Reductions and softmax."""
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from flatgraph.ir.types import FLOAT64, INT64, KINDS, DType
+from flatgraph.kernels import vector_math
+from flatgraph.kernels.code import Kernel, KernelCode
+from flatgraph.kernels.expr import Expr, Pointer
+from flatgraph.ops.reductions import Reduction, identity_of
+
+COMBINE: dict[Reduction, Callable[[Expr, Expr], Expr]] = {
+    "sum": operator.add,
+    "mean": operator.add,
+    "product": operator.mul,
+    "max": vector_math.maximum,
+    "min": vector_math.minimum,
+}
+
+_BAND = 256  # columns summed at once down a middle axis, so that memory is read along its rows
+
+
+def _lanes(code: KernelCode, dtype: DType) -> int:
+    return min(code.target.lanes(dtype), 16)
+
+
+def _running_type(reduction: Reduction, dtype: DType) -> DType:
+    return FLOAT64 if KINDS[dtype] == "float" and reduction not in ("max", "min") else dtype
+
+
+def _fold_row(code: KernelCode, reduction: Reduction, row: Pointer, size: Expr) -> Expr:
+    dtype, lanes = _running_type(reduction, row.dtype), _lanes(code, row.dtype)
+    combine, neutral = COMBINE[reduction], code.number(identity_of(reduction, dtype), dtype, lanes)
+    total = code.variable(neutral)
+    for index, mask in code.vectors(0, size, lanes):
+        x = (row + index).load(lanes, mask).astype(dtype)
+        total.set(combine(total.get(), x if mask is None else mask.choose(x, neutral)))
+    return vector_math.across_lanes(combine, total.get())
+
+
+@dataclass(frozen=True)
+class ReduceKernel(Kernel):
+    """[rows, size, columns] to [rows, columns]. Operands: x, result. Parameters: size, columns."""
+
+    reduction: Reduction
+    dtype: DType
+
+    def emit(self, code: KernelCode) -> None:
+        source, result = code.operand(0, self.dtype), code.operand(1, self.dtype)
+        size, columns = code.parameters(2)
+        for is_last_axis in code.either(columns.equals(1)):
+            for row in code.range(code.region.top, code.region.bottom):
+                block = source + row * size * columns
+                if is_last_axis:
+                    result[row] = self._finish(_fold_row(code, self.reduction, block, size), size)
+                else:
+                    self._fold_down(code, block, result + row * columns, size, columns)
+
+    def _fold_down(
+        self, code: KernelCode, block: Pointer, result: Pointer, size: Expr, columns: Expr
+    ) -> None:
+        dtype, lanes = _running_type(self.reduction, self.dtype), _lanes(code, self.dtype)
+        totals = code.stack_array(dtype, _BAND)
+        for left in code.range(code.region.left, code.region.right, _BAND):
+            width = (code.region.right - left).at_most(_BAND)
+            for column in code.range(0, width, lanes):
+                (totals + column).store(
+                    code.number(identity_of(self.reduction, dtype), dtype, lanes)
+                )
+            for index in code.range(0, size):
+                for column, mask in code.vectors(0, width, lanes):
+                    x = (block + (index * columns + left + column)).load(lanes, mask).astype(dtype)
+                    (totals + column).store(
+                        COMBINE[self.reduction]((totals + column).load(lanes), x)
+                    )
+            for column, mask in code.vectors(0, width, lanes):
+                (result + (left + column)).store(
+                    self._finish((totals + column).load(lanes), size), mask
+                )
+
+    def _finish(self, total: Expr, size: Expr) -> Expr:
+        return (total / size.astype(FLOAT64) if self.reduction == "mean" else total).astype(
+            self.dtype
+        )
+
+
+@dataclass(frozen=True)
+class ArgReduceKernel(Kernel):
+    """Operands and parameters are those of `ReduceKernel`."""
+
+    reduction: Literal["max", "min"]
+    dtype: DType
+
+    def emit(self, code: KernelCode) -> None:
+        source, result = code.operand(0, self.dtype), code.operand(1, INT64)
+        size, columns = code.parameters(2)
+        for row in code.range(code.region.top, code.region.bottom):
+            for column in code.range(code.region.left, code.region.right):
+                line = source + (row * size * columns + column)
+                best, position = code.variable(line[0]), code.variable(code.number(0))
+                for index in code.range(1, size):
+                    x, held = line[index * columns], best.get()
+                    beats = x > held if self.reduction == "max" else x < held
+                    wins = beats | (x.differs(x) & held.equals(held))
+                    best.set(wins.choose(x, held))
+                    position.set(wins.choose(index, position.get()))
+                result[row * columns + column] = position.get()
+
+
+@dataclass(frozen=True)
+class SoftmaxKernel(Kernel):
+    """Along each row. Operands: x, result. Parameter: the length of a row."""
+
+    dtype: DType
+
+    def emit(self, code: KernelCode) -> None:
+        (size,) = code.parameters(1)
+        lanes = code.target.lanes(self.dtype)
+        for row in code.range(code.region.top, code.region.bottom):
+            source, result = (code.operand(index, self.dtype) + row * size for index in (0, 1))
+            largest = _fold_row(code, "max", source, size)
+            total = code.variable(code.number(0, FLOAT64, lanes))
+            # The ragged end waits in a register: reading back a masked store is slow.
+            last = code.variable(code.number(0, self.dtype, lanes))
+            for index, mask in code.vectors(0, size, lanes):
+                x = (source + index).load(lanes, mask) - largest
+                last.set(vector_math.exp(x if mask is None else mask.choose(x, -math.inf)))
+                total.set(total.get() + last.get().astype(FLOAT64))
+                if mask is None:
+                    (result + index).store(last.get())
+            whole = vector_math.across_lanes(operator.add, total.get())
+            scale = (whole.alike(1) / whole).astype(self.dtype)
+            for index, mask in code.vectors(0, size, lanes):
+                powers = (result + index).load(lanes) if mask is None else last.get()
+                (result + index).store(powers * scale, mask)

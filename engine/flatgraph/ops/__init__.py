@@ -1,0 +1,1 @@
+"""The primitives, one file a family: attributes, shape and dtype rule, NumPy reference."""

@@ -1,0 +1,136 @@
+"""Elementwise functions, and `Map`, which applies a chain of them with broadcasting."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from flatgraph.ir.types import (
+    ANYTHING,
+    BITS,
+    FLOAT64,
+    FLOATS,
+    INTEGERS,
+    KINDS,
+    NUMBERS,
+    ORDERED,
+    Array,
+    DType,
+    Kind,
+    TensorType,
+    widened,
+)
+from flatgraph.ops.primitive import Primitive, broadcast_shapes
+
+
+class Function(NamedTuple):
+    """Operands share one dtype, of these kinds. The result has it too, unless `is_test`."""
+
+    kinds: frozenset[Kind]
+    evaluate: Callable[..., Array]
+    is_test: bool = False
+
+
+def _special(name: str) -> Callable[..., Array]:
+    def evaluate(*operands: Array) -> Array:
+        import scipy.special  # slow to import, and few graphs need it
+
+        return np.asarray(getattr(scipy.special, name)(*operands))
+
+    return evaluate
+
+
+def _sigmoid(x: Array) -> Array:
+    small = np.exp(-np.abs(x))
+    return np.asarray(np.where(x < 0, small, 1) / (1 + small))
+
+
+def _divide(x: Array, y: Array) -> Array:
+    """Integers round toward zero, and give 0 for a zero divisor."""
+    if KINDS[x.dtype] == "float":
+        return np.asarray(x / y)
+    return np.asarray((x - np.fmod(x, y)) // y)
+
+
+def _power(x: Array, y: Array) -> Array:
+    if KINDS[x.dtype] != "int":
+        return np.asarray(np.power(x, y))
+    # A negative power of an integer truncates to 0, unless the base is 1 or -1.
+    magnitude = np.power(x, np.where(y < 0, y & 1, y))
+    return np.where((y < 0) & (x != 1) & (x != -1), 0, magnitude)
+
+
+def convert(x: Array, dtype: DType) -> Array:
+    """Floats become integers as in Java: toward zero, saturating, and NaN as 0."""
+    x = widened(x)
+    if KINDS[x.dtype] == "float" and KINDS[dtype] in INTEGERS:
+        bounds = np.iinfo(dtype)
+        wide = np.nan_to_num(x.astype(FLOAT64))
+        too_high = wide >= float(bounds.max)
+        inside = np.where(too_high, 0, np.maximum(wide, bounds.min)).astype(dtype)
+        return np.where(too_high, dtype.type(bounds.max), inside)
+    return x.astype(dtype, copy=False)
+
+
+_FLOAT_UFUNCS = (
+    "floor ceil rint trunc sqrt exp expm1 log log1p sin cos tan asin acos atan atan2 "
+    "sinh cosh tanh asinh acosh atanh"
+)
+
+# "cast" and "where" are the two others: their operands and results differ in type.
+FUNCTIONS: dict[str, Function] = {
+    **{name: Function(FLOATS, getattr(np, name)) for name in _FLOAT_UFUNCS.split()},
+    "erf": Function(FLOATS, _special("erf")),
+    "erfc": Function(FLOATS, _special("erfc")),
+    "sigmoid": Function(FLOATS, _sigmoid),
+    "negative": Function(NUMBERS, np.negative),
+    "abs": Function(NUMBERS, np.abs),
+    "add": Function(NUMBERS, np.add),
+    "subtract": Function(NUMBERS, np.subtract),
+    "multiply": Function(NUMBERS, np.multiply),
+    "divide": Function(NUMBERS, _divide),
+    "fmod": Function(NUMBERS, np.fmod),
+    "power": Function(NUMBERS, _power),
+    "maximum": Function(ORDERED, np.maximum),
+    "minimum": Function(ORDERED, np.minimum),
+    "not": Function(BITS, np.invert),
+    "and": Function(BITS, np.bitwise_and),
+    "or": Function(BITS, np.bitwise_or),
+    "xor": Function(BITS, np.bitwise_xor),
+    "equal": Function(ANYTHING, np.equal, is_test=True),
+    "not_equal": Function(ANYTHING, np.not_equal, is_test=True),
+    "less": Function(ORDERED, np.less, is_test=True),
+    "less_equal": Function(ORDERED, np.less_equal, is_test=True),
+}
+
+
+class Instruction(NamedTuple):
+    function: str
+    # Registers: first the Map's operands, then the result of each instruction in turn.
+    operands: tuple[int, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Map(Primitive):
+    """The result is that of the last instruction. Tracing makes maps of one; fusion joins them."""
+
+    instructions: tuple[Instruction, ...]
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        shape = broadcast_shapes(*(operand.shape for operand in operands))
+        return TensorType(self.instructions[-1].dtype, shape)
+
+    def evaluate(self, *operands: Array) -> Array:
+        registers = list(operands)
+        for function, indices, dtype in self.instructions:
+            arguments = [widened(registers[index]) for index in indices]
+            if function == "cast":
+                result = convert(arguments[0], dtype)
+            elif function == "where":
+                result = np.where(arguments[0], arguments[1], arguments[2])
+            else:
+                result = FUNCTIONS[function].evaluate(*arguments)
+            registers.append(np.asarray(result, dtype))
+        return registers[-1]

@@ -1,0 +1,143 @@
+"""Primitives that move elements without looking at them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.ir.types import INTEGERS, Array, Shape, TensorType
+from flatgraph.ops.primitive import (
+    Primitive,
+    broadcast_shapes,
+    require,
+    require_kind,
+    require_one_dtype,
+)
+
+
+@dataclass(frozen=True)
+class Reshape(Primitive):
+    shape: Shape
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        (x,) = operands
+        if math.prod(self.shape) != x.size or min(self.shape, default=0) < 0:
+            raise InvalidArgumentError(f"cannot reshape {list(x.shape)} to {list(self.shape)}")
+        return TensorType(x.dtype, self.shape)
+
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0].reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class Transpose(Primitive):
+    order: tuple[int, ...]
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        (x,) = operands
+        if sorted(self.order) != list(range(x.rank)):
+            raise InvalidArgumentError(f"{list(self.order)} does not permute the axes of {x}")
+        return TensorType(x.dtype, tuple(x.shape[axis] for axis in self.order))
+
+    def evaluate(self, *operands: Array) -> Array:
+        return operands[0].transpose(self.order)
+
+
+@dataclass(frozen=True)
+class Broadcast(Primitive):
+    shape: Shape
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        (x,) = operands
+        if min(self.shape, default=0) < 0 or broadcast_shapes(x.shape, self.shape) != self.shape:
+            raise InvalidArgumentError(f"cannot broadcast {list(x.shape)} to {list(self.shape)}")
+        return TensorType(x.dtype, self.shape)
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.broadcast_to(operands[0], self.shape)
+
+
+@dataclass(frozen=True)
+class Slice(Primitive):
+    """Takes the positions in one range from each axis."""
+
+    ranges: tuple[range, ...]
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        (x,) = operands
+        require(len(self.ranges) == x.rank, "a slice needs one range for each axis")
+        for taken, size in zip(self.ranges, x.shape, strict=True):
+            if taken and not (0 <= taken[0] < size and 0 <= taken[-1] < size):
+                raise InvalidArgumentError(f"{taken} is outside an axis of size {size}")
+        return TensorType(x.dtype, tuple(map(len, self.ranges)))
+
+    def evaluate(self, *operands: Array) -> Array:
+        slices = [
+            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0)
+            for r in self.ranges
+        ]
+        return operands[0][(*slices, ...)]
+
+
+@dataclass(frozen=True)
+class Concat(Primitive):
+    axis: int
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        dtype, axis = require_one_dtype(*operands), self.axis
+        before, after = operands[0].shape[:axis], operands[0].shape[axis + 1 :]
+        for x in operands:
+            if x.rank <= axis or x.shape[:axis] != before or x.shape[axis + 1 :] != after:
+                raise InvalidArgumentError(
+                    f"cannot join {list(operands[0].shape)} and {list(x.shape)} on axis {axis}"
+                )
+        return TensorType(dtype, (*before, sum(x.shape[axis] for x in operands), *after))
+
+    def evaluate(self, *operands: Array) -> Array:
+        return np.concatenate(operands, self.axis)
+
+
+@dataclass(frozen=True)
+class Pad(Primitive):
+    """Operands: the array, and the scalar to surround it with."""
+
+    widths: tuple[tuple[int, int], ...]
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        x, fill = operands
+        require(fill.rank == 0, "the padding value must be a scalar")
+        if len(self.widths) != x.rank or any(min(pair) < 0 for pair in self.widths):
+            raise InvalidArgumentError(f"cannot pad {list(x.shape)} by {list(self.widths)}")
+        return TensorType(require_one_dtype(x, fill), self._padded(x.shape))
+
+    def evaluate(self, *operands: Array) -> Array:
+        x, fill = operands
+        result = np.full(self._padded(x.shape), fill, x.dtype)
+        inside = (slice(low, low + n) for n, (low, _) in zip(x.shape, self.widths, strict=True))
+        result[tuple(inside)] = x
+        return result
+
+    def _padded(self, shape: Shape) -> Shape:
+        return tuple(n + sum(pair) for n, pair in zip(shape, self.widths, strict=True))
+
+
+@dataclass(frozen=True)
+class Gather(Primitive):
+    """Operands: the array, and positions along `axis`. Negative ones count from the end."""
+
+    axis: int
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        x, indices = operands
+        require_kind(indices.dtype, INTEGERS, "indexing")
+        shape = (*x.shape[: self.axis], *indices.shape, *x.shape[self.axis + 1 :])
+        return TensorType(x.dtype, shape)
+
+    def evaluate(self, *operands: Array) -> Array:
+        x, indices = operands
+        size = x.shape[self.axis]
+        outside = indices[(indices < -size) | (indices >= size)]
+        if outside.size:
+            raise InvalidArgumentError(f"index {outside[0]} is outside an axis of size {size}")
+        return np.asarray(np.take(x, indices, self.axis), x.dtype)

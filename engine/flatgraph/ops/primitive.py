@@ -1,0 +1,63 @@
+"""What every primitive is, and the checks that their shape rules share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.ir.types import KINDS, Array, DType, Kind, Shape, TensorType, dtype_name
+
+
+class Primitive(ABC):
+    """An op with one result. Subclasses are frozen dataclasses whose fields are its attributes.
+
+    Compiled kernels check no bounds, so `infer` must refuse whatever would take one out of them.
+    """
+
+    @abstractmethod
+    def infer(self, *operands: TensorType) -> TensorType:
+        """The result's type. Raises InvalidArgumentError for operands that do not fit."""
+
+    @abstractmethod
+    def evaluate(self, *operands: Array) -> Array:
+        """The NumPy reference. It may return a view of an operand, or a wider float type."""
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise InvalidArgumentError(message)
+
+
+def require_kind(dtype: DType, kinds: Collection[Kind], what: str) -> None:
+    if KINDS[dtype] not in kinds:
+        raise InvalidArgumentError(f"{what} is not defined for {dtype_name(dtype)}")
+
+
+def require_one_dtype(*operands: TensorType) -> DType:
+    first = operands[0].dtype
+    if any(operand.dtype != first for operand in operands):
+        raise InvalidArgumentError(f"element types differ: {', '.join(map(str, operands))}")
+    return first
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if shape == result or not shape:
+            continue
+        rank = max(len(shape), len(result))
+        pairs = list(zip(padded_shape(result, rank), padded_shape(shape, rank), strict=True))
+        if any(a != b and a != 1 and b != 1 for a, b in pairs):
+            listed = " and ".join(str(list(shape)) for shape in shapes)
+            raise InvalidArgumentError(f"shapes do not broadcast: {listed}")
+        result = tuple(b if a == 1 else a for a, b in pairs)
+    return result
+
+
+def padded_shape(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+def normal_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise InvalidArgumentError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank

@@ -1,0 +1,90 @@
+"""Matrix products and convolutions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.ir.types import FLOATS, NUMBERS, Array, Shape, TensorType, widened
+from flatgraph.ops.elementwise import Map
+from flatgraph.ops.primitive import Primitive, require, require_kind, require_one_dtype
+from flatgraph.ops.windows import Window
+
+
+@dataclass(frozen=True)
+class MatMul(Primitive):
+    """[..., M, K] by [K, N], or by [..., K, N] with the same leading axes."""
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        a, b = operands
+        require_kind(require_one_dtype(a, b), NUMBERS, "a matrix product")
+        require(a.rank >= 2 and b.rank >= 2, "a matrix product needs matrices")
+        if a.shape[-1] != b.shape[-2]:
+            raise InvalidArgumentError(f"inner sizes differ: {list(a.shape)} and {list(b.shape)}")
+        if b.rank > 2 and a.shape[:-2] != b.shape[:-2]:
+            raise InvalidArgumentError(f"batch sizes differ: {list(a.shape)} and {list(b.shape)}")
+        return TensorType(a.dtype, (*a.shape[:-1], b.shape[-1]))
+
+    def evaluate(self, *operands: Array) -> Array:
+        a, b = map(widened, operands)
+        return np.asarray(a @ b)
+
+
+@dataclass(frozen=True)
+class Conv(Primitive):
+    """[N, *space, C] by [*window, C, O] gives [N, *space, O]. Padding is a `Pad` before it."""
+
+    strides: Shape
+    dilations: Shape
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        x, weights = operands
+        require_kind(require_one_dtype(x, weights), FLOATS, "a convolution")
+        rank = len(self.strides) + 2
+        if x.rank != rank or weights.rank != rank:
+            raise InvalidArgumentError(f"needs an image and weights of rank {rank}: {x}, {weights}")
+        if x.shape[-1] != weights.shape[-2]:
+            raise InvalidArgumentError(
+                f"the image has {x.shape[-1]} channels, but the weights expect {weights.shape[-2]}"
+            )
+        space = self._window(weights.shape).positions(x.shape[1:-1])
+        return TensorType(x.dtype, (x.shape[0], *space, weights.shape[-1]))
+
+    def evaluate(self, *operands: Array) -> Array:
+        x, weights = map(widened, operands)
+        space = self._window(weights.shape).positions(x.shape[1:-1])
+        total = np.zeros((len(x), *space, weights.shape[-1]), x.dtype)
+        for tap in np.ndindex(weights.shape[:-2]):
+            axes = zip(tap, self.dilations, self.strides, space, strict=True)
+            seen = (slice(t * d, t * d + count * s, s) for t, d, s, count in axes)
+            total += np.tensordot(x[(slice(None), *seen)], weights[tap], 1)
+        return total
+
+    def _window(self, weights: Shape) -> Window:
+        return Window(weights[:-2], self.strides, self.dilations, ((0, 0),) * len(self.strides))
+
+
+@dataclass(frozen=True)
+class FusedProduct(Primitive):
+    """`epilogue(maximum(product(a, b) + bias, floor), *rest)`, where each part is optional.
+
+    Operands: a, b, the bias (one number a column) if there is one, then the epilogue's others.
+    """
+
+    product: MatMul | Conv
+    has_bias: bool = False
+    floor: float | None = None
+    epilogue: Map | None = None
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        return self.product.infer(*operands[:2])
+
+    def evaluate(self, *operands: Array) -> Array:
+        result = self.product.evaluate(*operands[:2])
+        if self.has_bias:
+            result = result + operands[2].reshape(-1)
+        if self.floor is not None:
+            result = np.maximum(result, result.dtype.type(self.floor))
+        if self.epilogue is not None:
+            result = self.epilogue.evaluate(result, *operands[2 + self.has_bias :])
+        return result

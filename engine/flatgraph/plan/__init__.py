@@ -1,0 +1,1 @@
+"""From a block and its input shapes to steps and a memory layout."""

@@ -1,0 +1,38 @@
+"""Turns each primitive into kernel calls, one file a family."""
+
+from collections.abc import Callable
+
+from flatgraph.ops.elementwise import Map
+from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from flatgraph.ops.primitive import Primitive
+from flatgraph.ops.products import Conv, FusedProduct, MatMul
+from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
+from flatgraph.ops.windows import Pool
+from flatgraph.plan.lowering import elementwise, movement, products, reductions
+from flatgraph.plan.steps import NumpyStep, Schedule
+from flatgraph.trace.tensor import TracedNode
+
+# Each takes the schedule, the node and its op, and says whether it had a kernel for them.
+_LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
+    Map: elementwise.lower_map,
+    Reshape: movement.lower_reshape,
+    Transpose: movement.lower_transpose,
+    Broadcast: movement.lower_broadcast,
+    Slice: movement.lower_slice,
+    Concat: movement.lower_concat,
+    Pad: movement.lower_pad,
+    Gather: movement.lower_gather,
+    MatMul: products.lower_product,
+    Conv: products.lower_product,
+    FusedProduct: products.lower_product,
+    Reduce: reductions.lower_reduce,
+    ArgReduce: reductions.lower_reduce,
+    Softmax: reductions.lower_softmax,
+    Pool: reductions.lower_pool,
+}
+
+
+def lower(schedule: Schedule, node: TracedNode) -> None:
+    lowering = _LOWERINGS.get(type(node.op))
+    if lowering is None or not lowering(schedule, node, node.op):
+        schedule.steps.append(NumpyStep(node))

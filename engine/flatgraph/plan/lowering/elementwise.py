@@ -1,0 +1,56 @@
+"""Lowers maps."""
+
+import math
+from collections.abc import Sequence
+
+from flatgraph.ir.types import Shape, dense_strides
+from flatgraph.kernels.coverage import has_map_kernel
+from flatgraph.kernels.elementwise import MapKernel
+from flatgraph.kernels.rows import merge_axes, row_table
+from flatgraph.ops.elementwise import Map
+from flatgraph.ops.primitive import padded_shape
+from flatgraph.plan.steps import Call, Schedule
+from flatgraph.trace.tensor import Tensor, TracedNode
+
+_CHEAP = frozenset(
+    "add subtract multiply negative abs maximum minimum cast where not and or xor "
+    "equal not_equal less less_equal floor ceil rint trunc".split()
+)
+_VECTORISED = frozenset("divide sqrt exp expm1 tanh sigmoid".split())
+
+
+def broadcast_strides(shape: Shape, rank: int) -> Shape:
+    padded = padded_shape(shape, rank)
+    return tuple(0 if n == 1 else s for n, s in zip(padded, dense_strides(padded), strict=True))
+
+
+def map_cost(op: Map) -> float:
+    """For each element."""
+    functions = (step.function for step in op.instructions)
+    return 0.1 + sum(0.03 if f in _CHEAP else 0.5 if f in _VECTORISED else 8 for f in functions)
+
+
+def map_call(
+    op: Map, inputs: Sequence[Tensor], result: Tensor, keep_last_axis: bool = False
+) -> tuple[Call, int, int]:
+    """The call, and the rows and columns that it sees the result as."""
+    operands, shape = (*inputs, result), result.shape
+    strides = [broadcast_strides(operand.shape, len(shape)) for operand in operands]
+    if keep_last_axis:
+        axes = merge_axes(shape[:-1], [steps[:-1] for steps in strides])
+        axes.append((shape[-1], tuple(steps[-1] for steps in strides)))
+    else:
+        axes = merge_axes(shape, strides) or [(1, (1,) * len(operands))]
+    *outer, (columns, steps) = axes
+    scalars = tuple(x.constant is not None and x.size == 1 for x in inputs)
+    kernel = MapKernel(op.instructions, tuple(x.dtype for x in inputs), scalars)
+    call = Call(kernel, operands, [*steps, *row_table(outer, len(operands))])
+    return call, math.prod(size for size, _ in outer), columns
+
+
+def lower_map(schedule: Schedule, node: TracedNode, op: Map) -> bool:
+    if not has_map_kernel(node):
+        return False
+    call, rows, columns = map_call(op, node.inputs, node.outputs[0])
+    schedule.run(node, schedule.grid(rows, columns, map_cost(op)), call)
+    return True

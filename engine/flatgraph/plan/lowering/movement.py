@@ -1,0 +1,106 @@
+"""Lowers the primitives that only move elements. Nearly all are one strided copy."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from flatgraph.ir.types import STRING, DType, Shape, dense_strides
+from flatgraph.kernels.movement import CopyKernel, GatherKernel
+from flatgraph.kernels.rows import merge_axes, row_table
+from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from flatgraph.plan.lowering.elementwise import broadcast_strides
+from flatgraph.plan.steps import Call, Schedule
+from flatgraph.trace.tensor import Tensor, TracedNode
+
+
+class _View(NamedTuple):
+    tensor: Tensor
+    strides: Shape
+    start: int = 0
+
+
+def _whole(tensor: Tensor, start: int = 0) -> _View:
+    return _View(tensor, dense_strides(tensor.shape), start)
+
+
+def _same_width(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, result: _View) -> bool:
+    if source.tensor.dtype == STRING:
+        return False
+    *outer, (columns, steps) = merge_axes(shape, (source.strides, result.strides)) or [(1, (1, 1))]
+    call = Call(
+        CopyKernel(_same_width(source.tensor.dtype)),
+        (source.tensor, result.tensor),
+        [source.start, result.start, *steps, *row_table(outer, 2)],
+    )
+    rows = math.prod(size for size, _ in outer)
+    schedule.run(node, schedule.grid(rows, columns, 0.15 if steps == (1, 1) else 0.6), call)
+    return True
+
+
+def _copy_to_result(schedule: Schedule, node: TracedNode, source: _View) -> bool:
+    return _copy(schedule, node, node.outputs[0].shape, source, _whole(node.outputs[0]))
+
+
+def lower_reshape(schedule: Schedule, node: TracedNode, op: Reshape) -> bool:
+    schedule.alias(node.outputs[0], node.inputs[0])
+    return True
+
+
+def lower_transpose(schedule: Schedule, node: TracedNode, op: Transpose) -> bool:
+    (x,) = node.inputs
+    strides = dense_strides(x.shape)
+    return _copy_to_result(schedule, node, _View(x, tuple(strides[axis] for axis in op.order)))
+
+
+def lower_broadcast(schedule: Schedule, node: TracedNode, op: Broadcast) -> bool:
+    (x,) = node.inputs
+    return _copy_to_result(schedule, node, _View(x, broadcast_strides(x.shape, len(op.shape))))
+
+
+def lower_slice(schedule: Schedule, node: TracedNode, op: Slice) -> bool:
+    (x,) = node.inputs
+    axes = list(zip(op.ranges, dense_strides(x.shape), strict=True))
+    strides = tuple(taken.step * stride for taken, stride in axes)
+    start = sum(taken.start * stride for taken, stride in axes)
+    return _copy_to_result(schedule, node, _View(x, strides, start))
+
+
+def lower_concat(schedule: Schedule, node: TracedNode, op: Concat) -> bool:
+    result, start = node.outputs[0], 0
+    for part in node.inputs:
+        if not _copy(schedule, node, part.shape, _whole(part), _whole(result, start)):
+            return False
+        start += part.shape[op.axis] * dense_strides(result.shape)[op.axis]
+    return True
+
+
+def lower_pad(schedule: Schedule, node: TracedNode, op: Pad) -> bool:
+    (x, fill), (result,) = node.inputs, node.outputs
+    strides, start = dense_strides(result.shape), 0
+    # Axis by axis, fill the two slabs that lie outside, and narrow to what is between them.
+    for axis, (low, high) in enumerate(op.widths):
+        for width, position in ((low, 0), (high, low + x.shape[axis])):
+            slab = (*x.shape[:axis], width, *result.shape[axis + 1 :])
+            place = _whole(result, start + position * strides[axis])
+            _copy(schedule, node, slab, _View(fill, (0,) * x.rank), place)
+        start += low * strides[axis]
+    return _copy(schedule, node, x.shape, _whole(x), _whole(result, start))
+
+
+def lower_gather(schedule: Schedule, node: TracedNode, op: Gather) -> bool:
+    x, indices = node.inputs
+    if x.dtype == STRING:
+        return False
+    outer, inner = math.prod(x.shape[: op.axis]), math.prod(x.shape[op.axis + 1 :])
+    call = Call(
+        GatherKernel(_same_width(x.dtype)),
+        (x, indices, node.outputs[0]),
+        (x.shape[op.axis], indices.size, inner),
+    )
+    schedule.run(node, schedule.grid(outer, indices.size, 2 + 0.15 * inner, 1), call)
+    return True

@@ -1,0 +1,60 @@
+"""Optimises a traced block, lowers it to steps, and gives every tensor a place."""
+
+from dataclasses import dataclass
+
+from flatgraph.errors import LimitExceededError
+from flatgraph.ir.block import Node
+from flatgraph.ir.types import STRING
+from flatgraph.kernels.target import Target
+from flatgraph.ops.movement import Broadcast
+from flatgraph.passes import optimize
+from flatgraph.plan.lowering import lower
+from flatgraph.plan.memory import lay_out
+from flatgraph.plan.steps import Schedule
+from flatgraph.trace.tensor import Tensor, TracedBlock, active_trace
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Inputs are read where the caller has them. Constants stay where they are."""
+
+    schedule: Schedule
+    inputs: tuple[Tensor, ...]
+    # Arrays made anew for each run: the outputs, which the caller then owns, and any strings.
+    fresh: tuple[Tensor, ...]
+    output_count: int
+    arena_offsets: dict[Tensor, int]
+    arena_bytes: int
+
+
+def make_plan(block: TracedBlock, target: Target, threads: int) -> Plan:
+    """The trace that made `block` must still be active."""
+    block = optimize(block)
+    schedule = Schedule(target, threads)
+    for node in block.nodes:
+        lower(schedule, node)
+
+    fresh: list[Tensor] = []
+    placed = set(block.inputs)
+    for output in block.outputs:
+        if schedule.storage(output) in placed or output.constant is not None:
+            copy = Tensor(output.type)
+            lower(schedule, Node(Broadcast(output.shape), (output,), (copy,), ()))
+            output = copy
+        placed.add(schedule.storage(output))
+        fresh.append(output)
+
+    uses = []
+    for step in schedule.steps:
+        stored = dict.fromkeys(map(schedule.storage, step.tensors))
+        unplaced = [x for x in stored if x.constant is None and x not in placed]
+        strings = [x for x in unplaced if x.dtype == STRING]
+        fresh += strings
+        placed.update(strings)
+        uses.append([x for x in unplaced if x.dtype != STRING])
+    offsets, arena_bytes = lay_out(uses)
+
+    needed, limit = arena_bytes + sum(x.type.nbytes for x in fresh), active_trace().memory_limit
+    if needed > limit:
+        raise LimitExceededError(f"the run needs {needed} bytes, above the memory limit of {limit}")
+    return Plan(schedule, block.inputs, tuple(fresh), len(block.outputs), offsets, arena_bytes)

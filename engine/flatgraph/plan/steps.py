@@ -1,0 +1,104 @@
+"""The steps of a plan, and the schedule that lowering writes them into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from flatgraph.ir.block import Source
+from flatgraph.kernels.code import Kernel
+from flatgraph.kernels.target import Target
+from flatgraph.trace.tensor import Tensor, TracedNode
+
+# Costs are rough nanoseconds on one core. They decide how work is cut, and are never reported.
+WORTH_SHARING = 5_000
+# The deadline is read between tasks, so this is also how late a run can stop.
+LONGEST_TASK = 1_000_000
+_SHORTEST_TASK = 8_000
+_TASKS_PER_THREAD = 4
+
+
+class Grid(NamedTuple):
+    """A step's work as rows by columns, cut into tasks of at most `height` by `width`."""
+
+    rows: int
+    columns: int
+    height: int
+    width: int
+    cost: float
+
+
+class Call(NamedTuple):
+    kernel: Kernel
+    operands: Sequence[Tensor]
+    parameters: Sequence[int]
+
+
+@dataclass(frozen=True)
+class KernelStep:
+    """Each task makes all the calls, in order, on its own region."""
+
+    grid: Grid
+    calls: tuple[Call, ...]
+    node: TracedNode
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [operand for call in self.calls for operand in call.operands]
+
+
+@dataclass(frozen=True)
+class NumpyStep:
+    """A primitive with no kernel. The tape stops, its reference runs, and the tape goes on."""
+
+    node: TracedNode
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [*self.node.inputs, *self.node.outputs]
+
+
+Step: TypeAlias = KernelStep | NumpyStep
+
+
+def owner(step: Step) -> Source | None:
+    return next(iter(step.node.sources), None)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def ceil_div(number: int, divisor: int) -> int:
+    return -(-number // divisor)
+
+
+class Schedule:
+    def __init__(self, target: Target, threads: int) -> None:
+        self.target = target
+        self.threads = threads
+        self.steps: list[Step] = []
+        self._aliases: dict[Tensor, Tensor] = {}
+
+    def run(self, node: TracedNode, grid: Grid, *calls: Call) -> None:
+        if grid.rows and grid.columns:
+            self.steps.append(KernelStep(grid, calls, node))
+
+    def alias(self, view: Tensor, base: Tensor) -> None:
+        self._aliases[view] = self.storage(base)
+
+    def storage(self, tensor: Tensor) -> Tensor:
+        """The tensor whose memory this one uses."""
+        return self._aliases.get(tensor, tensor)
+
+    def task_count(self, cost: float) -> int:
+        shares = self.threads if cost >= WORTH_SHARING else 1
+        # Spare tasks let one thread take over from another that is slow or asleep.
+        spare = min(int(cost / shares / _SHORTEST_TASK), _TASKS_PER_THREAD) if shares > 1 else 1
+        return round_up(max(shares * spare, int(cost / LONGEST_TASK), 1), shares)
+
+    def grid(self, rows: int, columns: int, cell_cost: float, column_multiple: int = 64) -> Grid:
+        """Cuts between rows where there are enough of them."""
+        cost = rows * columns * cell_cost
+        tasks = self.task_count(cost)
+        width = ceil_div(columns, ceil_div(tasks, max(rows, 1)))
+        return Grid(rows, columns, ceil_div(rows, tasks), round_up(width, column_multiple), cost)

@@ -1,0 +1,91 @@
+"""What a run gives back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import overload
+
+from flatgraph.ir.block import Source
+from flatgraph.ir.types import Array, TensorType
+
+
+@dataclass(frozen=True)
+class Timing:
+    """One node of the user's graph. A node that was folded or fused away reads 0."""
+
+    id: int
+    name: str
+    nanoseconds: int
+    # The id of the node whose time includes this one's work.
+    charged_to: int | None = None
+    # Empty in a client's result, because the protocol does not carry it.
+    op: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class TimedNodes:
+    """The part of the timings that every run of one plan shares."""
+
+    sources: tuple[Source, ...]
+    charged_to: tuple[int | None, ...]
+
+
+class Timings(Sequence[Timing]):
+    """A `Timing` for each node that the outputs need, made only when it is looked at."""
+
+    __slots__ = ("nanoseconds", "nodes")
+
+    def __init__(self, nodes: TimedNodes, nanoseconds: Array) -> None:
+        self.nodes = nodes
+        self.nanoseconds = nanoseconds
+
+    def __len__(self) -> int:
+        return len(self.nodes.sources)
+
+    @overload
+    def __getitem__(self, index: int) -> Timing: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Timing]: ...
+    def __getitem__(self, index: int | slice) -> Timing | list[Timing]:
+        if isinstance(index, slice):
+            return [self[position] for position in range(len(self))[index]]
+        source, charged_to = self.nodes.sources[index], self.nodes.charged_to[index]
+        return Timing(source.id, source.name, int(self.nanoseconds[index]), charged_to, source.op)
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
+class Result(Mapping[str, Array]):
+    """Output arrays by name. They belong to the caller."""
+
+    __slots__ = ("_arrays", "_nanoseconds", "_nodes", "planning_seconds")
+
+    def __init__(
+        self,
+        arrays: dict[str, Array],
+        nodes: TimedNodes,
+        nanoseconds: Array,
+        planning_seconds: float = 0,
+    ) -> None:
+        self._arrays = arrays
+        self._nodes = nodes
+        self._nanoseconds = nanoseconds
+        # Time spent planning and compiling for this run: 0 if its plan was in the cache.
+        self.planning_seconds = planning_seconds
+
+    @property
+    def timings(self) -> Timings:
+        return Timings(self._nodes, self._nanoseconds[: len(self._nodes.sources)])
+
+    def __getitem__(self, name: str) -> Array:
+        return self._arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        types = (f"{name!r}: {TensorType(x.dtype, x.shape)}" for name, x in self._arrays.items())
+        return f"Result({{{', '.join(types)}}})"

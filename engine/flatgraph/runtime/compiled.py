@@ -1,0 +1,162 @@
+"""The compiled back end: plans on first sight of some shapes, and runs them from a cache."""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flatgraph.ir.block import Block, Source
+from flatgraph.ir.constant import ConstantPool
+from flatgraph.ir.types import Array, TensorType
+from flatgraph.kernels.target import host_target
+from flatgraph.plan.planner import make_plan
+from flatgraph.plan.stages import Sequel, trace_stage
+from flatgraph.plan.steps import owner
+from flatgraph.result import Result, TimedNodes
+from flatgraph.runtime.host import shared_host
+from flatgraph.runtime.program import Program
+from flatgraph.runtime.reference import holding, sources_of
+from flatgraph.trace.interpreter import Interpreter, timed_out
+from flatgraph.trace.operations import LoadedBlock, Symbol
+from flatgraph.trace.tensor import Tensor, Trace
+
+MOST_PLANS = 128
+
+_ticks = itertools.count()
+
+
+@dataclass
+class Stage:
+    program: Program
+    inputs: tuple[Symbol, ...]  # those that the program reads
+    sequel: Sequel | None
+    names: tuple[str, ...]
+    timers: Mapping[Source, int]
+    # For this stage and those before it: the node that carries each node's time.
+    carriers: Mapping[Source, Source]
+    timed: TimedNodes
+    last_use: int = field(default_factory=_ticks.__next__)
+
+
+class CompiledBackend:
+    def __init__(self, threads: int, memory_limit: int) -> None:
+        self._threads = threads
+        self._memory_limit = memory_limit
+        self._host = shared_host()
+        self._target = host_target()
+        self._constants = ConstantPool()
+        self._stages: dict[Hashable, Stage] = {}
+        self._planning = threading.Lock()
+
+    def run(
+        self,
+        key: Hashable,
+        extract: Callable[[], LoadedBlock],
+        inputs: list[Array],
+        deadline: float | None,
+    ) -> Result:
+        """`key` must decide both the block and the types of its inputs."""
+        planning = 0.0
+        stage = self._stages.get(key)
+        if stage is None:
+            block = extract()
+            values = dict(zip(block.inputs, inputs, strict=True))
+            stage, planning = self._plan(key, block, values, None, deadline)
+        stage.last_use = next(_ticks)
+        timers = np.zeros(len(stage.timers) + 1, np.int64)  # the last takes copies of outputs
+        outputs = stage.program.run(inputs, timers, deadline)
+        if stage.sequel is not None:
+            values = dict(zip(stage.inputs, inputs, strict=True))
+            while stage.sequel is not None:
+                values = self._run_in_numpy(stage, stage.sequel, values, outputs, timers, deadline)
+                key = (stage.sequel, *((x.dtype, x.shape) for x in values.values()))
+                following = self._stages.get(key)
+                if following is None:
+                    following, seconds = self._plan(key, stage.sequel.rest, values, stage, deadline)
+                    planning += seconds
+                stage, stage.last_use = following, next(_ticks)
+                outputs = stage.program.run(list(values.values()), timers, deadline)
+        return Result(dict(zip(stage.names, outputs, strict=False)), stage.timed, timers, planning)
+
+    def _run_in_numpy(
+        self,
+        stage: Stage,
+        sequel: Sequel,
+        earlier: Mapping[Symbol, Array],
+        results: Sequence[Array],
+        timers: Array,
+        deadline: float | None,
+    ) -> dict[Symbol, Array]:
+        """Returns the values that the next stage takes at run time."""
+        values = {**earlier, **dict(zip(sequel.results, results, strict=True))}
+        block, known = sequel.in_numpy, sequel.known
+        with Trace(self._memory_limit).active() as trace:
+            interpreter = Interpreter(trace, deadline)
+            inputs = [known[s] if s in known else holding(values[s]) for s in block.inputs]
+            for symbol, x in zip(block.outputs, interpreter.run(block, inputs), strict=True):
+                values[symbol] = np.require(x.value(), requirements=("C", "A"))
+        for source, nanoseconds in interpreter.nanoseconds.items():
+            timers[stage.timers[source]] += nanoseconds
+        return {symbol: values[symbol] for symbol in sequel.rest.inputs if symbol not in known}
+
+    def _plan(
+        self,
+        key: Hashable,
+        block: LoadedBlock,
+        values: Mapping[Symbol, Array],
+        previous: Stage | None,
+        deadline: float | None,
+    ) -> tuple[Stage, float]:
+        """The stage, and the seconds spent on it: 0 if another thread got there first."""
+        wait = -1 if deadline is None else min(max(deadline - time.monotonic(), 0), 86_400)
+        if not self._planning.acquire(timeout=wait):
+            raise timed_out()
+        try:
+            if key in self._stages:
+                return self._stages[key], 0
+            start = time.perf_counter()
+            stage = self._make_stage(block, values, previous, deadline)
+            if len(self._stages) >= MOST_PLANS:
+                del self._stages[min(self._stages, key=lambda k: self._stages[k].last_use)]
+            self._stages[key] = stage
+            return stage, time.perf_counter() - start
+        finally:
+            self._planning.release()
+
+    def _make_stage(
+        self,
+        block: LoadedBlock,
+        values: Mapping[Symbol, Array],
+        previous: Stage | None,
+        deadline: float | None,
+    ) -> Stage:
+        known = previous.sequel.known if previous and previous.sequel else {}
+        timers = previous.timers if previous else {s: i for i, s in enumerate(sources_of(block))}
+        slots = {s: Tensor(TensorType(x.dtype, x.shape)) for s, x in values.items()}
+        # All empty arrays of one type are equal, so they can be folded like constants.
+        empty = {s: holding(np.empty_like(x)) for s, x in values.items() if not x.size}
+        tensors = {**known, **slots, **empty}
+        with Trace(self._memory_limit, self._constants).active() as trace:
+            inputs = [tensors[symbol] for symbol in block.inputs]
+            results, sequel = trace_stage(Interpreter(trace, deadline), block, inputs)
+            traced = Block(tuple(slots.values()), tuple(trace.nodes), tuple(results))
+            plan = make_plan(traced, self._target, self._threads)
+            program = Program(plan, self._host, timers)
+        carriers = dict(previous.carriers) if previous else {}
+        for step in plan.schedule.steps:
+            if (carrier := owner(step)) is not None:
+                carriers |= {s: carrier for s in step.node.sources if s not in carriers}
+                carriers[carrier] = carrier
+        charged_to = (carriers[s].id if carriers.get(s, s) is not s else None for s in timers)
+        return Stage(
+            program=program,
+            inputs=tuple(values),
+            sequel=sequel,
+            names=tuple(symbol.name for symbol in block.outputs),
+            timers=timers,
+            carriers=carriers,
+            timed=TimedNodes(tuple(timers), tuple(charged_to)),
+        )

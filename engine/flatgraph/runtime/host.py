@@ -1,0 +1,164 @@
+"""Loads the numba core, and gives it the services of the operating system.
+
+Locks and the fallback clock are CPython's own C functions, which need no GIL and exist on every
+system that Python runs on. Only the cycle counter is for Linux on x86-64 alone.
+"""
+
+import ctypes
+import platform
+import shutil
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+import numpy as np
+
+from flatgraph.errors import UnsupportedError
+from flatgraph.runtime import tape
+from flatgraph.runtime import words as w
+from flatgraph.runtime.cache import code_cache
+
+_CALIBRATION_SECONDS = 0.005
+
+_lock = threading.Lock()
+_shared: "Host | None" = None
+
+
+class Host:
+    def __init__(self, use_cycle_counter: bool) -> None:
+        self.run = _compiled(tape.run, 4)
+        self.work = _compiled(tape.work, 3)
+        python = ctypes.pythonapi
+        self.words = words = np.zeros(w.HOST_WORDS, np.int64)
+        self.address: int = words.ctypes.data
+        if sys.version_info >= (3, 13):
+            words[w.CLOCK], words[w.CLOCK_TAKES_POINTER] = _address(python.PyTime_PerfCounterRaw), 1
+        else:
+            words[w.CLOCK] = _address(python._PyTime_GetPerfCounter)
+        words[w.ACQUIRE] = _address(python.PyThread_acquire_lock)
+        words[w.RELEASE] = _address(python.PyThread_release_lock)
+        if sys.platform == "win32":
+            words[w.YIELD] = _address(ctypes.windll.kernel32.SwitchToThread)
+        else:
+            words[w.YIELD] = _address(ctypes.CDLL(None).sched_yield)
+        words[w.TUPLE_ITEMS], words[w.ARRAY_DATA] = _object_layout()
+        if use_cycle_counter:
+            words[w.CYCLE_ORIGIN], words[w.FEMTOSECONDS_PER_CYCLE] = _calibrate()
+        self._teams: dict[int, Team] = {}
+
+    def team(self, threads: int) -> "Team":
+        """One for each size, shared by all executors, so that many graphs add no threads."""
+        with _lock:
+            if threads not in self._teams:
+                self._teams[threads] = Team(self, threads)
+            return self._teams[threads]
+
+
+class Team:
+    """`threads - 1` workers. The caller is the other."""
+
+    def __init__(self, host: Host, threads: int) -> None:
+        memory = np.zeros(w.FIRST_LANE + (threads + 1) * w.LINE, np.int64)
+        self._words = memory[-memory.ctypes.data // 8 % w.LINE :]
+        self.address: int = self._words.ctypes.data
+        self._words[w.LANE_COUNT] = threads
+        self._host = host
+        for lane in range(1, threads):
+            self._words[w.FIRST_LANE + lane * w.LINE + w.ALARM] = _held_lock()
+            # The thread holds this team, so its memory outlasts the interpreter's shutdown.
+            threading.Thread(target=self._work, args=(lane,), name="flatgraph", daemon=True).start()
+
+    def _work(self, lane: int) -> None:
+        self._host.work(self._host.address, self.address, lane)
+
+
+def shared_host() -> Host:
+    global _shared
+    with _lock:
+        if _shared is None:
+            _shared = Host(_has_steady_cycle_counter())
+        return _shared
+
+
+def _has_steady_cycle_counter() -> bool:
+    """Linux offers the counter as a clock only while it finds it steady and equal on all cores."""
+    sources = Path("/sys/devices/system/clocksource/clocksource0/available_clocksource")
+    try:
+        return platform.machine() == "x86_64" and "tsc" in sources.read_text().split()
+    except OSError:
+        return False
+
+
+def _calibrate() -> tuple[int, int]:
+    count_cycles = _compiled(tape.count_cycles, 0)
+
+    def reading() -> tuple[int, int]:
+        tries = [(time.perf_counter_ns(), count_cycles(), time.perf_counter_ns()) for _ in range(9)]
+        before, cycles, after = min(tries, key=lambda t: t[2] - t[0])
+        return (before + after) // 2, cycles
+
+    start, first = reading()
+    time.sleep(_CALIBRATION_SECONDS)
+    stop, last = reading()
+    return first, round((stop - start) * 1e6 / (last - first))
+
+
+def _address(function: Any) -> int:
+    return cast("int", ctypes.cast(function, ctypes.c_void_p).value)
+
+
+def _held_lock() -> int:
+    python = ctypes.pythonapi
+    lock: int = ctypes.PYFUNCTYPE(ctypes.c_void_p)(_address(python.PyThread_allocate_lock))()
+    python.PyThread_acquire_lock(ctypes.c_void_p(lock), 1)
+    return lock
+
+
+def _object_layout() -> tuple[int, int]:
+    """Where a tuple's items and an ndarray's data pointer are, as C's own macros find them.
+
+    Asking Python for an array's address costs a microsecond, as much as a small model.
+    """
+    items, data = tuple.__basicsize__, object.__basicsize__
+    probe = (np.zeros(1),)
+    item = ctypes.c_void_p.from_address(id(probe) + items).value
+    if (
+        item != id(probe[0])
+        or ctypes.c_void_p.from_address(item + data).value != probe[0].ctypes.data
+    ):
+        raise UnsupportedError('compiled code cannot run on this Python; use backend="reference"')
+    return items, data
+
+
+def _compiled(function: Callable[..., int], arity: int) -> Callable[..., int]:
+    cache = code_cache()
+    folder = cache.folder / function.__name__
+    if cache.is_writable:
+        try:
+            return _compile(function, arity, folder)
+        except OSError as error:
+            cache.give_up_writing(error)
+        except Exception:  # a damaged cache file can fail in any way
+            shutil.rmtree(folder, ignore_errors=True)
+    return _compile(function, arity, None)
+
+
+def _compile(function: Callable[..., int], arity: int, folder: Path | None) -> Callable[..., int]:
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    if folder is not None:
+        # The folder is read once, here, so the application's own setting can be put back.
+        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = theirs
+    entry = dispatcher.compile((numba.int64,) * arity)
+    _dispatchers.append(dispatcher)
+    return cast("Callable[..., int]", entry)
+
+
+_dispatchers: list[Any] = []  # an entry point does not keep its code alive

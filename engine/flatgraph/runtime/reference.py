@@ -1,0 +1,35 @@
+"""The reference back end: the unoptimised graph in NumPy. Everything compiled is tested on it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from flatgraph.ir.block import Source, merged_sources
+from flatgraph.ir.constant import Constant
+from flatgraph.ir.types import Array
+from flatgraph.result import Result, TimedNodes
+from flatgraph.trace.interpreter import Interpreter
+from flatgraph.trace.operations import LoadedBlock, nested_nodes
+from flatgraph.trace.tensor import Tensor, Trace
+
+
+def sources_of(block: LoadedBlock) -> tuple[Source, ...]:
+    return merged_sources(*(node.sources for node in nested_nodes(block.nodes)))
+
+
+def holding(array: Array) -> Tensor:
+    return Tensor.holding(Constant(array))
+
+
+def run_reference(
+    block: LoadedBlock, inputs: Sequence[Array], memory_limit: int, deadline: float | None
+) -> Result:
+    with Trace(memory_limit).active() as trace:
+        interpreter = Interpreter(trace, deadline)
+        outputs = interpreter.run(block, list(map(holding, inputs)))
+    sources = sources_of(block)
+    return Result(
+        {s.name: x.value().copy() for s, x in zip(block.outputs, outputs, strict=True)},
+        TimedNodes(sources, (None,) * len(sources)),
+        np.array([interpreter.nanoseconds[source] for source in sources], np.int64),
+    )

@@ -1,0 +1,202 @@
+"""The numba core: walks a program's steps without the GIL, and shares their tasks with a team.
+
+Tasks are claimed, never assigned, and the caller claims too. So a worker that is asleep or
+descheduled holds nobody up, and a caller that finds the team taken simply works alone.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from numba.extending import register_jitable
+
+from flatgraph.runtime import words as w
+from flatgraph.runtime.intrinsics import (
+    acquire_lock,
+    call_kernel,
+    cycles,
+    exchange,
+    increase,
+    observe,
+    peek,
+    poke,
+    publish,
+    read_clock,
+    relax,
+    release_lock,
+    swap_if,
+    yield_core,
+)
+
+F = TypeVar("F", bound=Callable[..., object])
+
+SPIN_NANOSECONDS = 200_000
+# Runs this close together come from a loop, for which a wake-up pays even if each run is short.
+_BURST_NANOSECONDS = 25_000
+_SPINS_BEFORE_YIELDING = 2_000
+_LOW_HALF = 2**32 - 1
+
+
+def _native(function: F) -> F:
+    return cast("F", register_jitable(error_model="numpy")(function))
+
+
+@_native
+def _now(host: int) -> int:
+    rate = peek(host, w.FEMTOSECONDS_PER_CYCLE)
+    if rate:
+        return int((cycles() - peek(host, w.CYCLE_ORIGIN)) * (rate * 1e-6))
+    return read_clock(peek(host, w.CLOCK), peek(host, w.CLOCK_TAKES_POINTER))
+
+
+@_native
+def _run_task(host: int, step: int, frame: int, operands: int, task: int) -> None:
+    if observe(frame, w.STATUS) != w.FINISHED:
+        return
+    top = left = 0
+    if task:
+        deadline = peek(frame, w.DEADLINE)
+        if deadline != w.NEVER and _now(host) >= deadline:
+            publish(frame, w.STATUS, w.TIMED_OUT)
+            return
+        top = task // peek(step, w.TASKS_ACROSS) * peek(step, w.HEIGHT)
+        left = task % peek(step, w.TASKS_ACROSS) * peek(step, w.WIDTH)
+    bottom = min(top + peek(step, w.HEIGHT), peek(step, w.ROWS))
+    right = min(left + peek(step, w.WIDTH), peek(step, w.COLUMNS))
+    call = step + 8 * (w.OPERANDS + 2 * peek(step, w.OPERAND_COUNT))
+    for _ in range(peek(step, w.CALL_COUNT)):
+        own_operands = operands + 8 * peek(call, w.FIRST_OPERAND)
+        parameters = step + 8 * peek(call, w.PARAMETERS)
+        if call_kernel(peek(call, w.FUNCTION), own_operands, parameters, top, bottom, left, right):
+            publish(frame, w.STATUS, w.FAULT)
+            return
+        call += 8 * w.CALL_WORDS
+
+
+@_native
+def _lane(team: int, index: int) -> int:
+    return team + 8 * (w.FIRST_LANE + index * w.LINE)
+
+
+@_native
+def _has_tasks(word: int) -> bool:
+    return word & _LOW_HALF < word >> 32
+
+
+@_native
+def _drain(host: int, team: int, own: int) -> None:
+    """Own lane first: the same thread then gets the same weights in every run."""
+    lanes, done = peek(team, w.LANE_COUNT), 0
+    for turn in range(lanes):
+        lane = _lane(team, (own + turn) % lanes)
+        while True:
+            word = observe(lane, w.LANE_TASKS)
+            if not _has_tasks(word):
+                break
+            # The owner takes from the front, and others from the back.
+            task = (word >> 32) - 1 if turn else word & _LOW_HALF
+            if swap_if(lane, w.LANE_TASKS, word, word - 2**32 if turn else word + 1):
+                # The job is read only now: it cannot change while one of its tasks is ours.
+                step, frame = peek(team, w.JOB_STEP), peek(team, w.JOB_FRAME)
+                _run_task(host, step, frame, peek(team, w.JOB_OPERANDS), task)
+                done += 1
+        if done:
+            increase(team, w.TASKS_DONE, done)
+            done = 0
+
+
+@_native
+def _share(host: int, team: int, step: int, frame: int, operands: int, may_wake: bool) -> None:
+    tasks = peek(step, w.TASKS)
+    lanes = min(peek(team, w.LANE_COUNT), tasks)
+    poke(team, w.JOB_STEP, step)
+    poke(team, w.JOB_FRAME, frame)
+    poke(team, w.JOB_OPERANDS, operands)
+    poke(team, w.TASKS_DONE, 0)
+    for index in range(lanes - 1, -1, -1):
+        lane = _lane(team, index)
+        start, stop = tasks * index // lanes, tasks * (index + 1) // lanes
+        exchange(lane, w.LANE_TASKS, stop << 32 | start)
+        if may_wake and observe(lane, w.IS_ASLEEP) and exchange(lane, w.IS_ASLEEP, 0):
+            release_lock(peek(host, w.RELEASE), peek(lane, w.ALARM))
+    _drain(host, team, 0)
+    spins = 0
+    while observe(team, w.TASKS_DONE) != tasks:
+        relax()
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELDING:  # the worker may be waiting for this very core
+            yield_core(peek(host, w.YIELD))
+
+
+def work(host: int, team: int, own: int) -> int:
+    """A worker's whole life: spin for a while after each job, then sleep."""
+    lane = _lane(team, own)
+    seen, bedtime = 0, 0
+    while peek(team, w.LANE_COUNT):
+        word = observe(lane, w.LANE_TASKS)
+        if _has_tasks(word) or word != seen:
+            _drain(host, team, own)
+            seen, bedtime = observe(lane, w.LANE_TASKS), _now(host) + SPIN_NANOSECONDS
+        elif _now(host) < bedtime:
+            relax()
+        else:
+            exchange(lane, w.IS_ASLEEP, 1)
+            # Whoever clears the flag owes the alarm one release. If that is us, nobody does.
+            is_needed = _has_tasks(observe(lane, w.LANE_TASKS))
+            if not (is_needed and exchange(lane, w.IS_ASLEEP, 0)):
+                acquire_lock(peek(host, w.ACQUIRE), peek(lane, w.ALARM))
+            bedtime = _now(host) + SPIN_NANOSECONDS
+    return 0
+
+
+def run(program: int, arrays: int, position: int, timeout: int) -> int:
+    """`arrays` is the address of a tuple of ndarrays, and `timeout` is in nanoseconds."""
+    host, team, count = peek(program, w.HOST), peek(program, w.TEAM), peek(program, w.ARRAY_COUNT)
+    items, data = arrays + peek(host, w.TUPLE_ITEMS), peek(host, w.ARRAY_DATA)
+    frame = peek(peek(items, w.ARENA) + data, 0)
+    poke(frame, w.ZERO, 0)
+    for index in range(count):
+        poke(frame, w.BASES + index, peek(peek(items, index) + data, 0))
+    timers, operands = peek(frame, w.BASES + w.TIMERS), frame + 8 * (w.BASES + count)
+
+    clock = _now(host)
+    deadline = w.NEVER if timeout == w.NEVER else clock + timeout
+    poke(frame, w.DEADLINE, deadline)
+    poke(frame, w.STATUS, w.FINISHED)
+    may_wake = False
+    if team:
+        in_burst = clock - observe(team, w.LAST_FINISH) < _BURST_NANOSECONDS
+        may_wake = in_burst or peek(program, w.IS_LONG) != 0
+
+    status = w.FINISHED
+    while status == w.FINISHED:
+        step = program + 8 * position
+        action = peek(step, w.ACTION)
+        if action == w.END:
+            break
+        if clock >= deadline:
+            status = w.TIMED_OUT
+        elif action == w.RUN_NUMPY:
+            status = w.NEEDS_NUMPY
+        else:
+            for index in range(peek(step, w.OPERAND_COUNT)):
+                base = peek(frame, w.BASES + peek(step, w.OPERANDS + 2 * index))
+                poke(operands, index, base + peek(step, w.OPERANDS + 2 * index + 1))
+            if peek(step, w.IS_SHARED) and swap_if(team, w.IS_TAKEN, 0, 1):
+                _share(host, team, step, frame, operands, may_wake)
+                publish(team, w.IS_TAKEN, 0)
+            else:
+                for task in range(peek(step, w.TASKS)):
+                    _run_task(host, step, frame, operands, task)
+            start, clock = clock, _now(host)
+            timer = peek(step, w.TIMER)
+            poke(timers, timer, peek(timers, timer) + max(clock - start, 0))
+            status = peek(frame, w.STATUS)
+            if status == w.FINISHED:
+                position = peek(step, w.NEXT)
+    if team:
+        publish(team, w.LAST_FINISH, clock)
+    return status and status + w.STATUSES * position
+
+
+def count_cycles() -> int:
+    return cycles()

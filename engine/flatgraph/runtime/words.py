@@ -1,0 +1,58 @@
+"""The layout of the int64 tables that Python writes and the tape reads. Names are word indices."""
+
+# The host: the operating system's services, and where CPython keeps things.
+(
+    CLOCK,
+    CLOCK_TAKES_POINTER,
+    CYCLE_ORIGIN,
+    FEMTOSECONDS_PER_CYCLE,  # 0 where the cycle counter is not to be used
+    ACQUIRE,
+    RELEASE,
+    YIELD,
+    TUPLE_ITEMS,
+    ARRAY_DATA,
+    HOST_WORDS,
+) = range(10)
+
+# A program: this header, then its steps.
+HOST, TEAM, ARRAY_COUNT, IS_LONG, FIRST_STEP = range(5)
+
+# A step: this header, (array, offset) for each operand, then three words for each call.
+(
+    ACTION,
+    NEXT,
+    TIMER,
+    IS_SHARED,
+    TASKS,
+    TASKS_ACROSS,
+    ROWS,
+    COLUMNS,
+    HEIGHT,
+    WIDTH,
+    OPERAND_COUNT,
+    CALL_COUNT,
+    OPERANDS,
+) = range(13)
+FUNCTION, FIRST_OPERAND, PARAMETERS, CALL_WORDS = range(4)
+END, RUN_KERNELS, RUN_NUMPY = range(3)
+
+# The arrays of a run, in the tuple that the tape is given. Inputs and outputs follow.
+ARENA, TIMERS, FIRST_INPUT = range(3)
+ABSOLUTE = -1  # in an array's place: the offset is an address
+
+# The frame, at the start of the arena. After each array's address come the step's operands.
+DEADLINE, STATUS, ZERO, BASES = range(4)
+NEVER = 2**62
+
+# A run returns one of these, plus STATUSES times the position of the step that it stopped at.
+FINISHED, FAULT, TIMED_OUT, NEEDS_NUMPY, STATUSES = range(5)
+
+# A team. Words that different threads write are 128 bytes apart.
+LINE = 16
+LANE_COUNT = 0
+JOB_STEP, JOB_FRAME, JOB_OPERANDS = range(LINE, LINE + 3)
+TASKS_DONE = 2 * LINE
+IS_TAKEN, LAST_FINISH = range(3 * LINE, 3 * LINE + 2)
+FIRST_LANE = 4 * LINE
+# A lane: its tasks as (stop << 32 | next), and how its worker sleeps.
+LANE_TASKS, IS_ASLEEP, ALARM = range(3)

@@ -1,0 +1,197 @@
+"""Array functions over tensors, in NumPy's manner. Importers build their ops from these."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Literal
+
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.ir.types import BOOL, FLOAT32, INT64, DType, Shape
+from flatgraph.ops.elementwise import Instruction, Map
+from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from flatgraph.ops.primitive import (
+    broadcast_shapes,
+    normal_axis,
+    require,
+    require_kind,
+    require_one_dtype,
+)
+from flatgraph.ops.products import Conv, MatMul
+from flatgraph.ops.reductions import ArgReduce, Reduce, Reduction, Softmax
+from flatgraph.ops.windows import Pool, Window
+from flatgraph.trace.tensor import Operand, Tensor, apply, as_tensors, constant, elementwise
+
+Unary = Callable[[Tensor], Tensor]
+Binary = Callable[[Operand, Operand], Tensor]
+
+exp: Unary = partial(elementwise, "exp")
+expm1: Unary = partial(elementwise, "expm1")
+log: Unary = partial(elementwise, "log")
+log1p: Unary = partial(elementwise, "log1p")
+sqrt: Unary = partial(elementwise, "sqrt")
+tanh: Unary = partial(elementwise, "tanh")
+sigmoid: Unary = partial(elementwise, "sigmoid")
+maximum: Binary = partial(elementwise, "maximum")
+minimum: Binary = partial(elementwise, "minimum")
+equal: Binary = partial(elementwise, "equal")
+not_equal: Binary = partial(elementwise, "not_equal")
+
+
+def where(condition: Tensor, x: Operand, y: Operand) -> Tensor:
+    a, b = as_tensors(x, y)
+    instruction = Instruction("where", (0, 1, 2), require_one_dtype(a.type, b.type))
+    return apply(Map((instruction,)), condition.astype(BOOL), a, b)
+
+
+def clip(x: Tensor, low: Operand, high: Operand) -> Tensor:
+    return minimum(maximum(x, low), high)
+
+
+def floating(x: Tensor) -> Tensor:
+    return x if x.kind == "float" else x.astype(FLOAT32)
+
+
+def full(shape: Sequence[int], value: float, dtype: DType) -> Tensor:
+    return broadcast_to(constant(value, dtype), shape)
+
+
+def reshape(x: Tensor, shape: Iterable[int]) -> Tensor:
+    """One size may be -1."""
+    sizes = tuple(shape)
+    if sizes.count(-1) == 1:
+        known = -math.prod(sizes)
+        if known <= 0 or x.size % known:
+            raise InvalidArgumentError(f"cannot reshape {list(x.shape)} to {list(sizes)}")
+        sizes = tuple(x.size // known if size == -1 else size for size in sizes)
+    return x if sizes == x.shape else apply(Reshape(sizes), x)
+
+
+def expand_dims(x: Tensor, axis: int) -> Tensor:
+    axis = normal_axis(axis, x.rank + 1)
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def transpose(x: Tensor, order: Iterable[int]) -> Tensor:
+    op = Transpose(tuple(normal_axis(axis, x.rank) for axis in order))
+    shape = op.infer(x.type).shape
+    moved = [axis for axis in op.order if x.shape[axis] != 1]
+    return reshape(x, shape) if moved == sorted(moved) else apply(op, x)
+
+
+def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
+    order = list(range(x.rank))
+    order.insert(normal_axis(destination, x.rank), order.pop(normal_axis(source, x.rank)))
+    return transpose(x, order)
+
+
+def broadcast_to(x: Tensor, shape: Iterable[int]) -> Tensor:
+    sizes = tuple(shape)
+    return x if sizes == x.shape else apply(Broadcast(sizes), x)
+
+
+def sliced(x: Tensor, slices: Sequence[slice]) -> Tensor:
+    """Python's slicing on the leading axes."""
+    require(len(slices) <= x.rank, f"{len(slices)} slices are too many for {x.type}")
+    require(all(part.step != 0 for part in slices), "a slice's step cannot be 0")
+    whole = tuple(map(range, x.shape))
+    ranges = (
+        *(axis[part] for axis, part in zip(whole, slices, strict=False)),
+        *whole[len(slices) :],
+    )
+    return x if ranges == whole else apply(Slice(ranges), x)
+
+
+def slice_axis(x: Tensor, axis: int, start: int | None, stop: int | None, step: int = 1) -> Tensor:
+    return sliced(x, [slice(None)] * normal_axis(axis, x.rank) + [slice(start, stop, step)])
+
+
+def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
+    require(parts, "there is nothing to join")
+    op = Concat(normal_axis(axis, parts[0].rank))
+    return parts[0] if len(parts) == 1 else apply(op, *parts)
+
+
+def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
+    return concat([expand_dims(part, axis) for part in parts], axis)
+
+
+def pad(x: Tensor, widths: Iterable[tuple[int, int]], fill: Operand = 0) -> Tensor:
+    op = Pad(tuple(widths))
+    value = reshape(as_tensors(x, fill)[1], ())
+    return x if op.infer(x.type, value.type) == x.type else apply(op, x, value)
+
+
+def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    require_kind(indices.dtype, ("int", "uint"), "indexing")
+    return apply(Gather(normal_axis(axis, x.rank)), x, indices.astype(INT64))
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    require(a.rank and b.rank, "a matrix product cannot take a scalar")
+    if a.rank == 1:
+        product = matmul(expand_dims(a, 0), b)
+        return reshape(product, product.shape[:-2] + product.shape[-1:] if b.rank > 1 else ())
+    if b.rank == 1:
+        return reshape(matmul(a, expand_dims(b, 1)), a.shape[:-1])
+    if b.rank > 2:
+        batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a = broadcast_to(a, batch + a.shape[-2:])
+        shared = math.prod(b.shape[:-2]) == 1
+        b = reshape(b, b.shape[-2:]) if shared else broadcast_to(b, batch + b.shape[-2:])
+    return apply(MatMul(), a, b)
+
+
+def conv(x: Tensor, weights: Tensor, window: Window) -> Tensor:
+    """Channels last: [N, *space, C] by [*window, C, O]."""
+    if weights.shape[:-2] != window.sizes:
+        raise InvalidArgumentError(
+            f"the window is {list(window.sizes)}, but the weights' is {list(weights.shape[:-2])}"
+        )
+    padded = pad(x, ((0, 0), *window.pads, (0, 0)))
+    return apply(Conv(window.strides, window.dilations), padded, weights)
+
+
+def pool(kind: Literal["max", "sum", "mean"], x: Tensor, window: Window) -> Tensor:
+    return apply(Pool(kind, window), x)
+
+
+def softmax(x: Tensor, axis: int = -1) -> Tensor:
+    return move_axis(apply(Softmax(), move_axis(x, axis, -1)), -1, axis)
+
+
+def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
+    shifted = x - reduce("max", x, [axis], keep_dims=True)
+    return shifted - log(reduce("sum", exp(shifted), [axis], keep_dims=True))
+
+
+def reduce(
+    reduction: Reduction, x: Tensor, axes: Iterable[int] | None = None, keep_dims: bool = False
+) -> Tensor:
+    """Over every axis if `axes` is None, and over none if it is empty."""
+    merged, axis, shape = _merge_axes(x, axes, keep_dims)
+    return reshape(apply(Reduce(reduction, axis), merged), shape)
+
+
+def arg_reduce(
+    reduction: Literal["max", "min"],
+    x: Tensor,
+    axes: Iterable[int] | None = None,
+    keep_dims: bool = False,
+) -> Tensor:
+    """Several axes count as one, flattened in C order."""
+    merged, axis, shape = _merge_axes(x, axes, keep_dims)
+    return reshape(apply(ArgReduce(reduction, axis), merged), shape)
+
+
+def _merge_axes(
+    x: Tensor, axes: Iterable[int] | None, keep_dims: bool
+) -> tuple[Tensor, int, Shape]:
+    """x with the axes made one, that axis, and the shape that reducing it should give."""
+    chosen = sorted(range(x.rank) if axes is None else {normal_axis(a, x.rank) for a in axes})
+    first = chosen[0] if chosen else x.rank
+    later = [axis for axis in range(first, x.rank) if axis not in chosen]
+    before, after = x.shape[:first], tuple(x.shape[axis] for axis in later)
+    adjacent = transpose(x, [*range(first), *chosen, *later])
+    merged = reshape(adjacent, (*before, math.prod(x.shape[axis] for axis in chosen), *after))
+    kept = tuple(1 if axis in chosen else size for axis, size in enumerate(x.shape))
+    return merged, first, kept if keep_dims else before + after

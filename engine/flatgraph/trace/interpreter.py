@@ -1,0 +1,92 @@
+"""The walk over a loaded block. Given constants it is the reference interpreter."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from flatgraph.errors import (
+    DeadlineExceededError,
+    Error,
+    InvalidArgumentError,
+    LimitExceededError,
+    quoted,
+)
+from flatgraph.ir.block import Source
+from flatgraph.trace.operations import LoadedBlock, LoadedNode, Symbol
+from flatgraph.trace.tensor import Tensor, Trace
+
+
+class Scope:
+    """The values of one run of a block. Each is dropped at its last use."""
+
+    def __init__(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> None:
+        self._uses = block.use_counts()
+        self._given = frozenset(block.inputs)
+        self._values = dict(zip(block.inputs, inputs, strict=True))
+
+    def __getitem__(self, symbol: Symbol) -> Tensor:
+        if symbol not in self._values:
+            if symbol.default is None:
+                raise InvalidArgumentError(f"{quoted(symbol.name)} gets no value")
+            self._values[symbol] = Tensor.holding(symbol.default)
+        return self._values[symbol]
+
+    def finish(self, node: LoadedNode, results: Sequence[Tensor]) -> None:
+        # A file may declare more or fewer results than the op gives; only reading one is a fault.
+        for symbol, result in zip(node.outputs, results, strict=False):
+            if self._uses[symbol] and symbol not in self._given:
+                self._values[symbol] = result
+        for symbol in set(node.inputs):
+            self._uses[symbol] -= 1
+            if not self._uses[symbol]:
+                del self._values[symbol]
+
+
+class Interpreter:
+    """Expands nodes into `trace`, which must be active, and times each."""
+
+    def __init__(self, trace: Trace, deadline: float | None = None) -> None:
+        self.trace = trace
+        self.deadline = deadline
+        self.nanoseconds: Counter[Source] = Counter()
+
+    def run(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> list[Tensor]:
+        check_deadline(self.deadline)
+        scope = Scope(block, inputs)
+        for node in block.nodes:
+            scope.finish(node, self.expand(node, [scope[symbol] for symbol in node.inputs]))
+        return [scope[symbol] for symbol in block.outputs]
+
+    def expand(self, node: LoadedNode, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        check_deadline(self.deadline)
+        self.trace.sources = node.sources
+        if node.op.blocks:  # the nodes inside take the time and the blame
+            return node.op.expand(self, operands)
+        start = time.perf_counter_ns()
+        with blaming(node.sources[0]):
+            results = node.op.expand(self, operands)
+        self.nanoseconds[node.sources[0]] += time.perf_counter_ns() - start
+        return results
+
+
+def check_deadline(deadline: float | None) -> None:
+    if deadline is not None and time.monotonic() >= deadline:
+        raise timed_out()
+
+
+def timed_out() -> DeadlineExceededError:
+    return DeadlineExceededError("the timeout passed before the run finished")
+
+
+@contextmanager
+def blaming(source: Source) -> Iterator[None]:
+    """Puts the node's name on an error, and translates NumPy's refusals into our own."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"{source}: {error}") from error.__cause__
+    except MemoryError as error:
+        raise LimitExceededError(f"{source}: out of memory") from error
+    except (ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
+        raise InvalidArgumentError(f"{source}: {error}") from error

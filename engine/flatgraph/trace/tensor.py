@@ -1,0 +1,248 @@
+"""Tensors, and the trace that records what is done to them.
+
+An imported op is a Python function of tensors. Whatever it does to constants is computed at once
+with NumPy, and the rest is recorded as primitives. So one function gives the reference result
+(every operand is a constant), constant folding, and the graph that the planner compiles.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeAlias
+
+import numpy as np
+
+from flatgraph.errors import InvalidArgumentError, LimitExceededError
+from flatgraph.ir.block import Block, Node, Source
+from flatgraph.ir.constant import SMALL_BYTES, Constant, ConstantPool
+from flatgraph.ir.types import (
+    BOOL,
+    KINDS,
+    MAX_RANK,
+    ORDERED,
+    STRING,
+    Array,
+    DType,
+    Kind,
+    Shape,
+    TensorType,
+)
+from flatgraph.ops.elementwise import FUNCTIONS, Instruction, Map, convert
+from flatgraph.ops.primitive import Primitive, require_kind, require_one_dtype
+
+# An empty tensor takes no memory, but its strides must still fit in 64 bits.
+_MOST_CELLS = 2**56
+
+
+class ValueNeeded(Exception):  # noqa: N818
+    """Not an error: a rule asked for a value that is known only at run time.
+
+    The planner answers by running that node in NumPy, between two compiled stages.
+    """
+
+
+class Tensor:
+    """A value of fixed type and shape. `==` is identity: compare elements with `equal`."""
+
+    __slots__ = ("constant", "type")
+    __array_ufunc__ = None  # so that `numpy_scalar * tensor` comes here
+
+    def __init__(self, type: TensorType, constant: Constant | None = None) -> None:
+        self.type = type
+        self.constant = constant
+
+    @staticmethod
+    def holding(constant: Constant) -> "Tensor":
+        return Tensor(TensorType(constant.array.dtype, constant.array.shape), constant)
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.type.dtype]
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def size(self) -> int:
+        return self.type.size
+
+    def value(self) -> Array:
+        if self.constant is None:
+            raise ValueNeeded
+        return self.constant.array
+
+    def integers(self) -> tuple[int, ...]:
+        """The elements of a shape or axes operand."""
+        require_kind(self.dtype, ORDERED, "a list of integers")
+        return tuple(int(number) for number in self.value().reshape(-1).tolist())
+
+    def integer(self) -> int:
+        if self.size != 1:
+            raise InvalidArgumentError(f"expected one integer, not {self.type}")
+        return self.integers()[0]
+
+    def astype(self, dtype: DType) -> "Tensor":
+        if dtype == self.dtype:
+            return self
+        if STRING in (dtype, self.dtype):
+            raise InvalidArgumentError("strings and numbers cannot be cast to each other")
+        return apply(Map((Instruction("cast", (0,), dtype),)), self)
+
+    def __bool__(self) -> bool:
+        raise NotImplementedError("a tensor has no truth value: use where() or value()")
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.type})"
+
+    def __neg__(self) -> "Tensor":
+        return elementwise("negative", self)
+
+    def __abs__(self) -> "Tensor":
+        return elementwise("abs", self)
+
+    def __invert__(self) -> "Tensor":
+        return elementwise("not", self)
+
+    def __add__(self, other: "Operand") -> "Tensor":
+        return elementwise("add", self, other)
+
+    def __radd__(self, other: float) -> "Tensor":
+        return elementwise("add", other, self)
+
+    def __sub__(self, other: "Operand") -> "Tensor":
+        return elementwise("subtract", self, other)
+
+    def __rsub__(self, other: float) -> "Tensor":
+        return elementwise("subtract", other, self)
+
+    def __mul__(self, other: "Operand") -> "Tensor":
+        return elementwise("multiply", self, other)
+
+    def __rmul__(self, other: float) -> "Tensor":
+        return elementwise("multiply", other, self)
+
+    def __truediv__(self, other: "Operand") -> "Tensor":
+        return elementwise("divide", self, other)
+
+    def __rtruediv__(self, other: float) -> "Tensor":
+        return elementwise("divide", other, self)
+
+    def __pow__(self, other: "Operand") -> "Tensor":
+        return elementwise("power", self, other)
+
+    def __and__(self, other: "Operand") -> "Tensor":
+        return elementwise("and", self, other)
+
+    def __or__(self, other: "Operand") -> "Tensor":
+        return elementwise("or", self, other)
+
+    def __xor__(self, other: "Operand") -> "Tensor":
+        return elementwise("xor", self, other)
+
+    def __lt__(self, other: "Operand") -> "Tensor":
+        return elementwise("less", self, other)
+
+    def __le__(self, other: "Operand") -> "Tensor":
+        return elementwise("less_equal", self, other)
+
+    def __gt__(self, other: "Operand") -> "Tensor":
+        return elementwise("less", other, self)
+
+    def __ge__(self, other: "Operand") -> "Tensor":
+        return elementwise("less_equal", other, self)
+
+
+Operand: TypeAlias = Tensor | float
+TracedNode: TypeAlias = Node[Primitive, Tensor]
+TracedBlock: TypeAlias = Block[Primitive, Tensor]
+
+
+class Trace:
+    """Collects the primitives applied while it is `active`."""
+
+    def __init__(self, memory_limit: int, pool: ConstantPool | None = None) -> None:
+        self.memory_limit = memory_limit
+        self.pool = pool
+        self.nodes: list[TracedNode] = []
+        self.sources: tuple[Source, ...] = ()
+
+    @contextmanager
+    def active(self) -> Iterator["Trace"]:
+        token = _active.set(self)
+        try:
+            with np.errstate(all="ignore"):  # NaN and infinity are results, not faults
+                yield self
+        finally:
+            _active.reset(token)
+
+    def check_size(self, type: TensorType) -> None:
+        if type.rank > MAX_RANK:
+            raise LimitExceededError(f"rank {type.rank} is above the limit of {MAX_RANK}")
+        if type.nbytes > self.memory_limit or math.prod(filter(None, type.shape)) > _MOST_CELLS:
+            raise LimitExceededError(
+                f"a tensor of {type} is above the memory limit of {self.memory_limit} bytes"
+            )
+
+    def apply(self, op: Primitive, operands: tuple[Tensor, ...]) -> Tensor:
+        type = op.infer(*(operand.type for operand in operands))
+        self.check_size(type)
+        if 0 in type.shape:
+            return Tensor(type, Constant(np.empty(type.shape, type.dtype)))
+        constants = [operand.constant for operand in operands if operand.constant is not None]
+        if len(constants) < len(operands):
+            result = Tensor(type)
+            self.nodes.append(Node(op, operands, (result,), self.sources))
+            return result
+
+        def compute() -> Array:
+            return np.asarray(op.evaluate(*(constant.array for constant in constants)), type.dtype)
+
+        if self.pool is None or type.nbytes <= SMALL_BYTES:
+            return Tensor(type, Constant(compute()))
+        return Tensor(type, self.derive(repr(op), constants, compute))
+
+    def derive(
+        self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
+    ) -> Constant:
+        return self.pool.derive(recipe, operands, compute) if self.pool else Constant(compute())
+
+
+_active: ContextVar[Trace] = ContextVar("trace")
+
+
+def active_trace() -> Trace:
+    return _active.get()
+
+
+def apply(op: Primitive, *operands: Tensor) -> Tensor:
+    return _active.get().apply(op, operands)
+
+
+def constant(value: object, dtype: DType | None = None) -> Tensor:
+    array = np.asarray(value)
+    return Tensor.holding(Constant(array if dtype is None else convert(array, dtype)))
+
+
+def as_tensors(*operands: Operand) -> list[Tensor]:
+    """A Python number takes the dtype of the first tensor beside it."""
+    dtype = next((operand.dtype for operand in operands if isinstance(operand, Tensor)), None)
+    return [x if isinstance(x, Tensor) else constant(x, dtype) for x in operands]
+
+
+def elementwise(name: str, *operands: Operand) -> Tensor:
+    tensors = as_tensors(*operands)
+    function = FUNCTIONS[name]
+    dtype = require_one_dtype(*(tensor.type for tensor in tensors))
+    require_kind(dtype, function.kinds, name)
+    instruction = Instruction(name, tuple(range(len(tensors))), BOOL if function.is_test else dtype)
+    return apply(Map((instruction,)), *tensors)

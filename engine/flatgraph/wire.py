@@ -1,0 +1,88 @@
+"""What a server or a client of the FlatBuffers protocol needs from the engine."""
+
+from collections.abc import Sequence
+
+from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
+from flatgraph.executor import Executor
+from flatgraph.feeds import as_array
+from flatgraph.formats import load
+from flatgraph.formats.samediff.messages import (
+    OK_RESPONSE,
+    Request,
+    read_drop_request,
+    read_reply,
+    read_request,
+    write_drop_request,
+    write_failure,
+    write_request,
+    write_result,
+)
+from flatgraph.graph import OutputMode
+from flatgraph.ir.types import Array, DType, dtype_name
+from flatgraph.result import Result
+
+__all__ = [
+    "OK_RESPONSE",
+    "Array",
+    "DType",
+    "Request",
+    "Responder",
+    "as_array",
+    "dtype_name",
+    "quoted",
+    "quoted_list",
+    "read_drop_request",
+    "read_reply",
+    "read_request",
+    "write_drop_request",
+    "write_failure",
+    "write_request",
+    "write_result",
+]
+
+_MOST_CHOICES = 256
+
+
+class Responder:
+    """Runs requests on one executor, choosing the outputs of those that name none."""
+
+    def __init__(self, executor: Executor, default_outputs: Sequence[str] = ()) -> None:
+        self.executor = executor
+        self.default_outputs = tuple(default_outputs)
+        self._choices: dict[object, tuple[str, ...]] = {}
+
+    def run(self, request: Request, timeout: float | None = None) -> Result:
+        graph = self.executor.graph
+        inputs: dict[str, Array] = {}
+        for key, array in request.variables:
+            name = key if isinstance(key, str) else graph.variable(key).name
+            if inputs.setdefault(name, array) is not array:
+                raise InvalidArgumentError(f"the request has two values for {quoted(name)}")
+        outputs = request.outputs or self._choose(request, tuple(inputs))
+        return self.executor.run(inputs, outputs, timeout)
+
+    def _choose(self, request: Request, fed: tuple[str, ...]) -> tuple[str, ...]:
+        graph = self.executor.graph
+        choice: OutputMode | tuple[str, ...] | None = request.output_mode
+        if choice is None:
+            is_stock = request.outputs is None and not request.name
+            choice = self.default_outputs or (graph.output_mode if is_stock else None)
+        chosen = self._choices.get((choice, fed))
+        if chosen is None:
+            if len(self._choices) >= _MOST_CHOICES:
+                self._choices.clear()
+            for name in fed:
+                graph.variable(name)  # an unknown name is refused before it is remembered
+            chosen = self._choices[choice, fed] = graph.choose_outputs(fed, choice)
+        return chosen
+
+
+def execute(graph_bytes: bytes, request_bytes: bytes | None = None) -> bytes:
+    """Runs a graph once on a FlatInferenceRequest, and returns a FlatResult with timings."""
+    graph = load(graph_bytes)
+    if request_bytes is None:
+        request = Request(graph.id, "", "", [], None, None, "NONE", False)
+    else:
+        request = read_request(bytes(request_bytes))
+    result = Responder(Executor(graph)).run(request)
+    return write_result(graph, graph.id, "", result, request.omit_timings)
