@@ -1,0 +1,49 @@
+"""Timing by turns, and the description of the machine that goes above every table."""
+
+import os
+import platform
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+ROUNDS = 15
+TURN_SECONDS = 0.05
+# Long enough for the last contender's workers to stop spinning.
+PAUSE_SECONDS = 0.1
+WARM_UP_SECONDS = 0.01
+
+
+def median_seconds(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """The median time of one call of each. They take turns, so all meet the same noise."""
+    samples = {name: [] for name in contenders}
+    for _ in range(ROUNDS):
+        for name, call in contenders.items():
+            time.sleep(PAUSE_SECONDS)
+            _calls_for(WARM_UP_SECONDS, call)
+            samples[name] += _calls_for(TURN_SECONDS, call)
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def _calls_for(seconds: float, call: Callable[[], object]) -> list[float]:
+    times, stop = [], time.perf_counter() + seconds
+    while (start := time.perf_counter()) < stop:
+        call()
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def describe_machine(*packages: str) -> str:
+    from flatgraph.kernels.target import host_target
+
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    target = host_target()
+    versions = ", ".join(f"{package} {version(package)}" for package in packages)
+    return (
+        f"{models[0] if models else platform.processor()} ({target.cpu}, "
+        f"{8 * target.vector_bytes}-bit vectors), {os.cpu_count()} cores, {platform.system()}; "
+        f"Python {platform.python_version()}, {versions}"
+    )
