@@ -38,6 +38,10 @@ class Variable:
     shape: Shape | None
     _symbol: Symbol = field(repr=False)
 
+    @property
+    def has_value(self) -> bool:
+        return self._symbol.default is not None
+
 
 class Graph:
     """What `flatgraph.load` returns. It never changes, so executors and threads can share it."""

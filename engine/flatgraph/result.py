@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import overload
+
+import numpy as np
 
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import Array, TensorType
@@ -28,6 +31,12 @@ class TimedNodes:
     sources: tuple[Source, ...]
     charged_to: tuple[int | None, ...]
 
+    @cached_property
+    def op_groups(self) -> tuple[list[str], Array]:
+        """The distinct ops, and each node's position among them."""
+        ops, positions = np.unique([source.op for source in self.sources], return_inverse=True)
+        return ops.tolist(), positions
+
 
 class Timings(Sequence[Timing]):
     """A `Timing` for each node that the outputs need, made only when it is looked at."""
@@ -50,6 +59,12 @@ class Timings(Sequence[Timing]):
             return [self[position] for position in range(len(self))[index]]
         source, charged_to = self.nodes.sources[index], self.nodes.charged_to[index]
         return Timing(source.id, source.name, int(self.nanoseconds[index]), charged_to, source.op)
+
+    def by_op(self) -> dict[str, int]:
+        """Nanoseconds for each op type that took any."""
+        ops, positions = self.nodes.op_groups
+        totals = np.bincount(positions, self.nanoseconds).tolist()
+        return {op: int(total) for op, total in zip(ops, totals, strict=True) if total}
 
     def __repr__(self) -> str:
         return repr(list(self))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array
-from flatgraph.formats import load
+from flatgraph.formats import load, read_file
 from flatgraph.formats.samediff.messages import (
     OK_RESPONSE,
     Request,
@@ -32,6 +32,7 @@ __all__ = [
     "quoted",
     "quoted_list",
     "read_drop_request",
+    "read_file",
     "read_reply",
     "read_request",
     "write_drop_request",

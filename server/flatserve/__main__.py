@@ -1,0 +1,3 @@
+from flatserve.cli import main
+
+main(prog_name="flatserve")

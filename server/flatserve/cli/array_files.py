@@ -1,0 +1,156 @@
+"""Reads the input files of `flatserve infer`, and writes its outputs."""
+
+import codecs
+import csv
+import io
+import json
+import math
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from flatgraph import InvalidArgumentError
+from flatgraph.wire import Array, as_array, quoted, quoted_list, read_file
+from flatserve.cli.csv_files import read_csv
+from flatserve.descriptions import VariableInfo
+
+OUTPUT_SUFFIXES = (".npz", ".json", ".npy", ".csv")
+
+# Longest first: UTF-32's mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def read_inputs(
+    argument: str, declared: Sequence[VariableInfo], header: bool | None = None
+) -> dict[str, Array]:
+    """The arrays that `NAME=FILE`, or a bare `FILE`, stands for."""
+    name, _, file = argument.partition("=")
+    if not file or Path(argument).is_file():
+        name, file = "", argument
+    data = read_file(Path(file).expanduser())
+    variables = {variable.name: variable for variable in declared}
+    required = [variable.name for variable in declared if not variable.optional]
+    default_name = name or (required[0] if len(required) == 1 else "")
+    try:
+        is_text = not data.startswith((b"\x93NUMPY", b"PK"))
+        content = (
+            _read_text(_decoded(data), file, variables.get(default_name), header)
+            if is_text
+            else _read_numpy(data)
+        )
+        named = _named(content, name, default_name)
+        return {
+            key: _fitted(key, value, variables.get(key)) if is_text else as_array(key, value)
+            for key, value in named.items()
+        }
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"{file}: {error}") from None
+
+
+def _read_numpy(data: bytes) -> object:
+    try:
+        content = np.load(io.BytesIO(data), allow_pickle=False)
+        return content if isinstance(content, np.ndarray) else dict(content)
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InvalidArgumentError(f"not a NumPy file that can be read: {error}") from None
+
+
+def _decoded(data: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")  # what Windows spreadsheets save in the West
+    if "\0" in text:
+        raise InvalidArgumentError("not .npy, .npz, or JSON or CSV text (UTF-16 needs its BOM)")
+    return text
+
+
+def _read_text(text: str, file: str, variable: VariableInfo | None, header: bool | None) -> object:
+    if not file.lower().endswith(".json") and not text.lstrip().startswith(("[", "{")):
+        return read_csv(text, header, as_text=variable is not None and variable.dtype == "string")
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InvalidArgumentError(f"not valid JSON: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise InvalidArgumentError(
+            f"a key is repeated among {quoted_list(key for key, _ in pairs)}"
+        )
+    return found
+
+
+def _named(content: object, name: str, default_name: str) -> dict[str, object]:
+    if not isinstance(content, dict):
+        if not default_name:
+            raise InvalidArgumentError("say which input it is for, as NAME=FILE")
+        return {default_name: content}
+    if not name:
+        return content
+    if name not in content and len(content) != 1:
+        raise InvalidArgumentError(f"it has no array {quoted(name)}, but {quoted_list(content)}")
+    return {name: content[name] if name in content else next(iter(content.values()))}
+
+
+def _fitted(name: str, value: object, variable: VariableInfo | None) -> Array:
+    """Text has no dtype, and CSV no rank, so both are taken from the graph where they fit."""
+    array = as_array(name, value)
+    if variable is None:
+        return array
+    if "float" in (variable.dtype or "") and array.dtype.kind in "iu":
+        array = array.astype(np.float64)
+    shape = variable.shape
+    if shape is None or len(shape) == array.ndim or sum(size < 0 for size in shape) > 1:
+        return array
+    item = math.prod(size for size in shape if size >= 0)
+    is_one_item = array.size == item
+    has_an_item_a_row = min(shape) < 0 and (array.shape[-1:] == (item,) or item == 1)
+    return array.reshape(shape) if item and (is_one_item or has_an_item_a_row) else array
+
+
+def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
+    suffix = path.suffix.lower()
+    if suffix in (".npy", ".csv") and len(outputs) != 1:
+        raise InvalidArgumentError(
+            f"{suffix} holds one array, and there are {quoted_list(outputs)}: "
+            "choose one with --outputs, or save to .npz"
+        )
+    content, first = io.BytesIO(), next(iter(outputs.values()))
+    if suffix == ".json":
+        content.write(json.dumps({n: x.tolist() for n, x in outputs.items()}).encode())
+    elif suffix == ".csv":
+        text = io.StringIO()
+        rows = first.reshape(len(first) if first.ndim else 1, math.prod(first.shape[1:]))
+        csv.writer(text).writerows(rows)
+        content.write(text.getvalue().encode(errors="surrogateescape"))
+    elif suffix == ".npy":
+        np.save(content, _storable(first), allow_pickle=False)
+    else:
+        # Not np.savez, for which an output named "file" would be an argument.
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, array in outputs.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, _storable(array), allow_pickle=False)
+    try:
+        path.write_bytes(content.getbuffer())
+    except OSError as error:
+        raise InvalidArgumentError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _storable(array: Array) -> Array:
+    """NumPy's files have no bfloat16, and hold Python strings only as pickles."""
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    return array.astype(str) if array.dtype == object else array

@@ -1,0 +1,42 @@
+"""Prints tables. Names come from users' files, so they are never read as markup or escapes."""
+
+import sys
+from collections.abc import Collection, Iterable, Sequence
+
+from flatgraph.wire import quoted
+from flatserve.descriptions import VariableInfo
+
+_UNWRAPPED = 10_000
+
+
+def plain(text: str) -> str:
+    return text if text.isprintable() else quoted(text)
+
+
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], numeric: Collection[str] = ()
+) -> None:
+    from rich.console import Console  # slow to import, and most calls print no table
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(
+            heading, justify="right" if heading in numeric else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(plain(str(cell))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(table)
+
+
+def type_text(variable: VariableInfo) -> str:
+    shape = "" if variable.shape is None else str(list(variable.shape))
+    return (variable.dtype or "") + shape
+
+
+def size_text(count: int) -> str:
+    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} bytes"

@@ -1,0 +1,108 @@
+"""`flatserve infer`"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+import numpy as np
+
+import flatgraph
+from flatgraph.wire import Array, dtype_name, quoted
+from flatserve.cli import options
+from flatserve.cli.array_files import OUTPUT_SUFFIXES, read_inputs, save_outputs
+from flatserve.cli.display import plain, print_table
+from flatserve.client import Client
+
+
+@click.command()
+@click.argument("graph")
+@click.argument("inputs", nargs=-1, metavar="[NAME=FILE]...")
+@click.option("-o", "--outputs", multiple=True, metavar="NAME,...", help="The variables to return.")
+@click.option(
+    "--save",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the outputs to a .npz or .json file, or a single one to .npy or .csv.",
+)
+@click.option("-t", "--timings", is_flag=True, help="Show the slowest nodes.")
+@click.option("--top", type=click.IntRange(1), default=10, help="How many nodes --timings shows.")
+@click.option(
+    "--header/--no-header",
+    default=None,
+    help="Whether a CSV file's first row names its columns.  [default: by its content]",
+)
+@click.option("--timeout", type=click.FloatRange(0, min_open=True), default=60, help="Seconds.")
+@options.server
+@options.as_json
+def infer(
+    graph: str,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
+    save: Path | None,
+    timings: bool,
+    top: int,
+    header: bool | None,
+    timeout: float,
+    server: str,
+    as_json: bool,
+) -> None:
+    """Run a served graph on .npy, .npz, .json or .csv files.
+
+    NAME= may be left out if the graph has one input, or the file names its own arrays.
+    """
+    if save and save.suffix.lower() not in OUTPUT_SUFFIXES:
+        raise click.UsageError(f"--save needs a file ending in {', '.join(OUTPUT_SUFFIXES)}")
+    with Client(server, timeout) as client:
+        declared = client.describe(graph).inputs
+        arrays: dict[str, Array] = {}
+        for argument in inputs:
+            for name, array in read_inputs(argument, declared, header).items():
+                if arrays.setdefault(name, array) is not array:
+                    raise click.UsageError(f"{quoted(name)} is given twice")
+        result = client.infer(graph, arrays, options.split_names(outputs), timings=timings)
+    if save:
+        save_outputs(save, result)
+    if as_json:
+        report: dict[str, object] = {} if save else {"outputs": _json_outputs(result)}
+        if timings:
+            report["timings"] = [_json_timing(timing) for timing in result.timings]
+        click.echo(json.dumps(report))
+        return
+    for name, array in result.items():
+        click.echo(f"{plain(name)}: {dtype_name(array.dtype)}{list(array.shape)}")
+        if not save:
+            click.echo(np.array2string(array, precision=6, suppress_small=_is_near_one(array)))
+    if save:
+        click.echo(f"Saved to {save}")
+    if timings:
+        _print_slowest(result, top)
+
+
+def _is_near_one(array: Array) -> bool:
+    """Probabilities read best without exponents, but an array of tiny numbers needs them."""
+    return array.dtype.kind == "f" and bool((np.abs(array) > 1e-3).any())
+
+
+def _json_outputs(result: flatgraph.Result) -> dict[str, object]:
+    return {name: array.tolist() for name, array in result.items()}
+
+
+def _json_timing(timing: flatgraph.Timing) -> dict[str, object]:
+    return {field: value for field, value in asdict(timing).items() if field != "op"}
+
+
+def _print_slowest(result: flatgraph.Result, top: int) -> None:
+    timings = list(result.timings)
+    total = sum(timing.nanoseconds for timing in timings)
+    ran = sorted((t for t in timings if t.nanoseconds), key=lambda t: -t.nanoseconds)
+    rows = (
+        (
+            timing.name,
+            f"{timing.nanoseconds / 1000:.2f}",
+            f"{timing.nanoseconds / total:.0%}",
+            ", ".join(other.name for other in timings if other.charged_to == timing.id),
+        )
+        for timing in ran[:top]
+    )
+    click.echo(f"\n{len(timings)} nodes took {total / 1000:.2f} us")
+    print_table(("Node", "Time, us", "Share", "Includes"), rows, numeric={"Time, us", "Share"})

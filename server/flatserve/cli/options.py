@@ -1,0 +1,25 @@
+"""Options that several commands have."""
+
+from collections.abc import Iterable
+
+import click
+
+from flatserve.protocol import DEFAULT_PORT
+
+GRAPH_ID = click.IntRange(-(2**63), 2**63 - 1)
+
+server = click.option(
+    "-s",
+    "--server",
+    default=f"localhost:{DEFAULT_PORT}",
+    envvar="FLATSERVE_SERVER",
+    show_envvar=True,
+    metavar="HOST:PORT",
+    help="The server to talk to.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def split_names(values: Iterable[str]) -> list[str]:
+    """From an option that may be repeated, and may hold a comma-separated list."""
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]

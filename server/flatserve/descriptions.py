@@ -1,0 +1,87 @@
+"""What a graph takes and gives, as `inspect` and the management service tell it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import flatgraph
+from flatgraph.wire import dtype_name
+from flatserve.protos import management_pb2 as pb
+
+
+@dataclass(frozen=True)
+class VariableInfo:
+    """`dtype` and `shape` are None where the graph does not declare them."""
+
+    name: str
+    dtype: str | None
+    shape: tuple[int, ...] | None
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class GraphInfo:
+    name: str
+    id: int | None
+    version: str
+    inputs: tuple[VariableInfo, ...]
+    outputs: tuple[VariableInfo, ...]
+    ops: dict[str, int]
+    missing_ops: tuple[str, ...]
+    weight_bytes: int
+
+
+def describe(
+    graph: flatgraph.Graph, name: str, id: int | None, version: str, outputs: Sequence[str] = ()
+) -> GraphInfo:
+    def variable_info(variable_name: str) -> VariableInfo:
+        variable = graph.variable(variable_name)
+        dtype = None if variable.dtype is None else dtype_name(variable.dtype)
+        optional = variable_name in graph.labels or variable.has_value
+        return VariableInfo(variable_name, dtype, variable.shape, optional)
+
+    return GraphInfo(
+        name=name,
+        id=id,
+        version=version,
+        inputs=tuple(map(variable_info, graph.inputs + graph.labels)),
+        outputs=tuple(map(variable_info, outputs or graph.outputs)),
+        ops=dict(graph.ops),
+        missing_ops=graph.missing_ops,
+        weight_bytes=graph.weight_bytes,
+    )
+
+
+def to_message(info: GraphInfo) -> pb.GraphInfo:
+    def variable(v: VariableInfo) -> pb.VariableInfo:
+        known = v.shape is not None
+        return pb.VariableInfo(
+            name=v.name, dtype=v.dtype, shape=v.shape, shape_is_known=known, optional=v.optional
+        )
+
+    return pb.GraphInfo(
+        name=info.name,
+        id=info.id,
+        version=info.version,
+        inputs=map(variable, info.inputs),
+        outputs=map(variable, info.outputs),
+        ops=info.ops,
+        missing_ops=info.missing_ops,
+        weight_bytes=info.weight_bytes,
+    )
+
+
+def from_message(message: pb.GraphInfo) -> GraphInfo:
+    def variable(v: pb.VariableInfo) -> VariableInfo:
+        shape = tuple(v.shape) if v.shape_is_known else None
+        return VariableInfo(v.name, v.dtype or None, shape, v.optional)
+
+    return GraphInfo(
+        name=message.name,
+        id=message.id if message.HasField("id") else None,
+        version=message.version,
+        inputs=tuple(map(variable, message.inputs)),
+        outputs=tuple(map(variable, message.outputs)),
+        ops=dict(sorted(message.ops.items())),
+        missing_ops=tuple(message.missing_ops),
+        weight_bytes=message.weight_bytes,
+    )

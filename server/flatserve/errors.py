@@ -1,0 +1,68 @@
+"""The errors of serving, and the one table between errors and gRPC's status codes."""
+
+import logging
+from urllib.parse import quote
+
+import grpc
+
+import flatgraph
+from flatgraph.wire import quoted
+
+_log = logging.getLogger("flatserve")
+
+# Clients drop a status whose metadata passes 8 KiB, and the message travels percent-encoded.
+_LONGEST_MESSAGE = 7000
+_UNESCAPED = "".join(chr(code) for code in range(32, 127) if chr(code) != "%")
+
+
+class NotFoundError(flatgraph.Error):
+    """The server has no such graph."""
+
+
+class AlreadyExistsError(flatgraph.Error):
+    """The name or the id is in use."""
+
+
+class UnavailableError(flatgraph.Error):
+    """The server cannot be reached, or cannot listen."""
+
+
+class ServerError(flatgraph.Error):
+    """Any other failure of a call. With INTERNAL in its message, it is a bug in flatserve."""
+
+
+_CODES: dict[type[Exception], grpc.StatusCode] = {
+    flatgraph.InvalidArgumentError: grpc.StatusCode.INVALID_ARGUMENT,
+    flatgraph.UnsupportedError: grpc.StatusCode.UNIMPLEMENTED,
+    flatgraph.LimitExceededError: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    flatgraph.DeadlineExceededError: grpc.StatusCode.DEADLINE_EXCEEDED,
+    NotFoundError: grpc.StatusCode.NOT_FOUND,
+    AlreadyExistsError: grpc.StatusCode.ALREADY_EXISTS,
+    UnavailableError: grpc.StatusCode.UNAVAILABLE,
+}
+_ERRORS = {code: error for error, code in _CODES.items()}
+_BY_NUMBER = {code.value[0]: code for code in grpc.StatusCode}
+
+
+def status_of(error: Exception, graph: str = "") -> tuple[grpc.StatusCode, str]:
+    """Call it while handling the error: an unexpected one is logged with its traceback."""
+    if isinstance(error, grpc.RpcError):  # the caller went away while we read its stream
+        return grpc.StatusCode.CANCELLED, "the call was cancelled"
+    if isinstance(error, MemoryError):
+        return grpc.StatusCode.RESOURCE_EXHAUSTED, "the server is out of memory"
+    code = _CODES.get(type(error))
+    if code is None:
+        _log.exception("a call failed unexpectedly")
+        return grpc.StatusCode.INTERNAL, f"a bug in flatserve ({type(error).__name__}); see its log"
+    message = f"graph {quoted(graph)}: {error}" if graph else str(error)
+    message = message.encode(errors="backslashreplace").decode()
+    while len(quote(message, _UNESCAPED)) > _LONGEST_MESSAGE:
+        message = message[: len(message) * 9 // 10] + "..."
+    return code, message
+
+
+def error_of(code: grpc.StatusCode | int, message: str) -> Exception:
+    status = _BY_NUMBER.get(code, grpc.StatusCode.UNKNOWN) if isinstance(code, int) else code
+    if status in _ERRORS:
+        return _ERRORS[status](message)
+    return ServerError(f"{status.name}: {message}")

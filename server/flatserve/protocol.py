@@ -1,0 +1,13 @@
+"""Names and numbers that the server and the client agree on."""
+
+DEFAULT_PORT = 40123
+DEFAULT_HTTP_PORT = 8000
+
+# ND4J renamed its package three times, and each generation of client asks for its own name.
+FLAT_SERVICES = (
+    "graph.GraphInferenceServer",
+    "nd4j.graph.GraphInferenceServer",
+    "org.nd4j.graph.GraphInferenceServer",
+    "sd.graph.GraphInferenceServer",
+)
+MANAGEMENT_SERVICE = "flatserve.v1.Management"
