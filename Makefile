@@ -1,0 +1,55 @@
+PYTHON ?= python3
+FLATC ?= flatc
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: run test lint format bench generate example clean
+
+run: $(VENV)/.installed
+	@echo "When the server is listening, paste this into another terminal:"
+	@echo
+	@echo "  cd \"$(CURDIR)\" && $(BIN)/flatserve infer digits image=examples/digits/seven.csv --timings"
+	@echo
+	@exec $(BIN)/flatserve serve examples/digits/digits.fb
+
+test: $(VENV)/.dev
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(VENV)/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.startup
+
+# Needs flatc 25.12.19, which conda-forge's flatbuffers package has.
+generate: $(VENV)/.generate
+	$(FLATC) --python --no-warnings --gen-onefile --gen-object-api \
+		-o engine/flatgraph/formats/samediff schema/flatgraph.fbs
+	$(BIN)/python -m grpc_tools.protoc -Iflatserve/protos=protos \
+		--python_out=server --pyi_out=server flatserve/protos/management.proto
+
+example: $(VENV)/.example
+	$(BIN)/python examples/digits/train.py
+
+clean:
+	rm -rf $(VENV) build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"flatserve needs Python 3.11 or later: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.dev $(VENV)/.generate $(VENV)/.example: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	@touch $@ $(VENV)/.installed
