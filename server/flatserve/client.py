@@ -41,7 +41,7 @@ class Client:
         options = [("grpc.max_receive_message_length", -1)]
         # grpcio's type stubs cannot describe calls that have no serialiser.
         self._channel: Any = grpc.insecure_channel(address, options)
-        self._infer = self._channel.unary_unary(f"/{_FLAT}/InferenceRequest")
+        self._infer: Any = self._channel.unary_unary(f"/{_FLAT}/InferenceRequest")
 
     def __enter__(self) -> Self:
         return self

@@ -38,7 +38,10 @@ def read_csv(text: str, header: bool | None = None, as_text: bool = False) -> Ar
         (i for i, row in enumerate(rows) if any(map(_NUMBER.fullmatch, row.cells))), len(rows)
     )
     names, body = rows[start - 1].cells if start else [], rows[start:]
-    if header and not names and body:
+    is_from_pandas = (
+        body and not body[0].cells[0] and _counts(body[0].cells[1:], least=1) and body[-1].cells[0]
+    )
+    if (header or is_from_pandas) and not names and body:
         names, body = body[0].cells, body[1:]
     if header is False and start:
         body = rows

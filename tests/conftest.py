@@ -1,0 +1,55 @@
+import os
+import tempfile
+
+import grpc
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from flatserve import Client
+from flatserve.server import Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_code_cache():
+    """Tests start cold and leave the user's cache alone, unless FLATGRAPH_CACHE_DIR is set."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.setdefault("FLATGRAPH_CACHE_DIR", folder)
+        yield
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["jit", "reference"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def server():
+    with Server("127.0.0.1", 0, 0, threads=2) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.address) as connected:
+        yield connected
+
+
+@pytest.fixture
+def channel(server):
+    with grpc.insecure_channel(server.address) as opened:
+        yield opened

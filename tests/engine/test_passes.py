@@ -1,0 +1,104 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from flatgraph.ir.block import Block
+from flatgraph.ir.types import FLOAT32, FLOAT64, TensorType
+from flatgraph.ops.windows import Window
+from flatgraph.passes import optimize
+from flatgraph.plan.memory import lay_out
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, Trace, constant
+from tests.support.tracing import compiled
+
+WINDOW = Window((2, 2), (1, 1), (1, 1), ((0, 0), (0, 0)))
+
+
+def ones(*shape):
+    return constant(np.ones(shape, np.float32))
+
+
+def optimized_ops(function, shape):
+    x = Tensor(TensorType(FLOAT32, shape))
+    with Trace(2**30).active() as trace:
+        outputs = tuple(function(x))
+        block = optimize(Block((x,), tuple(trace.nodes), outputs))
+    return [type(node.op).__name__ for node in block.nodes]
+
+
+def test_a_channels_first_network_transposes_only_at_its_ends():
+    def network(x):
+        for _ in range(2):
+            x = fn.move_axis(fn.conv(fn.move_axis(x, 1, -1), ones(2, 2, 3, 3), WINDOW), -1, 1)
+            x = fn.tanh(x + ones(3, 1, 1))
+            x = fn.move_axis(fn.pool("max", fn.move_axis(x, 1, -1), WINDOW), -1, 1)
+        return [x]
+
+    layers = ["FusedProduct", "Pool"] * 2
+    assert optimized_ops(network, (2, 3, 8, 8)) == ["Transpose", *layers, "Transpose"]
+
+
+def test_a_diamond_of_maps_is_one_step():
+    assert optimized_ops(lambda x: [(y := x + 1) * fn.sigmoid(y)], (4,)) == ["Map"]
+
+
+def test_a_value_that_is_wanted_is_not_fused_away():
+    def network(x):
+        product = fn.matmul(x, ones(3, 3))
+        return [product, fn.maximum(product, 0)]
+
+    assert optimized_ops(network, (2, 3)) == ["MatMul", "Map"]
+
+
+@given(st.lists(st.lists(st.integers(0, 12), unique=True, max_size=4), max_size=30))
+def test_tensors_that_live_together_never_overlap(steps):
+    tensors = [Tensor(TensorType(FLOAT32, (1 + 13 * index % 70,))) for index in range(13)]
+    uses = [[tensors[index] for index in step] for step in steps]
+    offsets, size = lay_out(uses)
+    for now in range(len(uses)):
+        live = set().union(*uses[: now + 1]) & set().union(*uses[now:])
+        spans = sorted((offsets[x], offsets[x] + x.type.nbytes) for x in live)
+        bounds = [0, *(edge for span in spans for edge in span), size]
+        assert bounds == sorted(bounds)
+
+
+def random_step(rng, values):
+    x = values[-1 - int(rng.integers(min(len(values), 3)))]
+    axis = int(rng.integers(x.rank))
+    peers = [y for y in values if y.shape == x.shape]
+    peer = peers[rng.integers(len(peers))]
+
+    def weights(*shape):
+        return constant(rng.standard_normal(shape))
+
+    thin = [size if rng.random() < 0.5 else 1 for size in x.shape][axis:]
+    steps = [
+        lambda: fn.tanh(x),
+        lambda: fn.maximum(x, 0),
+        lambda: x + peer,
+        lambda: peer * fn.sigmoid(x),
+        lambda: weights(*thin) - x,
+        lambda: x + weights(x.shape[-1]),
+        lambda: fn.where(x > weights(*thin), x, peer),
+        lambda: fn.transpose(x, rng.permutation(x.rank).tolist()),
+        lambda: fn.matmul(x, weights(x.shape[-1], int(rng.integers(1, 12)))),
+        lambda: fn.matmul(x, fn.move_axis(peer, -1, -2)),
+        lambda: x - fn.reduce("mean", x, [axis], keep_dims=True),
+        lambda: fn.softmax(x, axis),
+        lambda: fn.reshape(x, x.shape[::-1]),
+        lambda: fn.slice_axis(fn.concat([x, peer], axis), axis, None, None, -2),
+    ]
+    return steps[rng.integers(len(steps))]()
+
+
+@settings(max_examples=150)
+@given(st.integers(0, 2**32), st.lists(st.integers(1, 9), min_size=2, max_size=4))
+def test_random_graphs_compile_to_what_the_reference_gives(seed, shape):
+    def network(x):
+        rng, values = np.random.default_rng(seed), [x]
+        for _ in range(10):
+            values.append(random_step(rng, values))
+        return [values[-1], values[rng.integers(len(values))]]
+
+    x = np.random.default_rng(seed).standard_normal(shape, FLOAT64)
+    compiled(network, x, outputs=2, scale=1e4)

@@ -1,0 +1,94 @@
+import inspect
+import itertools
+
+import ml_dtypes
+import numpy as np
+import pytest
+import scipy.special
+
+from flatgraph.ir.types import KINDS
+from flatgraph.ops.elementwise import FUNCTIONS
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import elementwise
+from tests.support.tracing import assert_close, compiled, sample
+
+NATIVE = [np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8".split()]
+
+
+def awkward(dtype):
+    if dtype.kind == "f":
+        numbers = [0, -0.0, 1, -1, 0.5, -2.5, 3, 1e-8, 20, -95, 300, 3e9, -1e19, 1e30]
+        return np.array([*numbers, np.inf, -np.inf, np.nan], dtype)
+    if dtype.kind == "b":
+        return np.array([False, True])
+    bounds = np.iinfo(dtype)
+    small = np.array([0, 1, -1, 2, -2, 7, -7]).astype(dtype)
+    return np.concatenate([small, np.array([bounds.min, bounds.max], dtype)])
+
+
+def arity(name):
+    evaluate = FUNCTIONS[name].evaluate
+    return getattr(evaluate, "nin", None) or len(inspect.signature(evaluate).parameters)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_each_function_on_awkward_values(name):
+    dtypes = [np.dtype(code) for code in "? i1 i4 i8 u1 u8 f4 f8".split()]
+    for dtype in (d for d in dtypes if KINDS[d] in FUNCTIONS[name].kinds):
+        operands = [awkward(dtype)[:, None], awkward(dtype)][: arity(name)]
+        native = name != "power" or dtype.kind == "f"
+        compiled(lambda *x: elementwise(name, *x), *operands, native=native, scale=1e-30)
+
+
+@pytest.mark.parametrize("source", NATIVE, ids=str)
+def test_casts(source):
+    compiled(lambda x: [x.astype(d) for d in NATIVE], awkward(source), outputs=len(NATIVE))
+
+
+def test_floats_become_integers_as_in_java():
+    x = np.array([1.9, -1.9, np.nan, 1e20, -np.inf], np.float32)
+    result = compiled(lambda x: x.astype(np.dtype("i4")), x)
+    assert result.tolist() == [1, -1, 0, 2**31 - 1, -(2**31)]
+
+
+def test_integer_division_truncates_and_never_traps():
+    x, y = np.array([7, -7, 7, -(2**31)], np.int32), np.array([2, 2, 0, -1], np.int32)
+    assert compiled(lambda x, y: x / y, x, y).tolist() == [3, -3, 0, -(2**31)]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    ("name", "truth"),
+    [("exp", np.exp), ("expm1", np.expm1), ("tanh", np.tanh), ("sigmoid", scipy.special.expit)],
+)
+def test_vector_maths_is_within_four_units_in_the_last_place(name, truth, dtype):
+    limit = np.log(np.finfo(dtype).max)
+    tiny = np.geomspace(1e-30, 1, 20_000)
+    x = np.concatenate([np.linspace(-limit, limit, 200_001)[1:-1], tiny, -tiny]).astype(dtype)
+    expected = truth(x.astype(np.longdouble))
+    error = np.abs(compiled(lambda x: elementwise(name, x), x) - expected)
+    assert (error / np.spacing(np.abs(expected).astype(dtype))).max() <= 4
+
+
+def test_every_pattern_of_broadcasting(every_width, rng):
+    shapes = list(itertools.product((1, 3), (1, 2), (1, 19)))
+    for left, right in itertools.product([*shapes, ()], [*shapes, (19,)]):
+        a, b = sample(rng, left), sample(rng, right)
+        assert_close(compiled(lambda a, b: a - b, a, b), np.asarray(a - b))
+
+
+@pytest.mark.parametrize("shape", [(300_001,), (3, 50_003), (7001, 5, 9)])
+def test_a_chain_of_mixed_types_cut_into_tasks(every_width, rng, shape):
+    def chain(x, counts, keep):
+        return fn.where(keep & (x > 0), x * fn.sigmoid(x), counts.astype(x.dtype))
+
+    x, counts, keep = sample(rng, shape), sample(rng, shape[-1:], "i8"), sample(rng, shape, "?")
+    expected = np.where(keep & (x > 0), x * scipy.special.expit(x), counts).astype(np.float32)
+    assert_close(compiled(chain, x, counts, keep), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_half_floats_run_in_numpy_between_native_steps(rng, dtype):
+    x = sample(rng, (5, 3), dtype)
+    result = compiled(lambda x: fn.exp(fn.transpose(x * x, (1, 0))), x, native=False)
+    assert_close(result, np.exp((x * x).T.astype(np.float32)).astype(dtype))

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+import scipy.signal
+
+import flatgraph
+from flatgraph.ops.windows import Window
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import constant
+from tests.support.tracing import assert_close, compiled, graph_of, sample
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_every_tile_shape(every_width, rng, dtype):
+    for rows in (1, 2, 3, 4, 5, 6, 7, 13):
+        for columns in (1, 3, 8, 15, 17, 24, 33, 50, 64, 71, 90, 100, 128, 141):
+            a, b = sample(rng, (rows, 9), dtype), sample(rng, (9, columns), dtype)
+            assert_close(compiled(lambda x, b=b: fn.matmul(x, constant(b)), a), a @ b)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((1, 1500), (1500, 77)),
+        ((401, 700), (700, 37)),
+        ((30, 64), (64, 1001)),
+        ((3, 5, 7), (7, 4)),
+        ((3, 205, 7), (3, 7, 19)),
+        ((2, 1, 5, 7), (3, 7, 4)),
+        ((5, 7), (2, 7, 4)),
+        ((7,), (7,)),
+        ((7,), (2, 7, 3)),
+        ((2, 3, 7), (7,)),
+        ((4, 0), (0, 3)),
+        ((0, 4), (4, 3)),
+    ],
+)
+def test_products_of_two_inputs_follow_numpy(every_width, rng, left, right):
+    a, b = sample(rng, left), sample(rng, right)
+    assert_close(compiled(fn.matmul, a, b, scale=10), np.asarray(a @ b), scale=10)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 300])
+def test_bias_floor_and_epilogue_across_depth_blocks(every_width, rng, rows):
+    def layer(x, weights, bias, residual, gate):
+        return fn.tanh(fn.maximum(fn.matmul(x, weights) + bias, -0.5) * gate + residual)
+
+    shapes = (rows, 1100), (1100, 45), (45,), (rows, 45), (rows, 1)
+    x, weights, bias, residual, gate = (sample(rng, shape) for shape in shapes)
+    x /= 30
+    expected = np.tanh(np.maximum(x @ weights + bias, -0.5) * gate + residual)
+    assert_close(compiled(layer, x, weights, bias, residual, gate), expected)
+
+
+def test_a_nan_passes_through_a_fused_relu():
+    x = np.array([[np.nan, 1], [-np.inf, 1], [2, 1]], np.float32)
+    result = compiled(lambda x, w: fn.maximum(fn.matmul(x, w), 0), x, np.ones((2, 1), np.float32))
+    np.testing.assert_array_equal(result.ravel(), [np.nan, 0, 3])
+
+
+def test_a_row_has_the_same_bits_in_any_batch_and_on_any_threads(rng):
+    x, weights = sample(rng, (211, 900)), sample(rng, (900, 70))
+    graph = graph_of(lambda x: fn.softmax(fn.matmul(x, constant(weights))), 1)
+    whole = flatgraph.Executor(graph, 3).run({"x0": x})["y0"]
+    for rows in (1, 2, 5, 32):
+        part = flatgraph.Executor(graph, 1).run({"x0": x[-rows:]})["y0"]
+        np.testing.assert_array_equal(part, whole[-rows:])
+
+
+def test_integer_products_run_in_numpy(rng):
+    a, b = sample(rng, (3, 4), "int32"), sample(rng, (4, 2), "int32")
+    assert_close(compiled(fn.matmul, a, b, native=False), a @ b)
+
+
+@pytest.mark.parametrize(
+    ("space", "window", "channels", "filters"),
+    [
+        ((19,), Window((3,), (2,), (2,), ((2, 0),)), 5, 7),
+        ((9, 11), Window((3, 2), (1, 1), (1, 1), ((0, 0), (0, 0))), 1, 20),
+        ((12, 7), Window((3, 3), (2, 1), (1, 2), ((1, 2), (0, 3))), 3, 9),
+        ((20, 20), Window((5, 5), (1, 1), (1, 1), ((2, 2), (2, 2))), 24, 17),
+        ((3, 3), Window((3, 3), (1, 1), (1, 1), ((0, 0), (0, 0))), 4, 33),
+        ((5, 6, 7), Window((2, 3, 2), (2, 1, 3), (1, 1, 2), ((1, 0), (1, 1), (0, 2))), 2, 5),
+    ],
+)
+def test_convolution_equals_scipy_correlation(every_width, rng, space, window, channels, filters):
+    x, weights = sample(rng, (3, *space, channels)), sample(rng, (*window.sizes, channels, filters))
+    result = compiled(lambda x, w: fn.conv(x, w, window), x, weights, scale=10)
+
+    dilated = np.zeros((*window.extents, channels, filters))
+    dilated[tuple(slice(None, None, d) for d in window.dilations)] = weights
+    padded = np.pad(x, ((0, 0), *window.pads, (0, 0))).astype(float)
+    kept = (slice(None), *(slice(None, None, s) for s in window.strides))
+    planes = [
+        scipy.signal.correlate(padded, dilated[None, ..., f], "valid") for f in range(filters)
+    ]
+    assert_close(result, np.concatenate(planes, -1)[kept].astype(np.float32), scale=10)
