@@ -65,6 +65,8 @@ def test_numbered_columns_need_an_option(read):
         ("1,2\n3", "line 2 has 1 values, but line 1 has 2"),
         ("1,,2\n3,4,5", "line 1, column 2: the value is missing"),
         ("1,x\n3,4", 'line 1, column 2: "x" is not a number'),
+        ("#DIV/0!,2\n3,4", 'line 1, column 1: "#DIV/0!" is not a number'),
+        ("n/a\n3", 'line 1, column 1: "n/a" is not a number'),
         ("1,234;2\n3;4", "decimals or thousands"),
         ("1,5;2.5\n3;4", "decimals or thousands"),
     ],

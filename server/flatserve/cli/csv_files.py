@@ -14,6 +14,7 @@ _DELIMITERS = ("\t", ";", "|", ",")
 _NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf|infinity)|true|false", re.I)
 _INTEGER = re.compile(r"[+-]?\d{1,18}")
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_NO_VALUE = re.compile(r"#[A-Z/0]+[!?]|#N/A|#{3,}|(?i:n/?a|null)")  # spreadsheets' errors too
 _MINUS_SIGN = "\N{MINUS SIGN}"
 
 
@@ -29,14 +30,12 @@ def read_csv(text: str, header: bool | None = None, as_text: bool = False) -> Ar
         rows = _rows(text, ",")[bool(header) :]
         _require_rectangle(rows)
         return np.array([row.cells for row in rows], object)
-    rows = [row for row in _rows(text, _delimiter(text)) if not row.cells[0].startswith("#")]
+    rows = [row for row in _rows(text, _delimiter(text)) if not _is_comment(row)]
     rows = [
         _Row(line, [cell.strip().replace(_MINUS_SIGN, "-") for cell in cells])
         for line, cells in rows
     ]
-    start = next(
-        (i for i, row in enumerate(rows) if any(map(_NUMBER.fullmatch, row.cells))), len(rows)
-    )
+    start = next((i for i, row in enumerate(rows) if _is_data(row)), len(rows))
     names, body = rows[start - 1].cells if start else [], rows[start:]
     is_from_pandas = (
         body and not body[0].cells[0] and _counts(body[0].cells[1:], least=1) and body[-1].cells[0]
@@ -52,6 +51,14 @@ def read_csv(text: str, header: bool | None = None, as_text: bool = False) -> Ar
             f"line {body[0].line} may be data or numbered columns: pass --header or --no-header"
         )
     return _numbers(body)
+
+
+def _is_comment(row: _Row) -> bool:
+    return row.cells[0].startswith("#") and not _NO_VALUE.fullmatch(row.cells[0])
+
+
+def _is_data(row: _Row) -> bool:
+    return any(map(_NUMBER.fullmatch, row.cells)) or all(map(_NO_VALUE.fullmatch, row.cells))
 
 
 def _delimiter(text: str) -> str:
