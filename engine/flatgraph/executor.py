@@ -59,10 +59,13 @@ class Executor:
         inputs: Mapping[str, object] | None = None,
         outputs: Iterable[str] | None = None,
         timeout: float | None = None,
+        *,
+        seed: int | None = None,
     ) -> Result:
         """Any variable may be among the `inputs`, weights too, for this run alone.
 
-        `outputs` defaults to `graph.outputs`. `timeout` is in seconds.
+        `outputs` defaults to `graph.outputs`. `timeout` is in seconds. A `seed` makes random
+        ops repeatable.
         """
         deadline = None if timeout is None else _deadline(timeout)
         wanted = () if outputs is None else (outputs,) if type(outputs) is str else tuple(outputs)
@@ -88,8 +91,8 @@ class Executor:
                 return self.graph._extract(fed, names)
 
             if self._compiled is None:
-                return run_reference(extract(), arrays, self._memory_limit, deadline)
-            return self._compiled.run(tuple(key), extract, arrays, deadline)
+                return run_reference(extract(), arrays, self._memory_limit, deadline, seed)
+            return self._compiled.run(tuple(key), extract, arrays, deadline, seed)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
 

@@ -21,6 +21,7 @@ from flatgraph.runtime.program import Program
 from flatgraph.runtime.reference import holding, sources_of
 from flatgraph.trace.interpreter import Interpreter, timed_out
 from flatgraph.trace.operations import LoadedBlock, Symbol
+from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, Trace
 
 MOST_PLANS = 128
@@ -57,6 +58,7 @@ class CompiledBackend:
         extract: Callable[[], LoadedBlock],
         inputs: list[Array],
         deadline: float | None,
+        seed: int | None,
     ) -> Result:
         """`key` must decide both the block and the types of its inputs."""
         planning = 0.0
@@ -70,8 +72,11 @@ class CompiledBackend:
         outputs = stage.program.run(inputs, timers, deadline)
         if stage.sequel is not None:
             values = dict(zip(stage.inputs, inputs, strict=True))
+            randomness = Randomness(seed)
             while stage.sequel is not None:
-                values = self._run_in_numpy(stage, stage.sequel, values, outputs, timers, deadline)
+                values = self._run_in_numpy(
+                    stage, stage.sequel, values, outputs, timers, deadline, randomness
+                )
                 key = (stage.sequel, *((x.dtype, x.shape) for x in values.values()))
                 following = self._stages.get(key)
                 if following is None:
@@ -89,11 +94,13 @@ class CompiledBackend:
         results: Sequence[Array],
         timers: Array,
         deadline: float | None,
+        randomness: Randomness,
     ) -> dict[Symbol, Array]:
         """Returns the values that the next stage takes at run time."""
         values = {**earlier, **dict(zip(sequel.results, results, strict=True))}
         block, known = sequel.in_numpy, sequel.known
         with Trace(self._memory_limit).active() as trace:
+            trace.randomness = randomness
             interpreter = Interpreter(trace, deadline)
             inputs = [known[s] if s in known else holding(values[s]) for s in block.inputs]
             for symbol, x in zip(block.outputs, interpreter.run(block, inputs), strict=True):

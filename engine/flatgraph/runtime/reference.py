@@ -10,6 +10,7 @@ from flatgraph.ir.types import Array
 from flatgraph.result import Result, TimedNodes
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock, nested_nodes
+from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, Trace
 
 
@@ -22,9 +23,14 @@ def holding(array: Array) -> Tensor:
 
 
 def run_reference(
-    block: LoadedBlock, inputs: Sequence[Array], memory_limit: int, deadline: float | None
+    block: LoadedBlock,
+    inputs: Sequence[Array],
+    memory_limit: int,
+    deadline: float | None,
+    seed: int | None,
 ) -> Result:
     with Trace(memory_limit).active() as trace:
+        trace.randomness = Randomness(seed)
         interpreter = Interpreter(trace, deadline)
         outputs = interpreter.run(block, list(map(holding, inputs)))
     sources = sources_of(block)

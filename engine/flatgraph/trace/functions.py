@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Literal
 
+import numpy as np
+
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import BOOL, FLOAT32, INT64, DType, Shape
+from flatgraph.ir.types import BOOL, FLOAT32, INT64, DType, Shape, TensorType
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import (
@@ -19,7 +21,16 @@ from flatgraph.ops.primitive import (
 from flatgraph.ops.products import Conv, MatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Reduction, Softmax
 from flatgraph.ops.windows import Pool, Window
-from flatgraph.trace.tensor import Operand, Tensor, apply, as_tensors, constant, elementwise
+from flatgraph.trace.tensor import (
+    Operand,
+    Tensor,
+    ValueNeeded,
+    active_trace,
+    apply,
+    as_tensors,
+    constant,
+    elementwise,
+)
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]
@@ -53,6 +64,21 @@ def floating(x: Tensor) -> Tensor:
 
 def full(shape: Sequence[int], value: float, dtype: DType) -> Tensor:
     return broadcast_to(constant(value, dtype), shape)
+
+
+def reserve(shape: Iterable[int], dtype: DType) -> None:
+    """A rule that computes in NumPy calls this before it makes an array of a size it was told."""
+    sizes = tuple(shape)
+    require(min(sizes, default=0) >= 0, f"{list(sizes)} is not a shape")
+    active_trace().check_size(TensorType(dtype, sizes))
+
+
+def random_generator(seed: int = 0) -> np.random.Generator:
+    """For one draw by the current node. A `seed` other than 0 is the node's own."""
+    trace = active_trace()
+    if trace.randomness is None:
+        raise ValueNeeded
+    return trace.randomness.generator(trace.sources[0], seed)
 
 
 def reshape(x: Tensor, shape: Iterable[int]) -> Tensor:

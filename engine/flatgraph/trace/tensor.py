@@ -30,6 +30,7 @@ from flatgraph.ir.types import (
 )
 from flatgraph.ops.elementwise import FUNCTIONS, Instruction, Map, convert
 from flatgraph.ops.primitive import Primitive, require_kind, require_one_dtype
+from flatgraph.trace.randomness import Randomness
 
 # An empty tensor takes no memory, but its strides must still fit in 64 bits.
 _MOST_CELLS = 2**56
@@ -175,6 +176,8 @@ class Trace:
         self.pool = pool
         self.nodes: list[TracedNode] = []
         self.sources: tuple[Source, ...] = ()
+        # None while planning: a draw must be neither folded nor repeated.
+        self.randomness: Randomness | None = None
 
     @contextmanager
     def active(self) -> Iterator["Trace"]:

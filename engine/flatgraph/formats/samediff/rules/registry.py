@@ -75,6 +75,8 @@ class Rule:
     op_num: int
     lower: Lowering
     label_operand: int | None = None
+    # False if it looks at its data with `value()`, and so runs in NumPy.
+    compiled: bool = True
 
     @cached_property
     def _input_counts(self) -> tuple[int, int | None]:
@@ -116,13 +118,16 @@ class Rule:
 
 BY_NUMBER: dict[tuple[str, int], Rule] = {}
 CUSTOM_BY_NAME: dict[str, Rule] = {}
+LEFT_OUT: dict[str, str] = {}
 
 
-def custom(name: str, *synonyms: str, label_operand: int | None = None) -> Callable[[L], L]:
+def custom(
+    name: str, *synonyms: str, label_operand: int | None = None, compiled: bool = True
+) -> Callable[[L], L]:
     """`name` is the canonical, case-sensitive one, whose hash a file stores."""
 
     def register(lower: L) -> L:
-        rule = Rule(name, "CUSTOM", op_hash(name), lower, label_operand)
+        rule = Rule(name, "CUSTOM", op_hash(name), lower, label_operand, compiled)
         BY_NUMBER["CUSTOM", rule.op_num] = rule
         CUSTOM_BY_NAME.update(dict.fromkeys((name, *synonyms), rule))
         return lower
@@ -130,8 +135,13 @@ def custom(name: str, *synonyms: str, label_operand: int | None = None) -> Calla
     return register
 
 
-def legacy(op_type: str, op_num: int, name: str, lower: Lowering) -> None:
-    BY_NUMBER[op_type, op_num] = Rule(name, op_type, op_num, lower)
+def legacy(op_type: str, op_num: int, name: str, lower: Lowering, compiled: bool = True) -> None:
+    BY_NUMBER[op_type, op_num] = Rule(name, op_type, op_num, lower, compiled=compiled)
+
+
+def leave_out(reason: str, *names: str) -> None:
+    """Records why ops are not supported, for the page that lists them."""
+    LEFT_OUT.update(dict.fromkeys(names, reason))
 
 
 @cache
