@@ -1,10 +1,13 @@
 """The elementwise formulas that legacy and custom ops share."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from flatgraph.ir.types import BOOL, FLOAT32, INT32, DType
+from flatgraph.ir.types import BOOL, FLOAT32, INT32, ORDERED, DType
+from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Operand, Tensor, elementwise
+from flatgraph.trace.tensor import Operand, Tensor, as_tensors, elementwise
 
 
 def common_type(x: Tensor, y: Tensor) -> DType:
@@ -65,3 +68,43 @@ def softsign(x: Tensor) -> Tensor:
 
 def hard_sigmoid(x: Tensor) -> Tensor:
     return fn.clip(0.2 * x + 0.5, 0, 1)
+
+
+def is_nan(x: Tensor) -> Tensor:
+    return fn.not_equal(x, x)
+
+
+def is_infinite(x: Tensor) -> Tensor:
+    return fn.equal(abs(x), np.inf) if x.kind == "float" else fn.full(x.shape, False, BOOL)
+
+
+def is_finite(x: Tensor) -> Tensor:
+    return abs(x) < np.inf if x.kind == "float" else fn.full(x.shape, True, BOOL)
+
+
+_CONDITIONS: tuple[Callable[[Tensor, Tensor, float], Tensor], ...] = (
+    lambda x, c, eps: abs(x - c) <= eps,
+    lambda x, c, eps: abs(x - c) > eps,
+    lambda x, c, eps: x < c,
+    lambda x, c, eps: x > c,
+    lambda x, c, eps: x <= c,
+    lambda x, c, eps: x >= c,
+    lambda x, c, eps: abs(x) < c,
+    lambda x, c, eps: abs(x) > c,
+    lambda x, c, eps: is_infinite(x),
+    lambda x, c, eps: is_nan(x),
+    lambda x, c, eps: fn.equal(x, c),
+    lambda x, c, eps: fn.not_equal(x, c),
+    lambda x, c, eps: abs(x) >= c,
+    lambda x, c, eps: abs(x) <= c,
+    lambda x, c, eps: is_finite(x),
+    lambda x, c, eps: ~is_finite(x),
+)
+
+
+def meets_condition(x: Tensor, compare: Operand, eps: float, mode: float) -> Tensor:
+    """One of Java's `Conditions`. As in libnd4j, `compare` and `eps` first take x's type."""
+    require(mode in range(len(_CONDITIONS)), f"{mode:g} is not a valid condition mode")
+    require_kind(x.dtype, ORDERED, "a condition")
+    bound = as_tensors(x, compare)[1].astype(x.dtype)
+    return _CONDITIONS[int(mode)](numeric(x), numeric(bound), eps)
