@@ -21,10 +21,11 @@ _TABLE_COST = 16
 
 
 class Buffer:
-    def __init__(self, data: bytes, what: str) -> None:
+    def __init__(self, data: bytes | memoryview, what: str, outer: "Buffer | None" = None) -> None:
         self.data = data
         self.size = len(data)
         self.what = what
+        self._outer = outer  # which pays for what is read here
         self._allowance = _MOST_REREADING * self.size + 4096
 
     def root(self) -> "Table":
@@ -39,6 +40,9 @@ class Buffer:
         return self.damage(f"{part} at byte {position} does not fit in its {self.size} bytes")
 
     def spend(self, size: int) -> None:
+        if self._outer:
+            self._outer.spend(size)
+            return
         self._allowance -= size
         if self._allowance < 0:
             raise LimitExceededError(f"this {self.what} refers to the same bytes too many times")
@@ -57,7 +61,7 @@ class Buffer:
     def string(self, pointer: int) -> str:
         start, count = self.span(pointer, 1)
         try:
-            return self.data[start : start + count].decode()
+            return str(self.data[start : start + count], "utf-8")
         except UnicodeDecodeError:
             raise self.damage(f"the string at byte {start} is not UTF-8") from None
 
@@ -123,6 +127,12 @@ class Table:
     def blob(self, slot: int) -> memoryview:
         start, count = self.span(slot, 1)
         return memoryview(self.buffer.data)[start : start + count]
+
+    def nested(self, slot: int) -> Buffer:
+        """A message in a vector of bytes. Only the parts that are read count against the limit."""
+        data = self.blob(slot)
+        self.buffer.spend(-len(data))
+        return Buffer(data, self.buffer.what, self.buffer)
 
     def strings(self, slot: int) -> tuple[str, ...]:
         start, count = self.span(slot, 4)

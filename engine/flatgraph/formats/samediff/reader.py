@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from flatgraph.errors import Error, quoted
+from flatgraph.errors import Error, InvalidArgumentError, LimitExceededError, quoted
 from flatgraph.formats.flatbuffer import BYTE, INT, LONG, Buffer, Table
 from flatgraph.formats.samediff.arrays import declared_dtype, dtype_of, read_array
 from flatgraph.formats.samediff.generations import refuse_old_graph
@@ -14,6 +14,7 @@ from flatgraph.formats.samediff.schema import (
     OP_TYPES,
     PAIR,
     PROPERTY,
+    SUB_INSTANCE,
     VAR_TYPES,
     VARIABLE,
     member,
@@ -22,10 +23,14 @@ from flatgraph.graph import OutputMode
 from flatgraph.ir.types import Array
 
 _OUTPUT_MODES = {mode.value: mode.name for mode in OutputMode}
+_MOST_NESTING = 16
 
 
 def read_graph(data: bytes) -> GraphRecord:
-    buffer = Buffer(data, "FlatGraph")
+    return _read_graph(Buffer(data, "FlatGraph"), 0)
+
+
+def _read_graph(buffer: Buffer, depth: int) -> GraphRecord:
     graph = buffer.root()
     variables, nodes = graph.tables(GRAPH.variables), graph.tables(GRAPH.nodes)
     if not variables and not nodes:
@@ -39,7 +44,23 @@ def read_graph(data: bytes) -> GraphRecord:
         outputs=tuple(map(read_pair, graph.tables(GRAPH.outputs))),
         output_mode=read_output_mode(configuration) if configuration else OutputMode.IMPLICIT,
         training_config=graph.string(GRAPH.trainingConfig),
+        sub_graphs=_read_sub_graphs(graph, depth + 1),
     )
+
+
+def _read_sub_graphs(graph: Table, depth: int) -> dict[str, GraphRecord]:
+    sub_graphs: dict[str, GraphRecord] = {}
+    for instance in graph.tables(GRAPH.subInstances):
+        if depth > _MOST_NESTING:
+            raise LimitExceededError(f"sub-graphs are nested more than {_MOST_NESTING} deep")
+        name = instance.string(SUB_INSTANCE.name)
+        if name in sub_graphs:
+            raise InvalidArgumentError(f"two sub-graphs have the name {quoted(name)}")
+        try:
+            sub_graphs[name] = _read_graph(instance.nested(SUB_INSTANCE.serializedData), depth)
+        except Error as error:
+            raise type(error)(f"sub-graph {quoted(name)}: {error}") from None
+    return sub_graphs
 
 
 def read_output_mode(configuration: Table) -> OutputMode:
@@ -98,6 +119,8 @@ def _read_node(node: Table) -> NodeRecord:
             output_names=node.strings(NODE.outputNames),
             output_types=tuple(map(declared_dtype, node.numbers(NODE.outputTypes, "b"))),
             control_deps=node.strings(NODE.controlDeps) + node.strings(NODE.varControlDeps),
+            scope_id=node.number(NODE.scopeId, INT),
+            output_ids=node.numbers(NODE.output, "i"),
         )
     except Error as error:
         raise type(error)(f"node {quoted(name)}: {error}") from None

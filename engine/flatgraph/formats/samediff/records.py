@@ -40,6 +40,8 @@ class NodeRecord:
     output_names: tuple[str, ...] = ()
     output_types: tuple[DType | None, ...] = ()
     control_deps: tuple[str, ...] = ()
+    scope_id: int = 0
+    output_ids: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,4 @@ class GraphRecord:
     outputs: tuple[Pair, ...] = ()
     output_mode: OutputMode = OutputMode.IMPLICIT
     training_config: str = ""
+    sub_graphs: Mapping[str, "GraphRecord"] = field(default_factory=dict)
