@@ -1,11 +1,34 @@
-"""Ops that rearrange an array."""
+"""Ops that read an array's shape, or give its elements another."""
 
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ops.primitive import require
+from flatgraph.ir.types import INT32, INT64, DType
+from flatgraph.ops.primitive import broadcast_shapes, normal_axis, padded_shape, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
-_C_ORDER, _F_ORDER = 99, 102
+C_ORDER, F_ORDER = ord("c"), ord("f")
+
+
+def result_dtype(a: Arguments, default: DType) -> DType:
+    """The declared type wins over the dArg, because Java allocates the result with it."""
+    declared = a.node.output_types[0] if a.node.output_types else None
+    return a.dtype(default) if declared is None else declared
+
+
+def positions(count: int, trailing_axes: int = 0) -> Tensor:
+    """0 to count - 1, followed by axes of size 1."""
+    fn.reserve([count], INT64)
+    return constant(np.arange(count, dtype=INT64).reshape(count, *[1] * trailing_axes))
+
+
+def reshape_axes(x: Tensor, start: int, stop: int, sizes: Sequence[int]) -> Tensor:
+    return fn.reshape(x, (*x.shape[:start], *sizes, *x.shape[stop:]))
 
 
 def _reversed_axes(x: Tensor) -> Tensor:
@@ -13,6 +36,8 @@ def _reversed_axes(x: Tensor) -> Tensor:
 
 
 @custom("identity", "linear")
+@custom("stop_gradient", "StopGradient")
+@custom("order")  # chooses a memory order, which no result shows
 def identity(a: Arguments, x: Tensor) -> Tensor:
     return x
 
@@ -22,14 +47,88 @@ def identity_n(a: Arguments, *inputs: Tensor) -> tuple[Tensor, ...]:
     return inputs
 
 
+@custom("shape_of", "shape")
+def shape_of(a: Arguments, x: Tensor) -> Tensor:
+    return constant(x.shape, result_dtype(a, dtype_of(a.integers[0]) if a.integers else INT64))
+
+
+@custom("shapes_of", "shape_n")
+def shapes_of(a: Arguments, *inputs: Tensor) -> list[Tensor]:
+    return [constant(x.shape, INT64) for x in inputs]
+
+
+@custom("size")
+def size(a: Arguments, x: Tensor) -> Tensor:
+    return constant(x.size, INT64)
+
+
+@custom("size_at")
+def size_at(a: Arguments, x: Tensor) -> Tensor:
+    return constant(x.shape[normal_axis(a.integer(0), x.rank)], INT64)
+
+
+@custom("rank")
+def rank(a: Arguments, x: Tensor) -> Tensor:
+    return constant(x.rank, INT32)
+
+
+@custom("broadcast_dynamic_shape")
+def broadcast_dynamic_shape(a: Arguments, first: Tensor, second: Tensor) -> Tensor:
+    return constant(broadcast_shapes(first.integers(), second.integers()), first.dtype)
+
+
 @custom("reshape")
 def reshape(a: Arguments, x: Tensor, shape: Tensor | None = None) -> Tensor:
     order = -a.integer(0, 0)
-    has_order = order in (_C_ORDER, _F_ORDER)
+    has_order = order in (C_ORDER, F_ORDER)
     sizes = a.integers[has_order:] if shape is None else shape.integers()
-    if order == _F_ORDER:
+    if not x.size and 0 in sizes and sizes.count(-1) == 1:
+        # As in TensorFlow, the unknown size comes from the sizes that are not 0.
+        known = abs(math.prod(filter(None, sizes)))
+        sizes = tuple(math.prod(filter(None, x.shape)) // known if n == -1 else n for n in sizes)
+    if order == F_ORDER:
         return _reversed_axes(fn.reshape(_reversed_axes(x), reversed(sizes)))
     return fn.reshape(x, sizes)
+
+
+@custom("reshapeas", "reshape_as")
+def reshape_as(a: Arguments, x: Tensor, model: Tensor) -> Tensor:
+    return fn.reshape(x, model.shape)
+
+
+@custom("set_shape")
+@custom("linear_copy")
+def set_shape(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
+    return fn.reshape(x, shape.integers())
+
+
+@custom("flatten")
+def flatten(a: Arguments, *inputs: Tensor) -> Tensor:
+    order = a.integer(0, C_ORDER)
+    require(order in (C_ORDER, F_ORDER), f"{order} is not a valid order")
+    ordered = inputs if order == C_ORDER else map(_reversed_axes, inputs)
+    return fn.concat([fn.reshape(x, [x.size]) for x in ordered], 0)
+
+
+@custom("flatten_2d")
+def flatten_2d(a: Arguments, x: Tensor) -> Tensor:
+    axis = a.integer(0)
+    require(abs(axis) <= x.rank, f"axis {axis} is out of range for rank {x.rank}")
+    return fn.reshape(x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+
+
+@custom("squeeze")
+def squeeze(a: Arguments, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    if not x.rank:
+        return x
+    named = a.integers if a.integers or axes is None else axes.integers()
+    dropped = {normal_axis(axis, x.rank) for axis in named or range(x.rank)}
+    return fn.reshape(x, (n for axis, n in enumerate(x.shape) if n != 1 or axis not in dropped))
+
+
+@custom("expand_dims")
+def expand_dims(a: Arguments, x: Tensor, axis: Tensor | None = None) -> Tensor:
+    return fn.expand_dims(x, a.integer(0) if a.integers or axis is None else axis.integer())
 
 
 @custom("permute")
@@ -39,24 +138,54 @@ def transpose(a: Arguments, x: Tensor, order: Tensor | None = None) -> Tensor:
     return fn.transpose(x, axes) if axes else _reversed_axes(x)
 
 
-@custom("expand_dims")
-def expand_dims(a: Arguments, x: Tensor, axis: Tensor | None = None) -> Tensor:
-    return fn.expand_dims(x, a.integer(0) if a.integers or axis is None else axis.integer())
+@custom("broadcast_to")
+def broadcast_to(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
+    return fn.broadcast_to(x, shape.integers())
 
 
-@custom("concat", "ParallelConcat", "concat_v2", "concatv2")
-def concat(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
-    inputs = [first, *rest]
-    axis = inputs.pop().integer() if a.flag(0) else a.integer(0)
-    require(inputs, "there is nothing to join")
-    parts = [x if x.rank else fn.reshape(x, (1,)) for x in inputs]
-    return fn.concat([x for x in parts if x.size] or parts, axis)
+def _copies(x: Tensor, axis: int, count: int, adjacent: bool) -> Tensor:
+    """`count` copies along an axis: of each element if `adjacent`, else of the whole axis."""
+    require(count >= 0, f"cannot make {count} copies")
+    if count == 1:
+        return x
+    place = axis + adjacent
+    copies = fn.broadcast_to(fn.expand_dims(x, place), (*x.shape[:place], count, *x.shape[place:]))
+    return reshape_axes(copies, axis, axis + 2, [count * x.shape[axis]])
 
 
-@custom("gather")
-def gather(
-    a: Arguments, x: Tensor, indices: Tensor | None = None, axis: Tensor | None = None
-) -> Tensor:
-    if indices is None:
-        indices = constant(a.integer(1) if len(a.integers) <= 2 else a.integers[1:])
-    return fn.gather(x, indices, a.integer(0, 0) if axis is None else axis.integer())
+def _tiled(x: Tensor, counts: Sequence[int]) -> Tensor:
+    require(len(counts) == x.rank, f"{list(counts)} is not one count for each axis of {x.type}")
+    for axis in reversed(range(x.rank)):
+        x = _copies(x, axis, counts[axis], adjacent=False)
+    return x
+
+
+@custom("tile")
+def tile(a: Arguments, x: Tensor, counts: Tensor | None = None) -> Tensor:
+    if counts is None or len(a.integers) == x.rank:
+        return _tiled(x, a.integers)
+    return _tiled(x, counts.integers())
+
+
+@custom("tile_to_shape")
+def tile_to_shape(a: Arguments, x: Tensor) -> Tensor:
+    sizes = padded_shape(x.shape, len(a.integers))
+    counts = [wanted // max(size, 1) for wanted, size in zip(a.integers, sizes, strict=False)]
+    fits = [count * size for count, size in zip(counts, sizes, strict=False)] == list(a.integers)
+    require(fits, f"copies of {list(x.shape)} do not make {list(a.integers)}")
+    return _tiled(fn.reshape(x, sizes), counts)
+
+
+@custom("repeat")
+def repeat(a: Arguments, x: Tensor, repeats: Tensor | None = None) -> Tensor:
+    require(a.integers, "the axis is missing")
+    axis = normal_axis(a.integers[-1], x.rank)
+    counts = a.integers[:-1] if repeats is None or a.integers[:-1] else repeats.integers()
+    if len(counts) == 1:
+        return _copies(x, axis, counts[0], adjacent=True)
+    require(
+        len(counts) == x.shape[axis] and min(counts, default=0) >= 0,
+        f"{list(counts)} is not one count for each of {x.shape[axis]} elements",
+    )
+    fn.reserve([sum(counts)], INT64)
+    return fn.gather(x, constant(np.repeat(np.arange(len(counts)), counts)), axis)

@@ -1,0 +1,113 @@
+"""Ops that read an array at positions which are themselves data."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from flatgraph.formats.samediff.arrays import dtype_of
+from flatgraph.formats.samediff.rules.joining import result_count
+from flatgraph.formats.samediff.rules.registry import Arguments, custom
+from flatgraph.formats.samediff.rules.shapes import positions, reshape_axes, result_dtype
+from flatgraph.ir.types import BOOL, FLOAT32, INT64, ORDERED, Shape, dense_strides
+from flatgraph.ops.primitive import normal_axis, require, require_kind
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, constant
+
+
+def flat_positions(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
+    """Positions in C order. Looking each coordinate up, not multiplying it, checks its bounds."""
+    offsets = [
+        fn.gather(positions(size) * stride, coordinate)
+        for coordinate, size, stride in zip(coordinates, shape, dense_strides(shape), strict=True)
+    ]
+    return sum(offsets[1:], offsets[0])
+
+
+def indexed_rank(indices: Tensor, shape: Shape) -> int:
+    """How many leading axes of `shape` are addressed by the last axis of `indices`."""
+    fits = indices.rank and indices.shape[-1] <= len(shape)
+    require(fits, f"{indices.type} does not hold coordinates in {list(shape)}")
+    return indices.shape[-1]
+
+
+@custom("gather")
+def gather(
+    a: Arguments, x: Tensor, indices: Tensor | None = None, axis: Tensor | None = None
+) -> Tensor:
+    if indices is None:
+        indices = constant(a.integer(1) if len(a.integers) <= 2 else a.integers[1:])
+    return fn.gather(x, indices, a.integer(0, 0) if axis is None else axis.integer())
+
+
+@custom("gather_nd")
+def gather_nd(a: Arguments, x: Tensor, indices: Tensor) -> Tensor:
+    rank = indexed_rank(indices, x.shape)
+    if not rank:
+        return fn.broadcast_to(x, indices.shape[:-1] + x.shape)
+    coordinates = [fn.slice_axis(indices, -1, axis, axis + 1) for axis in range(rank)]
+    flat = fn.reshape(flat_positions(coordinates, x.shape[:rank]), indices.shape[:-1])
+    return fn.gather(reshape_axes(x, 0, rank, [math.prod(x.shape[:rank])]), flat)
+
+
+@custom("embedding_lookup")
+def embedding_lookup(a: Arguments, first: Tensor, second: Tensor, *rest: Tensor) -> Tensor:
+    """With several tables, an index picks a whole table. So no partition mode has any effect."""
+    if not rest:
+        return fn.gather(first, second)
+    *tables, indices = first, second, *rest
+    return fn.gather(fn.stack(tables, 0), fn.reshape(indices, [indices.size]))
+
+
+@custom("dynamic_partition", compiled=False)
+def dynamic_partition(a: Arguments, x: Tensor, partitions: Tensor) -> list[Tensor]:
+    count, rank = a.integer(0), partitions.rank
+    require(count > 0, f"cannot make {count} partitions")
+    require(x.shape[:rank] == partitions.shape, f"{partitions.type} cannot partition {x.type}")
+    rows = reshape_axes(x, 0, rank, [partitions.size])
+    numbers = partitions.astype(INT64).value().reshape(-1)
+    # A row whose number is that of no partition is dropped.
+    order = np.argsort(numbers, kind="stable")
+    edges = np.searchsorted(numbers[order], np.arange(result_count(count) + 1))
+    return [fn.gather(rows, constant(members)) for members in np.split(order, edges)[1:-1]]
+
+
+@custom("invert_permutation", "InvertPermutation", compiled=False)
+def invert_permutation(a: Arguments, x: Tensor) -> Tensor:
+    numbers = x.astype(INT64).value().reshape(-1)
+    inverse = np.argsort(numbers)
+    is_permutation = np.array_equal(numbers[inverse], np.arange(x.size))
+    require(is_permutation, f"the input is not a permutation of 0 to {x.size - 1}")
+    return constant(inverse.reshape(x.shape), x.dtype)
+
+
+@custom("onehot")
+def onehot(
+    a: Arguments,
+    indices: Tensor,
+    depth: Tensor | None = None,
+    on: Tensor | None = None,
+    off: Tensor | None = None,
+) -> Tensor:
+    dtype = result_dtype(a, FLOAT32)
+    count = a.integer(1) if depth is None or len(a.integers) > 1 else depth.integer()
+    axis = normal_axis(a.integer(0, -1), indices.rank + 1)
+    hot, cold = (
+        fn.reshape((constant(number) if operand is None else operand).astype(dtype), ())
+        for operand, number in ((on, a.float(0, 1.0)), (off, a.float(1, 0.0)))
+    )
+    classes = positions(count, indices.rank - axis)
+    return fn.where(fn.equal(fn.expand_dims(indices.astype(INT64), axis), classes), hot, cold)
+
+
+@custom("sequence_mask", compiled=False)
+def sequence_mask(a: Arguments, lengths: Tensor, least_width: Tensor | None = None) -> Tensor:
+    """A length above the given width widens the mask, so its shape depends on the data."""
+    if least_width is None:
+        width, codes = a.integer(0, 0), a.integers[1:]
+    else:
+        width, codes = least_width.integer(), a.integers
+    dtype = result_dtype(a, dtype_of(codes[0]) if codes else BOOL)
+    require_kind(dtype, ORDERED, "a mask")
+    ends = fn.expand_dims(lengths.astype(INT64), -1)
+    return (positions(max(width, int(ends.value().max(initial=0)))) < ends).astype(dtype)

@@ -1,0 +1,102 @@
+"""Ops that join arrays, or cut one into several."""
+
+import itertools
+import math
+from collections.abc import Iterable
+
+from flatgraph.formats.samediff.rules.registry import Arguments, custom
+from flatgraph.formats.samediff.rules.shapes import reshape_axes
+from flatgraph.ops.primitive import normal_axis, require
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor
+
+# No node can name more results than this, whatever its arguments ask for.
+_MOST_RESULTS = 2**16
+
+
+def result_count(count: int) -> int:
+    """How many of an op's `count` results are worth making."""
+    return min(count, _MOST_RESULTS)
+
+
+@custom("concat", "ParallelConcat", "concat_v2", "concatv2")
+def concat(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
+    inputs = [first, *rest]
+    axis = inputs.pop().integer() if a.flag(0) else a.integer(0)
+    require(inputs, "there is nothing to join")
+    parts = [x if x.rank else fn.reshape(x, (1,)) for x in inputs]
+    return fn.concat([x for x in parts if x.size] or parts, axis)
+
+
+@custom("stack", "Pack", "pack")
+def stack(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
+    return fn.stack([first, *rest], a.integer(0, 0))
+
+
+@custom("parallel_stack")
+def parallel_stack(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
+    return fn.stack([first, *rest], 0)
+
+
+def _cut(x: Tensor, axis: int, sizes: Iterable[int]) -> list[Tensor]:
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [fn.slice_axis(x, axis, start, stop) for start, stop in edges]
+
+
+def _unstacked(x: Tensor, axis: int) -> list[Tensor]:
+    parts = _cut(x, axis, [1] * result_count(x.shape[axis]))
+    return [reshape_axes(part, axis, axis + 1, ()) for part in parts]
+
+
+@custom("unstack", "unpack")
+def unstack(a: Arguments, x: Tensor) -> list[Tensor]:
+    return _unstacked(x, normal_axis(a.integer(0), x.rank))
+
+
+@custom("tear")
+def tear(a: Arguments, x: Tensor) -> list[Tensor]:
+    """The arguments are the axes that each piece keeps."""
+    require(a.integers, "the axes are missing")
+    kept = sorted({normal_axis(axis, x.rank) for axis in a.integers})
+    torn = [axis for axis in range(x.rank) if axis not in kept]
+    count = math.prod(x.shape[axis] for axis in torn)
+    return _unstacked(reshape_axes(fn.transpose(x, torn + kept), 0, len(torn), [count]), 0)
+
+
+@custom("split")
+def split(a: Arguments, x: Tensor, axis_operand: Tensor | None = None) -> list[Tensor]:
+    if axis_operand is not None and not x.rank:
+        x, axis_operand = axis_operand, x
+    given = 0 if axis_operand is None or len(a.integers) > 1 else axis_operand.integer()
+    count, axis = a.integer(0), normal_axis(a.integer(1, given), x.rank)
+    size = x.shape[axis]
+    require(count > 0 and size % count == 0, f"cannot split {size} into {count} equal parts")
+    return _cut(x, axis, [size // count] * result_count(count))
+
+
+@custom("split_v")
+def split_v(
+    a: Arguments, x: Tensor, sizes: Tensor, axis_operand: Tensor | None = None
+) -> list[Tensor]:
+    given = 0 if axis_operand is None or a.integers else axis_operand.integer()
+    axis = normal_axis(a.integer(0, given), x.rank)
+    widths, size = list(sizes.integers()), x.shape[axis]
+    if widths.count(-1) == 1:
+        widths[widths.index(-1)] = size - sum(widths) - 1
+    require(
+        min(widths, default=0) >= 0 and sum(widths) <= size,
+        f"cannot split {size} into parts of {list(sizes.integers())}",
+    )
+    return _cut(x, axis, widths[: result_count(len(widths))])
+
+
+@custom("meshgrid")
+def meshgrid(a: Arguments, *vectors: Tensor) -> list[Tensor]:
+    axes = list(range(len(vectors)))
+    if a.integer(0, 1):  # Cartesian: the first vector runs along the columns
+        axes[:2] = reversed(axes[:2])
+    shape = [vectors[axis].size for axis in axes]
+    return [
+        fn.broadcast_to(fn.reshape(x, [x.size] + [1] * (len(axes) - 1 - axis)), shape)
+        for x, axis in zip(vectors, axes, strict=True)
+    ]
