@@ -1,0 +1,85 @@
+"""What the recurrent ops share: unrolling over time, and checking their many operands."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.ir.types import INT64, Shape
+from flatgraph.ops.primitive import require
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, constant
+
+# From one step's input and the states, to the new states and then any other results.
+Step = Callable[..., Sequence[Tensor]]
+
+
+def sizes(x: Tensor, rank: int, what: str) -> Shape:
+    if x.rank != rank:
+        raise InvalidArgumentError(f"{what} must have rank {rank}, not be {x.type}")
+    return x.shape
+
+
+def fitted(operand: Tensor, shape: Shape, like: Tensor, what: str) -> Tensor:
+    """An operand that must have this shape, in the dtype of `like`."""
+    if operand.shape != shape:
+        raise InvalidArgumentError(f"{what} must be {list(shape)}, not {list(operand.shape)}")
+    return operand.astype(like.dtype)
+
+
+def initial(state: Tensor | None, shape: Shape, like: Tensor, what: str) -> Tensor:
+    return fn.full(shape, 0, like.dtype) if state is None else fitted(state, shape, like, what)
+
+
+def row(x: Tensor, index: int) -> Tensor:
+    return fn.reshape(fn.slice_axis(x, 0, index, index + 1), x.shape[1:])
+
+
+def parts(x: Tensor, count: int) -> list[Tensor]:
+    """Equal pieces of the last axis."""
+    width = x.shape[-1] // count
+    return [fn.slice_axis(x, -1, index * width, (index + 1) * width) for index in range(count)]
+
+
+def length_column(lengths: Tensor, batch: int) -> Tensor:
+    require(lengths.size == batch, f"{lengths.type} is not a length for each of {batch} sequences")
+    return fn.reshape(lengths, (batch, 1)).astype(INT64)
+
+
+def step_numbers(steps: int) -> Tensor:
+    """[T, 1, 1], to compare with a column of lengths."""
+    fn.reserve((steps,), INT64)
+    return constant(np.arange(steps).reshape(steps, 1, 1), INT64)
+
+
+def scan(
+    step: Step,
+    inputs: Tensor,
+    states: Sequence[Tensor],
+    backward: bool = False,
+    active: Tensor | None = None,
+) -> tuple[list[Tensor], Sequence[Tensor]]:
+    """Each result of `step` along the first axis of `inputs`, and the states that are left.
+
+    Where `active`, which is [T, B, 1], is false, the states stand still and the results are 0.
+    """
+    steps = inputs.shape[0]
+    if not inputs.size:
+        samples = step(fn.full(inputs.shape[1:], 0, inputs.dtype), *states)
+        return [fn.full((steps, *x.shape), 0, x.dtype) for x in samples], states
+    history = []
+    for time in reversed(range(steps)) if backward else range(steps):
+        results = list(step(row(inputs, time), *states))
+        if active is not None:
+            moves = row(active, time)
+            for index, old in enumerate(states):
+                results[index] = fn.where(moves, results[index], old)
+        states = results[: len(states)]
+        history.append(results)
+    if backward:
+        history.reverse()
+    sequences = [
+        fn.reshape(fn.concat(series, 0), (steps, *series[0].shape))
+        for series in zip(*history, strict=True)
+    ]
+    return [x if active is None else fn.where(active, x, 0) for x in sequences], states
