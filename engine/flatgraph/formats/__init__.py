@@ -3,22 +3,22 @@
 import os
 from pathlib import Path
 
-from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted
+from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.formats.samediff import sdnb, sdz, shards
 from flatgraph.formats.samediff.importer import import_graph
 from flatgraph.formats.samediff.reader import read_graph
+from flatgraph.formats.samediff.records import GraphRecord
 from flatgraph.graph import Graph
 
 
 def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Graph:
-    """Read a graph from a file or from its bytes. The format is recognised by content."""
-    data = (
-        bytes(source) if isinstance(source, bytes | bytearray | memoryview) else read_file(source)
-    )
-    if data.startswith((b"SDNB", b"PK\x03\x04")):
-        raise UnsupportedError(
-            "SDNB and zip containers are not supported: save the graph with SameDiff.asFlatFile"
-        )
-    return import_graph(read_graph(data))
+    """Read a graph from a file or from its bytes. The format is recognised by content.
+
+    For a model in shards, give the path of any shard, or the path that it was saved under.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        return import_graph(_from_bytes(bytes(source)))
+    return import_graph(_from_path(Path(source)))
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
@@ -26,3 +26,18 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise InvalidArgumentError(f"cannot read {quoted(str(path))}: {error.strerror}") from None
+
+
+def _from_bytes(data: bytes) -> GraphRecord:
+    if data.startswith(sdnb.MAGIC):
+        return shards.read_single(data)
+    if data.startswith(sdz.MAGICS):
+        return sdz.read_archive(data)
+    return read_graph(data)
+
+
+def _from_path(path: Path) -> GraphRecord:
+    names = shards.names_beside(path)
+    if names:
+        return shards.read_shards(names, lambda name: read_file(path.parent / name))
+    return _from_bytes(read_file(path))

@@ -7,10 +7,10 @@ import struct
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError
-from flatgraph.formats.flatbuffer import BYTE, Table
+from flatgraph.formats.flatbuffer import BYTE, LONG, Table
 from flatgraph.formats.samediff.flatgraph_generated import ByteOrder
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
-from flatgraph.formats.samediff.schema import ARRAY, DTYPE_NAMES, member
+from flatgraph.formats.samediff.schema import ARRAY, CHUNK, DTYPE_NAMES, member
 from flatgraph.ir.types import (
     BFLOAT16,
     BOOL,
@@ -71,12 +71,11 @@ def read_array(table: Table) -> Array:
     shape, strides, flags = info[1 : rank + 1], info[rank + 1 : -3], info[-3]
     if flags & _SPARSE_OR_COMPRESSED:
         raise UnsupportedError("sparse and compressed arrays are not supported")
-    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MOST_CELLS:
-        raise InvalidArgumentError(f"an array has the impossible shape {list(shape)}")
+    _check_shape(shape)
     code, byte_order = table.number(ARRAY.dtype, BYTE), table.number(ARRAY.byteOrder, BYTE)
     if byte_order not in (ByteOrder.LE, ByteOrder.BE):
         raise InvalidArgumentError(f"{byte_order} is not a valid ByteOrder")
-    data = table.blob(ARRAY.buffer)
+    data = inline_bytes(table)
     if flags & _EMPTY or 0 in shape:
         if rank and 0 not in shape:
             raise InvalidArgumentError(f"an array of shape {list(shape)} is marked as empty")
@@ -88,6 +87,52 @@ def read_array(table: Table) -> Array:
     else:
         cells = _read_numbers(data, TensorType(dtype, shape), byte_order == ByteOrder.BE)
     return _arrange(cells, shape, strides, info[-1])
+
+
+def inline_bytes(table: Table) -> memoryview:
+    """What a FlatArray holds, in one piece or in chunks."""
+    if table.number(ARRAY.isExternal, BYTE):
+        raise UnsupportedError("an array is kept in an external file, and those are never opened")
+    if not table.has(ARRAY.bufferChunks):
+        return table.blob(ARRAY.buffer)
+    chunks = sorted(table.tables(ARRAY.bufferChunks), key=lambda c: c.number(CHUNK.index, LONG))
+    indices = [chunk.number(CHUNK.index, LONG) for chunk in chunks]
+    parts = [chunk.blob(CHUNK.data) for chunk in chunks]
+    *starts, size = itertools.accumulate(map(len, parts), initial=0)
+    # The schema does not say whether an index counts chunks or bytes.
+    if indices not in (list(range(len(chunks))), starts):
+        raise InvalidArgumentError(f"an array's chunks have gaps or repeats: {indices[:12]}")
+    if not chunks:
+        return table.blob(ARRAY.buffer)
+    if (total := table.number(ARRAY.totalBufferSize, LONG)) not in (0, size):
+        raise InvalidArgumentError(f"an array's chunks have {size} bytes, not {total}")
+    return memoryview(b"".join(parts))
+
+
+def read_plain_array(data: memoryview, dtype: DType, shape: Shape, order: int) -> Array:
+    """SDNB's encoding: little-endian cells without strides, in C (0) or F (1) order."""
+    _check_shape(shape)
+    if order not in (0, 1):
+        raise InvalidArgumentError(f"{order} is not a valid memory order")
+    if not data and (not shape or 0 in shape):
+        return np.empty(shape or (0,), dtype)
+    if dtype == STRING:
+        raise UnsupportedError("SDNB has no encoding for strings")
+    type = TensorType(dtype, shape)
+    if len(data) != type.nbytes:
+        raise InvalidArgumentError(f"{type} needs {type.nbytes} bytes, but has {len(data)}")
+    return _read_numbers(data, type, False).reshape(shape, order="F" if order else "C")
+
+
+def _check_shape(shape: Shape) -> None:
+    if (
+        len(shape) > MAX_RANK
+        or min(shape, default=0) < 0
+        or math.prod(filter(None, shape)) > _MOST_CELLS
+    ):
+        raise InvalidArgumentError(
+            f"an array has the impossible shape {list(shape[: MAX_RANK + 1])}"
+        )
 
 
 def _read_numbers(data: memoryview, type: TensorType, big_endian: bool) -> Array:

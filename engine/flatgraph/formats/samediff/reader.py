@@ -1,5 +1,6 @@
 """FlatGraph bytes to records. Fields that inference does not need are never touched."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from flatgraph.errors import Error, InvalidArgumentError, LimitExceededError, quoted
@@ -26,29 +27,44 @@ _OUTPUT_MODES = {mode.value: mode.name for mode in OutputMode}
 _MOST_NESTING = 16
 
 
+class Dialect:
+    """The fields that a container may write in a way of its own, as a bare FlatGraph has them."""
+
+    def value(self, variable: Table) -> Array | None:
+        table = variable.table(VARIABLE.ndarray)
+        return read_array(table) if table else None
+
+    def outputs(self, graph: Table, variables: Sequence[VariableRecord]) -> tuple[Pair, ...]:
+        return tuple(map(read_pair, graph.tables(GRAPH.outputs)))
+
+    def of_sub_graphs(self) -> "Dialect":
+        return self
+
+
 def read_graph(data: bytes) -> GraphRecord:
-    return _read_graph(Buffer(data, "FlatGraph"), 0)
+    return read_graph_in(Buffer(data, "FlatGraph"), Dialect())
 
 
-def _read_graph(buffer: Buffer, depth: int) -> GraphRecord:
+def read_graph_in(buffer: Buffer, dialect: Dialect, depth: int = 0) -> GraphRecord:
     graph = buffer.root()
     variables, nodes = graph.tables(GRAPH.variables), graph.tables(GRAPH.nodes)
-    if not variables and not nodes:
+    if not (variables or nodes or depth):
         raise buffer.damage("it has no variables and no nodes")
     refuse_old_graph(graph, variables, nodes)
     configuration = graph.table(GRAPH.configuration)
+    records = tuple(_read_variable(variable, dialect) for variable in variables)
     return GraphRecord(
         id=graph.number(GRAPH.id, LONG),
-        variables=tuple(map(_read_variable, variables)),
+        variables=records,
         nodes=tuple(map(_read_node, nodes)),
-        outputs=tuple(map(read_pair, graph.tables(GRAPH.outputs))),
+        outputs=dialect.outputs(graph, records),
         output_mode=read_output_mode(configuration) if configuration else OutputMode.IMPLICIT,
         training_config=graph.string(GRAPH.trainingConfig),
-        sub_graphs=_read_sub_graphs(graph, depth + 1),
+        sub_graphs=_read_sub_graphs(graph, dialect.of_sub_graphs(), depth + 1),
     )
 
 
-def _read_sub_graphs(graph: Table, depth: int) -> dict[str, GraphRecord]:
+def _read_sub_graphs(graph: Table, dialect: Dialect, depth: int) -> dict[str, GraphRecord]:
     sub_graphs: dict[str, GraphRecord] = {}
     for instance in graph.tables(GRAPH.subInstances):
         if depth > _MOST_NESTING:
@@ -57,7 +73,9 @@ def _read_sub_graphs(graph: Table, depth: int) -> dict[str, GraphRecord]:
         if name in sub_graphs:
             raise InvalidArgumentError(f"two sub-graphs have the name {quoted(name)}")
         try:
-            sub_graphs[name] = _read_graph(instance.nested(SUB_INSTANCE.serializedData), depth)
+            buffer = instance.nested(SUB_INSTANCE.serializedData)
+            if buffer.size:
+                sub_graphs[name] = read_graph_in(buffer, dialect, depth)
         except Error as error:
             raise type(error)(f"sub-graph {quoted(name)}: {error}") from None
     return sub_graphs
@@ -72,16 +90,16 @@ def read_pair(pair: Table | None) -> Pair:
     return (pair.number(PAIR.first, INT), pair.number(PAIR.second, INT)) if pair else (0, 0)
 
 
-def _stored_array(table: Table | None) -> Array | None:
-    if table is None:
+def _stored(array: Array | None) -> Array | None:
+    if array is None:
         return None
     # A copy of its own is aligned, and lets the file's bytes go.
-    array = read_array(table).copy()
+    array = array.copy()
     array.flags.writeable = False
     return array
 
 
-def _read_variable(variable: Table) -> VariableRecord:
+def _read_variable(variable: Table, dialect: Dialect) -> VariableRecord:
     name = variable.string(VARIABLE.name)
     try:
         return VariableRecord(
@@ -90,7 +108,7 @@ def _read_variable(variable: Table) -> VariableRecord:
             var_type=member(VAR_TYPES, variable.number(VARIABLE.variabletype, BYTE), "VarType"),
             dtype=declared_dtype(variable.number(VARIABLE.dtype, BYTE)),
             shape=variable.numbers(VARIABLE.shape, "q") or None,
-            array=_stored_array(variable.table(VARIABLE.ndarray)),
+            array=_stored(dialect.value(variable)),
             control_deps=variable.strings(VARIABLE.controlDeps),
         )
     except Error as error:
@@ -101,6 +119,7 @@ def _read_node(node: Table) -> NodeRecord:
     name = node.string(NODE.name)
     try:
         paired = tuple(map(read_pair, node.tables(NODE.inputPaired)))
+        scalar = node.table(NODE.scalar)
         return NodeRecord(
             id=node.number(NODE.id, INT),
             name=name,
@@ -114,7 +133,7 @@ def _read_node(node: Table) -> NodeRecord:
             dargs=tuple(map(dtype_of, node.numbers(NODE.extraTypes, "b"))),
             sargs=node.strings(NODE.extraStrings),
             dimensions=node.numbers(NODE.dimensions, "i"),
-            scalar=_stored_array(node.table(NODE.scalar)),
+            scalar=_stored(read_array(scalar)) if scalar else None,
             properties=dict(map(_read_property, node.tables(NODE.properties))),
             output_names=node.strings(NODE.outputNames),
             output_types=tuple(map(declared_dtype, node.numbers(NODE.outputTypes, "b"))),

@@ -14,6 +14,7 @@ def _slots(table: type) -> SimpleNamespace:
 
 
 ARRAY = _slots(generated.FlatArrayT)
+CHUNK = _slots(generated.BufferChunkT)
 CONFIGURATION = _slots(generated.FlatConfigurationT)
 DROP_REQUEST = _slots(generated.FlatDropRequestT)
 GRAPH = _slots(generated.FlatGraphT)
