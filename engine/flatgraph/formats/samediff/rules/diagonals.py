@@ -96,7 +96,7 @@ def matrix_set_diag(a: Arguments, x: Tensor, diagonal: Tensor) -> Tensor:
 
 @custom("diag", "MatrixDiag")
 def diag(a: Arguments, x: Tensor) -> Tensor:
-    return fn.reshape(matrix_diag(a, fn.reshape(x, [x.size])), x.shape * 2)
+    return fn.reshape(matrix_diag(a, fn.reshape(x, [x.size])), (x.shape or (1,)) * 2)
 
 
 @custom("diag_part", "DiagPart")

@@ -37,7 +37,7 @@ def gather(
 ) -> Tensor:
     if indices is None:
         indices = constant(a.integer(1) if len(a.integers) <= 2 else a.integers[1:])
-    return fn.gather(x, indices, a.integer(0, 0) if axis is None else axis.integer())
+    return fn.gather(x, indices.astype(INT64), a.integer(0, 0) if axis is None else axis.integer())
 
 
 @custom("gather_nd")
@@ -54,9 +54,9 @@ def gather_nd(a: Arguments, x: Tensor, indices: Tensor) -> Tensor:
 def embedding_lookup(a: Arguments, first: Tensor, second: Tensor, *rest: Tensor) -> Tensor:
     """With several tables, an index picks a whole table. So no partition mode has any effect."""
     if not rest:
-        return fn.gather(first, second)
-    *tables, indices = first, second, *rest
-    return fn.gather(fn.stack(tables, 0), fn.reshape(indices, [indices.size]))
+        return fn.gather(first, second.astype(INT64))
+    tables, indices = [first, second, *rest[:-1]], rest[-1]
+    return fn.gather(fn.stack(tables, 0), fn.reshape(indices.astype(INT64), [indices.size]))
 
 
 @custom("dynamic_partition", compiled=False)

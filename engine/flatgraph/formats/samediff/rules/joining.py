@@ -28,14 +28,18 @@ def concat(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
     return fn.concat([x for x in parts if x.size] or parts, axis)
 
 
+def _stacked(parts: list[Tensor], axis: int) -> Tensor:
+    return fn.stack([part.astype(parts[0].dtype) for part in parts], axis)
+
+
 @custom("stack", "Pack", "pack")
 def stack(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
-    return fn.stack([first, *rest], a.integer(0, 0))
+    return _stacked([first, *rest], a.integer(0, 0))
 
 
 @custom("parallel_stack")
 def parallel_stack(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
-    return fn.stack([first, *rest], 0)
+    return _stacked([first, *rest], 0)
 
 
 def _cut(x: Tensor, axis: int, sizes: Iterable[int]) -> list[Tensor]:
@@ -65,7 +69,7 @@ def tear(a: Arguments, x: Tensor) -> list[Tensor]:
 
 @custom("split")
 def split(a: Arguments, x: Tensor, axis_operand: Tensor | None = None) -> list[Tensor]:
-    if axis_operand is not None and not x.rank:
+    if axis_operand is not None and x.shape in ((), (1,)):
         x, axis_operand = axis_operand, x
     given = 0 if axis_operand is None or len(a.integers) > 1 else axis_operand.integer()
     count, axis = a.integer(0), normal_axis(a.integer(1, given), x.rank)

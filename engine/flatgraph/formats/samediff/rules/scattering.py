@@ -58,7 +58,7 @@ def _places(indices: Tensor, sizes: Shape) -> Array:
     coordinates = indices.astype(INT64).value().reshape(count, len(sizes))
     outside = coordinates[((coordinates < 0) | (coordinates >= sizes)).any(axis=1)]
     require(not len(outside), f"index {outside[:1].ravel().tolist()} is outside {list(sizes)}")
-    return coordinates @ np.array(dense_strides(sizes), INT64)
+    return np.asarray(coordinates @ np.array(dense_strides(sizes), INT64))
 
 
 def _scattered(update: _Update, x: Tensor, rank: int, places: Array, updates: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ custom("scatter_nd_update", compiled=False)(partial(_by_coordinates, _assign))
 
 
 def _blank(shape: Shape, dtype: DType) -> Tensor:
-    return fn.broadcast_to(constant("" if dtype == STRING else 0, dtype), shape)
+    return fn.broadcast_to(constant(np.array("" if dtype == STRING else 0, dtype)), shape)
 
 
 @custom("scatter_nd", compiled=False)

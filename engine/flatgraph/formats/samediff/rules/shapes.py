@@ -79,15 +79,13 @@ def broadcast_dynamic_shape(a: Arguments, first: Tensor, second: Tensor) -> Tens
 
 @custom("reshape")
 def reshape(a: Arguments, x: Tensor, shape: Tensor | None = None) -> Tensor:
-    order = -a.integer(0, 0)
-    has_order = order in (C_ORDER, F_ORDER)
+    """An order flag sets only the result's memory order: elements are always taken in C order."""
+    has_order = -a.integer(0, 0) in (C_ORDER, F_ORDER)
     sizes = a.integers[has_order:] if shape is None else shape.integers()
     if not x.size and 0 in sizes and sizes.count(-1) == 1:
         # As in TensorFlow, the unknown size comes from the sizes that are not 0.
         known = abs(math.prod(filter(None, sizes)))
         sizes = tuple(math.prod(filter(None, x.shape)) // known if n == -1 else n for n in sizes)
-    if order == F_ORDER:
-        return _reversed_axes(fn.reshape(_reversed_axes(x), reversed(sizes)))
     return fn.reshape(x, sizes)
 
 
@@ -178,7 +176,7 @@ def tile_to_shape(a: Arguments, x: Tensor) -> Tensor:
 
 @custom("repeat")
 def repeat(a: Arguments, x: Tensor, repeats: Tensor | None = None) -> Tensor:
-    require(a.integers, "the axis is missing")
+    require(a.integers, "the axis is missing: SameDiff.repeat does not save it")
     axis = normal_axis(a.integers[-1], x.rank)
     counts = a.integers[:-1] if repeats is None or a.integers[:-1] else repeats.integers()
     if len(counts) == 1:

@@ -107,7 +107,8 @@ def create_view(a: Arguments, x: Tensor, *descriptors: Tensor) -> Tensor:
             subscripts.append(own[0])
         elif kind == _INTERVAL and len(own) >= 4:
             start, stop, step, is_inclusive = own[:4]
-            subscripts.append(slice(start, (stop + 1 or None) if is_inclusive > 0 else stop, step))
+            # To Java, every negative end means the end of the axis.
+            subscripts.append(slice(start, None if stop < 0 else stop + (is_inclusive > 0), step))
         elif kind in (_ALL, _NEW_AXIS):
             subscripts.append(slice(None) if kind == _ALL else None)
         else:

@@ -15,7 +15,7 @@ leave_out("ND4J declares it, but gives it no result", "split_string")
 def compat_string_split(a: Arguments, x: Tensor, delimiter: Tensor) -> tuple[Tensor, Tensor]:
     """The pieces' coordinates, run together in one vector, and the pieces."""
     for operand in (x, delimiter):
-        require_kind(operand.dtype, ("string",), "splitting text")
+        require_kind(operand.dtype, {"string"}, "splitting text")
     require(delimiter.size == 1, f"expected one delimiter, not {delimiter.type}")
     separator = delimiter.value().item()
     require(separator, "the delimiter cannot be empty")
