@@ -1,15 +1,22 @@
-"""Convolution and pooling. Primitives are channels-last; the passes cancel the transposes."""
+"""Convolutions. Primitives are channels-last; the passes cancel the transposes."""
 
+import itertools
 import math
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from operator import add
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.rules.layers import along
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import Shape
+from flatgraph.ops.primitive import require
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
+
+_CAUSAL = 2
 
 
 class Layout:
@@ -28,16 +35,45 @@ class Layout:
         return fn.move_axis(result, -1, self._axis)
 
 
-def read_window(a: Arguments, image: Tensor, weight_sizes: Shape | None = None) -> Window:
-    """From the leading iArgs: sizes, strides, pads, dilations, then the padding mode."""
-    rank = image.rank - 2
+def stated_window(a: Arguments, rank: int, weight_sizes: Shape | None = None) -> Window:
+    """From the leading iArgs: sizes, strides, pads and dilations."""
     sizes, strides, pads, dilations = (a.integer_span(group * rank, rank) for group in range(4))
     if weight_sizes:
         sizes = tuple(n if n > 0 else own for n, own in zip(sizes, weight_sizes, strict=True))
-    if a.choice(4 * rank, (False, True), "padding mode"):
-        unpadded = Window(sizes, strides, dilations, ((0, 0),) * rank)
-        return unpadded.with_same_padding(image.shape[1:-1])
+        if sizes != weight_sizes:
+            raise InvalidArgumentError(
+                f"the window is {list(sizes)}, but the weights' is {list(weight_sizes)}"
+            )
     return Window(sizes, strides, dilations, tuple((width, width) for width in pads))
+
+
+def is_same(a: Arguments, rank: int) -> bool:
+    """Ops that have no causal padding take it for SAME."""
+    return a.choice(4 * rank, (False, True, True), "padding mode")
+
+
+def read_window(a: Arguments, image: Tensor, weight_sizes: Shape | None = None) -> Window:
+    """The stated window, with SAME padding if the next iArg asks for it."""
+    rank = image.rank - 2
+    window = stated_window(a, rank, weight_sizes)
+    return window.with_same_padding(image.shape[1:-1]) if is_same(a, rank) else window
+
+
+def same_margins(window: Window, space: Shape) -> list[int]:
+    """The leading cells that SAME padding skips.
+
+    Where long strides leave cells over, ND4J centres the windows. TensorFlow starts at the edge.
+    """
+    axes = zip(space, window.strides, window.extents, strict=True)
+    return [max((size - 1) % stride + 1 - extent, 0) // 2 for size, stride, extent in axes]
+
+
+def trimmed(a: Arguments, image: Tensor, window: Window) -> Tensor:
+    """The image from the cell where `read_window` starts."""
+    if not is_same(a, len(window.sizes)):
+        return image
+    margins = same_margins(window, image.shape[1:-1])
+    return fn.sliced(image, [slice(start, None) for start in (0, *margins)])
 
 
 def window_major(a: Arguments, index: int, weights: Tensor, rank: int) -> Tensor:
@@ -58,28 +94,115 @@ def _conv(
     layout = Layout(a.integer(4 * rank + 1, 0), rank)
     image = layout.inward(x)
     weights = window_major(a, 4 * rank + 2, weights, rank).astype(x.dtype)
-    result = fn.conv(image, weights, read_window(a, image, weights.shape[:-2]))
+    window = read_window(a, image, weights.shape[:-2])
+    if a.integer(4 * rank) == _CAUSAL:
+        require(rank < 3, "a 3-D convolution has no causal padding mode")
+        window = replace(window, pads=tuple((extent - 1, 0) for extent in window.extents))
+    else:
+        image = trimmed(a, image, window)
+    return layout.outward(with_bias(fn.conv(image, weights, window), bias))
+
+
+custom("conv1d")(partial(_conv, 1))
+custom("conv2d")(partial(_conv, 2))
+custom("conv3dnew")(partial(_conv, 3))
+
+
+def _pointwise(image: Tensor, weights: Tensor) -> Tensor:
+    return fn.conv(
+        image, weights.astype(image.dtype), Window((1, 1), (1, 1), (1, 1), ((0, 0),) * 2)
+    )
+
+
+@custom("pointwise_conv2d")
+def pointwise_conv(a: Arguments, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    layout = Layout(a.integer(0, 0), 2)
+    result = _pointwise(layout.inward(x), window_major(a, 1, weights, 2))
     return layout.outward(with_bias(result, bias))
 
 
-def _max_pool(rank: int, a: Arguments, x: Tensor) -> Tensor:
-    layout = Layout(a.integer(4 * rank + 2, 0), rank)
-    image = layout.inward(x)
-    return layout.outward(fn.pool("max", image, read_window(a, image)))
+def _taps(
+    image: Tensor, weights: Tensor, window: Window, fill: float
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each cell of a 2-D window, what it sees at every position, and its weights."""
+    if image.shape[-1] != weights.shape[2]:
+        raise InvalidArgumentError(
+            f"the image has {image.shape[-1]} channels, but the weights expect {weights.shape[2]}"
+        )
+    require(weights.size, "the weights are empty")
+    space = window.positions(image.shape[1:-1])
+    padded = fn.pad(image, ((0, 0), *window.pads, (0, 0)), fill)
+    for tap in itertools.product(*map(range, window.sizes)):
+        axes = zip(tap, window.dilations, window.strides, space, strict=True)
+        seen = [slice(t * d, t * d + (count - 1) * s + 1, s) for t, d, s, count in axes]
+        own = fn.sliced(weights, [slice(t, t + 1) for t in tap])
+        yield fn.sliced(padded, [slice(None), *seen]), own
 
 
-def _average_pool(rank: int, a: Arguments, x: Tensor) -> Tensor:
-    layout = Layout(a.integer(4 * rank + 2, 0), rank)
-    image = layout.inward(x)
-    window = read_window(a, image)
-    if a.choice(4 * rank + 1, (False, True), "divisor mode", 0):
-        return layout.outward(fn.pool("sum", image, window) / float(math.prod(window.sizes)))
-    return layout.outward(fn.pool("mean", image, window))
+def _depthwise(a: Arguments, image: Tensor, weights: Tensor) -> Tensor:
+    weights = window_major(a, 10, weights, 2).astype(image.dtype)
+    *_, channels, multiplier = weights.shape
+    window = read_window(a, image, weights.shape[:2])
+    require(
+        image.shape[-1] == channels,
+        f"the image has {image.shape[-1]} channels, but the weights expect {channels}",
+    )
+    counts = window.positions(image.shape[1:-1])
+    if a.integer(8) == _CAUSAL:
+        # ND4J gives this mode its usual number of positions, but starts from the stated pads.
+        ends = (extent - 1 for extent in window.extents)
+        window = replace(window, pads=tuple(zip(a.integer_span(4, 2), ends, strict=True)))
+    else:
+        image = trimmed(a, image, window)
+    # Repeating each channel first leaves whole rows of channels for the vector units.
+    repeated = fn.broadcast_to(fn.expand_dims(image, -1), (*image.shape, multiplier))
+    image = fn.reshape(repeated, (*image.shape[:-1], channels * multiplier))
+    weights = fn.reshape(weights, (*window.sizes, channels * multiplier))
+    total = reduce(add, (seen * own for seen, own in _taps(image, weights, window, 0)))
+    return fn.sliced(total, [slice(None), *map(slice, counts)])
 
 
-custom("conv2d")(partial(_conv, 2))
-custom("conv3dnew")(partial(_conv, 3))
-custom("maxpool2d", "MaxPool", "MaxPool2D", "maxpool")(partial(_max_pool, 2))
-custom("maxpool3dnew")(partial(_max_pool, 3))
-custom("avgpool2d", "AvgPool", "AvgPool2D", "avgpool")(partial(_average_pool, 2))
-custom("avgpool3dnew")(partial(_average_pool, 3))
+@custom("depthwise_conv2d")
+def depthwise_conv(a: Arguments, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    layout = Layout(a.integer(9, 0), 2)
+    return layout.outward(with_bias(_depthwise(a, layout.inward(x), weights), bias))
+
+
+@custom("sconv2d")
+def separable_conv(
+    a: Arguments,
+    x: Tensor,
+    depth_weights: Tensor,
+    point_weights: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    if bias is None and point_weights is not None and point_weights.rank != 4:
+        point_weights, bias = None, point_weights
+    layout = Layout(a.integer(9, 0), 2)
+    result = _depthwise(a, layout.inward(x), depth_weights)
+    if point_weights is not None:
+        result = _pointwise(result, window_major(a, 10, point_weights, 2))
+    return layout.outward(with_bias(result, bias))
+
+
+@custom("dilation2d")
+def dilation(
+    a: Arguments,
+    x: Tensor,
+    weights: Tensor,
+    rates: Tensor | None = None,
+    strides: Tensor | None = None,
+) -> Tensor:
+    """Grey-scale dilation: a depthwise convolution with max for sum, and sum for product."""
+    image = Layout(True, 2).inward(x)
+    require(weights.rank == 3, f"needs weights of rank 3, not {weights.type}")
+    require((rates is None) == (strides is None), "the rates and the strides come together")
+    gaps = a.integer_span(1, 4) if rates is None else rates.integers()
+    steps = a.integer_span(5, 4) if strides is None else strides.integers()
+    require(len(gaps) == len(steps) == 4, "needs 4 rates and 4 strides")
+    window = Window(weights.shape[:2], steps[1:3], gaps[1:3], ((0, 0),) * 2)
+    if a.integer(0) == 1:
+        window = window.with_same_padding(image.shape[1:-1])
+    require(x.kind == "float", f"needs an image of floats, not {x.type}")
+    taps = _taps(image, weights.astype(x.dtype), window, -math.inf)
+    return reduce(fn.maximum, (seen + own for seen, own in taps))

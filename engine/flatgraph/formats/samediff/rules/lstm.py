@@ -1,6 +1,6 @@
 """ND4J's three generations of LSTM. They differ in how the weights are laid out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -75,7 +75,7 @@ def _with_forget_bias(bias: Tensor, gate: int, amount: float) -> Tensor:
 
 def _activations(a: Arguments, first: int) -> Iterator[fn.Unary]:
     """Of the gates, the candidate and the output. Each takes its parameters from the tArgs."""
-    options = (
+    options: Sequence[tuple[int, Callable[..., Tensor]]] = (
         (0, fn.tanh),
         (0, lambda x: fn.maximum(x, 0)),
         (0, fn.sigmoid),
@@ -148,9 +148,10 @@ def lstm_layer(a: Arguments, x: Tensor, wx: Tensor, wr: Tensor, *rest: Tensor) -
 
     active = None
     if lengths is not None:
-        # The look-up is there to refuse a length above the number of steps, at run time.
+        # The look-up is there to refuse, at run time, a length that the sequence cannot have.
         valid = fn.reshape(step_numbers(steps + 1), (steps + 1,))
-        lengths = fn.gather(valid, length_column(lengths, batch))
+        lengths = length_column(lengths, batch)
+        lengths = fn.gather(valid, fn.where(lengths < 0, lengths - (steps + 1), lengths))
         # Alone, the backward direction reads a short sequence from the end of the time axis.
         times = step_numbers(steps)
         active = (steps - 1 - times if direction == "backward" else times) < lengths
