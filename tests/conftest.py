@@ -51,5 +51,5 @@ def client(server):
 
 @pytest.fixture
 def channel(server):
-    with grpc.insecure_channel(server.address) as opened:
+    with grpc.insecure_channel(server.address, [("grpc.max_receive_message_length", -1)]) as opened:
         yield opened

@@ -17,7 +17,7 @@ from tests.support.processes import serving
 def test_exports():
     errors = "Error InvalidArgumentError UnsupportedError LimitExceededError DeadlineExceededError"
     assert set(flatgraph.__all__) == {
-        *"load execute Executor Graph GraphBuilder Result Timing".split(),
+        *"load execute register_op Executor Graph GraphBuilder Result Timing".split(),
         *errors.split(),
     }
     errors = "NotFoundError AlreadyExistsError UnavailableError ServerError"

@@ -11,6 +11,7 @@ from flatgraph.errors import (
 from flatgraph.executor import Executor
 from flatgraph.formats import load
 from flatgraph.graph import Graph
+from flatgraph.plugins import register_op
 from flatgraph.result import Result, Timing
 from flatgraph.wire import execute
 
@@ -27,4 +28,5 @@ __all__ = [
     "UnsupportedError",
     "execute",
     "load",
+    "register_op",
 ]

@@ -14,6 +14,7 @@ from flatgraph.graph import Graph
 from flatgraph.ir.types import STRING, Array
 from flatgraph.result import Result
 from flatgraph.runtime.reference import run_reference
+from flatgraph.trace.interpreter import Panic
 from flatgraph.trace.operations import LoadedBlock
 
 if TYPE_CHECKING:
@@ -61,11 +62,13 @@ class Executor:
         timeout: float | None = None,
         *,
         seed: int | None = None,
+        panic: Panic | None = None,
     ) -> Result:
         """Any variable may be among the `inputs`, weights too, for this run alone.
 
         `outputs` defaults to `graph.outputs`. `timeout` is in seconds. A `seed` makes random
-        ops repeatable.
+        ops repeatable. With `panic`, the first node whose result has a NaN ("nan"), an infinity
+        ("inf") or either ("any") is an error; such a run is not compiled.
         """
         deadline = None if timeout is None else _deadline(timeout)
         wanted = () if outputs is None else (outputs,) if type(outputs) is str else tuple(outputs)
@@ -90,8 +93,10 @@ class Executor:
                 names = dict.fromkeys(wanted) or self.graph.choose_outputs(fed)
                 return self.graph._extract(fed, names)
 
-            if self._compiled is None:
-                return run_reference(extract(), arrays, self._memory_limit, deadline, seed)
+            if self._compiled is None or panic is not None:
+                if panic not in (None, "nan", "inf", "any"):
+                    raise InvalidArgumentError(f'panic is "nan", "inf" or "any", not {panic!r}')
+                return run_reference(extract(), arrays, self._memory_limit, deadline, seed, panic)
             return self._compiled.run(tuple(key), extract, arrays, deadline, seed)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error

@@ -3,16 +3,26 @@
 import difflib
 import enum
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Literal
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
-from flatgraph.ir.block import Block, ancestors
-from flatgraph.ir.types import DType, Shape
-from flatgraph.trace.operations import LoadedBlock, LoadedNode, Missing, Symbol, nested_nodes
+from flatgraph.ir.block import Block, Node, merged_sources
+from flatgraph.ir.types import STRING, DType, Shape
+from flatgraph.trace.operations import (
+    Composite,
+    LoadedBlock,
+    LoadedNode,
+    Missing,
+    Symbol,
+    free_symbols,
+    needed_nodes,
+    nested_nodes,
+)
+from flatgraph.trace.tensor import Tensor
 
 _MOST_NAMES_SEARCHED = 5000
 
@@ -55,7 +65,10 @@ class Graph:
         labels: Iterable[str] = (),
         declared_outputs: Iterable[str] = (),
         output_mode: OutputMode = OutputMode.IMPLICIT,
+        plumbing: Iterable[Symbol] = (),
     ) -> None:
+        """`plumbing` is results that are no output even if nothing reads them."""
+        self._plumbing = frozenset(plumbing)
         self.id = id
         self.variables: Mapping[str, Variable] = MappingProxyType({v.name: v for v in variables})
         self.labels = tuple(labels)
@@ -65,6 +78,7 @@ class Graph:
         self.output_mode = output_mode
         self._nodes = tuple(nodes)
         self._declared_outputs = tuple(declared_outputs)
+        self._functions: dict[object, LoadedBlock] = {}
         self._names_by_id = {variable.id: variable.name for variable in variables}
         self._names = {variable._symbol: variable.name for variable in variables}
 
@@ -76,7 +90,8 @@ class Graph:
     @cached_property
     def ops(self) -> Mapping[str, int]:
         """How many nodes there are of each op."""
-        counts = Counter(s.op for node in nested_nodes(self._nodes) for s in node.sources)
+        sources = merged_sources(*(node.sources for node in nested_nodes(self._nodes)))
+        counts = Counter(source.op for source in sources)
         return MappingProxyType(counts)
 
     @cached_property
@@ -120,17 +135,29 @@ class Graph:
 
     def check_supported(self, outputs: Iterable[str]) -> None:
         """Raises UnsupportedError, listing every op that these outputs need and we lack."""
-        _check_supported(ancestors(self._nodes, self._symbols(outputs)))
+        _check_supported(needed_nodes(self._nodes, self._symbols(outputs)))
 
     def _extract(self, fed: Iterable[str], outputs: Iterable[str]) -> LoadedBlock:
         """The part of the graph that one kind of request runs."""
-        block = Block(self._symbols(fed), self._nodes, self._symbols(outputs)).pruned()
-        _check_supported(block.nodes)
-        available = {*block.inputs, *(symbol for node in block.nodes for symbol in node.outputs)}
-        absent = [s.name for s in block.use_counts() if s not in available and s.default is None]
-        if absent:
-            raise InvalidArgumentError(f"no value was given for {quoted_list(absent)}")
-        return block
+        given, wanted = self._symbols(fed), self._symbols(outputs)
+        nodes = needed_nodes(self._nodes, wanted, set(given))
+        _check_supported(nodes)
+        return _complete(Block(given, nodes, wanted))
+
+    def _as_function(self, inputs: Sequence[str], outputs: Sequence[str]) -> LoadedBlock:
+        """For another graph to call. Arguments are cast to the types declared here."""
+        key = tuple(inputs), tuple(outputs)
+        if key not in self._functions:
+            given, wanted = self._symbols(inputs), self._symbols(outputs)
+            arguments = tuple(Symbol(name) for name in inputs)
+            dtypes = [self.variable(name).dtype for name in inputs]
+            casts = (
+                Node(Composite(partial(_cast, dtype)), (argument,), (symbol,), ())
+                for argument, symbol, dtype in zip(arguments, given, dtypes, strict=True)
+            )
+            nodes = (*casts, *needed_nodes(self._nodes, wanted, set(given)))
+            self._functions[key] = _complete(Block(arguments, nodes, wanted))
+        return self._functions[key]
 
     def _symbols(self, names: Iterable[str]) -> tuple[Symbol, ...]:
         return tuple(self.variable(name)._symbol for name in names)
@@ -148,7 +175,7 @@ class Graph:
         blocked = self._dependents(labels)
         free = [node for node in self._nodes if blocked.isdisjoint(node.inputs)]
         last = {s for n in self._nodes if not blocked.isdisjoint(n.inputs) for s in n.inputs}
-        consumed = {symbol for node in free for symbol in node.inputs}
+        consumed = self._plumbing.union(*(node.inputs for node in free), *_read_inside(free))
         return self._named(s for n in free for s in n.outputs if s in last or s not in consumed)
 
     def _dependents(self, names: Sequence[str], fed: Collection[str] = ()) -> set[Symbol]:
@@ -160,6 +187,25 @@ class Graph:
 
     def _named(self, symbols: Iterable[Symbol]) -> tuple[str, ...]:
         return tuple(self._names[symbol] for symbol in symbols if symbol in self._names)
+
+
+def _read_inside(nodes: Sequence[LoadedNode]) -> Iterator[set[Symbol]]:
+    """What each block both makes and reads. A branch gives these out, but they feed a node."""
+    for block in (block for node in nested_nodes(nodes) for block in node.op.blocks):
+        yield {symbol for node in block.nodes for symbol in node.inputs}.difference(block.inputs)
+
+
+def _cast(dtype: DType | None, x: Tensor) -> list[Tensor]:
+    return [x if dtype is None or STRING in (dtype, x.dtype) else x.astype(dtype)]
+
+
+def _complete(block: LoadedBlock) -> LoadedBlock:
+    given = set(block.inputs)
+    free = free_symbols(block.nodes, block.outputs)
+    absent = [symbol.name for symbol in free if symbol not in given and symbol.default is None]
+    if absent:
+        raise InvalidArgumentError(f"no value was given for {quoted_list(absent)}")
+    return block
 
 
 def _missing(nodes: Sequence[LoadedNode]) -> dict[str, list[str]]:

@@ -26,10 +26,11 @@ class Timing:
 
 @dataclass(frozen=True, eq=False)
 class TimedNodes:
-    """The part of the timings that every run of one plan shares."""
+    """What the results of all runs of one plan share."""
 
     sources: tuple[Source, ...]
     charged_to: tuple[int | None, ...]
+    footprint: int = 0
 
     @cached_property
     def op_groups(self) -> tuple[list[str], Array]:
@@ -87,6 +88,11 @@ class Result(Mapping[str, Array]):
         self._nanoseconds = nanoseconds
         # Time spent planning and compiling for this run: 0 if its plan was in the cache.
         self.planning_seconds = planning_seconds
+
+    @property
+    def footprint(self) -> int:
+        """The bytes that the plan sets aside for a run's tensors. The reference has no plan."""
+        return self._nodes.footprint
 
     @property
     def timings(self) -> Timings:

@@ -60,7 +60,7 @@ class Responder:
             if inputs.setdefault(name, array) is not array:
                 raise InvalidArgumentError(f"the request has two values for {quoted(name)}")
         outputs = request.outputs or self._choose(request, tuple(inputs))
-        return self.executor.run(inputs, outputs, timeout)
+        return self.executor.run(inputs, outputs, timeout, panic=request.panic)
 
     def _choose(self, request: Request, fed: tuple[str, ...]) -> tuple[str, ...]:
         graph = self.executor.graph
@@ -82,7 +82,7 @@ def execute(graph_bytes: bytes, request_bytes: bytes | None = None) -> bytes:
     """Runs a graph once on a FlatInferenceRequest, and returns a FlatResult with timings."""
     graph = load(graph_bytes)
     if request_bytes is None:
-        request = Request(graph.id, "", "", [], None, None, "NONE", False)
+        request = Request(graph.id, "", "", [], None, None, None, False)
     else:
         request = read_request(bytes(request_bytes))
     result = Responder(Executor(graph)).run(request)

@@ -22,6 +22,8 @@ FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 # Arrays of str. Bytes that are not UTF-8 are kept as surrogate escapes.
 STRING: DType = np.dtype(object)
+# The dtype of the empty array that stands for no value at all.
+ABSENT: DType = np.dtype("V1")
 
 KINDS: dict[DType, Kind] = {
     BOOL: "bool",

@@ -1,7 +1,7 @@
 """A chain of elementwise functions in one pass, with broadcasting."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from flatgraph.ir.types import DType
@@ -63,6 +63,16 @@ EMITTERS: dict[str, Callable[..., Expr]] = {
 }
 
 
+def run_instructions(instructions: Sequence[Instruction], inputs: Sequence[Expr]) -> list[Expr]:
+    """All the registers: the inputs, then each result."""
+    registers = list(inputs)
+    for function, operands, dtype in instructions:
+        arguments = [registers[index] for index in operands]
+        is_cast = function == "cast"
+        registers.append(arguments[0].astype(dtype) if is_cast else EMITTERS[function](*arguments))
+    return registers
+
+
 @dataclass(frozen=True)
 class MapKernel(Kernel):
     """Operands: the inputs, then the result, which may be one of them.
@@ -95,13 +105,6 @@ class MapKernel(Kernel):
             for column, mask in code.vectors(code.region.left, code.region.right, lanes):
                 loaded = {i: (row + column * steps[i]).load(lanes, mask) for i, row in rows.items()}
                 registers = [(fixed | loaded)[index] for index in range(len(inputs))]
-                (result + offsets[-1] + column).store(self._compute(registers), mask)
-
-    def _compute(self, registers: list[Expr]) -> Expr:
-        for function, operands, dtype in self.instructions:
-            arguments = [registers[index] for index in operands]
-            is_cast = function == "cast"
-            registers.append(
-                arguments[0].astype(dtype) if is_cast else EMITTERS[function](*arguments)
-            )
-        return registers[-1]
+                (result + offsets[-1] + column).store(
+                    run_instructions(self.instructions, registers)[-1], mask
+                )

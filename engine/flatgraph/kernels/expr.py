@@ -93,6 +93,9 @@ class Expr:
         """Calls the C library's function on each lane."""
         name = c_function + ("f" if self.dtype == FLOAT32 else "")
         result = self.value
+        if self.lanes == 1:
+            scalars = [operand.value for operand in (self, *others)]
+            return self.derived(call_external(self.builder, name, result.type, *scalars))
         for index in range(self.lanes):
             scalars = [operand.lane(index).value for operand in (self, *others)]
             scalar = call_external(self.builder, name, scalars[0].type, *scalars)

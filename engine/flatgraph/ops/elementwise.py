@@ -64,7 +64,7 @@ def _power(x: Array, y: Array) -> Array:
 def convert(x: Array, dtype: DType) -> Array:
     """Floats become integers as in Java: toward zero, saturating, and NaN as 0."""
     x = widened(x)
-    if KINDS[x.dtype] == "float" and KINDS[dtype] in INTEGERS:
+    if KINDS.get(x.dtype) == "float" and KINDS[dtype] in INTEGERS:
         bounds = np.iinfo(dtype)
         wide = np.nan_to_num(x.astype(FLOAT64))
         too_high = wide >= float(bounds.max)
@@ -121,6 +121,15 @@ class Map(Primitive):
     def infer(self, *operands: TensorType) -> TensorType:
         shape = broadcast_shapes(*(operand.shape for operand in operands))
         return TensorType(self.instructions[-1].dtype, shape)
+
+    def append_to(self, program: list[Instruction], registers: list[int], first: int) -> None:
+        """Splices this into a program whose own results start at register `first`.
+
+        `registers` comes with those of the operands, and gains those of the results.
+        """
+        for step in self.instructions:
+            program.append(step._replace(operands=tuple(registers[i] for i in step.operands)))
+            registers.append(first + len(program) - 1)
 
     def evaluate(self, *operands: Array) -> Array:
         registers = list(operands)

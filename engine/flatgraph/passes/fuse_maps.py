@@ -56,9 +56,7 @@ def _joined(nodes: list[TracedNode]) -> TracedNode:
     for node in nodes:
         assert isinstance(node.op, Map)
         local = [registers[operand] for operand in node.inputs]
-        for step in node.op.instructions:
-            instructions.append(step._replace(operands=tuple(local[i] for i in step.operands)))
-            local.append(len(inputs) + len(instructions) - 1)
+        node.op.append_to(instructions, local, len(inputs))
         registers[node.outputs[0]] = local[-1]
     sources = merged_sources(*(node.sources for node in nodes))
     return Node(Map(tuple(instructions)), inputs, nodes[-1].outputs, sources)

@@ -25,6 +25,7 @@ class Plan:
     output_count: int
     arena_offsets: dict[Tensor, int]
     arena_bytes: int
+    footprint: int  # all the bytes that a run allocates
 
 
 def make_plan(block: TracedBlock, target: Target, threads: int) -> Plan:
@@ -39,7 +40,8 @@ def make_plan(block: TracedBlock, target: Target, threads: int) -> Plan:
     for output in block.outputs:
         if schedule.storage(output) in placed or output.constant is not None:
             copy = Tensor(output.type)
-            lower(schedule, Node(Broadcast(output.shape), (output,), (copy,), ()))
+            if output.size:
+                lower(schedule, Node(Broadcast(output.shape), (output,), (copy,), ()))
             output = copy
         placed.add(schedule.storage(output))
         fresh.append(output)
@@ -57,4 +59,6 @@ def make_plan(block: TracedBlock, target: Target, threads: int) -> Plan:
     needed, limit = arena_bytes + sum(x.type.nbytes for x in fresh), active_trace().memory_limit
     if needed > limit:
         raise LimitExceededError(f"the run needs {needed} bytes, above the memory limit of {limit}")
-    return Plan(schedule, block.inputs, tuple(fresh), len(block.outputs), offsets, arena_bytes)
+    return Plan(
+        schedule, block.inputs, tuple(fresh), len(block.outputs), offsets, arena_bytes, needed
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 from flatgraph.ir.block import Source
 from flatgraph.kernels.code import Kernel
@@ -57,10 +57,28 @@ class NumpyStep:
         return [*self.node.inputs, *self.node.outputs]
 
 
-Step: TypeAlias = KernelStep | NumpyStep
+@dataclass(frozen=True, eq=False)
+class Label:
+    tensors: ClassVar[Sequence[Tensor]] = ()
 
 
-def owner(step: Step) -> Source | None:
+@dataclass(frozen=True)
+class Jump:
+    to: Label
+    unless: Tensor | None = None
+    # What the next trip of a loop reads, and so must not have been overwritten.
+    keeps_alive: Sequence[Tensor] = ()
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [*self.keeps_alive] if self.unless is None else [self.unless]
+
+
+Work: TypeAlias = KernelStep | NumpyStep
+Step: TypeAlias = Work | Label | Jump
+
+
+def owner(step: Work) -> Source | None:
     return next(iter(step.node.sources), None)
 
 
@@ -82,6 +100,9 @@ class Schedule:
     def run(self, node: TracedNode, grid: Grid, *calls: Call) -> None:
         if grid.rows and grid.columns:
             self.steps.append(KernelStep(grid, calls, node))
+
+    def work(self) -> list[Work]:
+        return [step for step in self.steps if isinstance(step, KernelStep | NumpyStep)]
 
     def alias(self, view: Tensor, base: Tensor) -> None:
         self._aliases[view] = self.storage(base)

@@ -10,7 +10,7 @@ import numpy as np
 
 from flatgraph.ir.block import Block, Source
 from flatgraph.ir.constant import ConstantPool
-from flatgraph.ir.types import Array, TensorType
+from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
 from flatgraph.kernels.target import host_target
 from flatgraph.plan.planner import make_plan
 from flatgraph.plan.stages import Sequel, trace_stage
@@ -20,6 +20,7 @@ from flatgraph.runtime.host import shared_host
 from flatgraph.runtime.program import Program
 from flatgraph.runtime.reference import holding, sources_of
 from flatgraph.trace.interpreter import Interpreter, timed_out
+from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, Trace
@@ -39,6 +40,7 @@ class Stage:
     # For this stage and those before it: the node that carries each node's time.
     carriers: Mapping[Source, Source]
     timed: TimedNodes
+    may_omit: bool
     last_use: int = field(default_factory=_ticks.__next__)
 
 
@@ -77,14 +79,18 @@ class CompiledBackend:
                 values = self._run_in_numpy(
                     stage, stage.sequel, values, outputs, timers, deadline, randomness
                 )
-                key = (stage.sequel, *((x.dtype, x.shape) for x in values.values()))
+                outcomes = (bool(values[symbol].any()) for symbol in stage.sequel.pinned)
+                key = (stage.sequel, *outcomes, *((x.dtype, x.shape) for x in values.values()))
                 following = self._stages.get(key)
                 if following is None:
                     following, seconds = self._plan(key, stage.sequel.rest, values, stage, deadline)
                     planning += seconds
                 stage, stage.last_use = following, next(_ticks)
                 outputs = stage.program.run(list(values.values()), timers, deadline)
-        return Result(dict(zip(stage.names, outputs, strict=False)), stage.timed, timers, planning)
+        arrays = dict(zip(stage.names, outputs, strict=False))
+        if stage.may_omit:
+            arrays = {name: array for name, array in arrays.items() if is_output(array)}
+        return Result(arrays, stage.timed, timers, planning)
 
     def _run_in_numpy(
         self,
@@ -145,7 +151,8 @@ class CompiledBackend:
         slots = {s: Tensor(TensorType(x.dtype, x.shape)) for s, x in values.items()}
         # All empty arrays of one type are equal, so they can be folded like constants.
         empty = {s: holding(np.empty_like(x)) for s, x in values.items() if not x.size}
-        tensors = {**known, **slots, **empty}
+        pinned = previous.sequel.pinned if previous and previous.sequel else ()
+        tensors = {**known, **slots, **empty, **{s: holding(values[s].copy()) for s in pinned}}
         with Trace(self._memory_limit, self._constants).active() as trace:
             inputs = [tensors[symbol] for symbol in block.inputs]
             results, sequel = trace_stage(Interpreter(trace, deadline), block, inputs)
@@ -153,11 +160,12 @@ class CompiledBackend:
             plan = make_plan(traced, self._target, self._threads)
             program = Program(plan, self._host, timers)
         carriers = dict(previous.carriers) if previous else {}
-        for step in plan.schedule.steps:
+        for step in plan.schedule.work():
             if (carrier := owner(step)) is not None:
                 carriers |= {s: carrier for s in step.node.sources if s not in carriers}
                 carriers[carrier] = carrier
         charged_to = (carriers[s].id if carriers.get(s, s) is not s else None for s in timers)
+        footprint = plan.footprint + (previous.timed.footprint if previous else 0)
         return Stage(
             program=program,
             inputs=tuple(values),
@@ -165,5 +173,6 @@ class CompiledBackend:
             names=tuple(symbol.name for symbol in block.outputs),
             timers=timers,
             carriers=carriers,
-            timed=TimedNodes(tuple(timers), tuple(charged_to)),
+            timed=TimedNodes(tuple(timers), tuple(charged_to), footprint),
+            may_omit=any(x.dtype in (STRING, ABSENT) for x in plan.fresh),
         )

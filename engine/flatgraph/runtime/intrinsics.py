@@ -40,6 +40,10 @@ def _call(builder: Any, result: Any, address: Any, *arguments: Any) -> Any:
     return builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
 
 
+def _peek_byte(builder: Any, address: Any) -> Any:
+    return builder.zext(builder.load(builder.inttoptr(address, ir.IntType(8).as_pointer())), WORD)
+
+
 def _poke(builder: Any, address: Any, index: Any, word: Any) -> None:
     builder.store(word, _at(builder, address, index))
 
@@ -92,6 +96,7 @@ def _yield(builder: Any, function: Any) -> None:
 
 # Memory is addressed as (address, index of a 64-bit word).
 peek = _word_function(2, lambda b, address, index: b.load(_at(b, address, index)))
+peek_byte = _word_function(1, _peek_byte)
 poke = _word_function(3, _poke)
 observe = _word_function(2, lambda b, at, i: b.load_atomic(_at(b, at, i), "seq_cst", 8, typ=WORD))
 publish = _word_function(3, _publish)

@@ -15,9 +15,11 @@ from flatgraph.plan.memory import ALIGNMENT
 from flatgraph.plan.planner import Plan
 from flatgraph.plan.steps import (
     WORTH_SHARING,
+    Jump,
     KernelStep,
+    Label,
     NumpyStep,
-    Step,
+    Work,
     ceil_div,
     owner,
     round_up,
@@ -57,9 +59,7 @@ class Program:
 
     def __init__(self, plan: Plan, host: Host, timers: Mapping[Source, int]) -> None:
         encoder = _Encoder(plan, timers)
-        for step in plan.schedule.steps:
-            encoder.add(step)
-        words = [*encoder.words, w.END]
+        words = encoder.encode()
         words[w.HOST] = host.address
         words[w.TEAM] = host.team(plan.schedule.threads).address if encoder.shared_cost else 0
         words[w.ARRAY_COUNT] = encoder.array_count
@@ -96,7 +96,7 @@ class Program:
         if status == w.TIMED_OUT:
             raise timed_out()
         stop, start = self._stops[position], time.perf_counter_ns()
-        with blaming(stop.source), np.errstate(all="ignore"):
+        with blaming([stop.source]), np.errstate(all="ignore"):
             # After a kernel's fault, the reference meets it too, and says what it is.
             result = stop.op.evaluate(*(_view(place, arrays) for place in stop.operands))
             if status == w.FAULT:
@@ -133,7 +133,24 @@ class _Encoder:
         self.owned: list[object] = []
         self.shared_cost = 0.0
 
-    def add(self, step: Step) -> None:
+    def encode(self) -> list[int]:
+        labels: dict[Label, int] = {}
+        jumps: dict[int, Label] = {}
+        for step in self._plan.schedule.steps:
+            position = len(self.words)
+            if isinstance(step, Label):
+                labels[step] = position
+            elif isinstance(step, Jump):
+                jumps[position] = step.to
+                flag = self._operand_words(step.unless) if step.unless is not None else ()
+                self.words += w.JUMP_UNLESS if flag else w.JUMP, position + 3 + len(flag), 0, *flag
+            else:
+                self._add_work(step)
+        for position, label in jumps.items():
+            self.words[position + w.TARGET] = labels[label]
+        return [*self.words, w.END]
+
+    def _add_work(self, step: Work) -> None:
         position, source = len(self.words), owner(step)
         words = self._kernel_words(step) if isinstance(step, KernelStep) else [w.RUN_NUMPY, 0, 0]
         words[w.NEXT] = position + len(words)

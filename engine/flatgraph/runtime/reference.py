@@ -8,7 +8,8 @@ from flatgraph.ir.block import Source, merged_sources
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import Array
 from flatgraph.result import Result, TimedNodes
-from flatgraph.trace.interpreter import Interpreter
+from flatgraph.trace.interpreter import Interpreter, Panic
+from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, nested_nodes
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, Trace
@@ -28,14 +29,19 @@ def run_reference(
     memory_limit: int,
     deadline: float | None,
     seed: int | None,
+    panic: Panic | None,
 ) -> Result:
     with Trace(memory_limit).active() as trace:
         trace.randomness = Randomness(seed)
-        interpreter = Interpreter(trace, deadline)
+        interpreter = Interpreter(trace, deadline, panic)
         outputs = interpreter.run(block, list(map(holding, inputs)))
     sources = sources_of(block)
     return Result(
-        {s.name: x.value().copy() for s, x in zip(block.outputs, outputs, strict=True)},
+        {
+            s.name: x.value().copy()
+            for s, x in zip(block.outputs, outputs, strict=True)
+            if is_output(x.value())
+        },
         TimedNodes(sources, (None,) * len(sources)),
         np.array([interpreter.nanoseconds[source] for source in sources], np.int64),
     )

@@ -18,6 +18,7 @@ from flatgraph.runtime.intrinsics import (
     increase,
     observe,
     peek,
+    peek_byte,
     poke,
     publish,
     read_clock,
@@ -175,6 +176,13 @@ def run(program: int, arrays: int, position: int, timeout: int) -> int:
             break
         if clock >= deadline:
             status = w.TIMED_OUT
+        elif action == w.JUMP:
+            position = peek(step, w.TARGET)
+            if deadline != w.NEVER and position < peek(step, w.NEXT):  # a loop may hold no step
+                clock = _now(host)
+        elif action == w.JUMP_UNLESS:
+            flag = peek(frame, w.BASES + peek(step, w.FLAG_ARRAY)) + peek(step, w.FLAG_OFFSET)
+            position = peek(step, w.NEXT if peek_byte(flag) else w.TARGET)
         elif action == w.RUN_NUMPY:
             status = w.NEEDS_NUMPY
         else:

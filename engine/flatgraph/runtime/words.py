@@ -34,7 +34,9 @@ HOST, TEAM, ARRAY_COUNT, IS_LONG, FIRST_STEP = range(5)
     OPERANDS,
 ) = range(13)
 FUNCTION, FIRST_OPERAND, PARAMETERS, CALL_WORDS = range(4)
-END, RUN_KERNELS, RUN_NUMPY = range(3)
+END, RUN_KERNELS, RUN_NUMPY, JUMP, JUMP_UNLESS = range(5)
+# A jump has these words after ACTION and NEXT.
+TARGET, FLAG_ARRAY, FLAG_OFFSET = range(2, 5)
 
 # The arrays of a run, in the tuple that the tape is given. Inputs and outputs follow.
 ARENA, TIMERS, FIRST_INPUT = range(3)

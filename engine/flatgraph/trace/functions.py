@@ -195,7 +195,9 @@ def reduce(
 ) -> Tensor:
     """Over every axis if `axes` is None, and over none if it is empty."""
     merged, axis, shape = _merge_axes(x, axes, keep_dims)
-    return reshape(apply(Reduce(reduction, axis), merged), shape)
+    op = Reduce(reduction, axis)
+    is_trivial = op.infer(merged.type).size == merged.size
+    return reshape(merged if is_trivial else apply(op, merged), shape)
 
 
 def arg_reduce(

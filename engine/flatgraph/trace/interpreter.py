@@ -4,6 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal, TypeAlias
+
+import numpy as np
 
 from flatgraph.errors import (
     DeadlineExceededError,
@@ -13,8 +16,11 @@ from flatgraph.errors import (
     quoted,
 )
 from flatgraph.ir.block import Source
+from flatgraph.ir.types import KINDS
 from flatgraph.trace.operations import LoadedBlock, LoadedNode, Symbol
 from flatgraph.trace.tensor import Tensor, Trace
+
+Panic: TypeAlias = Literal["nan", "inf", "any"]
 
 
 class Scope:
@@ -46,9 +52,12 @@ class Scope:
 class Interpreter:
     """Expands nodes into `trace`, which must be active, and times each."""
 
-    def __init__(self, trace: Trace, deadline: float | None = None) -> None:
+    def __init__(
+        self, trace: Trace, deadline: float | None = None, panic: Panic | None = None
+    ) -> None:
         self.trace = trace
         self.deadline = deadline
+        self.panic = panic
         self.nanoseconds: Counter[Source] = Counter()
 
     def run(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -61,13 +70,22 @@ class Interpreter:
     def expand(self, node: LoadedNode, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         check_deadline(self.deadline)
         self.trace.sources = node.sources
-        if node.op.blocks:  # the nodes inside take the time and the blame
+        if node.op.blocks or not node.sources:  # the nodes inside take the time and the blame
             return node.op.expand(self, operands)
         start = time.perf_counter_ns()
-        with blaming(node.sources[0]):
+        with blaming(node.sources):
             results = node.op.expand(self, operands)
-        self.nanoseconds[node.sources[0]] += time.perf_counter_ns() - start
+            self.nanoseconds[node.sources[0]] += time.perf_counter_ns() - start
+            for result in results if self.panic else ():
+                self._check_numbers(result)
         return results
+
+    def _check_numbers(self, result: Tensor) -> None:
+        if KINDS.get(result.dtype) == "float":
+            if self.panic != "inf" and np.isnan(result.value()).any():
+                raise InvalidArgumentError("its result has a NaN")
+            if self.panic != "nan" and np.isinf(result.value()).any():
+                raise InvalidArgumentError("its result has an infinity")
 
 
 def check_deadline(deadline: float | None) -> None:
@@ -80,13 +98,13 @@ def timed_out() -> DeadlineExceededError:
 
 
 @contextmanager
-def blaming(source: Source) -> Iterator[None]:
+def blaming(sources: Sequence[Source]) -> Iterator[None]:
     """Puts the node's name on an error, and translates NumPy's refusals into our own."""
     try:
         yield
     except Error as error:
-        raise type(error)(f"{source}: {error}") from error.__cause__
+        raise type(error)(f"{sources[0]}: {error}") from error.__cause__
     except MemoryError as error:
-        raise LimitExceededError(f"{source}: out of memory") from error
+        raise LimitExceededError(f"{sources[0]}: out of memory") from error
     except (ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
-        raise InvalidArgumentError(f"{source}: {error}") from error
+        raise InvalidArgumentError(f"{sources[0]}: {error}") from error

@@ -1,14 +1,16 @@
 """The nodes of a loaded graph, where nothing has a shape yet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from flatgraph.errors import InvalidArgumentError, UnsupportedError
+import numpy as np
+
+from flatgraph.errors import UnsupportedError
 from flatgraph.ir.block import Block, Node
 from flatgraph.ir.constant import Constant
-from flatgraph.ir.types import BOOL
+from flatgraph.ir.types import ABSENT
 from flatgraph.trace.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -23,6 +25,11 @@ class Symbol:
     default: Constant | None = None
 
 
+# The result of a node in an untaken branch, or of an op that gives none. Replies leave it out.
+NO_VALUE = Constant(np.empty(0, ABSENT))
+NOTHING = Symbol("nothing", NO_VALUE)
+
+
 class Operation(ABC):
     @abstractmethod
     def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -31,6 +38,12 @@ class Operation(ABC):
     @property
     def blocks(self) -> "tuple[LoadedBlock, ...]":
         return ()
+
+    def narrowed(
+        self, node: "LoadedNode", needed: Collection[Symbol], given: Collection[Symbol]
+    ) -> "LoadedNode":
+        """This op's node, less any work inside it that the `needed` results can do without."""
+        return node
 
 
 LoadedNode: TypeAlias = Node[Operation, Symbol]
@@ -42,9 +55,18 @@ class Composite(Operation):
     """An op of some format, as a function of tensors."""
 
     rule: Callable[..., Sequence[Tensor]]
+    # Operands past this many are control dependencies: the node waits for them, and no more.
+    arity: int | None = None
+    # A hint that the rule always looks at its data, so that the planner need not try it.
+    in_numpy: bool = False
 
     def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
-        return self.rule(*operands)
+        data = operands[: self.arity]
+        absent = [operand for operand in data if operand.dtype == ABSENT]
+        return absent[:1] if absent else self.rule(*data)
+
+
+PASS_ON = Composite(lambda x: [x], 1)
 
 
 @dataclass(frozen=True)
@@ -57,56 +79,35 @@ class Missing(Operation):
         raise UnsupportedError("this op is not supported")
 
 
-# The blocks of `If` and `While` are closed: whatever they use from outside, weights included,
-# comes in as an operand. That keeps pruning and replacement blind to nesting.
-
-
-@dataclass(frozen=True)
-class If(Operation):
-    """Operands: the predicate, then the inputs of whichever branch runs."""
-
-    if_true: LoadedBlock
-    if_false: LoadedBlock
-
-    @property
-    def blocks(self) -> tuple[LoadedBlock, ...]:
-        return self.if_true, self.if_false
-
-    def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
-        branch = self.if_true if is_true(operands[0]) else self.if_false
-        return interpreter.run(branch, operands[1:])
-
-
-@dataclass(frozen=True)
-class While(Operation):
-    """Both blocks take all the operands. The body's outputs replace the leading ones."""
-
-    condition: LoadedBlock
-    body: LoadedBlock
-
-    @property
-    def blocks(self) -> tuple[LoadedBlock, ...]:
-        return self.condition, self.body
-
-    def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
-        state = list(operands)
-        for operand in state:
-            operand.value()  # a loop is run, never unrolled into a trace
-        count = len(self.body.outputs)
-        while is_true(interpreter.run(self.condition, state)[0]):
-            state[:count] = interpreter.run(self.body, state)
-        return state[:count]
-
-
-def is_true(predicate: Tensor) -> bool:
-    if predicate.size != 1:
-        raise InvalidArgumentError(f"a condition must have one element, not {predicate.type}")
-    return bool(predicate.astype(BOOL).value())
-
-
 def nested_nodes(nodes: Sequence[LoadedNode]) -> Iterator[LoadedNode]:
-    """The nodes, and all those inside their blocks."""
-    for node in nodes:
+    """The nodes, and all those inside their blocks. A block that nodes share comes once."""
+    seen: set[LoadedBlock] = set()
+    stack = [iter(nodes)]
+    while stack:
+        node = next(stack[-1], None)
+        if node is None:
+            stack.pop()
+            continue
         yield node
-        for block in node.op.blocks:
-            yield from nested_nodes(block.nodes)
+        stack += [iter(block.nodes) for block in reversed(node.op.blocks) if block not in seen]
+        seen.update(node.op.blocks)
+
+
+def needed_nodes(
+    nodes: Sequence[LoadedNode], wanted: Collection[Symbol], given: Collection[Symbol] = ()
+) -> tuple[LoadedNode, ...]:
+    """Like `ancestors`, but it prunes inside branches and loops too."""
+    needed = {symbol for symbol in wanted if symbol not in given}
+    kept = []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            kept.append(node.op.narrowed(node, needed, given))
+            needed.update(symbol for symbol in kept[-1].inputs if symbol not in given)
+    return tuple(reversed(kept))
+
+
+def free_symbols(nodes: Sequence[LoadedNode], outputs: Sequence[Symbol]) -> dict[Symbol, None]:
+    """What the nodes and the outputs read and the nodes do not make, in order."""
+    made = {NOTHING, *(symbol for node in nodes for symbol in node.outputs)}
+    read = (*(symbol for node in nodes for symbol in node.inputs), *outputs)
+    return dict.fromkeys(symbol for symbol in read if symbol not in made)

@@ -179,6 +179,11 @@ class Trace:
         # None while planning: a draw must be neither folded nor repeated.
         self.randomness: Randomness | None = None
 
+    @property
+    def is_planning(self) -> bool:
+        """If not, this is a run, and every value is known."""
+        return self.randomness is None
+
     @contextmanager
     def active(self) -> Iterator["Trace"]:
         token = _active.set(self)

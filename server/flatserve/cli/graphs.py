@@ -72,9 +72,11 @@ def _brief(variables: tuple[VariableInfo, ...]) -> str:
 
 @click.command()
 @click.argument("file", type=_FILE)
+@click.option("--plugin", "plugins", multiple=True, metavar="MODULE", help=options.PLUGIN_HELP)
 @options.as_json
-def inspect(file: Path, as_json: bool) -> None:
+def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     """Show a file's inputs, outputs, ops and sizes, and the ops that flatserve lacks."""
+    options.load_plugins(plugins)
     graph = flatgraph.load(file)
     info, file_bytes = describe(graph, file.stem, graph.id, ""), file.stat().st_size
     if as_json:

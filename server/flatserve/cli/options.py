@@ -1,5 +1,7 @@
 """Options that several commands have."""
 
+import importlib
+import sys
 from collections.abc import Iterable
 
 import click
@@ -7,6 +9,7 @@ import click
 from flatserve.protocol import DEFAULT_PORT
 
 GRAPH_ID = click.IntRange(-(2**63), 2**63 - 1)
+PLUGIN_HELP = "A Python module to import first, which calls flatgraph.register_op."
 
 server = click.option(
     "-s",
@@ -18,6 +21,16 @@ server = click.option(
     help="The server to talk to.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def load_plugins(modules: Iterable[str]) -> None:
+    for module in modules:
+        if "" not in sys.path:
+            sys.path.append("")  # last, so that a file in the working folder hides no package
+        try:
+            importlib.import_module(module.removesuffix(".py"))
+        except (ImportError, ValueError) as error:
+            raise click.ClickException(f"cannot load the plugin {module}: {error}") from None
 
 
 def split_names(values: Iterable[str]) -> list[str]:

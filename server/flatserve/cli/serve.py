@@ -12,7 +12,7 @@ import click
 
 import flatgraph
 from flatgraph.wire import quoted
-from flatserve.cli.options import GRAPH_ID, split_names
+from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.protocol import DEFAULT_HTTP_PORT, DEFAULT_PORT
 
 _log = logging.getLogger("flatserve")
@@ -51,6 +51,7 @@ setting = partial(click.option, cls=_Setting)
     metavar="[GRAPH=]NAME,...",
     help="The outputs for requests that choose none.",
 )
+@setting("--plugin", "plugins", multiple=True, metavar="MODULE", help=PLUGIN_HELP)
 def serve(
     paths: tuple[Path, ...],
     file: Path | None,
@@ -60,6 +61,7 @@ def serve(
     threads: int | None,
     ids: tuple[str, ...],
     outputs: tuple[str, ...],
+    plugins: tuple[str, ...],
 ) -> None:
     """Serve graphs, each under its file's stem.
 
@@ -69,6 +71,7 @@ def serve(
 
     from flatserve.server import Server  # the other commands start faster without it
 
+    load_plugins(plugins)
     files = _by_name((*paths, file) if file else paths)
     graph_ids = {file.stem: 0} if file else {}
     graph_ids |= {n: GRAPH_ID(texts[-1]) for n, texts in _per_graph("--id", ids, files).items()}

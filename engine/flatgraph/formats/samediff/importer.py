@@ -1,171 +1,203 @@
-"""Records to a `Graph`: resolves references, orders the nodes and finds each op's rule."""
+"""Records to a `Graph`: resolves references, finds each op's rule and structures control flow."""
 
-import heapq
-import json
-from collections.abc import Sequence
-from typing import Literal
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
-from flatgraph.formats.samediff.records import GraphRecord, NodeRecord, Pair, VariableRecord
+from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.formats.dataflow import markers, structure
+from flatgraph.formats.samediff.labels import find_labels
+from flatgraph.formats.samediff.records import GraphRecord, NodeRecord
 from flatgraph.formats.samediff.rules import find_rule
-from flatgraph.graph import Graph, Variable
-from flatgraph.ir.block import Node, Source, ancestors
-from flatgraph.ir.constant import Constant
-from flatgraph.trace.operations import LoadedNode, Missing, Symbol
+from flatgraph.formats.samediff.rules.logic import INVOKE, Logic, is_call, logic_of
+from flatgraph.formats.samediff.scopes import Scopes
+from flatgraph.formats.samediff.variables import variables_of
+from flatgraph.graph import Graph
+from flatgraph.ir.block import Node, Source
+from flatgraph.ops.primitive import require
+from flatgraph.trace.control import Call
+from flatgraph.trace.operations import (
+    PASS_ON,
+    Composite,
+    LoadedNode,
+    Missing,
+    Operation,
+    Symbol,
+    free_symbols,
+)
 
-_MERGE = 60
-_MOST_OUTPUTS = 2**16
+_LARGEST_ID = 2**31 - 1
+_MARKERS: dict[Logic, Operation] = {
+    Logic.SWITCH: markers.SWITCH,
+    Logic.MERGE: markers.MERGE,
+    Logic.EXIT: markers.EXIT,
+    Logic.NEXT_ITERATION: markers.NEXT_ITERATION,
+    Logic.LOOP_COND: PASS_ON,
+}
 
 
 def import_graph(graph: GraphRecord) -> Graph:
-    records = _ordered(graph.nodes)
-    variables = _variables(graph)
-    symbols = {pair: variable._symbol for pair, variable in variables.items()}
-    counts = {node.id: 0 for node in records}
-    for first, second in variables:
-        if first in counts:
-            counts[first] = max(counts[first], second + 1)
-    nodes = [_import_node(record, symbols, counts[record.id]) for record in records]
-    for pair in graph.outputs:
-        if pair not in variables:
-            raise InvalidArgumentError(f"the declared output {pair} is not in the graph")
-    produced = {symbol for node in nodes for symbol in node.outputs}
-    kept = [v for v in variables.values() if v.kind != "result" or v._symbol in produced]
-    inputs = {v._symbol: v.name for v in kept if v.kind == "input"}
-    labels = [name for name in _configured_labels(graph) if name in inputs.values()]
-    return Graph(
-        id=graph.id,
-        variables=kept,
-        nodes=nodes,
-        labels=labels or _loss_labels(records, nodes, inputs),
-        declared_outputs=dict.fromkeys(variables[pair].name for pair in graph.outputs),
-        output_mode=graph.output_mode,
+    taken = {node.id for node in graph.nodes}
+    start = max(0, *(pair.id[0] for pair in graph.variables), *taken)
+    spare_ids = (
+        n % _LARGEST_ID + 1 for n in itertools.count(start) if n % _LARGEST_ID + 1 not in taken
     )
+    return _Importer(graph, spare_ids, "").graph()
 
 
-def _ordered(nodes: Sequence[NodeRecord]) -> list[NodeRecord]:
-    """In an order that can run, and otherwise in the file's."""
-    positions = {node.id: position for position, node in enumerate(nodes)}
-    if len(positions) < len(nodes):
-        twice = next(node for index, node in enumerate(nodes) if positions[node.id] != index)
-        raise InvalidArgumentError(f"two nodes have the id {twice.id}")
-    readers: list[list[int]] = [[] for _ in nodes]
-    waiting = []
-    for position, node in enumerate(nodes):
-        # A loop's Merge reads a later node. It is the one way that a graph may hold a cycle.
-        is_merge = (node.op_type, node.op_num) == ("LOGIC", _MERGE)
-        producers = {
-            positions[i] for i, _ in node.inputs[: 1 if is_merge else None] if i in positions
-        }
-        waiting.append(len(producers))
-        for producer in producers:
-            readers[producer].append(position)
-    ready = [position for position, count in enumerate(waiting) if not count]
-    order = []
-    while ready:
-        position = heapq.heappop(ready)
-        order.append(nodes[position])
-        for reader in readers[position]:
-            waiting[reader] -= 1
-            if not waiting[reader]:
-                heapq.heappush(ready, reader)
-    if len(order) < len(nodes):
-        stuck = (node.name for node, count in zip(nodes, waiting, strict=True) if count)
-        raise InvalidArgumentError(f"the graph has a cycle, in or before {quoted_list(stuck)}")
-    return order
+class _Importer:
+    """The nodes of a sub-graph are timed under spare ids, and names that begin with `prefix`."""
 
+    def __init__(self, record: GraphRecord, spare_ids: Iterator[int], prefix: str) -> None:
+        self._record = record
+        self._spare_ids = spare_ids
+        self._prefix = prefix
+        for node_id, count in Counter(node.id for node in record.nodes).items():
+            require(count == 1, f"two nodes have the id {node_id}")
+        self._variables = variables_of(record)
+        self._output_counts = Counter(first for first, _ in self._variables)
+        self._by_name = {variable.name: variable._symbol for variable in self._variables.values()}
+        self._nodes_by_name = {node.name: node for node in record.nodes}
+        self._functions: dict[str, Graph] = {}
+        # What nodes read: for a constant with control dependencies, a copy that waits for them.
+        self._operands = {pair: variable._symbol for pair, variable in self._variables.items()}
 
-def _variables(graph: GraphRecord) -> dict[Pair, Variable]:
-    nodes = {node.id: node for node in graph.nodes}
-    records: dict[Pair, VariableRecord] = {}
-    for record in graph.variables:
-        if records.setdefault(record.id, record) is not record:
-            raise InvalidArgumentError(f"two variables have the id {record.id}")
-    # Java lists every op result as a variable. Other writers leave them to the nodes.
-    implied = [(n.id, k) for n in graph.nodes for k in range(max(len(n.output_names), 1))]
-    implied += [pair for node in graph.nodes for pair in node.inputs if pair[0] in nodes]
-    for pair in implied:
-        records.setdefault(pair, VariableRecord(pair, "", "ARRAY"))
-    variables: dict[Pair, Variable] = {}
-    names: set[str] = set()
-    for pair, record in records.items():
-        variable = variables[pair] = _variable(record, nodes.get(pair[0]))
-        if variable.name in names:
-            raise InvalidArgumentError(f"two variables have the name {quoted(variable.name)}")
-        names.add(variable.name)
-    return variables
-
-
-def _variable(record: VariableRecord, producer: NodeRecord | None) -> Variable:
-    first, index = record.id
-    if producer is not None:
-        if not 0 <= index < _MOST_OUTPUTS:
-            raise InvalidArgumentError(f"node {quoted(producer.name)} has no output {index}")
-        name = record.name or _result_name(producer, index)
-        return Variable(name, record.id, "result", record.dtype, record.shape, Symbol(name))
-    name, array = record.name or f"{first}:{index}", record.array
-    if array is None:
-        kind: Literal["input", "result"] = "result" if record.var_type == "ARRAY" else "input"
-        return Variable(name, record.id, kind, record.dtype, record.shape, Symbol(name))
-    if not array.size and record.dtype is not None:
-        array = array.astype(record.dtype)
-    symbol = Symbol(name, Constant(array))
-    if record.var_type == "PLACEHOLDER":
-        return Variable(name, record.id, "input", array.dtype, record.shape or array.shape, symbol)
-    return Variable(name, record.id, "weight", array.dtype, array.shape, symbol)
-
-
-def _result_name(node: NodeRecord, index: int) -> str:
-    if index < len(node.output_names) and node.output_names[index]:
-        return node.output_names[index]
-    name = node.name or str(node.id)
-    return f"{name}:{index}" if index else name
-
-
-def _import_node(record: NodeRecord, symbols: dict[Pair, Symbol], output_count: int) -> LoadedNode:
-    rule = find_rule(record)
-    op_name = rule.name if rule else record.op_name or f"{record.op_type} {record.op_num}"
-    source = Source(record.id, record.name or str(record.id), op_name)
-    for pair in record.inputs:
-        if pair not in symbols:
-            raise InvalidArgumentError(f"{source} reads {pair}, which is not in the graph")
-    if rule and not rule.accepts(len(record.inputs)):
-        raise InvalidArgumentError(f"{source} takes {rule.arity} inputs, not {len(record.inputs)}")
-    pairs = [(record.id, index) for index in range(output_count)]
-    if any(pair not in symbols for pair in pairs):
-        raise InvalidArgumentError(
-            f"{source} declares output {output_count - 1}, but not all before it"
+    def graph(self) -> Graph:
+        record, variables = self._record, self._variables
+        gates = self._gate_constants()
+        imported = {node.id: self._import_node(node) for node in record.nodes}
+        nodes = structure([*gates, *Scopes(record.nodes, imported).nodes_of(0)])
+        # Values inside a loop or a scope have no one value to give out or to replace.
+        made = {symbol for node in nodes for symbol in node.outputs}
+        kept = {p: v for p, v in variables.items() if v.kind != "result" or v._symbol in made}
+        visible = {variable._symbol for variable in kept.values()}
+        for symbol in free_symbols(nodes, ()):
+            require(symbol in visible, f"{quoted(symbol.name)} is read where it has no value")
+        for pair in record.outputs:
+            require(pair in kept, f"the declared output {pair} is not in the graph")
+        inputs = {v.name: v._symbol for v in kept.values() if v.kind == "input"}
+        switches = (node for node in imported.values() if node.op is markers.SWITCH)
+        return Graph(
+            id=record.id,
+            variables=list(kept.values()),
+            nodes=nodes,
+            labels=find_labels(record, imported, nodes, inputs),
+            declared_outputs=dict.fromkeys(kept[pair].name for pair in record.outputs),
+            output_mode=record.output_mode,
+            plumbing=[symbol for switch in switches for symbol in switch.outputs],
         )
-    return Node(
-        rule.bind(record) if rule else Missing(op_name),
-        tuple(symbols[pair] for pair in record.inputs),
-        tuple(symbols[pair] for pair in pairs),
-        (source,),
-    )
 
+    def _gate_constants(self) -> list[LoadedNode]:
+        gates: list[LoadedNode] = []
+        for variable in self._record.variables:
+            awaited = self._awaited(variable.control_deps)
+            if awaited and self._variables[variable.id].kind != "result":
+                original = self._operands[variable.id]
+                gated = self._operands[variable.id] = Symbol(original.name)
+                gates.append(Node(PASS_ON, (original, *awaited), (gated,), ()))
+        return gates
 
-def _configured_labels(graph: GraphRecord) -> list[str]:
-    try:
-        labels = json.loads(graph.training_config)["dataSetLabelMapping"]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return []  # inference must not depend on the training configuration being readable
-    names = labels if isinstance(labels, list) else []
-    return list(dict.fromkeys(name for name in names if isinstance(name, str)))
+    def _awaited(self, names: Sequence[str]) -> list[Symbol]:
+        """Control dependencies name nodes or variables. Imports leave some of dropped nodes."""
+        symbols = []
+        for name in names:
+            node = self._nodes_by_name.get(name)
+            if node is not None:
+                # A Switch has run, and is live, whichever of its outputs is.
+                pairs = node.inputs if logic_of(node) is Logic.SWITCH else [(node.id, 0)]
+                symbols += [self._variables[p]._symbol for p in pairs if p in self._variables]
+            elif name in self._by_name:
+                symbols.append(self._by_name[name])
+        return symbols
 
+    def _import_node(self, node: NodeRecord) -> LoadedNode:
+        rule, logic = find_rule(node), logic_of(node)
+        known_name = logic.op_name if logic else rule.name if rule else ""
+        source = Source(
+            next(self._spare_ids) if self._prefix else node.id,
+            self._prefix + (node.name or str(node.id)),
+            known_name or node.op_name or f"{node.op_type} {node.op_num}",
+        )
+        for pair in node.inputs:
+            require(pair in self._operands, f"{source} reads {pair}, which is not in the graph")
+        pairs = [(node.id, index) for index in range(self._output_counts[node.id])]
+        require(all(p in self._variables for p in pairs), f"the outputs of {source} have a gap")
+        inputs = [self._operands[pair] for pair in node.inputs]
+        awaited = self._awaited(node.control_deps)
+        op: Operation
+        if logic:
+            op, inputs = self._logic(node, logic, source, inputs)
+            awaited = [] if op is markers.MERGE else awaited
+        elif is_call(node):
+            op = self._call(node, source, len(pairs))
+        elif rule:
+            require(
+                rule.accepts(len(inputs)), f"{source} takes {rule.arity} inputs, not {len(inputs)}"
+            )
+            # Structuring must see through copies of a predicate.
+            op = PASS_ON if rule.name == "identity" and self._keeps_type(node) else rule.bind(node)
+        else:
+            op = Missing(source.op)
+        outputs = tuple(self._variables[pair]._symbol for pair in pairs)
+        return Node(op, (*inputs, *awaited), outputs, (source,))
 
-def _loss_labels(
-    records: Sequence[NodeRecord], nodes: Sequence[LoadedNode], inputs: dict[Symbol, str]
-) -> list[str]:
-    """The inputs behind the losses' label operands, unless they are behind a prediction too."""
-    labels, predictions = [], []
-    for record, node in zip(records, nodes, strict=True):
-        rule = find_rule(record)
-        if rule and rule.label_operand is not None:
-            labels.append(node.inputs[rule.label_operand])
-            predictions.append(node.inputs[1 if rule.label_operand == 0 else 0])
+    def _keeps_type(self, node: NodeRecord) -> bool:
+        return node.output_types[:1] in ((), (None,), (self._variables[node.inputs[0]].dtype,))
 
-    def behind(wanted: list[Symbol]) -> set[Symbol]:
-        return {*wanted, *(symbol for node in ancestors(nodes, wanted) for symbol in node.inputs)}
+    def _logic(
+        self, node: NodeRecord, logic: Logic, source: Source, inputs: list[Symbol]
+    ) -> tuple[Operation, list[Symbol]]:
+        fewest = logic.fewest_inputs
+        require(
+            len(inputs) >= fewest, f"{source} takes at least {fewest} inputs, not {len(inputs)}"
+        )
+        if logic is Logic.ENTER:
+            frame = node.iargs[:1] or node.sargs[:1] or node.properties.get("frameName", ())
+            return markers.enter(frame), inputs
+        if logic is Logic.MERGE:
+            require(len(inputs) <= 2, f"{source} takes 1 or 2 inputs, not {len(inputs)}")
+            # whileLoop leaves behind a counter that is merged with itself.
+            pairs = zip(inputs, node.inputs, strict=True)
+            return markers.MERGE, [x for x, pair in pairs if pair[0] != node.id] or inputs
+        # `Scopes` replaces the other scoped nodes, which leaves Expose.
+        return _MARKERS.get(logic) or Composite(lambda *values: values, len(inputs)), inputs
 
-    only_labels = behind(labels) - behind(predictions)
-    return [name for symbol, name in inputs.items() if symbol in only_labels]
+    def _call(self, node: NodeRecord, source: Source, output_count: int) -> Operation:
+        def names(*properties: str) -> list[str]:
+            stated = (node.properties.get(name) for name in properties)
+            return [str(name) for name in next(filter(None, stated), ())]
+
+        (name, *_) = names("functionName") or [node.name]
+        if name not in self._record.sub_graphs:
+            return Missing(f"{INVOKE} of a sub-graph that the file does not hold")
+        if name not in self._functions:
+            inner = _Importer(
+                self._record.sub_graphs[name], self._spare_ids, f"{self._prefix}{name}/"
+            )
+            self._functions[name] = inner.graph()
+        function = self._functions[name]
+
+        def bound(stated: list[str], outer: list[str], by_position: Sequence[str]) -> Sequence[str]:
+            return stated or (outer if set(outer) <= set(function.variables) else by_position)
+
+        outer_inputs = [self._variables[pair].name for pair in node.inputs]
+        outer_outputs = [self._variables[node.id, index].name for index in range(output_count)]
+        inputs = bound(
+            names("subGraphInputVarNames"),
+            names("inputVarNames") or outer_inputs,
+            function.inputs[: len(node.inputs)],
+        )
+        outputs = bound(
+            names("subGraphOutputVarNames"),
+            names("outputVarNames") or outer_outputs,
+            function.outputs,
+        )
+        require(
+            len(set(inputs)) == len(inputs) == len(node.inputs) and len(outputs) >= output_count,
+            f"{source} has {len(node.inputs)} inputs and {output_count} outputs, "
+            f"which do not fit its sub-graph {quoted(name)}",
+        )
+        try:
+            return Call(function._as_function(inputs, outputs[:output_count]))
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{source}: {error}") from None

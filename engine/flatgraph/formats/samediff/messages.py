@@ -36,11 +36,13 @@ from flatgraph.graph import Graph, OutputMode
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import Array, DType, Shape, TensorType
 from flatgraph.result import Result, TimedNodes
+from flatgraph.trace.interpreter import Panic
 
 _Signature: TypeAlias = tuple[tuple[str, Pair, DType, Shape], ...]
 
 _LARGEST_MESSAGE = 2**31 - 1  # FlatBuffers' offsets, and gRPC's lengths, are 32 bits
 _DATA_ALIGNMENT = 16
+_PANICS: dict[str, Panic] = {"NAN_PANIC": "nan", "INF_PANIC": "inf", "ANY_PANIC": "any"}
 _OFFSET = struct.Struct("<I")
 
 OK_RESPONSE = serialize(generated.FlatResponseT())
@@ -57,7 +59,7 @@ class Request:
     # None if the field is absent, as it is from every stock client.
     outputs: tuple[str, ...] | None
     output_mode: OutputMode | None
-    profiling_mode: str
+    panic: Panic | None
     omit_timings: bool
 
 
@@ -80,7 +82,7 @@ def read_request(data: bytes) -> Request:
         variables=[_read_value(variable) for variable in root.tables(REQUEST.variables)],
         outputs=root.strings(REQUEST.outputs) if root.has(REQUEST.outputs) else None,
         output_mode=read_output_mode(configuration) if configuration else None,
-        profiling_mode=member(PROFILING_MODES, profiling, "ProfilingMode"),
+        panic=_PANICS.get(member(PROFILING_MODES, profiling, "ProfilingMode")),
         omit_timings=root.number(REQUEST.omitTimings, BYTE) != 0,
     )
 
@@ -106,6 +108,7 @@ def read_reply(data: bytes) -> Reply:
     nodes = TimedNodes(
         tuple(Source(t.number(TIMING.id, INT), t.string(TIMING.name), "") for t in timings),
         tuple(t.number(TIMING.chargedTo, INT) or None for t in timings),
+        root.number(RESULT.footprintForward, LONG),
     )
     pairs = (timing.table(TIMING.timing) for timing in timings)
     nanoseconds = np.array([p.number(PAIR.first, LONG) if p else 0 for p in pairs], np.int64)
@@ -140,7 +143,7 @@ def write_result(
     signature = tuple([(name, variables[name].id, x.dtype, x.shape) for name, x in named])
     timings = None if omit_timings else result.timings
     nodes = None if timings is None else timings.nodes
-    template = _result_template(graph_id, version, signature, nodes)
+    template = _result_template(graph_id, version, result.footprint, signature, nodes)
     return template.filled([x for _, x in named], None if timings is None else timings.nanoseconds)
 
 
@@ -204,10 +207,10 @@ def _request_template(
 
 @lru_cache(maxsize=256)
 def _result_template(
-    graph_id: int, version: str, signature: _Signature, nodes: TimedNodes | None
+    graph_id: int, version: str, footprint: int, signature: _Signature, nodes: TimedNodes | None
 ) -> _Template:
     message = generated.FlatResultT(graph_id, _variables(signature, generated.VarType.ARRAY))
-    message.version = version or None
+    message.version, message.footprintForward = version or None, footprint
     if nodes is not None:
         # A field equal to its default takes no room, so the placeholders are not 0.
         message.timing = [

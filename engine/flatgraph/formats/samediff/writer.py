@@ -32,6 +32,11 @@ def write_graph(graph: GraphRecord) -> bytes:
         configuration=generated.FlatConfigurationT(outputMode=int(graph.output_mode)),
         placeholders=[v.name for v in graph.variables if v.var_type == "PLACEHOLDER"],
         trainingConfig=graph.training_config or None,
+        subInstances=[
+            generated.SameDiffSubInstanceT(name, np.frombuffer(write_graph(inner), np.uint8))
+            for name, inner in graph.sub_graphs.items()
+        ]
+        or None,
     )
     return serialize(message, sum(v.array.nbytes for v in graph.variables if v.array is not None))
 
@@ -70,6 +75,8 @@ def _node(node: NodeRecord) -> Any:
         opName=node.op_name,
         properties=[_property(name, values) for name, values in node.properties.items()],
         inputPaired=[generated.IntPairT(*pair) for pair in node.inputs],
+        output=node.output_ids,
+        scopeId=node.scope_id,
         extraParams=node.targs,
         extraInteger=node.iargs,
         extraBools=node.bargs,

@@ -8,8 +8,9 @@ from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
 from flatgraph.ops.windows import Pool
-from flatgraph.plan.lowering import elementwise, movement, products, reductions
+from flatgraph.plan.lowering import control, elementwise, movement, products, reductions
 from flatgraph.plan.steps import NumpyStep, Schedule
+from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.tensor import TracedNode
 
 # Each takes the schedule, the node and its op, and says whether it had a kernel for them.
@@ -34,5 +35,9 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
 
 def lower(schedule: Schedule, node: TracedNode) -> None:
     lowering = _LOWERINGS.get(type(node.op))
-    if lowering is None or not lowering(schedule, node, node.op):
+    if isinstance(node.op, Choice):
+        control.lower_choice(lower, schedule, node, node.op)
+    elif isinstance(node.op, Loop):
+        control.lower_loop(lower, schedule, node, node.op)
+    elif lowering is None or not lowering(schedule, node, node.op):
         schedule.steps.append(NumpyStep(node))

@@ -16,7 +16,7 @@ def find_rule(node: NodeRecord) -> Rule | None:
     # With two inputs, a transform's number refers to the pairwise table.
     is_pairwise = node.op_type in _TRANSFORMS and len(node.inputs) == 2
     rule = BY_NUMBER.get(("PAIRWISE" if is_pairwise else node.op_type, node.op_num))
-    if rule is None and node.op_type == "CUSTOM":
+    if rule is None and node.op_type in ("CUSTOM", "UDF"):
         return CUSTOM_BY_NAME.get(node.op_name)
     return rule
 

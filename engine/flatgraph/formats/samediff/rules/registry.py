@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.records import NodeRecord
-from flatgraph.ir.types import DType
+from flatgraph.ir.types import ABSENT, STRING, DType
 from flatgraph.trace.operations import Composite
 from flatgraph.trace.tensor import Tensor
 
@@ -77,6 +77,7 @@ class Rule:
     label_operand: int | None = None
     # False if it looks at its data with `value()`, and so runs in NumPy.
     compiled: bool = True
+    takes_declared_type: bool = True
 
     @cached_property
     def _input_counts(self) -> tuple[int, int | None]:
@@ -103,17 +104,19 @@ class Rule:
     def bind(self, node: NodeRecord) -> Composite:
         arguments = Arguments(node)
         # Java gives a custom op's result the type that its variable declares.
-        declared = node.output_types if node.op_type == "CUSTOM" else ()
+        declared = (
+            node.output_types if node.op_type == "CUSTOM" and self.takes_declared_type else ()
+        )
 
         def lower(*inputs: Tensor) -> list[Tensor]:
             result = self.lower(arguments, *inputs)
             results = [result] if isinstance(result, Tensor) else list(result)
             for index, dtype in enumerate(declared[: len(results)]):
-                if dtype is not None:
+                if dtype is not None and results[index].dtype not in (STRING, ABSENT):
                     results[index] = results[index].astype(dtype)
             return results
 
-        return Composite(lower)
+        return Composite(lower, len(node.inputs), in_numpy=not self.compiled)
 
 
 BY_NUMBER: dict[tuple[str, int], Rule] = {}
@@ -122,12 +125,18 @@ LEFT_OUT: dict[str, str] = {}
 
 
 def custom(
-    name: str, *synonyms: str, label_operand: int | None = None, compiled: bool = True
+    name: str,
+    *synonyms: str,
+    label_operand: int | None = None,
+    compiled: bool = True,
+    takes_declared_type: bool = True,
 ) -> Callable[[L], L]:
     """`name` is the canonical, case-sensitive one, whose hash a file stores."""
 
     def register(lower: L) -> L:
-        rule = Rule(name, "CUSTOM", op_hash(name), lower, label_operand, compiled)
+        rule = Rule(
+            name, "CUSTOM", op_hash(name), lower, label_operand, compiled, takes_declared_type
+        )
         BY_NUMBER["CUSTOM", rule.op_num] = rule
         CUSTOM_BY_NAME.update(dict.fromkeys((name, *synonyms), rule))
         return lower

@@ -1,0 +1,73 @@
+"""What a builder hands out: values and scopes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.samediff.records import Pair
+from flatgraph.ir.types import DType, Shape
+
+if TYPE_CHECKING:
+    from flatgraph.builder.graph_builder import GraphBuilder
+
+
+def _operator(op_name: str, is_reflected: bool = False) -> "Callable[[Value, object], Value]":
+    def apply(self: "Value", other: object) -> "Value":
+        operand = self.builder._operand(other, self.dtype)
+        return self.builder.op(op_name, *((operand, self) if is_reflected else (self, operand)))
+
+    return apply
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A variable of a graph being built. A number beside it in an operator takes its dtype."""
+
+    builder: "GraphBuilder" = field(repr=False)
+    name: str
+    id: Pair
+    dtype: DType | None
+    # A shape that it could have, with 1 for each size that varies. Only dtypes are drawn from it.
+    _sample_shape: Shape | None = field(repr=False)
+
+    __array_ufunc__ = None  # so that `array @ value` comes here
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
+    __pow__, __mod__ = _operator("Pow"), _operator("floormod")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __and__, __or__ = _operator("boolean_and"), _operator("boolean_or")
+
+    def __neg__(self) -> "Value":
+        return self.builder.op("neg", self)
+
+    def __invert__(self) -> "Value":
+        return self.builder.op("boolean_not", self)
+
+    def __bool__(self) -> bool:
+        raise InvalidArgumentError("a value is known only at run time: use cond or while_loop")
+
+
+@dataclass(eq=False)
+class Scope:
+    """A condition, body or branch. Ops made inside `with scope:` belong to it."""
+
+    builder: "GraphBuilder" = field(repr=False)
+    name: str
+    id: int
+    results: tuple[Value, ...] = ()
+
+    def __enter__(self) -> Self:
+        self.builder._enter(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.builder._leave()
+
+    def returns(self, *results: object) -> None:
+        self.results = tuple(self.builder._operand(result) for result in results)

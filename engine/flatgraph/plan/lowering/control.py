@@ -1,0 +1,124 @@
+"""Lowers branches and loops to jumps."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from flatgraph.ir.block import Node, merged_sources
+from flatgraph.ir.types import BOOL, TensorType
+from flatgraph.kernels.coverage import can_compute_in, has_map_kernel
+from flatgraph.kernels.scalar_loop import ScalarLoopKernel
+from flatgraph.ops.elementwise import Instruction, Map
+from flatgraph.ops.movement import Broadcast, Reshape
+from flatgraph.passes import optimize
+from flatgraph.plan.steps import Call, Jump, Label, Schedule
+from flatgraph.trace.control import Choice, Loop
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
+
+Lower: TypeAlias = Callable[[Schedule, TracedNode], None]
+
+_LONGEST_SCALAR_LOOP = 256  # nodes; bounds the time to compile one
+
+
+def lower_choice(lower: Lower, schedule: Schedule, node: TracedNode, op: Choice) -> None:
+    otherwise, end = Label(), Label()
+    schedule.steps.append(Jump(otherwise, unless=node.inputs[0]))
+    for block in (op.if_true, op.if_false):
+        results = _inline(lower, schedule, block, node.inputs[1:])
+        _assign(lower, schedule, node, results, node.outputs)
+        schedule.steps += (Jump(end), otherwise) if block is op.if_true else (end,)
+
+
+def lower_loop(lower: Lower, schedule: Schedule, node: TracedNode, op: Loop) -> None:
+    variables = node.outputs
+    operands = (*variables, *node.inputs[len(variables) :])
+    _assign(lower, schedule, node, node.inputs[: len(variables)], variables)
+    top, end = Label(), Label()
+    schedule.steps.append(top)
+    condition, body = op.condition.pruned(), op.body.pruned()
+    if _is_scalar(condition) and _is_scalar(body):
+        schedule.steps.append(
+            Jump(end, unless=_run_scalar_loop(schedule, node, condition, body, operands))
+        )
+    else:
+        (predicate,) = _inline(lower, schedule, condition, operands)
+        schedule.steps.append(Jump(end, unless=predicate))
+        _assign(lower, schedule, node, _inline(lower, schedule, body, operands), variables)
+    schedule.steps += Jump(top, keeps_alive=operands), end
+
+
+def _inline(
+    lower: Lower, schedule: Schedule, block: TracedBlock, operands: Sequence[Tensor]
+) -> tuple[Tensor, ...]:
+    for inner, outer in zip(block.inputs, operands, strict=True):
+        if inner.constant is None:
+            schedule.alias(inner, outer)
+    block = optimize(block)
+    for node in block.nodes:
+        lower(schedule, node)
+    return block.outputs
+
+
+def _assign(
+    lower: Lower,
+    schedule: Schedule,
+    node: TracedNode,
+    values: Sequence[Tensor],
+    targets: Sequence[Tensor],
+) -> None:
+    """All at once: a value that is itself one of the targets is set aside first."""
+
+    def copy(source: Tensor, target: Tensor) -> Tensor:
+        lower(schedule, Node(Broadcast(source.shape), (source,), (target,), node.sources))
+        return target
+
+    pairs = [
+        (x, y)
+        for x, y in zip(values, targets, strict=True)
+        if x.size and schedule.storage(x) is not y
+    ]
+    changing = {target for _, target in pairs}
+    safe = [copy(x, Tensor(x.type)) if schedule.storage(x) in changing else x for x, _ in pairs]
+    for source, (_, target) in zip(safe, pairs, strict=True):
+        copy(source, target)
+
+
+def _is_scalar(block: TracedBlock) -> bool:
+    values = (*block.outputs, *(x for node in block.nodes for x in node.inputs))
+    return (
+        len(block.nodes) <= _LONGEST_SCALAR_LOOP
+        and all(x.size == 1 and can_compute_in(x.dtype) for x in values)
+        and all(isinstance(node.op, Reshape) or has_map_kernel(node) for node in block.nodes)
+    )
+
+
+def _run_scalar_loop(
+    schedule: Schedule,
+    node: TracedNode,
+    condition: TracedBlock,
+    body: TracedBlock,
+    operands: Sequence[Tensor],
+) -> Tensor:
+    """Returns the flag that says whether trips remain."""
+    outer = dict(zip(body.inputs, operands, strict=True))
+    read = [
+        x for block in (condition, body) for x in block.use_counts() if x in outer or x.constant
+    ]
+    inputs = list(dict.fromkeys((*body.inputs[: len(body.outputs)], *read)))
+
+    def flattened(block: TracedBlock) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
+        registers = {tensor: index for index, tensor in enumerate(inputs)}
+        instructions: list[Instruction] = []
+        for inner in block.nodes:
+            local = [registers[operand] for operand in inner.inputs]
+            if isinstance(inner.op, Map):
+                inner.op.append_to(instructions, local, len(inputs))
+            registers[inner.outputs[0]] = local[-1]
+        return tuple(instructions), tuple(registers[output] for output in block.outputs)
+
+    test, (predicate,) = flattened(condition)
+    kernel = ScalarLoopKernel(tuple(x.dtype for x in inputs), test, predicate, *flattened(body))
+    remains = Tensor(TensorType(BOOL, ()))
+    sources = merged_sources(node.sources, *(n.sources for n in (*condition.nodes, *body.nodes)))
+    call = Call(kernel, (*(outer.get(x, x) for x in inputs), remains), ())
+    schedule.run(Node(node.op, (), (), sources), schedule.grid(1, 1, 0), call)
+    return remains
