@@ -1,16 +1,16 @@
 """Comparisons and logic: the ops that give booleans."""
 
 import operator
-from collections.abc import Callable
 
-from flatgraph.formats.samediff.rules.formulas import promoted
-from flatgraph.formats.samediff.rules.registry import Lowering, custom
+from flatgraph.formats.samediff.rules import formulas, operands
+from flatgraph.formats.samediff.rules.binary_formulas import Binary, in_int32
+from flatgraph.formats.samediff.rules.formulas import computable, meets_condition, promoted
+from flatgraph.formats.samediff.rules.operands import Formula, without_parameters
+from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
 from flatgraph.ir.types import BOOL
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
-
-Binary = Callable[[Tensor, Tensor], Tensor]
 
 # The broadcasting op, and the one that compares first elements.
 _RELATIONS: list[tuple[str, str, Binary]] = [
@@ -37,13 +37,92 @@ def _of_first_elements(relation: Binary) -> Lowering:
 
 
 def _logical(connective: Binary) -> Lowering:
-    return lambda a, x, y: connective(x.astype(BOOL), y.astype(BOOL))
+    """On numbers these work bit by bit."""
+
+    def lower(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+        formula = connective if x.dtype == y.dtype == BOOL else in_int32(connective)
+        return formula(x, y).astype(x.dtype)
+
+    return lower
 
 
-for _names, _scalar_names, _relation in _RELATIONS:
-    custom(*_names.split())(_broadcasting(_relation))
-    custom(*_scalar_names.split())(_of_first_elements(_relation))
-custom("boolean_and")(_logical(operator.and_))
-custom("boolean_or")(_logical(operator.or_))
-custom("boolean_xor")(_logical(operator.xor))
-custom("boolean_not")(lambda a, x: ~x.astype(BOOL))
+def _legacy_logical(connective: Binary) -> Formula:
+    """The one parameter is the value that counts as false."""
+    return lambda a, x, y: connective(*(fn.not_equal(side, a.float(0, 0)) for side in (x, y)))
+
+
+def _nearly_equal(x: Tensor, y: Tensor) -> Tensor:
+    return abs(computable(x) - computable(y)) <= 1e-12
+
+
+def _matches(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+    # y takes the place of the first parameter.
+    return meets_condition(x, y, a.float(1), a.float(2))
+
+
+# By number: the names as a scalar, a broadcast and a pairwise op.
+_LEGACY_RELATIONS: dict[int, tuple[str, Formula]] = {
+    0: ("equals_scalar broadcast_equalto equals_pairwise", without_parameters(fn.equal)),
+    1: (
+        "greaterthan_scalar broadcast_greaterthan greaterthan_pairwise",
+        without_parameters(operator.gt),
+    ),
+    2: ("lessthan_scalar broadcast_lessthan lessthan_pairwise", without_parameters(operator.lt)),
+    3: ("eps_scalar broadcast_eps eps", without_parameters(_nearly_equal)),
+    4: (
+        "greaterthanorequal_scalar broadcast_greaterthanorequal greaterthanorequal_pairwise",
+        without_parameters(operator.ge),
+    ),
+    5: ("match_scalar broadcast_match match_pairwise", _matches),
+    6: ("notequals_scalar broadcast_notequal notequals_pairwise", without_parameters(fn.not_equal)),
+    7: ("and_scalar broadcast_and and", _legacy_logical(operator.and_)),
+    8: ("or_scalar broadcast_or or", _legacy_logical(operator.or_)),
+    9: ("xor_scalar broadcast_xor xor", _legacy_logical(operator.xor)),
+    10: ("not_scalar broadcast_not not", without_parameters(fn.not_equal)),
+    11: (
+        "lessthanorequal_scalar broadcast_lessthanorequal lessthanorequal_pairwise",
+        without_parameters(operator.le),
+    ),
+}
+
+_TESTS: dict[int, tuple[str, Lowering]] = {
+    1: ("isinf", lambda a, x: formulas.is_infinite(x)),
+    2: ("isnan", lambda a, x: formulas.is_nan(x)),
+    3: ("isfinite", lambda a, x: formulas.is_finite(x)),
+    4: ("is_inf_or_nan", lambda a, x: ~formulas.is_finite(x)),
+    5: (
+        "match_condition_transform",
+        lambda a, x: meets_condition(x, a.float(0), a.float(1), a.float(2)),
+    ),
+    6: ("is_positive", lambda a, x: x > 0),
+    7: ("bool_not", lambda a, x: ~x.astype(BOOL)),
+    8: ("is_negative", lambda a, x: x < 0),
+}
+
+
+def _test_or_pairwise(test: Lowering, pairwise: Lowering) -> Lowering:
+    return lambda a, x, y=None: test(a, x) if y is None else pairwise(a, x, y)
+
+
+def _register() -> None:
+    for names, scalar_names, relation in _RELATIONS:
+        custom(*names.split())(_broadcasting(relation))
+        custom(*scalar_names.split())(_of_first_elements(relation))
+    custom("boolean_and")(_logical(operator.and_))
+    custom("boolean_or")(_logical(operator.or_))
+    custom("boolean_xor")(_logical(operator.xor))
+    custom("boolean_not")(lambda a, x: ~x.astype(BOOL))
+    for number, (names, formula) in _LEGACY_RELATIONS.items():
+        scalar_name, broadcast_name, name = names.split()
+        rule = operands.pairwise(formula)
+        legacy("SCALAR_BOOL", number, scalar_name, operands.with_scalar(formula))
+        legacy("BROADCAST_BOOL", number, broadcast_name, operands.along_axes(formula))
+        legacy("PAIRWISE_BOOL", number, name, rule)
+        # Java writes a pairwise relation as a boolean transform with two inputs.
+        if number in _TESTS:
+            name, test = _TESTS[number]
+            rule = _test_or_pairwise(test, rule)
+        legacy("TRANSFORM_BOOL", number, name, rule)
+
+
+_register()

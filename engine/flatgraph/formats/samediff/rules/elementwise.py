@@ -1,98 +1,225 @@
-"""Transforms, scalar ops and broadcasting arithmetic."""
+"""Arithmetic on two or more arrays: the scalar, broadcast and pairwise families, and custom ops."""
 
 import operator
-from collections.abc import Callable
-from functools import partial
+from functools import reduce
 
-from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
-from flatgraph.formats.samediff.rules import formulas
+from flatgraph.formats.samediff.rules import binary_formulas as binary
+from flatgraph.formats.samediff.rules import formulas, operands
+from flatgraph.formats.samediff.rules.binary_formulas import Binary, in_floats, in_int32, swapped
+from flatgraph.formats.samediff.rules.formulas import computable
+from flatgraph.formats.samediff.rules.operands import Formula
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
+from flatgraph.formats.samediff.rules.special_functions import igamma, igammac
+from flatgraph.ir.types import INT32
+from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor, constant, elementwise
+from flatgraph.trace.tensor import Tensor
 
-Binary = Callable[[Tensor, Tensor], Tensor]
+Numbers = tuple[int | None, int | None, int | None]
 
-_TRANSFORMS: list[tuple[str, int, str, fn.Unary]] = [
-    ("FLOAT", 1, "sqrt", lambda x: fn.sqrt(fn.floating(x))),
-    ("FLOAT", 3, "rsqrt", lambda x: 1 / fn.sqrt(fn.floating(x))),
-    ("SAME", 0, "abs", abs),
-    ("SAME", 3, "neg", operator.neg),
-    ("SAME", 12, "square", formulas.square),
-    ("STRICT", 22, "cos", partial(elementwise, "cos")),
-    ("STRICT", 23, "exp", fn.exp),
-    ("STRICT", 24, "log", fn.log),
-    ("STRICT", 26, "sigmoid", fn.sigmoid),
-    ("STRICT", 27, "sin", partial(elementwise, "sin")),
-    ("STRICT", 28, "softplus", formulas.softplus),
-    ("STRICT", 29, "tanh", fn.tanh),
-    ("STRICT", 34, "softsign", formulas.softsign),
-    ("STRICT", 36, "hard_sigmoid", formulas.hard_sigmoid),
-    ("STRICT", 42, "selu", formulas.selu),
-    ("STRICT", 43, "swish", lambda x: x * fn.sigmoid(x)),
-    ("STRICT", 45, "erf", partial(elementwise, "erf")),
-    ("STRICT", 53, "gelu", lambda x: x * fn.sigmoid(1.702 * x)),
-]
+# A formula's number as a scalar, a broadcast and a pairwise op.
+_FORMULAS: dict[str, tuple[Numbers, Binary]] = {
+    "add": ((0, 0, 0), operator.add),
+    "sub": ((1, 1, 6), operator.sub),
+    "mul": ((2, 2, 3), operator.mul),
+    "div": ((3, 3, 2), operator.truediv),
+    "rdiv": ((4, 4, 11), swapped(operator.truediv)),
+    "rsub": ((5, 5, 5), swapped(operator.sub)),
+    "max": ((6, 14, 7), binary.larger),
+    "min": ((13, 13, 8), binary.smaller),
+    "amax": ((24, 16, 34), binary.larger_magnitude),
+    "amin": ((25, 15, 35), binary.smaller_magnitude),
+    "set": ((14, 6, 1), binary.second),
+    "copy2": ((None, None, 9), binary.second),
+    "mod": ((15, 22, 23), binary.mod),
+    "reversemod": ((16, 20, 21), in_int32(swapped(binary.fmod))),
+    "remainder": ((17, None, 14), in_floats(binary.ieee_remainder)),
+    "fmod": ((18, None, 15), binary.fmod),
+    "truncatediv": ((19, 23, 17), in_int32(operator.truediv)),
+    "truncatemod": ((43, None, 36), in_int32(binary.fmod)),
+    "floordiv": ((20, 19, 18), binary.floor_divide),
+    "floormod": ((21, 18, 19), binary.floor_mod),
+    "safe_divide": ((23, 21, 22), binary.divide_or_zero),
+    "divide_no_nan": ((46, 31, 38), binary.divide_or_zero),
+    "squaredsubtract": ((22, 17, 20), binary.squared_difference),
+    "squaredreversesubtract": ((44, None, None), binary.squared_difference),
+    "atan2": ((26, 26, 16), in_floats(swapped(binary.atan2))),
+    "logical_or": ((27, 27, 27), in_int32(operator.or_)),
+    "logical_xor": ((28, 28, 28), in_int32(operator.xor)),
+    "logical_not": ((29, 29, 29), in_int32(binary.nand)),
+    "logical_and": ((30, 30, 30), in_int32(operator.and_)),
+    "pow": ((31, 7, 4), operator.pow),
+    "reversepow": ((45, None, None), swapped(operator.pow)),
+    "pow_derivative": ((32, 34, 31), binary.power_slope),
+    "log_x": ((38, None, None), in_floats(lambda x, y: fn.log(x) / fn.log(y))),
+    "igamma": ((47, 32, 39), igamma),
+    "igammac": ((48, 33, 40), igammac),
+    "replace_nans": ((37, None, 37), lambda x, y: fn.where(formulas.is_nan(x), y, x)),
+    "relative_error": ((None, None, 24), binary.relative_error),
+    "log_poisson_loss": ((None, None, 32), in_floats(binary.log_poisson_loss)),
+    "log_poisson_loss_full": ((None, None, 33), in_floats(binary.full_log_poisson_loss)),
+    "smooth_labels": ((34, None, None), lambda x, y: x * (1 - y) + 0.5 * y),
+    "elu": ((7, None, None), in_floats(formulas.elu)),
+    "elu_derivative": ((8, None, None), in_floats(lambda x, y: fn.where(x >= 0, 1, y * fn.exp(x)))),
+    "leakyrelu": ((35, None, None), formulas.leaky_relu),
+    "leakyrelu_derivative": ((36, None, None), lambda x, y: fn.where(x >= 0, 1, y)),
+    "relu": ((39, None, None), fn.maximum),
+    "relu6": ((40, None, None), formulas.relu6),
+    "relu_derivative": ((49, None, None), operator.gt),
+    "step": ((41, None, None), operator.gt),
+    "lstm_clip": ((42, None, None), lambda x, y: formulas.clip_by_value(x, -y, y)),
+}
+_IN_NUMPY = ("igamma", "igammac")
 
-_SCALAR_OPS: list[tuple[int, str, Binary]] = [
-    (0, "add_scalar", operator.add),
-    (1, "sub_scalar", operator.sub),
-    (2, "mul_scalar", operator.mul),
-    (3, "div_scalar", operator.truediv),
-    (4, "rdiv_scalar", lambda x, y: y / x),
-    (5, "rsub_scalar", lambda x, y: y - x),
-    (31, "pow", operator.pow),
-    (35, "leakyrelu", formulas.leaky_relu),
-    (39, "relu", fn.maximum),
-    (40, "relu6", lambda x, y: fn.clip(x, y, 6)),
-]
 
-_ARITHMETIC: list[tuple[str, Binary]] = [
-    ("add", operator.add),
-    ("subtract Sub sub", operator.sub),
-    ("multiply Mul", operator.mul),
-    ("divide Div", operator.truediv),
-    ("realdiv RealDiv", operator.truediv),
-    ("maximum", fn.maximum),
-    ("minimum", fn.minimum),
-    ("squaredsubtract squareddifference", lambda x, y: formulas.square(x - y)),
-]
+def _compare_and_replace(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+    return fn.where(formulas.is_replaced(a, x), y, x)
 
 
-def _transform(formula: fn.Unary) -> Lowering:
-    return lambda a, x: formula(x)
+def _compare_and_set(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+    # It tests y, except that three modes of ND4J's kernel test x.
+    return fn.where(formulas.is_replaced(a, x if a.float(3) in (12, 13, 14) else y), y, x)
 
 
-def _scalar_op(formula: Binary) -> Lowering:
-    def lower(a: Arguments, x: Tensor, y: Tensor | None = None) -> Tensor:
-        if y is None:
-            y = constant(a.float(0) if a.node.scalar is None else a.node.scalar)
-        if y.size != 1:
-            raise InvalidArgumentError(f"the second operand must be a scalar, not {y.type}")
-        return formula(x, fn.reshape(y, ()).astype(x.dtype))
+def _axpy(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+    # Built through SameDiff, the op keeps alpha only in a field.
+    return a.float(0, formulas.number_property(a, "p")) * x + y
+
+
+def _errs_relatively(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+    return binary.relative_error(x, y) > a.float(0)
+
+
+def _errs_both_ways(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+    return _errs_relatively(a, x, y) & (abs(x - y) >= a.float(1))
+
+
+_WITH_PARAMETERS: dict[str, tuple[Numbers, Formula]] = {
+    "axpy": ((None, None, 10), _axpy),
+    "cas": ((33, None, 12), _compare_and_set),
+    "car": ((None, None, 13), _compare_and_replace),
+    "binary_relative_error": ((None, None, 25), _errs_relatively),
+    "binary_minimal_relative_error": ((None, None, 26), _errs_both_ways),
+}
+
+_FAMILIES = (
+    ("SCALAR", "{}_scalar", operands.with_scalar),
+    ("BROADCAST", "broadcast_{}", operands.along_axes),
+    ("PAIRWISE", "{}_pairwise", operands.pairwise),
+)
+
+# Where Java's name is not the one that the family's pattern gives.
+_JAVA_NAMES = {
+    **{f"{n}_scalar": n for n in ("pow", "log_x", "replace_nans", "step")},
+    **{f"{n}_scalar": n for n in ("leakyrelu", "relu", "relu6")},
+    **{f"broadcast_{n}": f"broadcast{n}" for n in ("add", "sub", "mul", "div", "rdiv", "rsub")},
+    **{f"{n}_pairwise": n for n in ("axpy", "car", "remainder", "fmod")},
+    "min_scalar": "scalar_min",
+    "pow_derivative_scalar": "_powderivative",
+    "leakyrelu_derivative_scalar": "leakyreluderivative",
+    "broadcast_set": "broadcastcopy",
+    "set_pairwise": "copy",
+}
+
+# A custom op's names, and its formula.
+_CUSTOM = {
+    "add": "add",
+    "subtract Sub sub": "sub",
+    "multiply Mul": "mul",
+    "divide Div": "div",
+    "realdiv RealDiv": "div",
+    "reversedivide RDiv": "rdiv",
+    "reversesubtract RSub": "rsub",
+    "maximum": "max",
+    "minimum": "min",
+    "squaredsubtract squareddifference": "squaredsubtract",
+    "Pow": "pow",
+    **{name: name for name in ("mod", "reversemod", "floormod", "floordiv", "truncatediv")},
+    **{name: name for name in ("divide_no_nan", "igamma", "igammac")},
+}
+
+
+def _keeping_type(formula: Formula) -> Formula:
+    return lambda a, x, y: formula(a, computable(x), computable(y)).astype(x.dtype)
+
+
+def _broadcasting(formula: Binary) -> Lowering:
+    def lower(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+        dtype = y.dtype if y.kind == "float" and x.kind != "float" else x.dtype
+        return formula(*map(computable, formulas.promoted(x, y))).astype(dtype)
 
     return lower
 
 
-def _arithmetic(formula: Binary) -> Lowering:
-    return lambda a, x, y: formula(*formulas.promoted(x, y)).astype(x.dtype)
+def _register() -> None:
+    plain = {name: (n, operands.without_parameters(f)) for name, (n, f) in _FORMULAS.items()}
+    for stem, (numbers, formula) in (plain | _WITH_PARAMETERS).items():
+        for number, (family, pattern, lined_up) in zip(numbers, _FAMILIES, strict=True):
+            if number is not None:
+                name = pattern.format(stem)
+                rule = lined_up(_keeping_type(formula))
+                legacy(family, number, _JAVA_NAMES.get(name, name), rule, stem not in _IN_NUMPY)
+    for names, stem in _CUSTOM.items():
+        custom(*names.split(), compiled=stem not in _IN_NUMPY)(_broadcasting(_FORMULAS[stem][1]))
+    custom("tf_atan2")(_broadcasting(in_floats(binary.atan2)))
 
 
-for _family, _number, _name, _unary in _TRANSFORMS:
-    legacy(f"TRANSFORM_{_family}", _number, _name, _transform(_unary))
-for _number, _name, _binary in _SCALAR_OPS:
-    legacy("SCALAR", _number, _name, _scalar_op(_binary))
-for _name, _binary in _ARITHMETIC:
-    custom(*_name.split())(_arithmetic(_binary))
-custom("tanh")(_transform(fn.tanh))
-custom("sigmoid")(_transform(fn.sigmoid))
+_register()
 
 
-@custom("relu")
-def relu(a: Arguments, x: Tensor) -> Tensor:
-    return fn.maximum(x, a.float(0, 0))
+@custom("assign", "copy", "set")
+def assign(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+    return binary.second(x, y.astype(x.dtype))
 
 
-@custom("cast", "Cast")
-def cast(a: Arguments, x: Tensor) -> Tensor:
-    return x.astype(dtype_of(a.integer(0)))
+@custom("axpy")
+def axpy(a: Arguments, x: Tensor, y: Tensor, alpha: Tensor | None = None) -> Tensor:
+    _require_one_shape(x, y)
+    # Whatever the name says, ND4J scales y. It checks an alpha that is an input, but scales by 1.
+    if alpha is not None:
+        formulas.scalar(alpha, "alpha")
+    return x + y.astype(x.dtype) * (a.float(0, 1) if alpha is None else 1)
+
+
+def _require_one_shape(first: Tensor, *others: Tensor) -> None:
+    for other in others:
+        require(other.shape == first.shape, f"{first.type} and {other.type} differ in shape")
+
+
+def _merged(first: Tensor, *others: Tensor) -> list[Tensor]:
+    _require_one_shape(first, *others)
+    return [computable(x.astype(first.dtype)) for x in (first, *others)]
+
+
+@custom("mergeadd", "accumulate_n", "accumulaten", "add_n", "addn", "mergesum")
+def merge_add(a: Arguments, first: Tensor, *others: Tensor) -> Tensor:
+    return reduce(operator.add, _merged(first, *others)).astype(first.dtype)
+
+
+@custom("mergeavg")
+def merge_average(a: Arguments, first: Tensor, *others: Tensor) -> Tensor:
+    first = fn.floating(first)
+    parts = _merged(first, *others)
+    return (reduce(Tensor.__add__, parts) * formulas.single(1 / len(parts))).astype(first.dtype)
+
+
+@custom("mergemax", "MergeMax")
+def merge_max(a: Arguments, first: Tensor, *others: Tensor) -> Tensor:
+    return _running_maximum(_merged(first, *others))[0].astype(first.dtype)
+
+
+@custom("mergemaxindex", "MergeMaxIndex")
+def merge_max_index(a: Arguments, first: Tensor, *others: Tensor) -> Tensor:
+    index = _running_maximum(_merged(first, *others))[1]
+    return index.astype(dtype_of(a.integer(0)) if a.integers else INT32)
+
+
+def _running_maximum(parts: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The maximum and the first part that holds it. NaN never wins."""
+    shape, dtype = parts[0].shape, parts[0].dtype
+    best, index = fn.full(shape, formulas.extremes(dtype)[0], dtype), fn.full(shape, 0, INT32)
+    for position, part in enumerate(parts):
+        wins = part > best
+        best, index = fn.where(wins, part, best), fn.where(wins, position, index)
+    return best, index

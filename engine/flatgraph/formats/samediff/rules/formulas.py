@@ -2,12 +2,17 @@
 
 from collections.abc import Callable
 
+import ml_dtypes
 import numpy as np
 
-from flatgraph.ir.types import BOOL, FLOAT32, INT32, ORDERED, DType
+from flatgraph.formats.samediff.rules.registry import Arguments
+from flatgraph.ir.types import BOOL, FLOAT32, INT32, KINDS, ORDERED, DType, is_half
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Operand, Tensor, as_tensors, elementwise
+from flatgraph.trace.tensor import Operand, Tensor, as_tensors, constant, elementwise
+
+SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+FINITE_MODE, NOT_FINITE_MODE = 14, 15
 
 
 def common_type(x: Tensor, y: Tensor) -> DType:
@@ -34,12 +39,41 @@ def numeric(x: Tensor) -> Tensor:
     return x.astype(INT32) if x.dtype == BOOL else x
 
 
+def computable(x: Tensor) -> Tensor:
+    """x in a type that a formula of several steps can work in, to be rounded once at its end."""
+    require_kind(x.dtype, ORDERED, "arithmetic")
+    return x.astype(FLOAT32) if is_half(x.dtype) else numeric(x)
+
+
+def single(number: float) -> float:
+    """A constant that libnd4j writes as a float literal, and so rounds even for doubles."""
+    return float(np.float32(number))
+
+
+def extremes(dtype: DType) -> tuple[float, float]:
+    """The lowest and highest finite values."""
+    require_kind(dtype, ORDERED, "a range of values")
+    if KINDS[dtype] == "float":
+        return float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max)
+    return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def scalar(x: Tensor, what: str) -> Tensor:
+    require(x.size == 1, f"{what} must be a scalar, not {x.type}")
+    return fn.reshape(x, ())
+
+
+def number_property(a: Arguments, name: str) -> float | None:
+    value = a.property(name, None)
+    return float(value) if isinstance(value, int | float) else None
+
+
 def square(x: Tensor) -> Tensor:
     return x * x
 
 
 def sign(x: Tensor) -> Tensor:
-    return fn.where(x > 0, 1, fn.where(x < 0, -1, x))
+    return fn.where(x > 0, 1, fn.where(x < 0, -1, constant(0, x.dtype)))
 
 
 def rounded(name: str, x: Tensor) -> Tensor:
@@ -54,12 +88,22 @@ def leaky_relu(x: Tensor, slope: Operand) -> Tensor:
     return fn.where(x < 0, x * slope, x)
 
 
+def relu6(x: Tensor, cutoff: Operand) -> Tensor:
+    """NaN becomes 6, as in ND4J."""
+    raised = fn.maximum(x, cutoff)
+    return fn.where(raised < 6, raised, 6)
+
+
+def clip_by_value(x: Tensor, low: Operand, high: Operand) -> Tensor:
+    return fn.where(x > high, high, fn.where(x < low, low, x))
+
+
 def elu(x: Tensor, alpha: Operand) -> Tensor:
     return fn.where(x < 0, fn.expm1(x) * alpha, x)
 
 
 def selu(x: Tensor) -> Tensor:
-    return 1.0507009873554805 * elu(x, 1.6732632423543772)
+    return SELU_SCALE * elu(x, SELU_ALPHA)
 
 
 def softsign(x: Tensor) -> Tensor:
@@ -67,7 +111,7 @@ def softsign(x: Tensor) -> Tensor:
 
 
 def hard_sigmoid(x: Tensor) -> Tensor:
-    return fn.clip(0.2 * x + 0.5, 0, 1)
+    return fn.clip(single(0.2) * x + 0.5, 0, 1)
 
 
 def is_nan(x: Tensor) -> Tensor:
@@ -108,3 +152,11 @@ def meets_condition(x: Tensor, compare: Operand, eps: float, mode: float) -> Ten
     require_kind(x.dtype, ORDERED, "a condition")
     bound = as_tensors(x, compare)[1].astype(x.dtype)
     return _CONDITIONS[int(mode)](numeric(x), numeric(bound), eps)
+
+
+def is_replaced(a: Arguments, x: Tensor) -> Tensor:
+    """The condition of the replacing ops, for which NaN counts as finite."""
+    mode = a.float(3)
+    if mode in (FINITE_MODE, NOT_FINITE_MODE):
+        return ~is_infinite(x) if mode == FINITE_MODE else is_infinite(x)
+    return meets_condition(x, a.float(0), a.float(2), mode)

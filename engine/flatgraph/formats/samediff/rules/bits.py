@@ -1,0 +1,101 @@
+"""Ops on the bits of integers."""
+
+import operator
+
+import numpy as np
+
+from flatgraph.formats.samediff.rules.binary_formulas import Binary
+from flatgraph.formats.samediff.rules.formulas import scalar
+from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom
+from flatgraph.ir.types import BITS, BOOL, INT32, INT64, INTEGERS, DType
+from flatgraph.ops.primitive import require, require_kind
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, constant
+
+_BYTE: DType = np.dtype(np.uint8)
+
+
+def _unsigned(x: Tensor) -> Tensor:
+    return x.astype(np.dtype(f"u{x.dtype.itemsize}"))
+
+
+def _power_of_two(count: Tensor, dtype: DType) -> Tensor:
+    """Only a count's low bits are read, as on x86."""
+    width = 8 * dtype.itemsize
+    powers = constant(np.uint64(1) << np.arange(width, dtype=np.uint64), dtype)
+    return fn.gather(powers, count.astype(INT32) & (width - 1))
+
+
+def _promoted(x: Tensor) -> Tensor:
+    """C shifts nothing narrower than an int."""
+    return x.astype(INT32) if x.dtype.itemsize < 4 else x
+
+
+def _shift_left(x: Tensor, count: Tensor) -> Tensor:
+    bits = _unsigned(_promoted(x))
+    return (bits * _power_of_two(count, bits.dtype)).astype(x.dtype)
+
+
+def _shift_right(x: Tensor, count: Tensor) -> Tensor:
+    # A negative number is inverted before and after, so that ones come in from the left.
+    wide = _promoted(x)
+    bits = _unsigned(fn.where(wide < 0, ~wide, wide))
+    shifted = (bits / _power_of_two(count, bits.dtype)).astype(x.dtype)
+    return fn.where(wide < 0, ~shifted, shifted)
+
+
+def _rotation_counts(x: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+    """ND4J joins two shifts. That is a true rotation unless the right shift copies a sign bit."""
+    width, count = 8 * x.dtype.itemsize, count.astype(INT32)
+    first = count & (width - 1) if x.kind == "uint" else count
+    return first, width - first
+
+
+def _rotate_left(x: Tensor, count: Tensor) -> Tensor:
+    first, second = _rotation_counts(x, count)
+    return _shift_left(x, first) | _shift_right(x, second)
+
+
+def _rotate_right(x: Tensor, count: Tensor) -> Tensor:
+    first, second = _rotation_counts(x, count)
+    return _shift_right(x, first) | _shift_left(x, second)
+
+
+def _on_integers(formula: Binary) -> Lowering:
+    def lower(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+        for operand in (x, y):
+            require_kind(operand.dtype, INTEGERS, "a bitwise op")
+        return formula(x, y.astype(x.dtype)).astype(x.dtype)
+
+    return lower
+
+
+custom("bitwise_and")(_on_integers(operator.and_))
+custom("bitwise_or")(_on_integers(operator.or_))
+custom("bitwise_xor")(_on_integers(operator.xor))
+custom("shift_bits")(_on_integers(_shift_left))
+custom("rshift_bits")(_on_integers(_shift_right))
+custom("cyclic_shift_bits")(_on_integers(_rotate_left))
+custom("cyclic_rshift_bits")(_on_integers(_rotate_right))
+
+
+@custom("toggle_bits")
+def toggle_bits(a: Arguments, first: Tensor, *others: Tensor) -> list[Tensor]:
+    return [~x for x in (first, *others)]
+
+
+@custom("bits_hamming_distance", compiled=False)
+def bits_hamming_distance(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
+    require_kind(x.dtype, BITS, "a Hamming distance")
+    require(x.size == y.size, f"{x.type} and {y.type} differ in length")
+    # ND4J widens to 64 bits first, so a differing sign counts many times.
+    differing = _unsigned((x ^ fn.reshape(y, x.shape)).astype(INT64))
+    return constant(np.bitwise_count(differing.value()).sum(), INT64)
+
+
+@custom("compare_and_bitpack")
+def compare_and_bitpack(a: Arguments, x: Tensor, threshold: Tensor) -> Tensor:
+    require(x.rank and x.shape[-1] % 8 == 0, f"the last axis of {x.type} is not a multiple of 8")
+    bits = x if x.dtype == BOOL else x > scalar(threshold, "the threshold").astype(x.dtype)
+    groups = fn.reshape(bits.astype(INT32), (*x.shape[:-1], x.shape[-1] // 8, 8))
+    return fn.reduce("sum", groups * constant(128 >> np.arange(8), INT32), [-1]).astype(_BYTE)

@@ -1,0 +1,87 @@
+"""Ops that pick elements by a condition, or check one."""
+
+import numpy as np
+
+from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.formats.samediff.rules.formulas import is_finite, meets_condition
+from flatgraph.formats.samediff.rules.registry import Arguments, custom
+from flatgraph.ir.types import BOOL, INT64, Array
+from flatgraph.ops.primitive import require
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, constant
+
+_CHOOSE_EPSILON = 1e-5
+
+
+@custom("select")
+def select(a: Arguments, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The condition picks elements if it has x's shape, and otherwise rows."""
+    require(x.shape == y.shape, f"{x.type} and {y.type} differ in shape")
+    if condition.shape != x.shape:
+        require(
+            condition.size in (1, *x.shape[:1]),
+            f"the condition, {condition.type}, fits neither {x.type} nor its first axis",
+        )
+        condition = fn.reshape(condition, (condition.size, *[1] * x.rank)[: x.rank])
+    return fn.where(condition, x, y.astype(x.dtype))
+
+
+def _coordinates(condition: Tensor) -> Array:
+    mask = condition.astype(BOOL).value()
+    fn.reserve((int(np.count_nonzero(mask)), mask.ndim), INT64)
+    return np.argwhere(mask)
+
+
+@custom("Where", compiled=False)
+def where(
+    a: Arguments, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None
+) -> Tensor:
+    if x is None:
+        found = _coordinates(condition)
+        # ND4J's answer for no match is an empty array with no columns.
+        return constant(found if len(found) else found.reshape(0), INT64)
+    if y is None:
+        raise InvalidArgumentError("it takes 1 or 3 inputs, not 2")
+    return select(a, condition, x, y)
+
+
+@custom("where_np", compiled=False)
+def where_np(
+    a: Arguments, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None
+) -> Tensor | list[Tensor]:
+    if x is None:
+        return [constant(column.copy(), INT64) for column in _coordinates(condition).T]
+    if y is None:
+        raise InvalidArgumentError("it takes 1 or 3 inputs, not 2")
+    if condition.shape != x.shape:
+        return select(a, condition, x, y)
+    # Despite the name this is NumPy's `x[condition] = y`: y is used up in order.
+    if y.size == 1:
+        return fn.where(condition, fn.reshape(y, ()).astype(x.dtype), x)
+    mask, result = condition.astype(BOOL).value(), x.value().copy()
+    count = np.count_nonzero(mask)
+    require(count <= y.size, f"{count} elements are to be replaced, but y has {y.size}")
+    result[mask] = y.astype(x.dtype).value().reshape(-1)[:count]
+    return constant(result)
+
+
+@custom("choose", compiled=False)
+def choose(a: Arguments, x: Tensor, y: Tensor | None = None) -> list[Tensor]:
+    """The elements that meet a condition, and their number."""
+    if y is None:
+        y = constant(a.float(0))
+    elif x.size == 1:
+        x, y = y, x
+    require(y.size in (1, x.size), f"{x.type} and {y.type} differ in length")
+    bound = fn.reshape(y, x.shape if y.size == x.size else ())
+    chosen = x.value()[meets_condition(x, bound, _CHOOSE_EPSILON, a.integer(0)).value()]
+    return [constant(chosen), constant(chosen.size, INT64)]
+
+
+@custom("check_numerics", compiled=False)
+def check_numerics(a: Arguments, x: Tensor, message: Tensor | None = None) -> Tensor:
+    if not is_finite(x).value().all():
+        texts = [] if message is None else message.value().reshape(-1)[:1].tolist()
+        context = "".join(f": {quoted(str(text))}" for text in texts)
+        raise InvalidArgumentError(f"the array holds NaN or infinity{context}")
+    return x

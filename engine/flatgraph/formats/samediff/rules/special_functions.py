@@ -1,0 +1,83 @@
+"""The gamma family. These run in SciPy, in double precision."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from flatgraph.formats.samediff.rules.registry import Arguments, custom
+from flatgraph.ir.types import FLOAT64, Array
+from flatgraph.ops.primitive import broadcast_shapes, require
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, constant
+
+# With the smallest shape, the denominator passes 1e12 within this many terms.
+_MOST_TERMS = 21
+
+
+def _special() -> Any:
+    import scipy.special  # slow to import, and few graphs need it
+
+    return scipy.special
+
+
+def _evaluate(function: Callable[..., Array], *operands: Tensor) -> Tensor:
+    """The result has the last operand's type, if that is a float."""
+    fn.reserve(broadcast_shapes(*(x.shape for x in operands)), FLOAT64)
+    values = [x.astype(FLOAT64).value() for x in operands]
+    return constant(function(*values), fn.floating(operands[-1]).dtype)
+
+
+def _gamma_series(shape: Array, x: Array) -> Array:
+    """P(shape, x), cut off where ND4J cuts it: too early once x is above about 3."""
+    total, denominator = np.zeros(np.broadcast_shapes(shape.shape, x.shape)), np.ones_like(shape)
+    for power in range(_MOST_TERMS):
+        is_needed = denominator < 1e12
+        denominator = denominator * (shape + power)
+        total += np.where(is_needed, x**power / denominator, 0)
+    return np.asarray(total * x**shape / (np.exp(x) * _special().gamma(shape)))
+
+
+def igamma(shape: Tensor, x: Tensor) -> Tensor:
+    return fn.where(shape <= 1e-6, 0, _evaluate(_gamma_series, shape, x))
+
+
+def igammac(shape: Tensor, x: Tensor) -> Tensor:
+    return 1 - igamma(shape, x)
+
+
+@custom("lgamma", compiled=False)
+def lgamma(a: Arguments, x: Tensor) -> Tensor:
+    return _evaluate(_special().gammaln, x)
+
+
+@custom("digamma", compiled=False)
+def digamma(a: Arguments, x: Tensor) -> Tensor:
+    values = x.astype(FLOAT64).value()
+    is_pole = constant((values <= 0) & (values == np.floor(values)))
+    return fn.where(is_pole, np.inf, _evaluate(_special().digamma, x))
+
+
+@custom("polygamma", "PolyGamma", "polyGamma", compiled=False)
+def polygamma(a: Arguments, order: Tensor, x: Tensor) -> Tensor:
+    orders = order.astype(FLOAT64).value()
+    require(not (orders < 0).any(), "the order cannot be negative")
+    require(not (x.astype(FLOAT64).value() <= 0).any(), "x must be positive")
+    is_whole = constant(orders == np.floor(orders))
+    return fn.where(is_whole, _evaluate(_special().polygamma, order, x), np.nan)
+
+
+@custom("zeta", "Zeta", compiled=False)
+def zeta(a: Arguments, x: Tensor, q: Tensor) -> Tensor:
+    require(not (x.astype(FLOAT64).value() <= 1).any(), "x must be above 1")
+    require(not (q.astype(FLOAT64).value() <= 0).any(), "q must be positive")
+    return _evaluate(_special().zeta, x, q)
+
+
+@custom("betainc", "BetaInc", "betaInc", compiled=False)
+def betainc(a: Arguments, alpha: Tensor, beta: Tensor, x: Tensor) -> Tensor:
+    for shape in (alpha, beta):
+        require((shape.astype(FLOAT64).value() > 0).all(), "a and b must be positive")
+    values = x.astype(FLOAT64).value()
+    require(((values >= 0) & (values <= 1)).all(), "x must be from 0 to 1")
+    return _evaluate(_special().betainc, alpha, beta, x)
