@@ -71,7 +71,7 @@ def _fake_quantize(a: Arguments, x: Tensor, low: Tensor, high: Tensor) -> Tensor
     require_kind(x.dtype, FLOATS, "fake quantisation")
     bits = a.integer(0, 8)
     require(2 <= bits <= 16, f"the number of bits must be from 2 to 16, not {bits}")
-    first, last = int(a.flag(0)), 2**bits - 1
+    first, last = int(a.flag(0)), (1 << bits) - 1
     values, low, high = (computable(operand.astype(x.dtype)) for operand in (x, low, high))
     step = (high - low) / (last - first)
     zero = rounded("floor", fn.clip(first - low / step, first, last) + 0.5)

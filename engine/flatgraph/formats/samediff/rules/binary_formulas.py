@@ -1,10 +1,11 @@
 """Formulas of two operands of one type, as libnd4j defines them."""
 
 import math
+import operator
 from collections.abc import Callable
 
-from flatgraph.formats.samediff.rules.formulas import rounded, square
-from flatgraph.ir.types import BOOL, FLOAT64, INT32
+from flatgraph.formats.samediff.rules.formulas import converted, rounded, square
+from flatgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT32
 from flatgraph.ops.primitive import broadcast_shapes
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, elementwise
@@ -25,6 +26,19 @@ def in_floats(formula: Binary) -> Binary:
         return formula(x, y) if x.kind == "float" else formula(x.astype(FLOAT64), y.astype(FLOAT64))
 
     return widened
+
+
+def through_float32(formula: Binary) -> Binary:
+    """ND4J rounds integers to float32 on the way in and out, which shows above 2**24."""
+
+    def rounding(x: Tensor, y: Tensor) -> Tensor:
+        if x.kind == "float":
+            return formula(x, y)
+        # Doubles in between, so that a result that float32 can hold is exact.
+        result = formula(*(side.astype(FLOAT32).astype(FLOAT64) for side in (x, y)))
+        return converted(result.astype(FLOAT32), x.dtype)
+
+    return rounding
 
 
 def second(x: Tensor, y: Tensor) -> Tensor:
@@ -65,8 +79,12 @@ def mod(x: Tensor, y: Tensor) -> Tensor:
     return x - floor_divide(x, y) * y
 
 
-def fmod(x: Tensor, y: Tensor) -> Tensor:
+def exact_fmod(x: Tensor, y: Tensor) -> Tensor:
     return elementwise("fmod", x, y)
+
+
+fmod = through_float32(exact_fmod)
+power = through_float32(operator.pow)
 
 
 def floor_mod(x: Tensor, y: Tensor) -> Tensor:
@@ -74,6 +92,7 @@ def floor_mod(x: Tensor, y: Tensor) -> Tensor:
     return fn.where((x < 0) ^ (y < 0), fmod(rest + y, y), rest)
 
 
+@through_float32
 def ieee_remainder(x: Tensor, y: Tensor) -> Tensor:
     # Whole multiples of 2y come off exactly, and leave the quotient's parity for a tie.
     rest = fmod(x, 2 * y)
@@ -86,7 +105,7 @@ def atan2(numerator: Tensor, denominator: Tensor) -> Tensor:
 
 
 def power_slope(x: Tensor, y: Tensor) -> Tensor:
-    return y * x ** (y - 1)
+    return y * power(x, y - 1)
 
 
 def nand(x: Tensor, y: Tensor) -> Tensor:

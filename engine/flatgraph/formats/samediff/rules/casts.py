@@ -3,14 +3,12 @@
 import numpy as np
 
 from flatgraph.formats.samediff.arrays import dtype_of
-from flatgraph.formats.samediff.rules.formulas import computable, extremes
+from flatgraph.formats.samediff.rules.formulas import converted, extremes
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
 from flatgraph.ir.types import (
     BFLOAT16,
     BOOL,
-    INT32,
     INT64,
-    INTEGERS,
     KINDS,
     ORDERED,
     DType,
@@ -21,30 +19,13 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
 
-def _truncated(x: Tensor, dtype: DType) -> Tensor:
-    """x86's conversion, which gives the lowest integer for NaN and for whatever does not fit."""
-    lowest = extremes(dtype)[0]
-    return fn.where(abs(x) < -float(lowest), x.astype(dtype), lowest)
-
-
-def _converted(x: Tensor, dtype: DType) -> Tensor:
-    """C leaves floats outside an integer type's range open. This is what ND4J gives on x86."""
-    if x.kind != "float" or KINDS[dtype] not in INTEGERS:
-        return x.astype(dtype)
-    x = computable(x)
-    if dtype == np.uint64:
-        upper_half = _truncated(x - 2.0**63, INT64) ^ extremes(INT64)[0]
-        return fn.where(x >= 2.0**63, upper_half, _truncated(x, INT64)).astype(dtype)
-    return _truncated(x, INT32 if np.can_cast(dtype, INT32) else INT64).astype(dtype)
-
-
 @custom("cast", "Cast")
 def cast(a: Arguments, x: Tensor) -> Tensor:
-    return _converted(x, dtype_of(a.integer(0)))
+    return converted(x, dtype_of(a.integer(0)))
 
 
 def _cast_to(dtype: DType) -> Lowering:
-    return lambda a, x: _converted(x, dtype)
+    return lambda a, x: converted(x, dtype)
 
 
 for _name in ("double", "float16", "float32", "int32", "int64", "uint32", "uint64"):

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 
-import ml_dtypes
 import numpy as np
 
 from flatgraph.formats.samediff.rules.registry import Arguments
-from flatgraph.ir.types import BOOL, FLOAT32, INT32, KINDS, ORDERED, DType, is_half
+from flatgraph.ir.types import BOOL, FLOAT32, INT32, INT64, INTEGERS, KINDS, ORDERED, DType, is_half
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Operand, Tensor, as_tensors, constant, elementwise
@@ -54,8 +53,26 @@ def extremes(dtype: DType) -> tuple[float, float]:
     """The lowest and highest finite values."""
     require_kind(dtype, ORDERED, "a range of values")
     if KINDS[dtype] == "float":
-        return float(ml_dtypes.finfo(dtype).min), float(ml_dtypes.finfo(dtype).max)
+        highest = float(np.nextafter(np.array(np.inf, dtype), np.array(0, dtype)))
+        return -highest, highest
     return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def _truncated(x: Tensor, dtype: DType) -> Tensor:
+    """x86's conversion, which gives the lowest integer for NaN and for whatever does not fit."""
+    lowest = extremes(dtype)[0]
+    return fn.where(abs(x) < -float(lowest), x.astype(dtype), lowest)
+
+
+def converted(x: Tensor, dtype: DType) -> Tensor:
+    """C leaves floats outside an integer type's range open. This is what ND4J gives on x86."""
+    if x.kind != "float" or KINDS[dtype] not in INTEGERS:
+        return x.astype(dtype)
+    x = computable(x)
+    if dtype == np.uint64:
+        upper_half = _truncated(x - 2.0**63, INT64) ^ extremes(INT64)[0]
+        return fn.where(x >= 2.0**63, upper_half, _truncated(x, INT64)).astype(dtype)
+    return _truncated(x, INT32 if np.can_cast(dtype, INT32) else INT64).astype(dtype)
 
 
 def scalar(x: Tensor, what: str) -> Tensor:

@@ -11,8 +11,18 @@ from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.formulas import computable, extremes, scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, leave_out, legacy
-from flatgraph.ir.types import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT64, Array, DType, Shape
-from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require
+from flatgraph.ir.types import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    ORDERED,
+    Array,
+    DType,
+    Shape,
+)
+from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
@@ -37,6 +47,16 @@ def _draw(
 
 def _doubles(x: Tensor) -> Array:
     return x.astype(FLOAT64).value()
+
+
+def _sizes(shape: Tensor) -> Shape:
+    require(np.isfinite(_doubles(shape)).all(), "a shape cannot hold NaN or infinity")
+    return shape.integers()
+
+
+def _result_type(a: Arguments, default: DType = FLOAT32) -> DType:
+    require_kind(a.dtype(default), ORDERED, "a random draw")
+    return a.dtype(default)
 
 
 def _uniform(generator: Generator, shape: Shape, low: Any, high: Any) -> Any:
@@ -81,7 +101,7 @@ def _legacy_shape(a: Arguments, source: Tensor | None) -> Shape:
     """Java keeps it in a field. C++ takes it as an input."""
     sizes = a.node.properties.get("shape")
     if sizes is None and source is not None:
-        return source.integers()
+        return _sizes(source)
     if sizes is None or not all(isinstance(size, int) for size in sizes):
         raise InvalidArgumentError("the node does not say what shape to draw")
     return sizes
@@ -136,7 +156,7 @@ def _linspace(a: Arguments, shape: Tensor | None = None) -> Tensor:
 
 def _choice(a: Arguments, x: Tensor, chances: Tensor) -> Tensor:
     require(x.size == chances.size > 0, f"{x.type} needs one chance each, not {chances.type}")
-    draws = _draw(_uniform, _legacy_shape(a, None))
+    draws = _draw(_uniform, _legacy_shape(a, None) if "shape" in a.node.properties else x.shape)
     picked = np.searchsorted(np.cumsum(_doubles(chances))[:-1], draws, side="right")
     return fn.gather(fn.reshape(x, [x.size]), constant(picked))
 
@@ -185,37 +205,37 @@ def random_uniform(
         a.float(index, default) if given is None else _doubles(scalar(given, "a bound"))
         for index, (given, default) in enumerate([(low, 0), (high, extremes(dtype)[1])])
     ]
-    return constant(_draw(_uniform, shape.integers(), bounds[0], bounds[1], a.integer(1, 0)), dtype)
+    return constant(_draw(_uniform, _sizes(shape), bounds[0], bounds[1], a.integer(1, 0)), dtype)
 
 
 @custom("random_normal", "randomnormal", compiled=False)
 def random_normal(a: Arguments, shape: Tensor) -> Tensor:
-    return constant(_draw(_normal, shape.integers(), a.float(0), a.float(1)), a.dtype(FLOAT32))
+    return constant(_draw(_normal, _sizes(shape), a.float(0), a.float(1)), _result_type(a))
 
 
 @custom("random_bernoulli", compiled=False)
 def random_bernoulli(a: Arguments, shape: Tensor) -> Tensor:
-    return constant(_draw(_bernoulli, shape.integers(), a.float(0)), a.dtype(FLOAT32))
+    return constant(_draw(_bernoulli, _sizes(shape), a.float(0)), _result_type(a))
 
 
 @custom("random_exponential", compiled=False)
 def random_exponential(a: Arguments, shape: Tensor) -> Tensor:
     require(a.float(0) > 0, "the rate must be positive")
-    return constant(_draw(_exponential, shape.integers(), a.float(0)), a.dtype(FLOAT32))
+    return constant(_draw(_exponential, _sizes(shape), a.float(0)), _result_type(a))
 
 
 @custom("random_gamma", compiled=False)
 def random_gamma(a: Arguments, shape: Tensor, alpha: Tensor, rate: Tensor | None = None) -> Tensor:
     rate = constant(1.0) if rate is None else rate
-    sizes = shape.integers() + broadcast_shapes(alpha.shape, rate.shape)
+    sizes = _sizes(shape) + broadcast_shapes(alpha.shape, rate.shape)
     draws = _draw(_gamma, sizes, _doubles(alpha), _doubles(rate), a.integer(0, 0))
-    return constant(draws, a.dtype(fn.floating(alpha).dtype))
+    return constant(draws, _result_type(a, fn.floating(alpha).dtype))
 
 
 @custom("random_poisson", compiled=False)
 def random_poisson(a: Arguments, shape: Tensor, rate: Tensor) -> Tensor:
-    draws = _draw(_poisson, shape.integers() + rate.shape, _doubles(rate), seed=a.integer(0, 0))
-    return constant(draws, a.dtype(FLOAT32))
+    draws = _draw(_poisson, _sizes(shape) + rate.shape, _doubles(rate), seed=a.integer(0, 0))
+    return constant(draws, _result_type(a))
 
 
 @custom("random_multinomial", compiled=False)
@@ -225,9 +245,10 @@ def random_multinomial(a: Arguments, logits: Tensor, count: Tensor) -> Tensor:
     batch_axis = normal_axis(a.integer(0, -1), 2)
     rows = fn.move_axis(logits, batch_axis, 0).astype(FLOAT64)
     bounds = np.cumsum(fn.softmax(rows).value(), axis=1)[:, :-1]
-    draws = _draw(_uniform, (rows.shape[0], count.integer()))
+    draws = _draw(_uniform, (rows.shape[0], *_sizes(scalar(count, "the count"))))
     picked = [np.searchsorted(row, mine, "right") for row, mine in zip(bounds, draws, strict=True)]
     dtype = dtype_of(a.integer(1)) if a.integer(1, -1) >= 0 else INT64
+    require_kind(dtype, ORDERED, "a random draw")
     return fn.move_axis(constant(np.stack(picked), dtype), 0, batch_axis)
 
 
@@ -240,7 +261,7 @@ def random_shuffle(a: Arguments, x: Tensor) -> Tensor:
 
 @custom("random_crop", compiled=False)
 def random_crop(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
-    sizes = shape.integers()
+    sizes = _sizes(shape)
     fits = len(sizes) == x.rank and all(0 <= n <= m for n, m in zip(sizes, x.shape, strict=True))
     require(fits, f"{list(sizes)} cannot be cut from {x.type}")
     generator = fn.random_generator(a.integer(0, 0))
@@ -252,7 +273,7 @@ def random_crop(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
 def dropout(a: Arguments, x: Tensor, noise_shape: Tensor | None = None) -> Tensor:
     chance = a.float(0)
     require(chance > 0, "the chance to keep an element must be positive")
-    shape = x.shape if noise_shape is None else noise_shape.integers()
+    shape = x.shape if noise_shape is None else _sizes(noise_shape)
     require(broadcast_shapes(shape, x.shape) == x.shape, f"{list(shape)} does not fit {x.type}")
     kept = fn.floating(computable(x)) / chance
     return fn.where(_mask(shape, chance, a.integer(0, 0)), kept, 0).astype(x.dtype)

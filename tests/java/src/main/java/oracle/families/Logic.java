@@ -55,64 +55,85 @@ public final class Logic extends ElementwiseFamily {
       });
       add("tests of " + type, g -> {
         SDVariable x = values(g, type);
-        return all(g.sd.math().isNaN(x), g.sd.math().isInfinite(x), g.sd.math().isFinite(x), ByNumber.test(4, x), ByNumber.test(6, x), ByNumber.test(8, x), ByNumber.test(7, x));
+        return all(g.sd.math().isNaN(x), g.sd.math().isInfinite(x), g.sd.math().isFinite(x),
+            ByNumber.test(4, x), ByNumber.test(6, x), ByNumber.test(8, x), ByNumber.test(7, x));
       });
     }
     for (String name : "eq neq lt lte gt gte".split(" ")) {
       add(name + "_scalar", g -> {
         SDVariable one = g.fed(Nd4j.scalar(1f)), two = g.fed(Nd4j.scalar(2f));
-        return all(g.op(name + "_scalar", one, two).out(BOOL), g.op(name + "_scalar", two, two).out(BOOL), g.op(name + "_scalar", of(g, FLOAT, 3, 0), two).out(BOOL));
+        return all(g.op(name + "_scalar", one, two).out(BOOL), g.op(name + "_scalar", two, two).out(BOOL),
+            g.op(name + "_scalar", of(g, FLOAT, 3, 0), two).out(BOOL));
       });
     }
     for (int i = 0; i < 16; i++) {
       int mode = i;
-      add("condition " + mode, g -> each(TYPES, type -> g.sd.matchCondition(values(g, type), Conditions.fromInt(mode, 2.0))));
+      add("condition " + mode, g -> each(TYPES, type ->
+          g.sd.matchCondition(values(g, type), Conditions.fromInt(mode, 2.0))));
       add("condition " + mode + " in a replacement", g -> {
-        SDVariable x = of(g, FLOAT, 1, 1, 1, 1, -3, -3, -3, -3, NAN, NAN, NAN, NAN, INF, INF, INF, INF, 2.05, 2);
-        SDVariable y = of(g, FLOAT, 0.5, 4, NAN, -INF, 0.5, 4, NAN, -INF, 0.5, 4, NAN, -INF, 0.5, 4, NAN, -INF, 2, 2.05);
-        return all(ByNumber.same(13, x, 2, 7, 0.1, mode), ByNumber.pairwise(13, x, y, 2, 0, 0.1, mode), ByNumber.pairwise(12, x, y, 2, 0, 0.1, mode));
+        SDVariable x = of(g, FLOAT, 1, 1, 1, 1, -3, -3, -3, -3, NAN, NAN, NAN, NAN, INF, INF, INF, INF, 2.05,
+            2);
+        SDVariable y = of(g, FLOAT, 0.5, 4, NAN, -INF, 0.5, 4, NAN, -INF, 0.5, 4, NAN, -INF, 0.5, 4, NAN,
+            -INF, 2, 2.05);
+        return all(ByNumber.same(13, x, 2, 7, 0.1, mode), ByNumber.pairwise(13, x, y, 2, 0, 0.1, mode),
+            ByNumber.pairwise(12, x, y, 2, 0, 0.1, mode));
       });
     }
     for (int number : new int[] {0, 1, 2, 3, 4, 6, 7, 8, 9, 10, 11}) {
-      add("relation " + number, g -> all(ByNumber.scalarBool(number, small(g, FLOAT, 12), 1), ByNumber.pairwiseBool(number, small(g, FLOAT, 16), small(g, FLOAT, 16)), ByNumber.pairwiseBool(number, small(g, INT32, 16), small(g, INT32, 16)), ByNumber.broadcastBool(number, small(g, FLOAT, 3, 5), of(g, FLOAT, 0, 1, 2), 0)));
+      add("relation " + number, g -> all(ByNumber.scalarBool(number, small(g, FLOAT, 12), 1),
+          ByNumber.pairwiseBool(number, small(g, FLOAT, 16), small(g, FLOAT, 16)),
+          ByNumber.pairwiseBool(number, small(g, INT32, 16), small(g, INT32, 16)),
+          ByNumber.broadcastBool(number, small(g, FLOAT, 3, 5), of(g, FLOAT, 0, 1, 2), 0)));
     }
-    add("relation 5", g -> all(ByNumber.scalarBool(5, small(g, FLOAT, 12), 1, 3, 0, 2), ByNumber.pairwiseBool(5, small(g, FLOAT, 16), small(g, FLOAT, 16), 0, 1.5, 2), ByNumber.pairwiseBool(5, small(g, FLOAT, 16), small(g, FLOAT, 16), 4, 1.5, 0)));
+    add("relation 5", g -> all(ByNumber.scalarBool(5, small(g, FLOAT, 12), 1, 3, 0, 2),
+        ByNumber.pairwiseBool(5, small(g, FLOAT, 16), small(g, FLOAT, 16), 0, 1.5, 2),
+        ByNumber.pairwiseBool(5, small(g, FLOAT, 16), small(g, FLOAT, 16), 4, 1.5, 0)));
   }
 
   private void connectives() {
     add("and, or, xor", g -> {
       SDVariable x = g.bools(3, 4), y = g.bools(3, 4);
-      return all(g.sd.math().and(x, y), g.sd.math().or(x, y), g.sd.math().xor(x, y), new BooleanNot(g.sd, x).outputVariable());
+      return all(g.sd.math().and(x, y), g.sd.math().or(x, y), g.sd.math().xor(x, y),
+          new BooleanNot(g.sd, x).outputVariable());
     });
     for (int number : new int[] {7, 8, 9}) {
-      add("connective " + number + " with another false", g -> ByNumber.pairwiseBool(number, small(g, FLOAT, 20), small(g, FLOAT, 20), 2));
+      add("connective " + number + " with another false", g ->
+          ByNumber.pairwiseBool(number, small(g, FLOAT, 20), small(g, FLOAT, 20), 2));
     }
     add("boolean ops", g -> {
       SDVariable x = g.bools(3, 4), y = g.bools(4);
-      return all(new LogicalAnd(g.sd, x, y).outputVariable(), new LogicalOr(g.sd, x, y).outputVariable(), new LogicalXor(g.sd, x, y).outputVariable(), g.op("boolean_not", x).out());
+      return all(new LogicalAnd(g.sd, x, y).outputVariable(), new LogicalOr(g.sd, x, y).outputVariable(),
+          new LogicalXor(g.sd, x, y).outputVariable(), g.op("boolean_not", x).out());
     });
     for (String name : "and or xor".split(" ")) {
-      add("boolean_" + name + " of numbers", g -> each(TYPES, type -> g.op("boolean_" + name, of(g, type, 0, 1, 2, 3, 0.5, 6), of(g, type, 0, 2, 2, 0, 1, 3)).out()));
+      add("boolean_" + name + " of numbers", g ->
+          each(TYPES, type -> g.op("boolean_" + name, of(g, type, 0, 1, 2, 3, 0.5, 6),
+          of(g, type, 0, 2, 2, 0, 1, 3)).out()));
     }
   }
 
   private void picking() {
     add("select", g -> new Select(g.sd, all(g.bools(3, 4), g.normal(3, 4), g.normal(3, 4))).outputVariable());
     add("select rows", g -> g.op("select", g.bools(4), g.normal(4, 4), g.normal(4, 4)).out(FLOAT));
-    add("select scalars", g -> g.op("select", g.bools(), small(g, INT32), g.integers(INT32, 5, 9)).out(INT32));
+    add("select scalars", g -> g.op("select", g.bools(), small(g, INT32),
+        g.integers(INT32, 5, 9)).out(INT32));
     add("where", g -> g.sd.where(g.normal(3, 4), g.normal(3, 4), g.bools(3, 4)));
     add("where on rows", g -> g.sd.where(small(g, INT64, 4, 4), small(g, INT64, 4, 4), g.bools(4)));
     add("where true", g -> all(g.sd.where(g.bools(2, 3, 2)), g.sd.where(g.bools(7))));
     add("where nothing is true", g -> g.sd.where(g.integers(BOOL, 0, 1, 2, 3)));
     add("where not zero", g -> g.op("Where", small(g, FLOAT, 3, 3)).out(INT64));
     add("where_np", g -> g.op("where_np", g.bools(3, 4), g.normal(3, 4), g.normal(3, 4)).out(FLOAT));
-    add("where_np with a scalar", g -> g.op("where_np", g.bools(3, 4), g.normal(3, 4), g.normal()).out(FLOAT));
+    add("where_np with a scalar", g -> g.op("where_np", g.bools(3, 4), g.normal(3, 4),
+        g.normal()).out(FLOAT));
     add("where_np on rows", g -> g.op("where_np", g.bools(5), g.normal(5, 2), g.normal(5, 2)).out(FLOAT));
     add("where_np true", g -> g.op("where_np", g.bools(3, 4)).outs(INT64, INT64));
     add("choose", g -> g.op("choose", g.normal(3, 4)).iargs(3).targs(0.2).outs(FLOAT, INT64));
-    add("choose by a scalar", g -> g.op("choose", g.normal(9), g.uniform(-0.1, 0.1)).iargs(2).outs(FLOAT, INT64));
-    add("choose after a scalar", g -> g.op("choose", g.uniform(-0.1, 0.1), g.normal(9)).iargs(2).outs(FLOAT, INT64));
+    add("choose by a scalar", g -> g.op("choose", g.normal(9), g.uniform(-0.1, 0.1)).iargs(2).outs(FLOAT,
+        INT64));
+    add("choose after a scalar", g -> g.op("choose", g.uniform(-0.1, 0.1), g.normal(9)).iargs(2).outs(FLOAT,
+        INT64));
     add("choose by an array", g -> g.op("choose", g.normal(12), g.normal(12)).iargs(5).outs(FLOAT, INT64));
-    add("check_numerics", g -> new CheckNumerics(g.sd, g.normal(2, 3), g.sd.constant(Nd4j.scalar("bad"))).outputVariable());
+    add("check_numerics", g -> new CheckNumerics(g.sd, g.normal(2, 3),
+        g.sd.constant(Nd4j.scalar("bad"))).outputVariable());
   }
 }

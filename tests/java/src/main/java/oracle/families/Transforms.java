@@ -18,7 +18,8 @@ import org.nd4j.linalg.indexing.conditions.Conditions;
 
 /** Functions of one array. */
 public final class Transforms extends ElementwiseFamily {
-  private static final double[] VALUES = {-7.25, -2.5, -1.5, -1, -0.5, -0.3, 0, 0.4, 0.5, 1, 1.5, 2.5, 3.7, 9, NAN};
+  private static final double[] VALUES = {-7.25, -2.5, -1.5, -1, -0.5, -0.3, 0, 0.4, 0.5, 1, 1.5, 2.5, 3.7, 9,
+      NAN};
   private static final double[] WHOLE = {-7, -2, -1, 1, 2, 3, 9};
 
   public Transforms() {
@@ -33,12 +34,22 @@ public final class Transforms extends ElementwiseFamily {
     }
     unary("custom square of integers", INTEGERS, (g, x) -> g.op("square", x).out());
     unary("custom cube of integers", INTEGERS, (g, x) -> g.op("cube", x).out());
-    add("halves", g -> all(g.sd.nn().gelu(g.normal(HALF, 9)), g.sd.nn().softplus(g.normal(BFLOAT16, 9)), g.sd.math().round(g.normal(HALF, 9))));
-    add("scalars", g -> all(g.sd.math().round(g.normal()), g.sd.nn().gelu(g.normal()), ByNumber.same(2, g.normal())));
-    add("empties", g -> all(g.sd.math().abs(g.normal(0, 3)), g.sd.math().exp(g.normal(2, 0)), g.sd.math().sqrt(g.normal(0))));
+    add("halves", g -> all(g.sd.nn().gelu(g.normal(HALF, 9)), g.sd.nn().softplus(g.normal(BFLOAT16, 9)),
+        g.sd.math().round(g.normal(HALF, 9))));
+    add("scalars", g -> all(g.sd.math().round(g.normal()), g.sd.nn().gelu(g.normal()),
+        ByNumber.same(2, g.normal())));
+    add("empties", g -> all(g.sd.math().abs(g.normal(0, 3)), g.sd.math().exp(g.normal(2, 0)),
+        g.sd.math().sqrt(g.normal(0))));
     add("infinities", g -> {
       SDVariable x = of(g, FLOAT, -INF, INF, -60, 60);
-      return all(g.sd.math().round(x), g.sd.math().sign(x), g.sd.nn().sigmoid(x), g.sd.nn().tanh(x), g.sd.math().exp(x), g.sd.nn().softplus(x), g.sd.nn().logSigmoid(x), g.sd.nn().selu(x));
+      return all(g.sd.math().round(x), g.sd.math().sign(x), g.sd.nn().sigmoid(x), g.sd.nn().tanh(x),
+          g.sd.math().exp(x), g.sd.nn().softplus(x), g.sd.nn().logSigmoid(x), g.sd.nn().selu(x));
+    });
+    add("far from zero", g -> {
+      SDVariable x = of(g, FLOAT, -200, -100, -20, 20, 100, 200);
+      return all(g.sd.math().exp(x), g.sd.nn().sigmoid(x), g.sd.nn().gelu(x), g.sd.nn().preciseGelu(x),
+          g.sd.nn().swish(x), new Mish(g.sd, x, false).outputVariable(), g.sd.nn().elu(x),
+          g.sd.math().rationalTanh(x));
     });
     quantization();
   }
@@ -61,7 +72,8 @@ public final class Transforms extends ElementwiseFamily {
     unary("rsqrt", NUMBERS, (g, x) -> g.sd.math().rsqrt(x));
     unary("replaceWhere", NUMBERS, (g, x) -> g.sd.replaceWhere(x, 4.5, Conditions.lessThan(1.5)));
     unary("clipByValue", FLOATS, (g, x) -> g.sd.math().clipByValue(x, -1.5, 2.25));
-    unary("clipByValue with inputs", FLOATS, (g, x) -> g.sd.clipByValue(x, g.integers(x.dataType(), -3, 0), g.integers(x.dataType(), 1, 3)));
+    unary("clipByValue with inputs", FLOATS, (g, x) ->
+        g.sd.clipByValue(x, g.integers(x.dataType(), -3, 0), g.integers(x.dataType(), 1, 3)));
     unary("same 19", NUMBERS, (g, x) -> ByNumber.same(19, x, -1.5, 2.25));
     for (int number : new int[] {2, 5, 7, 15, 21}) {
       unary("same " + number, NUMBERS, (g, x) -> ByNumber.same(number, x));
@@ -118,15 +130,20 @@ public final class Transforms extends ElementwiseFamily {
     unary("thresholdRelu", FLOATS, (g, x) -> new ThresholdRelu(g.sd, x, -1.2).outputVariable());
     add("cReLU", g -> g.sd.nn().cReLU(g.normal(2, 3, 4)));
     add("prelu", g -> g.sd.nn().prelu(g.normal(2, 3, 4, 2), g.normal(3), 2, 3));
-    add("prelu that shares nothing", g -> g.op("prelu", g.normal(DOUBLE, 2, 3, 4), g.normal(DOUBLE, 12)).out());
+    add("prelu that shares nothing", g -> g.op("prelu", g.normal(DOUBLE, 2, 3, 4),
+        g.normal(DOUBLE, 12)).out());
     add("prelu with a negative axis", g -> g.sd.nn().prelu(g.normal(2, 3, 3, 3), g.normal(3, 3), -1));
     add("prelu with axis 0", g -> g.sd.nn().prelu(g.normal(2, 3, 3, 3), g.normal(3, 3), 0));
   }
 
   private void quantization() {
-    add("fake quant with arguments", g -> new FakeQuantWithMinMaxArgs(g.sd, g.normal(20), -1.1f, 0.9f, true, 4).outputVariable());
-    add("fake quant with inputs", g -> new FakeQuantWithMinMaxVars(g.sd, g.normal(4, 5), g.uniform(-2, -1), g.uniform(0.5, 1), false, 6).outputVariable());
-    add("fake quant above zero", g -> g.op("fake_quant_with_min_max_vars", g.normal(DOUBLE, 20)).targs(0.25, 1.5).out());
-    add("fake quant per channel", g -> g.op("fake_quant_with_min_max_vars_per_channel", g.normal(2, 4, 3), g.uniform(-2, -1, 3), g.uniform(-0.5, 1, 3)).iargs(5).bargs(true).out());
+    add("fake quant with arguments", g -> new FakeQuantWithMinMaxArgs(g.sd, g.normal(20), -1.1f, 0.9f, true,
+        4).outputVariable());
+    add("fake quant with inputs", g -> new FakeQuantWithMinMaxVars(g.sd, g.normal(4, 5), g.uniform(-2, -1),
+        g.uniform(0.5, 1), false, 6).outputVariable());
+    add("fake quant above zero", g -> g.op("fake_quant_with_min_max_vars", g.normal(DOUBLE, 20)).targs(0.25,
+        1.5).out());
+    add("fake quant per channel", g -> g.op("fake_quant_with_min_max_vars_per_channel", g.normal(2, 4, 3),
+        g.uniform(-2, -1, 3), g.uniform(-0.5, 1, 3)).iargs(5).bargs(true).out());
   }
 }
