@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Real ND4J, as an oracle and as a client. Maven resolves the class path; the Makefile compiles. -->
+<!-- Real ND4J, as an oracle and as a client. Maven resolves the class path; the scripts compile. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>flatserve</groupId>
@@ -34,4 +34,23 @@
       <classifier>${platform}</classifier>
     </dependency>
   </dependencies>
+
+  <profiles>
+    <!-- nd4j-grpc-client is not on Maven Central, so client.StockClient does its job on grpc-java. -->
+    <profile>
+      <id>client</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-netty-shaded</artifactId>
+          <version>1.68.1</version>
+        </dependency>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-stub</artifactId>
+          <version>1.68.1</version>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 </project>
