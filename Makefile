@@ -3,7 +3,7 @@ FLATC ?= flatc
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test lint format bench generate example clean
+.PHONY: run test test-java fixtures lint format bench generate example clean
 
 run: $(VENV)/.installed
 	@echo "When the server is listening, paste this into another terminal:"
@@ -14,6 +14,14 @@ run: $(VENV)/.installed
 
 test: $(VENV)/.dev
 	$(BIN)/pytest
+
+# This target and the next need a JDK 17 and Maven.
+test-java: $(VENV)/.installed
+	PYTHON="$(CURDIR)/$(BIN)/python" tests/java/check
+
+fixtures:
+	tests/java/record
+	tests/java/run oracle.Manifest tests/java/fixtures/manifest.ser
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -27,6 +35,7 @@ format: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.startup
+	$(BIN)/python -m benchmarks.samediff
 
 # Needs flatc 25.12.19, which conda-forge's flatbuffers package has.
 generate: $(VENV)/.generate
@@ -39,7 +48,7 @@ example: $(VENV)/.example
 	$(BIN)/python examples/digits/train.py
 
 clean:
-	rm -rf $(VENV) build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf $(VENV) build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache tests/java/target
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -5,6 +5,7 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,16 +18,21 @@ WARM_UP_SECONDS = 0.01
 
 def median_seconds(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
     """The median time of one call of each. They take turns, so all meet the same noise."""
-    samples = {name: [] for name in contenders}
+    return median_of_turns({name: partial(time_calls, call) for name, call in contenders.items()})
+
+
+def median_of_turns(timers: Mapping[str, Callable[[float], list[float]]]) -> dict[str, float]:
+    """A timer makes calls for the seconds that it is given, and returns the time of each."""
+    samples = {name: [] for name in timers}
     for _ in range(ROUNDS):
-        for name, call in contenders.items():
+        for name, timer in timers.items():
             time.sleep(PAUSE_SECONDS)
-            _calls_for(WARM_UP_SECONDS, call)
-            samples[name] += _calls_for(TURN_SECONDS, call)
+            timer(WARM_UP_SECONDS)
+            samples[name] += timer(TURN_SECONDS)
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def _calls_for(seconds: float, call: Callable[[], object]) -> list[float]:
+def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
     times, stop = [], time.perf_counter() + seconds
     while (start := time.perf_counter()) < stop:
         call()
