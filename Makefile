@@ -3,7 +3,7 @@ FLATC ?= flatc
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-java fixtures lint format bench generate example clean
+.PHONY: run test test-java fixtures lint format bench docs generate example clean
 
 run: $(VENV)/.installed
 	@echo "When the server is listening, paste this into another terminal:"
@@ -35,7 +35,11 @@ format: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.startup
+	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.samediff
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m flatgraph.formats.samediff.catalogue > docs/ops.md
 
 # Needs flatc 25.12.19, which conda-forge's flatbuffers package has.
 generate: $(VENV)/.generate
