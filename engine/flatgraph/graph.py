@@ -17,9 +17,9 @@ from flatgraph.trace.operations import (
     LoadedBlock,
     LoadedNode,
     Missing,
+    Pruner,
     Symbol,
     free_symbols,
-    needed_nodes,
     nested_nodes,
 )
 from flatgraph.trace.tensor import Tensor
@@ -135,12 +135,12 @@ class Graph:
 
     def check_supported(self, outputs: Iterable[str]) -> None:
         """Raises UnsupportedError, listing every op that these outputs need and we lack."""
-        _check_supported(needed_nodes(self._nodes, self._symbols(outputs)))
+        _check_supported(Pruner().nodes(self._nodes, self._symbols(outputs)))
 
     def _extract(self, fed: Iterable[str], outputs: Iterable[str]) -> LoadedBlock:
         """The part of the graph that one kind of request runs."""
         given, wanted = self._symbols(fed), self._symbols(outputs)
-        nodes = needed_nodes(self._nodes, wanted, set(given))
+        nodes = Pruner(given).nodes(self._nodes, wanted)
         _check_supported(nodes)
         return _complete(Block(given, nodes, wanted))
 
@@ -155,7 +155,7 @@ class Graph:
                 Node(Composite(partial(_cast, dtype)), (argument,), (symbol,), ())
                 for argument, symbol, dtype in zip(arguments, given, dtypes, strict=True)
             )
-            nodes = (*casts, *needed_nodes(self._nodes, wanted, set(given)))
+            nodes = (*casts, *Pruner(given).nodes(self._nodes, wanted))
             self._functions[key] = _complete(Block(arguments, nodes, wanted))
         return self._functions[key]
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import flatgraph
-from tests.support.tracing import assert_close, is_all_native, run_guarded
+from tests.support.tracing import assert_close, is_all_native, run_guarded, stages
 
 
 @pytest.fixture
@@ -72,6 +72,35 @@ def test_a_variable_that_nobody_wants_is_not_computed(b, backend):
     label = b.placeholder("never fed")
     b.while_loop(lambda i, t: i < 3, lambda i, t: (i + 1, t + label), [0, label], ["i", "t"])
     assert executor_of(b, backend=backend).run({}, "i")["i"] == 3
+
+
+def test_deeply_nested_loops(b, backend):
+    def nested(depth, x):
+        if not depth:
+            return x + 1
+        step = lambda i, p, q: (i + 1, nested(depth - 1, q), p)  # noqa: E731
+        return b.while_loop(lambda i, p, q: i < 1, step, [0, x, x])[1]
+
+    assert list(
+        executor_of(b, [nested(30, b.placeholder("x"))], backend).run({"x": 1}).values()
+    ) == [2]
+
+
+def test_a_loop_that_reads_and_writes_at_its_counter_stays_in_the_tape(b, backend):
+    x, stop = b.placeholder("x"), b.placeholder("stop", "int64")
+
+    def body(i, y):
+        place = b.op("stack", i, 0)
+        row = b.op("strided_slice", x, place, place + 1, [1, 1], iargs=[2, 0, 2, 0, 1])
+        first = b.op("slice", x, place, [1, 1])
+        return i + 1, b.op("scatter_upd", y, b.op("stack", 2 - i), row + first)
+
+    b.while_loop(lambda i, y: i < stop, body, [0, x * 0], ["i", "y"])
+    executor, rows = executor_of(b, backend=backend), [[1, 2], [3, 4], [5, 6]]
+    assert executor.run({"x": rows, "stop": 3})["y"].tolist() == [[10, 11], [6, 7], [2, 3]]
+    with pytest.raises(flatgraph.InvalidArgumentError, match="index 3 is outside"):
+        executor.run({"x": rows, "stop": 4})
+    assert backend == "reference" or len(stages(executor)) == 1
 
 
 def test_a_weight_inside_a_loop_can_be_replaced(b, backend):

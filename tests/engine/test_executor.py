@@ -109,6 +109,17 @@ def test_the_plan_cache_drops_the_least_recently_used(monkeypatch):
     assert len(stages(executor)) == 3
 
 
+def test_more_stages_than_the_cache_has_plans_are_planned_once(monkeypatch):
+    monkeypatch.setattr(compiled, "MOST_PLANS", 3)
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder("x")
+    for _ in range(10):
+        x = builder.op("matrix_inverse", x) * 2
+    executor = flatgraph.Executor(builder.build())
+    first, second = (executor.run({"x": [[4]]}) for _ in range(2))
+    assert (first[x.name], second.planning_seconds) == (4, 0)
+
+
 def test_plans_and_threads_share_one_packed_copy_of_the_weights(rng):
     weights = sample(rng, (1000, 2000))
     executor = flatgraph.Executor(wide_layer(weights), 2)

@@ -26,6 +26,7 @@ from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, Trace
 
 MOST_PLANS = 128
+_CHAINS_KEPT = 4
 
 _ticks = itertools.count()
 
@@ -41,6 +42,7 @@ class Stage:
     carriers: Mapping[Source, Source]
     timed: TimedNodes
     may_omit: bool
+    depth: int  # how many stages come before it
     last_use: int = field(default_factory=_ticks.__next__)
 
 
@@ -52,6 +54,7 @@ class CompiledBackend:
         self._target = host_target()
         self._constants = ConstantPool()
         self._stages: dict[Hashable, Stage] = {}
+        self._deepest = 0
         self._planning = threading.Lock()
 
     def run(
@@ -132,7 +135,9 @@ class CompiledBackend:
                 return self._stages[key], 0
             start = time.perf_counter()
             stage = self._make_stage(block, values, previous, deadline)
-            if len(self._stages) >= MOST_PLANS:
+            # A graph with many stages needs room for them all, or every run would plan them again.
+            self._deepest = max(self._deepest, stage.depth)
+            if len(self._stages) >= MOST_PLANS + _CHAINS_KEPT * self._deepest:
                 del self._stages[min(self._stages, key=lambda k: self._stages[k].last_use)]
             self._stages[key] = stage
             return stage, time.perf_counter() - start
@@ -174,5 +179,6 @@ class CompiledBackend:
             timers=timers,
             carriers=carriers,
             timed=TimedNodes(tuple(timers), tuple(charged_to), footprint),
+            depth=previous.depth + 1 if previous else 0,
             may_omit=any(x.dtype in (STRING, ABSENT) for x in plan.fresh),
         )

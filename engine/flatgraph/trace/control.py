@@ -16,9 +16,9 @@ from flatgraph.trace.operations import (
     LoadedBlock,
     LoadedNode,
     Operation,
+    Pruner,
     Symbol,
     free_symbols,
-    needed_nodes,
 )
 from flatgraph.trace.tensor import Tensor, TracedBlock, ValueNeeded
 
@@ -88,12 +88,10 @@ class If(Operation):
         )
         return results
 
-    def narrowed(
-        self, node: LoadedNode, needed: Collection[Symbol], given: Collection[Symbol]
-    ) -> LoadedNode:
+    def narrowed(self, node: LoadedNode, needed: Collection[Symbol], pruner: Pruner) -> LoadedNode:
         kept = [index for index, symbol in enumerate(node.outputs) if symbol in needed]
-        blocks = [_keeping(block, kept, given) for block in self.blocks]
-        operands, (yes, no) = _closed(blocks, node.inputs[1:], (), given)
+        blocks = [pruner.block(block, kept) for block in self.blocks]
+        operands, (yes, no) = _closed(blocks, node.inputs[1:], (), pruner.given)
         return Node(
             If(yes, no),
             (node.inputs[0], *operands),
@@ -138,22 +136,20 @@ class While(Operation):
         )
         return results
 
-    def narrowed(
-        self, node: LoadedNode, needed: Collection[Symbol], given: Collection[Symbol]
-    ) -> LoadedNode:
-        condition = _keeping(self.condition, [0], given)
+    def narrowed(self, node: LoadedNode, needed: Collection[Symbol], pruner: Pruner) -> LoadedNode:
+        condition = pruner.block(self.condition, [0])
         count, kept = (
             len(node.outputs),
             {i for i, symbol in enumerate(node.outputs) if symbol in needed},
         )
         kept.update(index for index in _read_inputs(condition) if index < count)
         while True:  # a variable is needed if the next value of a needed one reads it
-            body = _keeping(self.body, sorted(kept), given)
+            body = pruner.block(self.body, sorted(kept))
             read = {index for index in _read_inputs(body) if index < count}
             if read <= kept:
                 break
             kept |= read
-        operands, (condition, body) = _closed([condition, body], node.inputs, kept, given)
+        operands, (condition, body) = _closed([condition, body], node.inputs, kept, pruner.given)
         return Node(
             While(condition, body),
             operands,
@@ -206,11 +202,6 @@ def _trace_block(
         raise ValueNeeded from None
     finally:
         trace.nodes = outer
-
-
-def _keeping(block: LoadedBlock, outputs: Sequence[int], given: Collection[Symbol]) -> LoadedBlock:
-    wanted = tuple(block.outputs[index] for index in outputs)
-    return Block(block.inputs, needed_nodes(block.nodes, wanted, given), wanted)
 
 
 def _read_inputs(block: LoadedBlock) -> set[int]:

@@ -1,7 +1,7 @@
 """The nodes of a loaded graph, where nothing has a shape yet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -40,7 +40,7 @@ class Operation(ABC):
         return ()
 
     def narrowed(
-        self, node: "LoadedNode", needed: Collection[Symbol], given: Collection[Symbol]
+        self, node: "LoadedNode", needed: Collection[Symbol], pruner: "Pruner"
     ) -> "LoadedNode":
         """This op's node, less any work inside it that the `needed` results can do without."""
         return node
@@ -93,17 +93,31 @@ def nested_nodes(nodes: Sequence[LoadedNode]) -> Iterator[LoadedNode]:
         seen.update(node.op.blocks)
 
 
-def needed_nodes(
-    nodes: Sequence[LoadedNode], wanted: Collection[Symbol], given: Collection[Symbol] = ()
-) -> tuple[LoadedNode, ...]:
+class Pruner:
     """Like `ancestors`, but it prunes inside branches and loops too."""
-    needed = {symbol for symbol in wanted if symbol not in given}
-    kept = []
-    for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
-            kept.append(node.op.narrowed(node, needed, given))
-            needed.update(symbol for symbol in kept[-1].inputs if symbol not in given)
-    return tuple(reversed(kept))
+
+    def __init__(self, given: Iterable[Symbol] = ()) -> None:
+        self.given = frozenset(given)
+        # A loop asks again until its variables settle, which nested loops would make exponential.
+        self._blocks: dict[tuple[LoadedBlock, tuple[int, ...]], LoadedBlock] = {}
+
+    def nodes(
+        self, nodes: Sequence[LoadedNode], wanted: Iterable[Symbol]
+    ) -> tuple[LoadedNode, ...]:
+        needed = set(wanted) - self.given
+        kept = []
+        for node in reversed(nodes):
+            if not needed.isdisjoint(node.outputs):
+                kept.append(node.op.narrowed(node, needed, self))
+                needed.update(symbol for symbol in kept[-1].inputs if symbol not in self.given)
+        return tuple(reversed(kept))
+
+    def block(self, block: LoadedBlock, outputs: Sequence[int]) -> LoadedBlock:
+        key = block, tuple(outputs)
+        if key not in self._blocks:
+            wanted = tuple(block.outputs[index] for index in outputs)
+            self._blocks[key] = Block(block.inputs, self.nodes(block.nodes, wanted), wanted)
+        return self._blocks[key]
 
 
 def free_symbols(nodes: Sequence[LoadedNode], outputs: Sequence[Symbol]) -> dict[Symbol, None]:

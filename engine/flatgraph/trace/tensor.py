@@ -85,7 +85,10 @@ class Tensor:
     def integers(self) -> tuple[int, ...]:
         """The elements of a shape or axes operand."""
         require_kind(self.dtype, ORDERED, "a list of integers")
-        return tuple(int(number) for number in self.value().reshape(-1).tolist())
+        numbers = self.value().reshape(-1).tolist()
+        if self.kind == "float" and not all(map(math.isfinite, numbers)):
+            raise InvalidArgumentError("expected integers, not NaN or infinity")
+        return tuple(map(int, numbers))
 
     def integer(self) -> int:
         if self.size != 1:

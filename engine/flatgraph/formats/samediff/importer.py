@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.dataflow import markers, structure
@@ -135,7 +136,11 @@ class _Importer:
                 rule.accepts(len(inputs)), f"{source} takes {rule.arity} inputs, not {len(inputs)}"
             )
             # Structuring must see through copies of a predicate.
-            op = PASS_ON if rule.name == "identity" and self._keeps_type(node) else rule.bind(node)
+            op = (
+                PASS_ON
+                if rule.name == "identity" and self._keeps_type(node)
+                else replace(rule.bind(node), arity=len(inputs))
+            )
         else:
             op = Missing(source.op)
         outputs = tuple(self._variables[pair]._symbol for pair in pairs)

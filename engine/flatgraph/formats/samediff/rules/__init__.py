@@ -9,13 +9,14 @@ from flatgraph.formats.samediff.rules.registry import BY_NUMBER, CUSTOM_BY_NAME,
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-_TRANSFORMS = ("TRANSFORM_FLOAT", "TRANSFORM_SAME", "TRANSFORM_STRICT", "TRANSFORM_ANY")
+# With two inputs, a transform's number refers to a pairwise table.
+_PAIRWISE = {f"TRANSFORM_{kind}": "PAIRWISE" for kind in ("FLOAT", "SAME", "STRICT", "ANY")}
+_PAIRWISE["TRANSFORM_BOOL"] = "PAIRWISE_BOOL"
 
 
 def find_rule(node: NodeRecord) -> Rule | None:
-    # With two inputs, a transform's number refers to the pairwise table.
-    is_pairwise = node.op_type in _TRANSFORMS and len(node.inputs) == 2
-    rule = BY_NUMBER.get(("PAIRWISE" if is_pairwise else node.op_type, node.op_num))
+    family = _PAIRWISE.get(node.op_type, node.op_type) if len(node.inputs) == 2 else node.op_type
+    rule = BY_NUMBER.get((family, node.op_num))
     if rule is None and node.op_type in ("CUSTOM", "UDF"):
         return CUSTOM_BY_NAME.get(node.op_name)
     return rule

@@ -100,10 +100,6 @@ _TESTS: dict[int, tuple[str, Lowering]] = {
 }
 
 
-def _test_or_pairwise(test: Lowering, pairwise: Lowering) -> Lowering:
-    return lambda a, x, y=None: test(a, x) if y is None else pairwise(a, x, y)
-
-
 def _register() -> None:
     for names, scalar_names, relation in _RELATIONS:
         custom(*names.split())(_broadcasting(relation))
@@ -114,15 +110,11 @@ def _register() -> None:
     custom("boolean_not")(lambda a, x: ~x.astype(BOOL))
     for number, (names, formula) in _LEGACY_RELATIONS.items():
         scalar_name, broadcast_name, name = names.split()
-        rule = operands.pairwise(formula)
         legacy("SCALAR_BOOL", number, scalar_name, operands.with_scalar(formula))
         legacy("BROADCAST_BOOL", number, broadcast_name, operands.along_axes(formula))
-        legacy("PAIRWISE_BOOL", number, name, rule)
-        # Java writes a pairwise relation as a boolean transform with two inputs.
-        if number in _TESTS:
-            name, test = _TESTS[number]
-            rule = _test_or_pairwise(test, rule)
-        legacy("TRANSFORM_BOOL", number, name, rule)
+        legacy("PAIRWISE_BOOL", number, name, operands.pairwise(formula))
+    for number, (name, test) in _TESTS.items():
+        legacy("TRANSFORM_BOOL", number, name, test)
 
 
 _register()

@@ -116,7 +116,7 @@ class Rule:
                     results[index] = results[index].astype(dtype)
             return results
 
-        return Composite(lower, len(node.inputs), in_numpy=not self.compiled)
+        return Composite(lower, in_numpy=not self.compiled)
 
 
 BY_NUMBER: dict[tuple[str, int], Rule] = {}

@@ -49,11 +49,6 @@ def _doubles(x: Tensor) -> Array:
     return x.astype(FLOAT64).value()
 
 
-def _sizes(shape: Tensor) -> Shape:
-    require(np.isfinite(_doubles(shape)).all(), "a shape cannot hold NaN or infinity")
-    return shape.integers()
-
-
 def _result_type(a: Arguments, default: DType = FLOAT32) -> DType:
     require_kind(a.dtype(default), ORDERED, "a random draw")
     return a.dtype(default)
@@ -101,7 +96,7 @@ def _legacy_shape(a: Arguments, source: Tensor | None) -> Shape:
     """Java keeps it in a field. C++ takes it as an input."""
     sizes = a.node.properties.get("shape")
     if sizes is None and source is not None:
-        return _sizes(source)
+        return source.integers()
     if sizes is None or not all(isinstance(size, int) for size in sizes):
         raise InvalidArgumentError("the node does not say what shape to draw")
     return sizes
@@ -205,36 +200,36 @@ def random_uniform(
         a.float(index, default) if given is None else _doubles(scalar(given, "a bound"))
         for index, (given, default) in enumerate([(low, 0), (high, extremes(dtype)[1])])
     ]
-    return constant(_draw(_uniform, _sizes(shape), bounds[0], bounds[1], a.integer(1, 0)), dtype)
+    return constant(_draw(_uniform, shape.integers(), bounds[0], bounds[1], a.integer(1, 0)), dtype)
 
 
 @custom("random_normal", "randomnormal", compiled=False)
 def random_normal(a: Arguments, shape: Tensor) -> Tensor:
-    return constant(_draw(_normal, _sizes(shape), a.float(0), a.float(1)), _result_type(a))
+    return constant(_draw(_normal, shape.integers(), a.float(0), a.float(1)), _result_type(a))
 
 
 @custom("random_bernoulli", compiled=False)
 def random_bernoulli(a: Arguments, shape: Tensor) -> Tensor:
-    return constant(_draw(_bernoulli, _sizes(shape), a.float(0)), _result_type(a))
+    return constant(_draw(_bernoulli, shape.integers(), a.float(0)), _result_type(a))
 
 
 @custom("random_exponential", compiled=False)
 def random_exponential(a: Arguments, shape: Tensor) -> Tensor:
     require(a.float(0) > 0, "the rate must be positive")
-    return constant(_draw(_exponential, _sizes(shape), a.float(0)), _result_type(a))
+    return constant(_draw(_exponential, shape.integers(), a.float(0)), _result_type(a))
 
 
 @custom("random_gamma", compiled=False)
 def random_gamma(a: Arguments, shape: Tensor, alpha: Tensor, rate: Tensor | None = None) -> Tensor:
     rate = constant(1.0) if rate is None else rate
-    sizes = _sizes(shape) + broadcast_shapes(alpha.shape, rate.shape)
+    sizes = shape.integers() + broadcast_shapes(alpha.shape, rate.shape)
     draws = _draw(_gamma, sizes, _doubles(alpha), _doubles(rate), a.integer(0, 0))
     return constant(draws, _result_type(a, fn.floating(alpha).dtype))
 
 
 @custom("random_poisson", compiled=False)
 def random_poisson(a: Arguments, shape: Tensor, rate: Tensor) -> Tensor:
-    draws = _draw(_poisson, _sizes(shape) + rate.shape, _doubles(rate), seed=a.integer(0, 0))
+    draws = _draw(_poisson, shape.integers() + rate.shape, _doubles(rate), seed=a.integer(0, 0))
     return constant(draws, _result_type(a))
 
 
@@ -245,7 +240,7 @@ def random_multinomial(a: Arguments, logits: Tensor, count: Tensor) -> Tensor:
     batch_axis = normal_axis(a.integer(0, -1), 2)
     rows = fn.move_axis(logits, batch_axis, 0).astype(FLOAT64)
     bounds = np.cumsum(fn.softmax(rows).value(), axis=1)[:, :-1]
-    draws = _draw(_uniform, (rows.shape[0], *_sizes(scalar(count, "the count"))))
+    draws = _draw(_uniform, (rows.shape[0], scalar(count, "the count").integer()))
     picked = [np.searchsorted(row, mine, "right") for row, mine in zip(bounds, draws, strict=True)]
     dtype = dtype_of(a.integer(1)) if a.integer(1, -1) >= 0 else INT64
     require_kind(dtype, ORDERED, "a random draw")
@@ -261,7 +256,7 @@ def random_shuffle(a: Arguments, x: Tensor) -> Tensor:
 
 @custom("random_crop", compiled=False)
 def random_crop(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
-    sizes = _sizes(shape)
+    sizes = shape.integers()
     fits = len(sizes) == x.rank and all(0 <= n <= m for n, m in zip(sizes, x.shape, strict=True))
     require(fits, f"{list(sizes)} cannot be cut from {x.type}")
     generator = fn.random_generator(a.integer(0, 0))
@@ -273,7 +268,7 @@ def random_crop(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
 def dropout(a: Arguments, x: Tensor, noise_shape: Tensor | None = None) -> Tensor:
     chance = a.float(0)
     require(chance > 0, "the chance to keep an element must be positive")
-    shape = x.shape if noise_shape is None else _sizes(noise_shape)
+    shape = x.shape if noise_shape is None else noise_shape.integers()
     require(broadcast_shapes(shape, x.shape) == x.shape, f"{list(shape)} does not fit {x.type}")
     kept = fn.floating(computable(x)) / chance
     return fn.where(_mask(shape, chance, a.integer(0, 0)), kept, 0).astype(x.dtype)

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from types import EllipsisType
 from typing import TypeAlias
 
+import numpy as np
+
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
+from flatgraph.ir.types import INT64, MAX_RANK
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.tensor import Tensor, constant
 
-_Subscript: TypeAlias = int | slice | EllipsisType | None
+_Subscript: TypeAlias = int | Tensor | slice | EllipsisType | None
 
 _MASK_COUNT = 5
 _POINT, _INTERVAL, _ALL, _NEW_AXIS = range(4)
@@ -19,7 +22,7 @@ _POINT, _INTERVAL, _ALL, _NEW_AXIS = range(4)
 def _subscripted(x: Tensor, subscripts: Sequence[_Subscript]) -> Tensor:
     """What NumPy means by x[subscripts]."""
     require(subscripts.count(...) <= 1, "a slice can have only one ellipsis")
-    spare = x.rank - sum(isinstance(subscript, int | slice) for subscript in subscripts)
+    spare = x.rank - sum(isinstance(subscript, int | Tensor | slice) for subscript in subscripts)
     require(spare >= 0, f"{x.rank - spare} indices are too many for {x.type}")
     slices: list[slice] = []
     shape: list[int] = []
@@ -31,6 +34,9 @@ def _subscripted(x: Tensor, subscripts: Sequence[_Subscript]) -> Tensor:
             require(subscript.step != 0, "a slice's step cannot be 0")
             slices.append(subscript)
             shape.append(len(range(x.shape[axis])[subscript]))
+        elif isinstance(subscript, Tensor):
+            x = fn.gather(x, fn.reshape(subscript, (1,)), axis)
+            slices.append(slice(None))
         elif isinstance(subscript, int):
             size = x.shape[axis]
             require(
@@ -43,12 +49,30 @@ def _subscripted(x: Tensor, subscripts: Sequence[_Subscript]) -> Tensor:
     return fn.reshape(fn.sliced(x, slices), shape)
 
 
+def _element(vector: Tensor, index: int) -> Tensor:
+    return fn.slice_axis(fn.reshape(vector, (-1,)), 0, index, index + 1).astype(INT64)
+
+
+def _moving_slice(x: Tensor, begin: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Its place is known only at run time, as in a loop, but its shape is fixed."""
+    require(begin.size == len(sizes) == x.rank, f"{x.type} needs a start and a size for each axis")
+    for axis, (count, limit) in enumerate(zip(sizes, x.shape, strict=True)):
+        require(count <= limit, f"{count} positions do not fit an axis of size {limit}")
+        start = _element(begin, axis)
+        # gather would count a negative start from the end, so that is sent out of range.
+        start = fn.where(start < 0, limit, fn.minimum(start, limit))
+        x = fn.gather(x, start + constant(np.arange(count), INT64), axis)
+    return x
+
+
 @custom("slice")
 def slice_(
     a: Arguments, x: Tensor, begin: Tensor | None = None, size: Tensor | None = None
 ) -> Tensor:
     if begin is None or size is None:
         starts, sizes = a.integer_span(0, x.rank), a.integer_span(x.rank, x.rank)
+    elif begin.constant is None and min(size.integers(), default=0) > 0:
+        return _moving_slice(x, begin, size.integers())
     else:
         starts, sizes = begin.integers(), size.integers()
     require(len(starts) == len(sizes) == x.rank, f"{x.type} needs a start and a size for each axis")
@@ -62,6 +86,17 @@ def slice_(
     return fn.sliced(x, slices)
 
 
+def _bounds(
+    begin: Tensor, end: Tensor, masks: Sequence[int]
+) -> tuple[Sequence[int | Tensor], Sequence[int]]:
+    """Where every axis is one position or whole, as in x[i, :], the values can wait for the run."""
+    open_start, ellipsis, open_stop, new, dropped = masks
+    shapeless, count = open_start & open_stop | ellipsis | new | dropped, begin.size
+    if begin.constant is None and count == end.size <= MAX_RANK and ~shapeless % 2**count == 0:
+        return [_element(begin, index) for index in range(count)], [0] * count
+    return begin.integers(), end.integers()
+
+
 @custom("strided_slice", "stridedslice")
 def strided_slice(
     a: Arguments,
@@ -71,13 +106,15 @@ def strided_slice(
     strides: Tensor | None = None,
 ) -> Tensor:
     masks, listed = a.integer_span(0, _MASK_COUNT), a.integers[_MASK_COUNT:]
+    starts: Sequence[int | Tensor]
+    stops: Sequence[int]
     if listed:
         count = len(listed) // 3
         starts, stops, steps = listed[:count], listed[count : 2 * count], listed[2 * count :]
     elif begin is None or end is None:
         raise InvalidArgumentError("the slice's bounds are missing")
     else:
-        starts, stops = begin.integers(), end.integers()
+        starts, stops = _bounds(begin, end, masks)
         steps = (1,) * len(starts) if strides is None else strides.integers()
     require(len(starts) == len(stops) == len(steps), "begin, end and strides differ in length")
     subscripts: list[_Subscript] = []
