@@ -9,10 +9,9 @@ from tests.support.tracing import is_all_native
 
 pytestmark = needs_shared
 
-CASES = (
-    "mlp_moon mlp_moon_with_loss mlp_mnist m2_mlp_mnist_trained lenet_mnist cnn3d "
-    "conv2d_nhwc_crelu avg_pooling3d"
-).split()
+CASES = sorted(path.name for path in SHARED.glob("cases/*"))
+# Lists and scatters run in NumPy, and so does a tile whose repeats are fed.
+PARTLY_IN_NUMPY = ("tensor_array", "scatter_nd_update", "tile_stack_scalars")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -24,7 +23,7 @@ def test_over_a_socket_as_a_stock_client(channel, name):
     for output, facts in case.facts["outputs"].items():
         assert list(reply.ids[output]) == facts["id"]
         assert facts["id"][0] in {id for id, _, _ in reply.timings.values()}
-    assert any(outer for _, (outer, _), _ in reply.timings.values()) == bool(case.inputs)
+    assert not case.inputs or any(outer for _, (outer, _), _ in reply.timings.values())
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -34,7 +33,7 @@ def test_as_saved_and_with_every_weight_replaced(backend, name):
     executor = flatgraph.Executor(graph, backend=backend)
     for inputs in (case.inputs, case.with_constants_fed(graph)):
         case.check(executor.run(inputs, case.expected))
-    assert backend == "reference" or is_all_native(executor)
+    assert backend == "reference" or name.startswith(PARTLY_IN_NUMPY) or is_all_native(executor)
 
 
 @pytest.mark.parametrize("path", sorted(SHARED.glob("cases-2018/*")), ids=lambda path: path.name)

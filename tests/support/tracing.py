@@ -52,7 +52,7 @@ def guarded(shape, dtype):
     return memory[usable - size : usable].view(dtype).reshape(shape)
 
 
-def run_guarded(executor, inputs, outputs=None):
+def run_guarded(executor, inputs, outputs=None, timeout=None):
     placed = {name: guarded(x.shape, x.dtype) for name, x in inputs.items()}
     for name, x in inputs.items():
         placed[name][...] = x
@@ -61,7 +61,7 @@ def run_guarded(executor, inputs, outputs=None):
         mock.patch.object(arenas, "borrow", lambda size: guarded((size,), np.uint8)),
         mock.patch.object(arenas, "give_back"),
     ):
-        result = executor.run(placed, outputs)
+        result = executor.run(placed, outputs, timeout)
     for name, x in inputs.items():
         assert placed[name].tobytes() == x.tobytes(), f"{name} was written to"
     return result
