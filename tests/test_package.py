@@ -24,11 +24,10 @@ def test_exports():
     assert set(flatserve.__all__) == {"Client", "GraphInfo", "VariableInfo", *errors.split()}
 
 
-def test_a_client_does_not_import_the_compilers():
-    script = (
-        "import sys, flatserve.cli; sys.exit('numba' in sys.modules or 'llvmlite' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+def test_a_client_imports_nothing_slow():
+    script = "import sys, flatserve.cli; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"numba", "llvmlite", "ml_dtypes", "scipy"} & set(imported)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="uses a POSIX environment's layout")

@@ -11,6 +11,7 @@ from flatgraph.ir.types import (
     Array,
     DType,
     dtype_name,
+    is_supported,
     widened,
 )
 
@@ -24,7 +25,7 @@ def as_array(name: str, value: object) -> Array:
     if array.dtype.kind in "OSUT":
         return _strings(name, array)
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-    if dtype not in KINDS:
+    if not is_supported(dtype):
         raise InvalidArgumentError(f"{quoted(name)} has the unsupported dtype {array.dtype}")
     return np.require(array, dtype, ("C", "A"))
 

@@ -21,7 +21,7 @@ from flatgraph.formats.samediff.rules.registry import op_hash
 from flatgraph.formats.samediff.writer import write_graph
 from flatgraph.graph import Graph
 from flatgraph.ir.constant import SMALL_BYTES
-from flatgraph.ir.types import DType, Shape, TensorType
+from flatgraph.ir.types import DType, Shape, TensorType, bfloat16
 from flatgraph.ops.primitive import require
 from flatgraph.trace.tensor import Tensor, constant
 
@@ -383,6 +383,8 @@ def _is_scope(node: NodeRecord) -> bool:
 
 
 def _dtype(dtype: DTypeLike) -> DType:
+    if isinstance(dtype, str) and dtype == "bfloat16":
+        return bfloat16()
     try:
         return as_array("dtype", np.empty(0, str if dtype == "string" else dtype)).dtype
     except TypeError as error:

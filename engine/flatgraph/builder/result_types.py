@@ -6,7 +6,7 @@ from flatgraph.errors import Error
 from flatgraph.formats.samediff.records import NodeRecord
 from flatgraph.formats.samediff.rules.registry import Rule
 from flatgraph.ir.block import Source
-from flatgraph.ir.types import KINDS, TensorType
+from flatgraph.ir.types import TensorType, is_supported
 from flatgraph.trace.interpreter import blaming
 from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded
 
@@ -25,4 +25,4 @@ def result_types(
             results = rule.bind(node).rule(*known)
     except (Error, ValueNeeded):
         return []
-    return [result.type if result.dtype in KINDS else None for result in results]
+    return [result.type if is_supported(result.dtype) else None for result in results]

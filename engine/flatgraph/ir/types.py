@@ -1,9 +1,8 @@
 """Element types and tensor types."""
 
 import math
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
-import ml_dtypes
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -16,7 +15,6 @@ MAX_RANK = 32  # ND4J's own limit
 BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
-BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
@@ -25,13 +23,40 @@ STRING: DType = np.dtype(object)
 # The dtype of the empty array that stands for no value at all.
 ABSENT: DType = np.dtype("V1")
 
-KINDS: dict[DType, Kind] = {
+T = TypeVar("T")
+
+
+def bfloat16() -> DType:
+    import ml_dtypes  # takes most of a second, which only graphs that use it should pay
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.kind == "V" and dtype.name == "bfloat16"
+
+
+class ByDType(dict[DType, T]):
+    """A table that has an entry for bfloat16 without importing it. Only `[]` finds that one."""
+
+    def __init__(self, entries: dict[DType, T], for_bfloat16: T) -> None:
+        super().__init__(entries)
+        self._for_bfloat16 = for_bfloat16
+
+    def __missing__(self, dtype: DType) -> T:
+        if not is_bfloat16(dtype):
+            raise KeyError(dtype)
+        return self._for_bfloat16
+
+
+_NUMPY_KINDS: dict[DType, Kind] = {
     BOOL: "bool",
     STRING: "string",
     **{np.dtype(f"i{size}"): "int" for size in (1, 2, 4, 8)},
     **{np.dtype(f"u{size}"): "uint" for size in (1, 2, 4, 8)},
-    **dict.fromkeys((BFLOAT16, FLOAT16, FLOAT32, FLOAT64), "float"),
+    **dict.fromkeys((FLOAT16, FLOAT32, FLOAT64), "float"),
 }
+KINDS: ByDType[Kind] = ByDType(_NUMPY_KINDS, "float")
 
 FLOATS: frozenset[Kind] = frozenset({"float"})
 INTEGERS: frozenset[Kind] = frozenset({"int", "uint"})
@@ -65,8 +90,12 @@ def dtype_name(dtype: DType) -> str:
     return "string" if dtype == STRING else dtype.name
 
 
+def is_supported(dtype: DType) -> bool:
+    return dtype in KINDS or is_bfloat16(dtype)
+
+
 def is_half(dtype: DType) -> bool:
-    return dtype in (FLOAT16, BFLOAT16)
+    return dtype == FLOAT16 or is_bfloat16(dtype)
 
 
 def widened(array: Array) -> Array:

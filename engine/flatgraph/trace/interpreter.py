@@ -16,7 +16,6 @@ from flatgraph.errors import (
     quoted,
 )
 from flatgraph.ir.block import Source
-from flatgraph.ir.types import KINDS
 from flatgraph.trace.operations import LoadedBlock, LoadedNode, Symbol
 from flatgraph.trace.tensor import Tensor, Trace
 
@@ -81,7 +80,7 @@ class Interpreter:
         return results
 
     def _check_numbers(self, result: Tensor) -> None:
-        if KINDS.get(result.dtype) == "float":
+        if result.size and result.kind == "float":
             if self.panic != "inf" and np.isnan(result.value()).any():
                 raise InvalidArgumentError("its result has a NaN")
             if self.panic != "nan" and np.isinf(result.value()).any():

@@ -12,14 +12,15 @@ from flatgraph.formats.samediff.flatgraph_generated import ByteOrder
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
 from flatgraph.formats.samediff.schema import ARRAY, CHUNK, DTYPE_NAMES, member
 from flatgraph.ir.types import (
-    BFLOAT16,
     BOOL,
     MAX_RANK,
     STRING,
     Array,
+    ByDType,
     DType,
     Shape,
     TensorType,
+    bfloat16,
     dense_strides,
 )
 
@@ -30,7 +31,6 @@ _MOST_CELLS = 2**56
 # The dtype, its code, and its bit in the flags word of shape info.
 _TYPES: list[tuple[DType, int, int]] = [
     (BOOL, Code.BOOL, 1 << 19),
-    (BFLOAT16, Code.BFLOAT16, 1 << 11),
     (np.dtype("f2"), Code.HALF, 1 << 12),
     (np.dtype("f4"), Code.FLOAT, 1 << 13),
     (np.dtype("f8"), Code.DOUBLE, 1 << 14),
@@ -44,15 +44,18 @@ _TYPES: list[tuple[DType, int, int]] = [
     (np.dtype("u8"), Code.UINT64, 1 << 18 | _UNSIGNED),
     (STRING, Code.UTF8, 1 << 20),
 ]
-CODES = {dtype: code for dtype, code, _ in _TYPES}
-_FLAGS = {dtype: flag for dtype, _, flag in _TYPES}
+_BFLOAT16_FLAG = 1 << 11
+CODES = ByDType({dtype: code for dtype, code, _ in _TYPES}, Code.BFLOAT16)
+_FLAGS = ByDType({dtype: flag for dtype, _, flag in _TYPES}, _BFLOAT16_FLAG)
 _BY_CODE = {code: dtype for dtype, code, _ in _TYPES} | {Code.UTF16: STRING, Code.UTF32: STRING}
-_BY_FLAGS = {flag: dtype for dtype, _, flag in _TYPES}
-_TYPE_BITS = sum({1 << bit for flag in _BY_FLAGS for bit in range(32) if flag >> bit & 1})
+_CODE_BY_FLAGS = {flag: code for _, code, flag in _TYPES} | {_BFLOAT16_FLAG: Code.BFLOAT16}
+_TYPE_BITS = sum({1 << bit for flag in _CODE_BY_FLAGS for bit in range(32) if flag >> bit & 1})
 _ENCODINGS = {Code.UTF8: "utf-8", Code.UTF16: "utf-16-le", Code.UTF32: "utf-32-le"}
 
 
 def dtype_of(code: int) -> DType:
+    if code == Code.BFLOAT16:
+        return bfloat16()
     if code not in _BY_CODE:
         raise UnsupportedError(f"data type {member(DTYPE_NAMES, code, 'DType')} is not supported")
     return _BY_CODE[code]
@@ -80,7 +83,7 @@ def read_array(table: Table) -> Array:
         if rank and 0 not in shape:
             raise InvalidArgumentError(f"an array of shape {list(shape)} is marked as empty")
         # Real files put the wrong dtype on empty arrays, but the right flag.
-        return np.empty(shape or (0,), _BY_FLAGS.get(flags & _TYPE_BITS) or dtype_of(code))
+        return np.empty(shape or (0,), dtype_of(_CODE_BY_FLAGS.get(flags & _TYPE_BITS, code)))
     dtype = dtype_of(code)
     if dtype == STRING:
         cells = _read_strings(data, math.prod(shape), _ENCODINGS[code])

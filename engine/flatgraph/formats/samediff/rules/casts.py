@@ -6,13 +6,13 @@ from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.formulas import converted, extremes
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
 from flatgraph.ir.types import (
-    BFLOAT16,
     BOOL,
     INT64,
     KINDS,
     ORDERED,
     DType,
     dtype_name,
+    is_bfloat16,
 )
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
@@ -67,6 +67,6 @@ def min_max_datatype(a: Arguments) -> Tensor:
     # ND4J's minimum is the lowest value for some types, and the least positive one for others.
     if dtype == INT64:
         lowest = 1
-    elif KINDS[dtype] == "float" and dtype != BFLOAT16:
+    elif KINDS[dtype] == "float" and not is_bfloat16(dtype):
         lowest = float(np.finfo(dtype).tiny)
     return constant(highest if a.integer(1) else lowest, dtype)

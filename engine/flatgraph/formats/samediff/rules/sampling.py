@@ -9,11 +9,11 @@ from numpy.random import Generator
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
+from flatgraph.formats.samediff.flatgraph_generated import DType as Code
 from flatgraph.formats.samediff.rules.formulas import computable, extremes, scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, leave_out, legacy
+from flatgraph.formats.samediff.schema import DTYPE_NAMES
 from flatgraph.ir.types import (
-    BFLOAT16,
-    FLOAT16,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -29,7 +29,9 @@ from flatgraph.trace.tensor import Tensor, constant
 # Draws for a shape, given two parameters that may be arrays. Some distributions use only one.
 Distribution = Callable[[Generator, Shape, Any, Any], Any]
 
-_JAVA_TYPES = {"HALF": FLOAT16, "BFLOAT16": BFLOAT16, "FLOAT": FLOAT32, "DOUBLE": FLOAT64}
+_JAVA_TYPES = {
+    DTYPE_NAMES[code]: code for code in (Code.HALF, Code.BFLOAT16, Code.FLOAT, Code.DOUBLE)
+}
 
 
 def _draw(
@@ -106,7 +108,7 @@ def _legacy_dtype(a: Arguments) -> DType:
     """The field decides: some of these ops declare double whatever they give."""
     declared = next((dtype for dtype in a.node.output_types if dtype is not None), FLOAT32)
     name = a.property("dataType", None)
-    return _JAVA_TYPES.get(name, declared) if isinstance(name, str) else declared
+    return dtype_of(_JAVA_TYPES[name]) if name in _JAVA_TYPES else declared
 
 
 def _legacy_draw(distribution: Distribution, parameter_count: int) -> Lowering:
