@@ -29,7 +29,8 @@ T = TypeVar("T")
 def bfloat16() -> DType:
     import ml_dtypes  # takes most of a second, which only graphs that use it should pay
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_bfloat16(dtype: DType) -> bool:

@@ -27,8 +27,9 @@ from flatgraph.plan.memory import aligned_zeros
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
 from flatgraph.trace.tensor import Tensor, TracedNode, active_trace
 
-# With ROWS_AT_ONCE rows, a block of A this deep stays in a 512 KiB level-2 cache.
-_DEEPEST_BLOCK_BYTES = 2048
+# A block of A, and the panels of B that pass over it, stay in a 512 KiB level-2 cache.
+_BLOCK_BYTES = 384 * 1024
+_DEEPEST_BLOCK_BYTES = 4096
 
 
 class _Rows(NamedTuple):
@@ -54,7 +55,8 @@ def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | Fuse
         source = _Rows(_offsets((), ()), depth, _offsets((), ()))
     packed = _packed(schedule, node, b, (matrices, depth, columns))
     bias = rest.pop(0) if fused.has_bias else Tensor.holding(Constant(np.zeros(columns, a.dtype)))
-    blocks = ceil_div(depth * a.dtype.itemsize, _DEEPEST_BLOCK_BYTES)
+    deepest = min(_BLOCK_BYTES // min(rows, ROWS_AT_ONCE), _DEEPEST_BLOCK_BYTES)
+    blocks = ceil_div(depth * a.dtype.itemsize, deepest)
     floor = -math.inf if fused.floor is None else fused.floor
     parameters = GemmParameters(
         depth=depth,
