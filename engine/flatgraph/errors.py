@@ -4,7 +4,8 @@ Error
 ├── InvalidArgumentError    a bad message, graph or value
 ├── UnsupportedError        a valid graph that needs something we lack
 ├── LimitExceededError      past a stated limit of size or memory
-└── DeadlineExceededError   the timeout passed
+├── DeadlineExceededError   the timeout passed
+└── CancelledError          the caller went away
 """
 
 import json
@@ -31,6 +32,10 @@ class LimitExceededError(Error):
 
 class DeadlineExceededError(Error):
     """The timeout passed before the result was ready."""
+
+
+class CancelledError(Error):
+    """The run was stopped, because nobody waits for its result any more."""
 
 
 def quoted(text: str) -> str:

@@ -2,8 +2,8 @@
 
 import math
 import os
-import time
 from collections.abc import Iterable, Mapping
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from flatgraph.graph import Graph
 from flatgraph.ir.types import STRING, Array
 from flatgraph.result import Result
 from flatgraph.runtime.reference import run_reference
+from flatgraph.trace.deadline import NO_DEADLINE, Cancellation, Deadline
 from flatgraph.trace.interpreter import Panic
 from flatgraph.trace.operations import LoadedBlock
 
@@ -41,12 +42,16 @@ class Executor:
     ) -> None:
         if not isinstance(graph, Graph):
             raise InvalidArgumentError("an Executor takes a Graph: call flatgraph.load first")
-        if threads is not None and not 1 <= threads <= _MOST_THREADS:
-            raise InvalidArgumentError(f"threads must be from 1 to {_MOST_THREADS}, not {threads}")
+        if threads is not None and not (
+            isinstance(threads, int | Integral) and 1 <= threads <= _MOST_THREADS
+        ):
+            raise InvalidArgumentError(
+                f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}"
+            )
         if backend not in ("jit", "reference"):
             raise InvalidArgumentError(f'backend must be "jit" or "reference", not {backend!r}')
         self.graph = graph
-        self.threads = threads or _usable_cores()
+        self.threads = int(threads or _usable_cores())
         self._memory_limit = memory_limit
         self._dtypes = {n: v.dtype for n, v in graph.variables.items() if v.dtype != STRING}
         self._compiled: CompiledBackend | None = None
@@ -63,6 +68,7 @@ class Executor:
         *,
         seed: int | None = None,
         panic: Panic | None = None,
+        _cancellation: Cancellation | None = None,
     ) -> Result:
         """Any variable may be among the `inputs`, weights too, for this run alone.
 
@@ -70,9 +76,12 @@ class Executor:
         ops repeatable. With `panic`, the first node whose result has a NaN ("nan"), an infinity
         ("inf") or either ("any") is an error; such a run is not compiled.
         """
-        deadline = None if timeout is None else _deadline(timeout)
+        is_endless = timeout is None and _cancellation is None
+        deadline = NO_DEADLINE if is_endless else Deadline(_checked(timeout), _cancellation)
         wanted = () if outputs is None else (outputs,) if type(outputs) is str else tuple(outputs)
         fed = {} if inputs is None else inputs
+        if type(fed) is not dict and not isinstance(fed, Mapping):
+            raise InvalidArgumentError("the inputs must be a mapping of names to arrays")
         key: list[object] = [wanted]
         arrays: list[Array] = []
         try:
@@ -102,10 +111,10 @@ class Executor:
             raise LimitExceededError("out of memory") from error
 
 
-def _deadline(timeout: float) -> float:
-    if math.isnan(timeout):
-        raise InvalidArgumentError("the timeout is not a number")
-    return time.monotonic() + timeout
+def _checked(timeout: float | None) -> float | None:
+    if timeout is not None and (not isinstance(timeout, float | Real) or math.isnan(timeout)):
+        raise InvalidArgumentError(f"the timeout must be a number of seconds, not {timeout!r}")
+    return timeout
 
 
 def _usable_cores() -> int:

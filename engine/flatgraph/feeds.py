@@ -1,5 +1,7 @@
 """Makes a caller's value into an array of a variable's type, or says why it cannot be."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, quoted
@@ -23,7 +25,13 @@ def as_array(name: str, value: object) -> Array:
     except (ValueError, TypeError) as error:
         raise InvalidArgumentError(f"{quoted(name)} is not an array: {error}") from None
     if array.dtype.kind in "OSUT":
-        return _strings(name, array)
+        # NumPy's own string types drop trailing NULs, and turn numbers beside text into text.
+        return _strings(
+            name,
+            np.array(value, STRING) if isinstance(value, list | tuple | str | bytes) else array,
+        )
+    if isinstance(value, list | tuple) and array.dtype == FLOAT64 and (abs(array) >= 2**53).any():
+        return _unrounded(name, np.array(value, object), array)
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
     if not is_supported(dtype):
         raise InvalidArgumentError(f"{quoted(name)} has the unsupported dtype {array.dtype}")
@@ -59,6 +67,18 @@ def _differs(given: Array, converted: Array) -> Array:
             too_high = real.astype(FLOAT64) >= float(np.iinfo(whole.dtype).max + 1)
             differs |= too_high | (real.astype(whole.dtype) != whole)
     return np.asarray(differs)
+
+
+def _unrounded(name: str, given: Array, floats: Array) -> Array:
+    """NumPy makes floats of a list that mixes kinds of number, and may round its integers."""
+    rounded = given[(given != floats.astype(object)) & ~np.isnan(floats)]
+    if not rounded.size:
+        return floats
+    for dtype in (np.int64, np.uint64):
+        with suppress(OverflowError, ValueError):
+            if ((exact := given.astype(dtype)).astype(object) == given).all():
+                return exact
+    raise InvalidArgumentError(f"no one dtype holds {rounded[0]} and the rest of {quoted(name)}")
 
 
 def _strings(name: str, array: Array) -> Array:

@@ -3,7 +3,7 @@
 import difflib
 import enum
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import MappingProxyType
@@ -12,6 +12,7 @@ from typing import Literal
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
 from flatgraph.ir.block import Block, Node, merged_sources
 from flatgraph.ir.types import STRING, DType, Shape
+from flatgraph.trace.flow import Flow
 from flatgraph.trace.operations import (
     Composite,
     LoadedBlock,
@@ -65,10 +66,9 @@ class Graph:
         labels: Iterable[str] = (),
         declared_outputs: Iterable[str] = (),
         output_mode: OutputMode = OutputMode.IMPLICIT,
-        plumbing: Iterable[Symbol] = (),
+        flow: Flow | None = None,
     ) -> None:
-        """`plumbing` is results that are no output even if nothing reads them."""
-        self._plumbing = frozenset(plumbing)
+        self._flow = flow or Flow(nodes)
         self.id = id
         self.variables: Mapping[str, Variable] = MappingProxyType({v.name: v for v in variables})
         self.labels = tuple(labels)
@@ -129,7 +129,7 @@ class Graph:
         if not names:
             mode = f" for OutputMode {choice.name}" if isinstance(choice, OutputMode) else ""
             raise InvalidArgumentError(f"the graph has no outputs{mode}: name the ones you want")
-        blocked = self._dependents(unfed, fed)
+        blocked = self._flow.dependents(self._symbols(unfed), set(self._symbols(fed)))
         # With nothing left, keep them all, so that the run's error names the label.
         return tuple(n for n in names if self.variable(n)._symbol not in blocked) or names
 
@@ -140,6 +140,12 @@ class Graph:
     def _extract(self, fed: Iterable[str], outputs: Iterable[str]) -> LoadedBlock:
         """The part of the graph that one kind of request runs."""
         given, wanted = self._symbols(fed), self._symbols(outputs)
+        for symbol in given:
+            if symbol in self._flow.predicate_copies:
+                raise InvalidArgumentError(
+                    f"{quoted(symbol.name)} is a copy of a branch's predicate, and cannot be "
+                    f"replaced: replace {quoted(self._flow.predicate_copies[symbol].name)}"
+                )
         nodes = Pruner(given).nodes(self._nodes, wanted)
         _check_supported(nodes)
         return _complete(Block(given, nodes, wanted))
@@ -171,28 +177,11 @@ class Graph:
         return tuple(dict.fromkeys(explicit + self._sinks(unfed)))
 
     def _sinks(self, labels: Sequence[str]) -> tuple[str, ...]:
-        """The results free of these labels that feed a node that is not, or feed nothing."""
-        blocked = self._dependents(labels)
-        free = [node for node in self._nodes if blocked.isdisjoint(node.inputs)]
-        last = {s for n in self._nodes if not blocked.isdisjoint(n.inputs) for s in n.inputs}
-        consumed = self._plumbing.union(*(node.inputs for node in free), *_read_inside(free))
-        return self._named(s for n in free for s in n.outputs if s in last or s not in consumed)
-
-    def _dependents(self, names: Sequence[str], fed: Collection[str] = ()) -> set[Symbol]:
-        found, given = set(self._symbols(names)), set(self._symbols(fed))
-        for node in self._nodes if found else ():
-            if not found.isdisjoint(node.inputs):
-                found.update(symbol for symbol in node.outputs if symbol not in given)
-        return found
+        ends = self._flow.ends(self._symbols(labels))
+        return self._named(s for node in self._nodes for s in node.outputs if s in ends)
 
     def _named(self, symbols: Iterable[Symbol]) -> tuple[str, ...]:
         return tuple(self._names[symbol] for symbol in symbols if symbol in self._names)
-
-
-def _read_inside(nodes: Sequence[LoadedNode]) -> Iterator[set[Symbol]]:
-    """What each block both makes and reads. A branch gives these out, but they feed a node."""
-    for block in (block for node in nested_nodes(nodes) for block in node.op.blocks):
-        yield {symbol for node in block.nodes for symbol in node.inputs}.difference(block.inputs)
 
 
 def _cast(dtype: DType | None, x: Tensor) -> list[Tensor]:

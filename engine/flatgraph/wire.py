@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
+from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quoted_list
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array
 from flatgraph.formats import load, read_file
@@ -20,10 +20,13 @@ from flatgraph.formats.samediff.messages import (
 from flatgraph.graph import OutputMode
 from flatgraph.ir.types import Array, DType, dtype_name
 from flatgraph.result import Result
+from flatgraph.trace.deadline import Cancellation
 
 __all__ = [
     "OK_RESPONSE",
     "Array",
+    "Cancellation",
+    "CancelledError",
     "DType",
     "Request",
     "Responder",
@@ -52,7 +55,12 @@ class Responder:
         self.default_outputs = tuple(default_outputs)
         self._choices: dict[object, tuple[str, ...]] = {}
 
-    def run(self, request: Request, timeout: float | None = None) -> Result:
+    def run(
+        self,
+        request: Request,
+        timeout: float | None = None,
+        cancellation: Cancellation | None = None,
+    ) -> Result:
         graph = self.executor.graph
         inputs: dict[str, Array] = {}
         for key, array in request.variables:
@@ -60,7 +68,9 @@ class Responder:
             if inputs.setdefault(name, array) is not array:
                 raise InvalidArgumentError(f"the request has two values for {quoted(name)}")
         outputs = request.outputs or self._choose(request, tuple(inputs))
-        return self.executor.run(inputs, outputs, timeout, panic=request.panic)
+        return self.executor.run(
+            inputs, outputs, timeout, panic=request.panic, _cancellation=cancellation
+        )
 
     def _choose(self, request: Request, fed: tuple[str, ...]) -> tuple[str, ...]:
         graph = self.executor.graph

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import grpc
 
 import flatgraph
-from flatgraph.wire import quoted
+from flatgraph.wire import CancelledError, quoted
 
 _log = logging.getLogger("flatserve")
 
@@ -36,6 +36,7 @@ _CODES: dict[type[Exception], grpc.StatusCode] = {
     flatgraph.UnsupportedError: grpc.StatusCode.UNIMPLEMENTED,
     flatgraph.LimitExceededError: grpc.StatusCode.RESOURCE_EXHAUSTED,
     flatgraph.DeadlineExceededError: grpc.StatusCode.DEADLINE_EXCEEDED,
+    CancelledError: grpc.StatusCode.CANCELLED,
     NotFoundError: grpc.StatusCode.NOT_FOUND,
     AlreadyExistsError: grpc.StatusCode.ALREADY_EXISTS,
     UnavailableError: grpc.StatusCode.UNAVAILABLE,

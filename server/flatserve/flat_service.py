@@ -58,12 +58,18 @@ class FlatService:
         return wire.OK_RESPONSE
 
     def _infer(self, data: bytes, call: Call, context: grpc.ServicerContext) -> bytes:
-        return self._answer(wire.read_request(data), call, context)
+        return self._answer(wire.read_request(data), call, context, _cancellation(context))
 
-    def _answer(self, request: wire.Request, call: Call, context: grpc.ServicerContext) -> bytes:
+    def _answer(
+        self,
+        request: wire.Request,
+        call: Call,
+        context: grpc.ServicerContext,
+        cancellation: wire.Cancellation,
+    ) -> bytes:
         served = self._registry.find(request.name or request.id, request.version)
         call.series = served.metrics
-        result = served.responder.run(request, context.time_remaining())
+        result = served.responder.run(request, context.time_remaining(), cancellation)
         served.metrics.record_run(result, call.queue_seconds)
         graph_id = served.id or 0
         return wire.write_result(
@@ -76,15 +82,26 @@ class FlatService:
             self._metrics.unnamed.record_call("StreamInference", full, 0)
             context.abort(full, f"the server already has {MOST_STREAMS} open streams")
         try:
+            cancellation = _cancellation(context)
             for data in messages:
-                yield self._stream_reply(data, context)
+                yield self._stream_reply(data, context, cancellation)
         finally:
             self._stream_places.release()
 
-    def _stream_reply(self, data: bytes, context: grpc.ServicerContext) -> bytes:
+    def _stream_reply(
+        self, data: bytes, context: grpc.ServicerContext, cancellation: wire.Cancellation
+    ) -> bytes:
         graph_id = 0
         with Call(self._metrics, "StreamInference", time.perf_counter(), 0) as call:
             request = wire.read_request(data)
             graph_id = request.id
-            return self._answer(request, call, context)
+            return self._answer(request, call, context, cancellation)
         return wire.write_failure(graph_id, call.status.value[0], call.message)
+
+
+def _cancellation(context: grpc.ServicerContext) -> wire.Cancellation:
+    """Set when the call ends for any reason: the caller left, or the server is stopping."""
+    cancellation = wire.Cancellation()
+    if not context.add_callback(cancellation.set):
+        cancellation.set()
+    return cancellation

@@ -9,7 +9,7 @@ import grpc
 import prometheus_client
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from flatserve.calls import Workers
+from flatserve.calls import Workers, on_pool
 from flatserve.errors import UnavailableError
 from flatserve.flat_service import STREAM_THREADS, FlatService
 from flatserve.management import ManagementService
@@ -83,7 +83,9 @@ class Server:
         flat = FlatService(self.registry, self.metrics).handlers(admin_pool, stream_pool)
         management = ManagementService(self.registry, self.metrics).handler(admin_pool)
         server.add_generic_rpc_handlers([*flat, management])
-        checker = health.HealthServicer(experimental_thread_pool=pool(2, "health"))
+        health_pool = pool(2, "health")  # so that it answers while every other thread is busy
+        checker = health.HealthServicer(experimental_thread_pool=health_pool)
+        checker.Check = on_pool(health_pool, checker.Check)
         health_pb2_grpc.add_HealthServicer_to_server(checker, server)
         for service in ("", *FLAT_SERVICES, MANAGEMENT_SERVICE):
             checker.set(service, health_pb2.HealthCheckResponse.SERVING)

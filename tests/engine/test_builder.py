@@ -99,3 +99,10 @@ def test_mistakes_are_named(b, mistake, cause):
     with pytest.raises(flatgraph.Error, match=cause):  # noqa: PT012
         mistake(b, x)
         b.build()
+
+
+def test_only_the_wanted_part_of_an_embedded_graph_runs(b):
+    inner = flatgraph.GraphBuilder()
+    results = [-inner.placeholder(name, shape=(None,)) for name in "pq"]
+    b.embed(inner, [b.placeholder("x"), b.placeholder("unfed")], results, ["first", "second"])
+    assert flatgraph.Executor(b.build()).run({"x": 2}, "first")["first"] == -2

@@ -109,11 +109,10 @@ def test_the_plan_cache_drops_the_least_recently_used(monkeypatch):
     assert len(stages(executor)) == 3
 
 
-def test_more_stages_than_the_cache_has_plans_are_planned_once(monkeypatch):
-    monkeypatch.setattr(compiled, "MOST_PLANS", 3)
+def test_a_graph_of_very_many_stages_is_planned_once():
     builder = flatgraph.GraphBuilder()
     x = builder.placeholder("x")
-    for _ in range(10):
+    for _ in range(300):
         x = builder.op("matrix_inverse", x) * 2
     executor = flatgraph.Executor(builder.build())
     first, second = (executor.run({"x": [[4]]}) for _ in range(2))
@@ -205,3 +204,25 @@ def test_shapes_that_depend_on_values_are_planned_in_stages(backend):
 def test_bad_options(options):
     with pytest.raises(flatgraph.InvalidArgumentError, match=next(iter(options))):
         flatgraph.Executor(flatgraph.load(models.DIGITS), **options)
+
+
+def test_many_results_together_are_held_to_the_memory_limit(backend):
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder("x")
+    graph = builder.build([x + n for n in range(10)])
+    with pytest.raises(flatgraph.LimitExceededError):
+        flatgraph.Executor(graph, 1, backend, memory_limit=20_000).run({"x": np.ones(1000)})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda executor: executor.run(models.X),
+        lambda executor: executor.run({"in": models.X}, timeout="1"),
+        lambda executor: flatgraph.Executor(executor.graph, 2.0),
+        lambda executor: flatgraph.load(None),
+    ],
+)
+def test_arguments_of_the_wrong_type(executor, call):
+    with pytest.raises(flatgraph.InvalidArgumentError):
+        call(executor)

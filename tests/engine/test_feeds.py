@@ -24,6 +24,9 @@ def fed(dtype, value):
         ("uint8", [True, False], [1, 0]),
         ("bool", [0, 1], [False, True]),
         ("int64", [], []),
+        ("uint64", [1, 2**63 + 1], [1, 2**63 + 1]),
+        ("int64", [1.0, 2**53 + 1], [1, 2**53 + 1]),
+        ("float64", [0.5, 1e30, np.nan], [0.5, 1e30, np.nan]),
     ],
 )
 def test_values_are_cast_to_the_declared_type(dtype, value, expected):
@@ -31,6 +34,7 @@ def test_values_are_cast_to_the_declared_type(dtype, value, expected):
 
 
 def test_strings():
+    assert fed("string", ["b\0"]).tolist() == ["b\0"]
     assert fed("string", np.array(["é", ""])).tolist() == ["é", ""]
     assert fed("string", np.array([b"\xff"], object)).tolist() == ["\udcff"]
 

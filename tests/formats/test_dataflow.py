@@ -138,3 +138,25 @@ def test_any_wiring_gives_a_result_or_a_typed_error():
 def test_damaged_control_flow(name):
     (recording,) = (r for r in recordings() if r.name == f"ControlFlow/{name}")
     assert outcomes(run_briefly(recording.inputs), edits(recording.graph, 500))["result"] > 50
+
+
+def test_a_copy_of_a_predicate_is_not_replaced_in_silence():
+    graph = load(node(9, "copy", "identity", 2), node(4, "switch", "switch", 1, 9), *BRANCHES[1:])
+    with pytest.raises(flatgraph.InvalidArgumentError, match=r'"copy" is a copy.*replace "p"'):
+        flatgraph.Executor(graph).run({"x": 1, "p": True, "copy": False})
+
+
+def test_a_label_in_a_branch_does_not_hide_the_prediction_beside_it():
+    label, one = (
+        stock.variable(3, "label", kind=stock.PLACEHOLDER),
+        stock.variable(20, "one", np.float32(1)),
+    )
+    smoothing = [
+        node(9, "s", "switch", 3, 2),
+        node(10, "n", "add", 9, 9),
+        node(11, "m", "merge", 10, (9, 1)),
+    ]
+    loss = stock.node(12, "loss", "mean_sqerr_loss", [8, 20, 11], iargs=[1])
+    graph = load(*BRANCHES, *smoothing, loss, variables=(X, P, label, one))
+    assert graph.labels == ("label",)
+    assert dict(flatgraph.Executor(graph).run({"x": 5, "p": True})) == {"merged": 15}

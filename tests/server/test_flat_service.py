@@ -1,6 +1,7 @@
 """The FlatBuffers service over a real socket, as a stock client sees it."""
 
 import queue
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+import flatgraph
 from flatgraph import wire
 from flatserve import Client, UnavailableError
 from flatserve.server import Server
@@ -162,3 +164,35 @@ def test_a_port_in_use_is_an_error(server, taken):
         Server("127.0.0.1", **ports),
     ):
         pass
+
+
+@pytest.mark.parametrize("method", ["InferenceRequest", "StreamInference"])
+def test_health_answers_during_endless_runs_and_cancelling_stops_them(
+    server, client, channel, method
+):
+    builder = flatgraph.GraphBuilder()
+    builder.while_loop(lambda x: x > 0, lambda x: x * 1, [builder.placeholder("in")])
+    client.register(builder.to_bytes(), id=7)
+    path, endless = f"/graph.GraphInferenceServer/{method}", stock.request(7, {"in": np.float32(1)})
+
+    def wait_for(count, name, **labels):
+        for _ in range(3000):
+            if server.metrics.registry.get_sample_value(f"flatserve_{name}", labels) == count:
+                return
+            time.sleep(0.01)
+        pytest.fail(f"{name} never reached {count}")
+
+    if method == "StreamInference":
+        calls = [channel.stream_stream(path)(iter([endless])) for _ in range(4)]
+    else:
+        calls = [channel.unary_unary(path).future(endless) for _ in range(4)]
+    try:
+        wait_for(4, "requests_in_flight")
+        reply = health_pb2_grpc.HealthStub(channel).Check(
+            health_pb2.HealthCheckRequest(), timeout=30
+        )
+        assert reply.status == reply.SERVING
+    finally:
+        for call in calls:
+            call.cancel()
+    wait_for(4, "requests_total", graph="7", method=method, status="CANCELLED")

@@ -49,10 +49,10 @@ class GraphBuilder:
         self._starts: dict[tuple[Value, ...], tuple[Value, ...]] = {}
 
     def placeholder(
-        self, name: str, dtype: DTypeLike = "float32", shape: Sequence[int] | None = None
+        self, name: str, dtype: DTypeLike = "float32", shape: Sequence[int | None] | None = None
     ) -> Value:
-        """An input. -1 in `shape` is a size that varies."""
-        sizes = None if shape is None else tuple(shape)
+        """An input. -1 or None in `shape` is a size that varies."""
+        sizes = None if shape is None else tuple(-1 if size is None else size for size in shape)
         record = VariableRecord((self._next_id(), 0), name, "PLACEHOLDER", _dtype(dtype), sizes)
         return self._add(record, (1, 1) if sizes is None else tuple(abs(size) for size in sizes))
 
@@ -215,7 +215,12 @@ class GraphBuilder:
         return write_graph(record)
 
     def save(self, path: str | os.PathLike[str], outputs: Iterable[Value] = ()) -> None:
-        Path(path).write_bytes(self.to_bytes(outputs))
+        try:
+            Path(path).write_bytes(self.to_bytes(outputs))
+        except OSError as error:
+            raise InvalidArgumentError(
+                f"cannot write {quoted(str(path))}: {error.strerror}"
+            ) from None
 
     def _record(self, outputs: Iterable[Value]) -> GraphRecord:
         pairs = tuple(self._operand(output).id for output in outputs)

@@ -18,6 +18,8 @@ def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Gra
     """
     if isinstance(source, bytes | bytearray | memoryview):
         return import_graph(_from_bytes(bytes(source)))
+    if not isinstance(source, str | os.PathLike):
+        raise InvalidArgumentError(f"load takes a path or bytes, not {type(source).__name__}")
     return import_graph(_from_path(Path(source)))
 
 

@@ -21,28 +21,43 @@ def aligned_zeros(type: TensorType) -> Array:
 class _FreeList:
     def __init__(self) -> None:
         self.size = 0
-        self._gaps: list[tuple[int, int]] = []  # start and stop, in order, never touching
+        # The gaps, which never touch each other.
+        self._by_size: list[tuple[int, int]] = []
+        self._stops: dict[int, int] = {}
+        self._starts: dict[int, int] = {}
 
     def take(self, size: int) -> int:
-        fitting = [gap for gap in self._gaps if gap[1] - gap[0] >= size]
-        if fitting:
-            start, stop = min(fitting, key=lambda gap: gap[1] - gap[0])
-            self._gaps.remove((start, stop))
-            if stop > start + size:
-                bisect.insort(self._gaps, (start + size, stop))
+        """From the smallest gap that fits, or else from the end."""
+        index = bisect.bisect_left(self._by_size, (size, 0))
+        if index < len(self._by_size):
+            start = self._by_size[index][1]
+            self.give(start + size, self._remove(start) - start - size)
             return start
-        start = self._gaps.pop()[0] if self._gaps and self._gaps[-1][1] == self.size else self.size
+        start = self._starts.get(self.size, self.size)
+        if start < self.size:
+            self._remove(start)
         self.size = start + size
         return start
 
     def give(self, start: int, size: int) -> None:
-        stop, index = start + size, bisect.bisect(self._gaps, (start, start))
-        if index < len(self._gaps) and self._gaps[index][0] == stop:
-            stop = self._gaps.pop(index)[1]
-        if index and self._gaps[index - 1][1] == start:
-            index -= 1
-            start = self._gaps.pop(index)[0]
-        self._gaps.insert(index, (start, stop))
+        if not size:
+            return
+        stop = start + size
+        if stop in self._stops:
+            stop = self._remove(stop)
+        if start in self._starts:
+            start = self._starts[start]
+            self._remove(start)
+        self._stops[start], self._starts[stop] = stop, start
+        bisect.insort(self._by_size, (stop - start, start))
+
+    def _remove(self, start: int) -> int:
+        stop = self._stops.pop(start)
+        del (
+            self._starts[stop],
+            self._by_size[bisect.bisect_left(self._by_size, (stop - start, start))],
+        )
+        return stop
 
 
 def lay_out(uses: Sequence[Collection[Tensor]]) -> tuple[dict[Tensor, int], int]:

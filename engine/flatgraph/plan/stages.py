@@ -15,6 +15,9 @@ from flatgraph.trace.interpreter import Interpreter, Scope
 from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Symbol
 from flatgraph.trace.tensor import Tensor, ValueNeeded
 
+# Each stage costs memory in proportion to the whole graph. Past these, the rest runs in NumPy.
+_MOST_STAGES = 48
+
 
 @dataclass(frozen=True, eq=False)
 class Sequel:
@@ -29,7 +32,7 @@ class Sequel:
 
 
 def trace_stage(
-    interpreter: Interpreter, block: LoadedBlock, inputs: list[Tensor]
+    interpreter: Interpreter, block: LoadedBlock, inputs: list[Tensor], depth: int
 ) -> tuple[list[Tensor], Sequel | None]:
     """Traces into the interpreter's trace. Returns what the stage must give out."""
     trace, scope = interpreter.trace, Scope(block, inputs)
@@ -54,10 +57,11 @@ def trace_stage(
                     and isinstance(node.op, If)
                     and operands[0].dtype == BOOL  # any other type has more values than two
                 )
-                if goes_later:
+                if goes_later and depth < _MOST_STAGES:
                     pinned[node.inputs[0]] = None
         elif isinstance(node.op, Composite) and node.op.in_numpy:
             goes_later = not made_later.isdisjoint(node.inputs)
+        goes_later &= depth < _MOST_STAGES
         results = [symbol for symbol in node.outputs if symbol not in given]
         (later if goes_later else blocked).append(node)
         unknown.update(results)

@@ -19,14 +19,14 @@ from flatgraph.result import Result, TimedNodes
 from flatgraph.runtime.host import shared_host
 from flatgraph.runtime.program import Program
 from flatgraph.runtime.reference import holding, sources_of
-from flatgraph.trace.interpreter import Interpreter, timed_out
+from flatgraph.trace.deadline import Deadline
+from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, Trace
 
 MOST_PLANS = 128
-_CHAINS_KEPT = 4
 
 _ticks = itertools.count()
 
@@ -54,7 +54,6 @@ class CompiledBackend:
         self._target = host_target()
         self._constants = ConstantPool()
         self._stages: dict[Hashable, Stage] = {}
-        self._deepest = 0
         self._planning = threading.Lock()
 
     def run(
@@ -62,7 +61,7 @@ class CompiledBackend:
         key: Hashable,
         extract: Callable[[], LoadedBlock],
         inputs: list[Array],
-        deadline: float | None,
+        deadline: Deadline,
         seed: int | None,
     ) -> Result:
         """`key` must decide both the block and the types of its inputs."""
@@ -102,7 +101,7 @@ class CompiledBackend:
         earlier: Mapping[Symbol, Array],
         results: Sequence[Array],
         timers: Array,
-        deadline: float | None,
+        deadline: Deadline,
         randomness: Randomness,
     ) -> dict[Symbol, Array]:
         """Returns the values that the next stage takes at run time."""
@@ -124,20 +123,17 @@ class CompiledBackend:
         block: LoadedBlock,
         values: Mapping[Symbol, Array],
         previous: Stage | None,
-        deadline: float | None,
+        deadline: Deadline,
     ) -> tuple[Stage, float]:
         """The stage, and the seconds spent on it: 0 if another thread got there first."""
-        wait = -1 if deadline is None else min(max(deadline - time.monotonic(), 0), 86_400)
-        if not self._planning.acquire(timeout=wait):
-            raise timed_out()
+        while not self._planning.acquire(timeout=0.01):
+            deadline.check()
         try:
             if key in self._stages:
                 return self._stages[key], 0
             start = time.perf_counter()
             stage = self._make_stage(block, values, previous, deadline)
-            # A graph with many stages needs room for them all, or every run would plan them again.
-            self._deepest = max(self._deepest, stage.depth)
-            if len(self._stages) >= MOST_PLANS + _CHAINS_KEPT * self._deepest:
+            if len(self._stages) >= MOST_PLANS:
                 del self._stages[min(self._stages, key=lambda k: self._stages[k].last_use)]
             self._stages[key] = stage
             return stage, time.perf_counter() - start
@@ -149,10 +145,11 @@ class CompiledBackend:
         block: LoadedBlock,
         values: Mapping[Symbol, Array],
         previous: Stage | None,
-        deadline: float | None,
+        deadline: Deadline,
     ) -> Stage:
         known = previous.sequel.known if previous and previous.sequel else {}
         timers = previous.timers if previous else {s: i for i, s in enumerate(sources_of(block))}
+        depth = previous.depth + 1 if previous else 0
         slots = {s: Tensor(TensorType(x.dtype, x.shape)) for s, x in values.items()}
         # All empty arrays of one type are equal, so they can be folded like constants.
         empty = {s: holding(np.empty_like(x)) for s, x in values.items() if not x.size}
@@ -160,7 +157,7 @@ class CompiledBackend:
         tensors = {**known, **slots, **empty, **{s: holding(values[s].copy()) for s in pinned}}
         with Trace(self._memory_limit, self._constants).active() as trace:
             inputs = [tensors[symbol] for symbol in block.inputs]
-            results, sequel = trace_stage(Interpreter(trace, deadline), block, inputs)
+            results, sequel = trace_stage(Interpreter(trace, deadline), block, inputs, depth)
             traced = Block(tuple(slots.values()), tuple(trace.nodes), tuple(results))
             plan = make_plan(traced, self._target, self._threads)
             program = Program(plan, self._host, timers)
@@ -179,6 +176,6 @@ class CompiledBackend:
             timers=timers,
             carriers=carriers,
             timed=TimedNodes(tuple(timers), tuple(charged_to), footprint),
-            depth=previous.depth + 1 if previous else 0,
+            depth=depth,
             may_omit=any(x.dtype in (STRING, ABSENT) for x in plan.fresh),
         )

@@ -28,7 +28,8 @@ from flatgraph.runtime import arenas
 from flatgraph.runtime import words as w
 from flatgraph.runtime.compiler import load_kernel
 from flatgraph.runtime.host import Host
-from flatgraph.trace.interpreter import blaming, timed_out
+from flatgraph.trace.deadline import NO_DEADLINE, Deadline
+from flatgraph.trace.interpreter import blaming
 from flatgraph.trace.tensor import Tensor, active_trace
 
 # A run at least this long gains more from sleeping workers than it pays to wake them.
@@ -76,25 +77,26 @@ class Program:
         self._fresh = [(tensor.shape, tensor.dtype) for tensor in plan.fresh]
         self._output_count = plan.output_count
 
-    def run(self, inputs: Sequence[Array], timers: Array, deadline: float | None) -> list[Array]:
+    def run(self, inputs: Sequence[Array], timers: Array, deadline: Deadline) -> list[Array]:
         """The inputs must be C-contiguous, and of exactly the types that were planned for."""
         fresh = [np.empty(shape, dtype) for shape, dtype in self._fresh]
         arena = arenas.borrow(self.arena_bytes)
-        arrays = (arena, timers, *inputs, *fresh)
+        arrays = (arena, timers, deadline.flag, *inputs, *fresh)
         position = w.FIRST_STEP
         try:
             while True:
-                timeout = w.NEVER if deadline is None else _nanoseconds_until(deadline)
+                timeout = w.NEVER if deadline is NO_DEADLINE else _nanoseconds_until(deadline)
                 stopped = self._run(self._address, id(arrays), position, timeout)
                 if not stopped:
                     return fresh[: self._output_count]
-                position = self._take_over(*divmod(stopped, w.STATUSES), arrays)
+                position, status = divmod(stopped, w.STATUSES)
+                if status == w.TIMED_OUT:
+                    raise deadline.error()
+                position = self._take_over(position, status, arrays)
         finally:
             arenas.give_back(arena)
 
     def _take_over(self, position: int, status: int, arrays: tuple[Array, ...]) -> int:
-        if status == w.TIMED_OUT:
-            raise timed_out()
         stop, start = self._stops[position], time.perf_counter_ns()
         with blaming([stop.source]), np.errstate(all="ignore"):
             # After a kernel's fault, the reference meets it too, and says what it is.
@@ -106,8 +108,8 @@ class Program:
         return stop.next
 
 
-def _nanoseconds_until(deadline: float) -> int:
-    return int(min(max(deadline - time.monotonic(), 0) * 1e9, w.NEVER))
+def _nanoseconds_until(deadline: Deadline) -> int:
+    return int(min(deadline.seconds_left() * 1e9, w.NEVER))
 
 
 def _view(place: _Place, arrays: tuple[Array, ...]) -> Array:

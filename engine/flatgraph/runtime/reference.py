@@ -8,6 +8,7 @@ from flatgraph.ir.block import Source, merged_sources
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import Array
 from flatgraph.result import Result, TimedNodes
+from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.interpreter import Interpreter, Panic
 from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, nested_nodes
@@ -27,7 +28,7 @@ def run_reference(
     block: LoadedBlock,
     inputs: Sequence[Array],
     memory_limit: int,
-    deadline: float | None,
+    deadline: Deadline,
     seed: int | None,
     panic: Panic | None,
 ) -> Result:

@@ -50,13 +50,18 @@ def _now(host: int) -> int:
 
 
 @_native
+def _is_cancelled(frame: int) -> bool:
+    return observe(peek(frame, w.BASES + w.CANCEL_FLAG), 0) != 0
+
+
+@_native
 def _run_task(host: int, step: int, frame: int, operands: int, task: int) -> None:
     if observe(frame, w.STATUS) != w.FINISHED:
         return
     top = left = 0
     if task:
         deadline = peek(frame, w.DEADLINE)
-        if deadline != w.NEVER and _now(host) >= deadline:
+        if _is_cancelled(frame) or (deadline != w.NEVER and _now(host) >= deadline):
             publish(frame, w.STATUS, w.TIMED_OUT)
             return
         top = task // peek(step, w.TASKS_ACROSS) * peek(step, w.HEIGHT)
@@ -174,7 +179,7 @@ def run(program: int, arrays: int, position: int, timeout: int) -> int:
         action = peek(step, w.ACTION)
         if action == w.END:
             break
-        if clock >= deadline:
+        if clock >= deadline or _is_cancelled(frame):
             status = w.TIMED_OUT
         elif action == w.JUMP:
             position = peek(step, w.TARGET)

@@ -39,7 +39,7 @@ END, RUN_KERNELS, RUN_NUMPY, JUMP, JUMP_UNLESS = range(5)
 TARGET, FLAG_ARRAY, FLAG_OFFSET = range(2, 5)
 
 # The arrays of a run, in the tuple that the tape is given. Inputs and outputs follow.
-ARENA, TIMERS, FIRST_INPUT = range(3)
+ARENA, TIMERS, CANCEL_FLAG, FIRST_INPUT = range(4)
 ABSOLUTE = -1  # in an array's place: the offset is an address
 
 # The frame, at the start of the arena. After each array's address come the step's operands.

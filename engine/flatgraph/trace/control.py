@@ -7,7 +7,7 @@ Where shapes stay fixed they trace to a `Choice` or a `Loop`, which run inside t
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from flatgraph.errors import DeadlineExceededError, Error, InvalidArgumentError
+from flatgraph.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
 from flatgraph.ir.block import Block, Node
 from flatgraph.ir.types import BOOL, Array, TensorType
 from flatgraph.ops.primitive import Primitive
@@ -169,6 +169,14 @@ class Call(Operation):
     def expand(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         return interpreter.run(self.block, operands[: len(self.block.inputs)])
 
+    def narrowed(self, node: LoadedNode, needed: Collection[Symbol], pruner: Pruner) -> LoadedNode:
+        kept = [index for index, symbol in enumerate(node.outputs) if symbol in needed]
+        operands, (block,) = _closed([pruner.block(self.block, kept)], node.inputs, (), ())
+        awaited = node.inputs[len(self.block.inputs) :]
+        return Node(
+            Call(block), operands + awaited, tuple(node.outputs[i] for i in kept), node.sources
+        )
+
 
 def _as_predicate(x: Tensor) -> Tensor:
     if x.size != 1:
@@ -195,7 +203,7 @@ def _trace_block(
         if is_test:
             outputs = [_as_predicate(outputs[0])]
         return Block(tuple(inputs), tuple(trace.nodes), tuple(outputs))
-    except DeadlineExceededError:
+    except (DeadlineExceededError, CancelledError):
         raise
     except (Error, ValueNeeded):
         # The block may never run, and then its faults do not count. If it does, they come again.

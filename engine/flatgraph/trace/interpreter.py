@@ -9,13 +9,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from flatgraph.errors import (
-    DeadlineExceededError,
     Error,
     InvalidArgumentError,
     LimitExceededError,
     quoted,
 )
 from flatgraph.ir.block import Source
+from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.operations import LoadedBlock, LoadedNode, Symbol
 from flatgraph.trace.tensor import Tensor, Trace
 
@@ -27,6 +27,8 @@ class Scope:
 
     def __init__(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> None:
         self._uses = block.use_counts()
+        self._sizes: dict[Symbol, int] = {}
+        self.live_bytes = 0  # of the results that are held
         self._given = frozenset(block.inputs)
         self._values = dict(zip(block.inputs, inputs, strict=True))
 
@@ -42,32 +44,36 @@ class Scope:
         for symbol, result in zip(node.outputs, results, strict=False):
             if self._uses[symbol] and symbol not in self._given:
                 self._values[symbol] = result
+                self.live_bytes += self._sizes.setdefault(symbol, result.type.nbytes)
         for symbol in set(node.inputs):
             self._uses[symbol] -= 1
             if not self._uses[symbol]:
                 del self._values[symbol]
+                self.live_bytes -= self._sizes.pop(symbol, 0)
 
 
 class Interpreter:
     """Expands nodes into `trace`, which must be active, and times each."""
 
-    def __init__(
-        self, trace: Trace, deadline: float | None = None, panic: Panic | None = None
-    ) -> None:
+    def __init__(self, trace: Trace, deadline: Deadline, panic: Panic | None = None) -> None:
         self.trace = trace
         self.deadline = deadline
         self.panic = panic
         self.nanoseconds: Counter[Source] = Counter()
 
     def run(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> list[Tensor]:
-        check_deadline(self.deadline)
+        self.deadline.check()
         scope = Scope(block, inputs)
         for node in block.nodes:
             scope.finish(node, self.expand(node, [scope[symbol] for symbol in node.inputs]))
+            if scope.live_bytes > self.trace.memory_limit and not self.trace.is_planning:
+                raise LimitExceededError(
+                    f"the run is above the memory limit of {self.trace.memory_limit} bytes"
+                )
         return [scope[symbol] for symbol in block.outputs]
 
     def expand(self, node: LoadedNode, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-        check_deadline(self.deadline)
+        self.deadline.check()
         self.trace.sources = node.sources
         if node.op.blocks or not node.sources:  # the nodes inside take the time and the blame
             return node.op.expand(self, operands)
@@ -85,15 +91,6 @@ class Interpreter:
                 raise InvalidArgumentError("its result has a NaN")
             if self.panic != "nan" and np.isinf(result.value()).any():
                 raise InvalidArgumentError("its result has an infinity")
-
-
-def check_deadline(deadline: float | None) -> None:
-    if deadline is not None and time.monotonic() >= deadline:
-        raise timed_out()
-
-
-def timed_out() -> DeadlineExceededError:
-    return DeadlineExceededError("the timeout passed before the run finished")
 
 
 @contextmanager

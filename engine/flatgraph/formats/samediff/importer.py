@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from flatgraph.errors import InvalidArgumentError, quoted
-from flatgraph.formats.dataflow import markers, structure
+from flatgraph.formats.dataflow import flow_of, markers, structure
 from flatgraph.formats.samediff.labels import find_labels
 from flatgraph.formats.samediff.records import GraphRecord, NodeRecord
 from flatgraph.formats.samediff.rules import find_rule
@@ -67,7 +67,8 @@ class _Importer:
         record, variables = self._record, self._variables
         gates = self._gate_constants()
         imported = {node.id: self._import_node(node) for node in record.nodes}
-        nodes = structure([*gates, *Scopes(record.nodes, imported).nodes_of(0)])
+        unstructured = [*gates, *Scopes(record.nodes, imported).nodes_of(0)]
+        nodes, flow = structure(unstructured), flow_of(unstructured)
         # Values inside a loop or a scope have no one value to give out or to replace.
         made = {symbol for node in nodes for symbol in node.outputs}
         kept = {p: v for p, v in variables.items() if v.kind != "result" or v._symbol in made}
@@ -77,15 +78,14 @@ class _Importer:
         for pair in record.outputs:
             require(pair in kept, f"the declared output {pair} is not in the graph")
         inputs = {v.name: v._symbol for v in kept.values() if v.kind == "input"}
-        switches = (node for node in imported.values() if node.op is markers.SWITCH)
         return Graph(
             id=record.id,
             variables=list(kept.values()),
             nodes=nodes,
-            labels=find_labels(record, imported, nodes, inputs),
+            labels=find_labels(record, imported, flow, inputs),
             declared_outputs=dict.fromkeys(kept[pair].name for pair in record.outputs),
             output_mode=record.output_mode,
-            plumbing=[symbol for switch in switches for symbol in switch.outputs],
+            flow=flow,
         )
 
     def _gate_constants(self) -> list[LoadedNode]:

@@ -1,18 +1,18 @@
 """Finds a trained graph's labels: the inputs that only its loss needs."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from flatgraph.formats.samediff.records import GraphRecord
 from flatgraph.formats.samediff.rules import find_rule
-from flatgraph.ir.block import ancestors
+from flatgraph.trace.flow import Flow
 from flatgraph.trace.operations import LoadedNode, Symbol
 
 
 def find_labels(
     graph: GraphRecord,
     imported: Mapping[int, LoadedNode],
-    nodes: Sequence[LoadedNode],
+    flow: Flow,
     inputs: Mapping[str, Symbol],
 ) -> list[str]:
     """Those of the training configuration, else the inputs behind a loss's labels alone."""
@@ -26,10 +26,7 @@ def find_labels(
             labels.append(operands[rule.label_operand])
             predictions.append(operands[1 if rule.label_operand == 0 else 0])
 
-    def behind(wanted: list[Symbol]) -> set[Symbol]:
-        return {*wanted, *(symbol for node in ancestors(nodes, wanted) for symbol in node.inputs)}
-
-    only_labels = behind(labels) - behind(predictions)
+    only_labels = flow.behind(labels) - flow.behind(predictions)
     return [name for name, symbol in inputs.items() if symbol in only_labels]
 
 

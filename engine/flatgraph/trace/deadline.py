@@ -1,0 +1,49 @@
+"""When a run must stop."""
+
+import math
+import time
+
+import numpy as np
+
+from flatgraph.errors import CancelledError, DeadlineExceededError, Error
+
+
+class Cancellation:
+    """Stops the runs that it was given to. Any thread may set it."""
+
+    __slots__ = ("flag",)
+
+    def __init__(self) -> None:
+        self.flag = np.zeros(1, np.int64)  # an array, so that the tape can read it
+
+    def set(self) -> None:
+        self.flag[0] = 1
+
+
+_NEVER_CANCELLED = Cancellation()
+
+
+class Deadline:
+    __slots__ = ("_moment", "flag")
+
+    def __init__(
+        self, timeout: float | None = None, cancellation: Cancellation | None = None
+    ) -> None:
+        self._moment = math.inf if timeout is None else time.monotonic() + timeout
+        self.flag = (cancellation or _NEVER_CANCELLED).flag
+
+    def seconds_left(self) -> float:
+        return max(self._moment - time.monotonic(), 0)
+
+    def check(self) -> None:
+        if self.flag[0] or time.monotonic() >= self._moment:
+            raise self.error()
+
+    def error(self) -> Error:
+        # gRPC also cancels a call whose deadline passes, a moment before or after we see it pass.
+        if self.flag[0] and self.seconds_left() > 0.05:
+            return CancelledError("the run was cancelled")
+        return DeadlineExceededError("the timeout passed before the run finished")
+
+
+NO_DEADLINE = Deadline()

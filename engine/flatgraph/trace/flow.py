@@ -1,0 +1,71 @@
+"""What depends on what, among a graph's nodes as its file has them.
+
+An `If` or a `While` is one node to the rest of the engine, which is too coarse to tell a prediction
+from a loss. These nodes may be in any order, and may hold cycles.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+
+from flatgraph.trace.operations import LoadedNode, Symbol
+
+
+class Flow:
+    def __init__(
+        self,
+        nodes: Sequence[LoadedNode],
+        plumbing: Iterable[Symbol] = (),
+        predicate_copies: Mapping[Symbol, Symbol] | None = None,
+    ) -> None:
+        """`plumbing` is results that are no end even if nothing reads them.
+
+        `predicate_copies` maps the copies that branches do not test to the originals that they do.
+        """
+        self._plumbing = frozenset(plumbing)
+        self.predicate_copies = predicate_copies or {}
+        self._producers = {symbol: node for node in nodes for symbol in node.outputs}
+        self._readers: dict[Symbol, list[LoadedNode]] = defaultdict(list)
+        for node in nodes:
+            for symbol in node.inputs:
+                self._readers[symbol].append(node)
+
+    def dependents(self, symbols: Iterable[Symbol], given: Collection[Symbol] = ()) -> set[Symbol]:
+        """The symbols, and all that is computed from them rather than `given`."""
+        return _reached(
+            symbols,
+            lambda symbol: self._readers.get(symbol, ()),
+            lambda node: [symbol for symbol in node.outputs if symbol not in given],
+        )
+
+    def behind(self, symbols: Iterable[Symbol]) -> set[Symbol]:
+        """The symbols, and all that they are computed from."""
+        return _reached(
+            symbols,
+            lambda symbol: [self._producers[symbol]] if symbol in self._producers else [],
+            lambda node: node.inputs,
+        )
+
+    def ends(self, labels: Iterable[Symbol]) -> set[Symbol]:
+        """The results free of these labels that feed a node that is not, or feed nothing."""
+        blocked = self.dependents(labels)
+        readers = {node for symbol in blocked for node in self._readers.get(symbol, ())}
+        last = {symbol for node in readers for symbol in node.inputs}
+        found = {s for s in self._producers if s in last or s not in self._readers}
+        return found - blocked - self._plumbing
+
+
+def _reached(
+    starts: Iterable[Symbol],
+    nodes_of: Callable[[Symbol], Iterable[LoadedNode]],
+    symbols_of: Callable[[LoadedNode], Iterable[Symbol]],
+) -> set[Symbol]:
+    found = set(starts)
+    frontier, visited = list(found), set()
+    while frontier:
+        for node in nodes_of(frontier.pop()):
+            if node not in visited:
+                visited.add(node)
+                new = set(symbols_of(node)) - found
+                found |= new
+                frontier += new
+    return found
