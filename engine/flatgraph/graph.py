@@ -177,7 +177,8 @@ class Graph:
         return tuple(dict.fromkeys(explicit + self._sinks(unfed)))
 
     def _sinks(self, labels: Sequence[str]) -> tuple[str, ...]:
-        ends = self._flow.ends(self._symbols(labels))
+        # A loss on an input itself has no prediction, and is then the only end there is.
+        ends = self._flow.ends(self._symbols(labels)) or self._flow.ends(())
         return self._named(s for node in self._nodes for s in node.outputs if s in ends)
 
     def _named(self, symbols: Iterable[Symbol]) -> tuple[str, ...]:

@@ -64,6 +64,15 @@ def test_an_autoencoders_input_is_not_a_label():
     assert builder.build().labels == ()
 
 
+def test_a_graph_that_is_only_a_loss_gives_it():
+    builder = flatgraph.GraphBuilder()
+    guess, label = builder.placeholder("guess"), builder.placeholder("label")
+    builder.op("mean_sqerr_loss", guess, 1.0, label, iargs=[1], name="loss")
+    assert dict(flatgraph.Executor(builder.build()).run({"guess": [3], "label": [1]})) == {
+        "loss": 4
+    }
+
+
 def test_what_is_missing_is_named():
     with pytest.raises(flatgraph.InvalidArgumentError, match='no value was given for "in"'):
         outputs(models.trained(), {})

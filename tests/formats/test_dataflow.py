@@ -55,14 +55,11 @@ def test_a_value_inside_a_branch_can_be_replaced(backend):
     assert "double" not in {timing.name for timing in result.timings}
 
 
-def test_of_two_live_inputs_a_merge_takes_the_second(backend):
-    graph = load(
-        node(4, "switch", "switch", 1, 2),
-        node(5, "y", "add", (4, 1), 1),
-        node(6, "m", "merge", 1, 5),
-    )
+def test_a_merge_falls_back_on_its_later_input_when_the_earlier_is_dead(backend):
+    later = [node(5, "twice", "add", 1, 1), node(6, "thrice", "add", 5, 1)]
+    graph = load(node(4, "switch", "switch", 1, 2), *later, node(7, "m", "merge", (4, 1), 6))
     executor = flatgraph.Executor(graph, backend=backend)
-    assert [executor.run({"x": 3, "p": p})["m"] for p in (True, False)] == [6, 3]
+    assert [executor.run({"x": 3, "p": p})["m"] for p in (True, False)] == [3, 9]
 
 
 def test_a_node_that_needs_two_branches_is_live_only_in_both(backend):

@@ -5,6 +5,7 @@ goes into the branch of its outermost predicate. An `If` gives out all that its 
 nothing where the other branch ran; pruning later drops what nobody wants.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
@@ -49,6 +50,7 @@ def _is_impossible(guard: _Guard) -> bool:
 class _Guards:
     def __init__(self) -> None:
         self._guards: dict[Symbol, _Guard] = {}
+        self._depths: Counter[Symbol] = Counter()  # the most nodes between each value and an input
         # Copies of a predicate are one predicate.
         self._originals: dict[Symbol, Symbol] = {}
         # For each predicate, from the outermost: its first Switch.
@@ -60,6 +62,9 @@ class _Guards:
         else:
             guard = _ALWAYS.union(*(self._guards.get(symbol, _ALWAYS) for symbol in node.inputs))
             items = self._switch(node, guard) if node.op is SWITCH else [_Guarded(node, guard)]
+        depth = 1 + max((self._depths[symbol] for symbol in node.inputs), default=0)
+        for symbol in node.outputs:
+            self._depths[symbol] = depth
         for item in items:
             check_nesting(len(item.guard))
             self._guards.update(dict.fromkeys(item.node.outputs, item.guard))
@@ -81,11 +86,12 @@ class _Guards:
         ]
 
     def _merge(self, node: LoadedNode) -> _Guarded:
-        first, second = node.inputs[0], node.inputs[-1]
+        # Where both are live, Java takes the one that is ready sooner, and in a tie the second.
+        first, second = sorted((node.inputs[0], node.inputs[-1]), key=lambda s: -self._depths[s])
         a, b = (self._guards.get(symbol, _ALWAYS) for symbol in (first, second))
         if _is_impossible(b):
             return _Guarded(replace(node, op=PASS_ON, inputs=(first,)), a)
-        if _is_impossible(a) or b <= a:  # where both are live, Java takes the second
+        if _is_impossible(a) or b <= a:
             return _Guarded(replace(node, op=PASS_ON, inputs=(second,)), b)
         if len(b - a) == 1:
             ((predicate, outcome),) = b - a

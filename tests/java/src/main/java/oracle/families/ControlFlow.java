@@ -16,6 +16,11 @@ public final class ControlFlow extends Family {
       loops(trips);
     }
     lists();
+    for (int first = 0; first < 4; first++) {
+      for (int second = 0; second < 4; second++) {
+        merge(first, second);
+      }
+    }
     add("assert", g -> {
       SDVariable x = g.normal(3);
       SDVariable y = x.mul(2);
@@ -30,6 +35,18 @@ public final class ControlFlow extends Family {
 
   private static SDVariable number(Sample g, int value) {
     return g.fed(Nd4j.scalar(value));
+  }
+
+  /** Both inputs are live, and lie behind these numbers of ops. */
+  private void merge(int first, int second) {
+    add("merge of depths " + first + " and " + second, g -> {
+      SDVariable[] inputs = all(g.fed(Nd4j.scalar(10f)), g.fed(Nd4j.scalar(20f)));
+      for (int step = 0; step < first + second; step++) {
+        int side = step < first ? 0 : 1;
+        inputs[side] = inputs[side].add(1);
+      }
+      return g.sd.merge(inputs[0], inputs[1]);
+    });
   }
 
   private void branches(boolean taken) {
@@ -49,6 +66,18 @@ public final class ControlFlow extends Family {
       SDVariable x = g.normal(3), flag = g.fed(Nd4j.scalar(taken));
       SDVariable y = g.sd.ifCond(sd -> flag, sd -> x.add(1), sd -> x.mul(3)).mul(x);
       return g.sd.ifCond(sd -> flag, sd -> y.sub(x), sd -> y.add(x));
+    });
+    add("constant if true " + taken, g -> {
+      SDVariable x = g.normal(), flag = g.fed(Nd4j.scalar(taken));
+      return g.sd.ifCond(sd -> flag, sd -> sd.constant(7f), sd -> x.neg());
+    });
+    add("constant if false " + taken, g -> {
+      SDVariable x = g.normal(), flag = g.fed(Nd4j.scalar(taken));
+      return g.sd.ifCond(sd -> flag, sd -> x.neg(), sd -> sd.constant(7f));
+    });
+    add("two constants " + taken, g -> {
+      SDVariable flag = g.fed(Nd4j.scalar(taken));
+      return g.sd.ifCond(sd -> flag, sd -> sd.constant(1f), sd -> sd.constant(7f));
     });
     for (int inner : new int[] {1, 9}) {
       add("nested if " + taken + " " + inner, g -> {
@@ -70,6 +99,18 @@ public final class ControlFlow extends Family {
           all(g.sd.constant(0), g.normal(2, 4), stop),
           (sd, v) -> v[0].lt(v[2]),
           (sd, v) -> all(v[0].add(1), sd.math().tanh(v[1].mmul(w)), v[2]))[1];
+    });
+    add("condition on an outer value " + trips, g -> {
+      SDVariable stop = number(g, trips), x = g.normal(2).add(1);
+      return g.sd.whileLoop(
+          all(g.sd.constant(0), g.normal(2)),
+          (sd, v) -> v[0].lt(stop),
+          (sd, v) -> all(v[0].add(sd.constant(1)), v[1].mul(x)));
+    });
+    add("two loops " + trips, g -> {
+      SDVariable[] first = g.sd.whileLoop(
+          all(number(g, 0), g.normal(2)), (sd, v) -> v[0].lt(trips), (sd, v) -> all(v[0].add(1), v[1].mul(2)));
+      return g.sd.whileLoop(first, (sd, v) -> v[0].gt(0), (sd, v) -> all(v[0].sub(1), v[1].add(1)));
     });
     add("swap " + trips, g -> g.sd.whileLoop(
         all(number(g, trips), g.normal(3), g.normal(3)),
