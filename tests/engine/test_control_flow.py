@@ -103,6 +103,33 @@ def test_a_loop_that_reads_and_writes_at_its_counter_stays_in_the_tape(b, backen
     assert backend == "reference" or len(stages(executor)) == 1
 
 
+def test_numpy_ops_of_fixed_shape_keep_a_loop_in_the_tape(b):
+    stop = b.placeholder("stop", "int64")
+
+    def body(i, x):
+        check = b.op("Assert", i < 4, i, name="check")
+        q, r = b.ops("qr", x + b.op("random_normal", [2, 2], targs=[0, 1]), names=2)
+        return i + 1, b.op("identity", r @ q, after=[check])
+
+    b.while_loop(lambda i, x: i < stop, body, [0, np.eye(2, dtype="f4")], ["i", "x"])
+    compiled, reference = (executor_of(b, backend=backend) for backend in ("jit", "reference"))
+    for seed in (1, 2):
+        actual, expected = (e.run({"stop": 4}, seed=seed)["x"] for e in (compiled, reference))
+        assert_close(actual, expected, scale=10)
+    with pytest.raises(flatgraph.InvalidArgumentError, match=r'"check".*failed: "4"'):
+        compiled.run({"stop": 5})
+    assert [stage.sequel for stage in stages(compiled)] == [None]
+
+
+def test_a_branch_that_only_asserts_is_not_pruned(b, backend):
+    x = b.placeholder("x")
+    guard = b.cond(x > 0, lambda: x, lambda: b.op("identity", x, after=[b.op("Assert", x >= 0)]))
+    executor = executor_of(b, [b.op("neg", x, name="y", after=guard)], backend)
+    assert [executor.run({"x": value})["y"] for value in (1, 0)] == [-1, 0]
+    with pytest.raises(flatgraph.InvalidArgumentError, match="assertion failed"):
+        executor.run({"x": -1})
+
+
 def test_a_weight_inside_a_loop_can_be_replaced(b, backend):
     w = b.variable("w", np.float32([[2]]))
     b.while_loop(

@@ -65,7 +65,7 @@ def ancestors(
     needed = set(wanted) - known
     kept = []
     for node in reversed(nodes):
-        if not needed.isdisjoint(node.outputs):
+        if not needed.isdisjoint(node.outputs) or getattr(node.op, "has_effect", False):
             kept.append(node)
             needed.update(value for value in node.inputs if value not in known)
     return tuple(reversed(kept))

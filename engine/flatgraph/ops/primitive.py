@@ -13,6 +13,11 @@ class Primitive(ABC):
     Compiled kernels check no bounds, so `infer` must refuse whatever would take one out of them.
     """
 
+    @property
+    def has_effect(self) -> bool:
+        """Whether it must run even if nothing reads its result."""
+        return False
+
     @abstractmethod
     def infer(self, *operands: TensorType) -> TensorType:
         """The result's type. Raises InvalidArgumentError for operands that do not fit."""

@@ -73,10 +73,10 @@ class CompiledBackend:
             stage, planning = self._plan(key, block, values, None, deadline)
         stage.last_use = next(_ticks)
         timers = np.zeros(len(stage.timers) + 1, np.int64)  # the last takes copies of outputs
-        outputs = stage.program.run(inputs, timers, deadline)
+        randomness = Randomness(seed) if stage.sequel or stage.program.numpy_sources else None
+        outputs = stage.program.run(inputs, timers, deadline, randomness)
         if stage.sequel is not None:
             values = dict(zip(stage.inputs, inputs, strict=True))
-            randomness = Randomness(seed)
             while stage.sequel is not None:
                 values = self._run_in_numpy(
                     stage, stage.sequel, values, outputs, timers, deadline, randomness
@@ -88,7 +88,7 @@ class CompiledBackend:
                     following, seconds = self._plan(key, stage.sequel.rest, values, stage, deadline)
                     planning += seconds
                 stage, stage.last_use = following, next(_ticks)
-                outputs = stage.program.run(list(values.values()), timers, deadline)
+                outputs = stage.program.run(list(values.values()), timers, deadline, randomness)
         arrays = dict(zip(stage.names, outputs, strict=False))
         if stage.may_omit:
             arrays = {name: array for name, array in arrays.items() if is_output(array)}
@@ -102,7 +102,7 @@ class CompiledBackend:
         results: Sequence[Array],
         timers: Array,
         deadline: Deadline,
-        randomness: Randomness,
+        randomness: Randomness | None,
     ) -> dict[Symbol, Array]:
         """Returns the values that the next stage takes at run time."""
         values = {**earlier, **dict(zip(sequel.results, results, strict=True))}

@@ -30,6 +30,8 @@ from flatgraph.runtime.compiler import load_kernel
 from flatgraph.runtime.host import Host
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.interpreter import blaming
+from flatgraph.trace.numpy_steps import RuleStep
+from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, active_trace
 
 # A run at least this long gains more from sleeping workers than it pays to wake them.
@@ -50,7 +52,7 @@ class _Stop(NamedTuple):
     op: Primitive
     source: Source
     operands: tuple[_Place, ...]
-    result: _Place
+    results: tuple[_Place, ...]
     timer: int
     next: int
 
@@ -77,7 +79,13 @@ class Program:
         self._fresh = [(tensor.shape, tensor.dtype) for tensor in plan.fresh]
         self._output_count = plan.output_count
 
-    def run(self, inputs: Sequence[Array], timers: Array, deadline: Deadline) -> list[Array]:
+    def run(
+        self,
+        inputs: Sequence[Array],
+        timers: Array,
+        deadline: Deadline,
+        randomness: Randomness | None,
+    ) -> list[Array]:
         """The inputs must be C-contiguous, and of exactly the types that were planned for."""
         fresh = [np.empty(shape, dtype) for shape, dtype in self._fresh]
         arena = arenas.borrow(self.arena_bytes)
@@ -92,18 +100,25 @@ class Program:
                 position, status = divmod(stopped, w.STATUSES)
                 if status == w.TIMED_OUT:
                     raise deadline.error()
-                position = self._take_over(position, status, arrays)
+                position = self._take_over(position, status, arrays, randomness)
         finally:
             arenas.give_back(arena)
 
-    def _take_over(self, position: int, status: int, arrays: tuple[Array, ...]) -> int:
+    def _take_over(
+        self, position: int, status: int, arrays: tuple[Array, ...], randomness: Randomness | None
+    ) -> int:
         stop, start = self._stops[position], time.perf_counter_ns()
         with blaming([stop.source]), np.errstate(all="ignore"):
-            # After a kernel's fault, the reference meets it too, and says what it is.
-            result = stop.op.evaluate(*(_view(place, arrays) for place in stop.operands))
+            operands = [_view(place, arrays) for place in stop.operands]
+            if isinstance(stop.op, RuleStep):
+                results = stop.op.results(operands, randomness)
+            else:  # after a kernel's fault, the reference meets it too, and says what it is
+                results = [stop.op.evaluate(*operands)]
             if status == w.FAULT:
                 raise InvalidArgumentError("an input changed while it was being read")
-            _view(stop.result, arrays)[...] = result
+            for place, result in zip(stop.results, results, strict=True):
+                if result.size:
+                    _view(place, arrays)[...] = result
         arrays[w.TIMERS][stop.timer] += time.perf_counter_ns() - start
         return stop.next
 
@@ -164,7 +179,7 @@ class _Encoder:
                 node.op,
                 source or _COPY,
                 tuple(map(self._place, node.inputs)),
-                self._place(node.outputs[0]),
+                tuple(map(self._place, node.outputs)),
                 words[w.TIMER],
                 words[w.NEXT],
             )

@@ -33,6 +33,10 @@ class PredicateNeeded(ValueNeeded):
 class _Control(Primitive):
     """Made whole by tracing its blocks, and always lowered, so neither method is ever called."""
 
+    @property
+    def has_effect(self) -> bool:
+        return any(node.op.has_effect for block in vars(self).values() for node in block.nodes)
+
     def infer(self, *operands: TensorType) -> TensorType:
         raise NotImplementedError
 
@@ -198,6 +202,7 @@ def _trace_block(
 ) -> TracedBlock:
     trace = interpreter.trace
     outer, trace.nodes = trace.nodes, []
+    interpreter.depth += 1
     try:
         outputs = interpreter.run(block, inputs)
         if is_test:
@@ -210,6 +215,7 @@ def _trace_block(
         raise ValueNeeded from None
     finally:
         trace.nodes = outer
+        interpreter.depth -= 1
 
 
 def _read_inputs(block: LoadedBlock) -> set[int]:

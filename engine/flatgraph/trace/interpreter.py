@@ -16,8 +16,9 @@ from flatgraph.errors import (
 )
 from flatgraph.ir.block import Source
 from flatgraph.trace.deadline import Deadline
-from flatgraph.trace.operations import LoadedBlock, LoadedNode, Symbol
-from flatgraph.trace.tensor import Tensor, Trace
+from flatgraph.trace.numpy_steps import defer
+from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Operation, Symbol
+from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded
 
 Panic: TypeAlias = Literal["nan", "inf", "any"]
 
@@ -59,6 +60,7 @@ class Interpreter:
         self.trace = trace
         self.deadline = deadline
         self.panic = panic
+        self.depth = 0  # how many branches and loops are being traced around the current node
         self.nanoseconds: Counter[Source] = Counter()
 
     def run(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -79,11 +81,19 @@ class Interpreter:
             return node.op.expand(self, operands)
         start = time.perf_counter_ns()
         with blaming(node.sources):
-            results = node.op.expand(self, operands)
+            results = self._apply(node.op, operands)
             self.nanoseconds[node.sources[0]] += time.perf_counter_ns() - start
             for result in results if self.panic else ():
                 self._check_numbers(result)
         return results
+
+    def _apply(self, op: Operation, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        try:
+            return op.expand(self, operands)
+        except ValueNeeded:
+            if not self.depth or not isinstance(op, Composite):
+                raise
+            return defer(self.trace, op, operands[: op.arity])
 
     def _check_numbers(self, result: Tensor) -> None:
         if result.size and result.kind == "float":

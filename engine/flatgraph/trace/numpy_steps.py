@@ -1,29 +1,79 @@
-"""For a rule that must look at its data, but whose result's type is known without it."""
+"""Keeps a loop or a branch in the tape when a rule inside it must look at its data.
 
-from collections.abc import Callable
+If the rule's result types do not depend on that data, one trial on made-up operands finds them,
+and the rule becomes a step at which the tape stops and resumes.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from flatgraph.ir.types import Array, TensorType
+import numpy as np
+
+from flatgraph.errors import Error, InvalidArgumentError
+from flatgraph.ir.block import Node, Source
+from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
 from flatgraph.ops.primitive import Primitive
-from flatgraph.trace.tensor import Tensor, Trace, active_trace, apply, constant
+from flatgraph.trace.operations import Composite
+from flatgraph.trace.randomness import Randomness
+from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded, constant
 
 
-@dataclass(frozen=True)
-class _Deferred(Primitive):
-    rule: Callable[..., Tensor]
-    type: TensorType
+@dataclass(frozen=True, eq=False)
+class RuleStep(Primitive):
+    """It may have several results, and may draw random numbers, so it is run by `results`."""
+
+    op: Composite
+    sources: tuple[Source, ...]
     memory_limit: int
+    types: tuple[TensorType, ...] = ()
+
+    @property
+    def has_effect(self) -> bool:
+        return all(type.dtype == ABSENT for type in self.types)  # an assertion
 
     def infer(self, *operands: TensorType) -> TensorType:
-        return self.type
+        raise NotImplementedError
 
     def evaluate(self, *operands: Array) -> Array:
-        with Trace(self.memory_limit).active():
-            return self.rule(*map(constant, operands)).value()
+        raise NotImplementedError
+
+    def results(self, operands: Sequence[Array], randomness: Randomness | None) -> list[Array]:
+        with Trace(self.memory_limit).active() as trace:
+            trace.sources, trace.randomness = self.sources, randomness
+            arrays = [x.value() for x in self.op.rule(*map(constant, operands))]
+        if self.types and self.types != tuple((x.dtype, x.shape) for x in arrays):
+            raise InvalidArgumentError("the type of its result changed with its data")
+        return arrays
 
 
-def numpy_step(rule: Callable[..., Tensor], type: TensorType, *operands: Tensor) -> Tensor:
-    """`rule(*operands)`, as one step of the tape, so that a loop around it stays compiled."""
-    if all(operand.constant is not None for operand in operands):
-        return rule(*operands)
-    return apply(_Deferred(rule, type, active_trace().memory_limit), *operands)
+def defer(trace: Trace, op: Composite, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """Records the rule as a step, or raises ValueNeeded if its result types cannot be known."""
+    shaping = op.shape_operands
+    if shaping is None or any(x.constant is None for i, x in enumerate(operands) if i in shaping):
+        raise ValueNeeded
+    trial = RuleStep(op, trace.sources, trace.memory_limit)
+    for attempt in range(3):
+        with suppress(Error, ValueError):
+            arrays = trial.results([_made_up(x, attempt) for x in operands], Randomness(0))
+            results = tuple(
+                Tensor(TensorType(x.dtype, x.shape)) if x.size else constant(x) for x in arrays
+            )
+            step = RuleStep(op, trace.sources, trace.memory_limit, tuple(x.type for x in results))
+            trace.nodes.append(Node(step, tuple(operands), results, trace.sources))
+            return results
+    raise ValueNeeded
+
+
+def _made_up(x: Tensor, attempt: int) -> Array:
+    """One of the attempts suits each op: as indices, counts, probabilities, matrices or ranges."""
+    if x.constant is not None:
+        return x.constant.array
+    if x.dtype == STRING:
+        return np.full(x.shape, "", STRING)
+    if attempt == 2:
+        return np.asarray(np.arange(x.size).reshape(x.shape) + 2 * (x.kind == "float"), x.dtype)
+    if x.kind != "float":
+        return np.full(x.shape, attempt, x.dtype)
+    diagonal = np.eye(x.shape[-2], x.shape[-1]) / 4 if x.rank > 1 else 0
+    return np.asarray(np.full(x.shape, 0.5) + diagonal, x.dtype)

@@ -59,6 +59,8 @@ class Composite(Operation):
     arity: int | None = None
     # A hint that the rule always looks at its data, so that the planner need not try it.
     in_numpy: bool = False
+    # If its result types depend on the values of no operands but these, their positions.
+    shape_operands: tuple[int, ...] | None = None
 
     def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
         data = operands[: self.arity]

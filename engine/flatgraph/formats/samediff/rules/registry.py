@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.records import NodeRecord
+from flatgraph.formats.samediff.rules.fixed_shapes import SHAPE_OPERANDS
 from flatgraph.ir.types import ABSENT, STRING, DType
 from flatgraph.trace.operations import Composite
 from flatgraph.trace.tensor import Tensor
@@ -116,7 +117,9 @@ class Rule:
                     results[index] = results[index].astype(dtype)
             return results
 
-        return Composite(lower, in_numpy=not self.compiled)
+        return Composite(
+            lower, in_numpy=not self.compiled, shape_operands=SHAPE_OPERANDS.get(self.name)
+        )
 
 
 BY_NUMBER: dict[tuple[str, int], Rule] = {}

@@ -13,7 +13,6 @@ from flatgraph.formats.samediff.rules.shapes import reshape_axes
 from flatgraph.ir.types import INT64, NUMBERS, STRING, Array, DType, Shape, dense_strides
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.numpy_steps import numpy_step
 from flatgraph.trace.tensor import Tensor, constant
 
 # Takes the rows to change, which of them, and the updates. Repeated positions apply in order.
@@ -71,12 +70,6 @@ def _scattered(update: _Update, x: Tensor, rank: int, places: Array, updates: Te
     return constant(rows.reshape(x.shape))
 
 
-def _scattered_at(
-    update: _Update, rank: int, x: Tensor, indices: Tensor, updates: Tensor
-) -> Tensor:
-    return _scattered(update, x, rank, _places(indices, x.shape[:rank]), updates)
-
-
 def _require_updates(updates: Tensor, *shapes: Shape) -> None:
     require(updates.shape in shapes, f"expected updates of {list(shapes[0])}, not {updates.type}")
 
@@ -84,7 +77,7 @@ def _require_updates(updates: Tensor, *shapes: Shape) -> None:
 def _by_rows(update: _Update, a: Arguments, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     require(x.rank, "a scalar has no rows to update")
     _require_updates(updates, indices.shape + x.shape[1:], (indices.size, *x.shape[1:]))
-    return numpy_step(partial(_scattered_at, update, 1), x.type, x, indices, updates)
+    return _scattered(update, x, 1, _places(indices, x.shape[:1]), updates)
 
 
 def _by_coordinates(
@@ -92,7 +85,7 @@ def _by_coordinates(
 ) -> Tensor:
     rank = indexed_rank(indices, x.shape)
     _require_updates(updates, indices.shape[:-1] + x.shape[rank:])
-    return numpy_step(partial(_scattered_at, update, rank), x.type, x, indices, updates)
+    return _scattered(update, x, rank, _places(indices, x.shape[:rank]), updates)
 
 
 custom("scatter_add", "ScatterAdd", compiled=False)(partial(_by_rows, np.add.at))
