@@ -73,6 +73,14 @@ def reserve(shape: Iterable[int], dtype: DType) -> None:
     active_trace().check_size(TensorType(dtype, sizes))
 
 
+def spend(nanoseconds: float = 0) -> None:
+    """A rule calls this before work that cannot be stopped, with its rough cost on one core.
+
+    A rule that loops in Python calls it on each trip, so that a deadline can stop the loop.
+    """
+    active_trace().check_cost(nanoseconds)
+
+
 def random_generator(seed: int = 0) -> np.random.Generator:
     """For one draw by the current node. A `seed` other than 0 is the node's own."""
     trace = active_trace()

@@ -34,6 +34,7 @@ from flatgraph.trace.randomness import Randomness
 
 # An empty tensor takes no memory, but its strides must still fit in 64 bits.
 _MOST_CELLS = 2**56
+_LONGEST_STEP_SECONDS = 10
 
 
 class ValueNeeded(Exception):  # noqa: N818
@@ -202,6 +203,13 @@ class Trace:
         if type.nbytes > self.memory_limit or math.prod(filter(None, type.shape)) > _MOST_CELLS:
             raise LimitExceededError(
                 f"a tensor of {type} is above the memory limit of {self.memory_limit} bytes"
+            )
+
+    def check_cost(self, nanoseconds: float) -> None:
+        if nanoseconds > _LONGEST_STEP_SECONDS * 1e9:
+            raise LimitExceededError(
+                f"it would take about {nanoseconds / 1e9:.3g} s in a step that cannot be stopped, "
+                f"above the limit of {_LONGEST_STEP_SECONDS} s"
             )
 
     def apply(self, op: Primitive, operands: tuple[Tensor, ...]) -> Tensor:
