@@ -1,9 +1,9 @@
 """Runs a graph."""
 
 import math
-import os
-from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
+from numbers import Real
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -12,16 +12,25 @@ from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.feeds import conform
 from flatgraph.graph import Graph
 from flatgraph.ir.types import STRING, Array
+from flatgraph.limits import (
+    DEFAULT_MEMORY_LIMIT,
+    DEFAULT_PLAN_LIMIT,
+    DEFAULT_PLAN_MEMORY_LIMIT,
+    DEFAULT_STEP_LIMIT,
+    RunLimits,
+    check_count,
+)
+from flatgraph.machine import fit_blas_to_quota, usable_cores
 from flatgraph.result import Result
 from flatgraph.runtime.reference import run_reference
-from flatgraph.trace.deadline import NO_DEADLINE, Cancellation, Deadline
+from flatgraph.trace.deadline import NO_DEADLINE, Allowance, Cancellation, Deadline
 from flatgraph.trace.interpreter import Panic
 from flatgraph.trace.operations import LoadedBlock
 
 if TYPE_CHECKING:
     from flatgraph.runtime.compiled import CompiledBackend
 
-DEFAULT_MEMORY_LIMIT = 4 * 2**30
+_WARM_UP_SECONDS = 0.25
 _MOST_THREADS = 1024
 
 
@@ -39,26 +48,37 @@ class Executor:
         backend: Literal["jit", "reference"] = "jit",
         *,
         memory_limit: int = DEFAULT_MEMORY_LIMIT,
+        step_limit: float = DEFAULT_STEP_LIMIT,
+        plan_limit: int = DEFAULT_PLAN_LIMIT,
+        plan_memory_limit: int = DEFAULT_PLAN_MEMORY_LIMIT,
     ) -> None:
         if not isinstance(graph, Graph):
             raise InvalidArgumentError("an Executor takes a Graph: call flatgraph.load first")
-        if threads is not None and not (
-            isinstance(threads, int | Integral) and 1 <= threads <= _MOST_THREADS
-        ):
-            raise InvalidArgumentError(
-                f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}"
-            )
+        if threads is not None:
+            check_count("threads", threads, 1, _MOST_THREADS)
+        check_count("plan_limit", plan_limit, 1)
+        check_count("plan_memory_limit", plan_memory_limit, 0)
         if backend not in ("jit", "reference"):
             raise InvalidArgumentError(f'backend must be "jit" or "reference", not {backend!r}')
         self.graph = graph
-        self.threads = int(threads or _usable_cores())
-        self._memory_limit = memory_limit
+        self.threads = int(threads or min(usable_cores(), _MOST_THREADS))
+        self._limits = RunLimits(memory_limit, step_limit)
+        fit_blas_to_quota()
         self._dtypes = {n: v.dtype for n, v in graph.variables.items() if v.dtype != STRING}
         self._compiled: CompiledBackend | None = None
         if backend == "jit":
-            from flatgraph.runtime import compiled  # numba is slow to import, and clients need none
+            # numba is slow to import, and clients need none.
+            from flatgraph.runtime import compiled, plans
 
-            self._compiled = compiled.CompiledBackend(self.threads, memory_limit)
+            cache = plans.PlanCache(plan_limit, plan_memory_limit)
+            self._compiled = compiled.CompiledBackend(
+                self.threads, self._limits, cache, graph._weights
+            )
+
+    @property
+    def cached_bytes(self) -> int:
+        """What the cached plans hold now, beyond the graph's own weights."""
+        return self._compiled.plans.bytes if self._compiled else 0
 
     def run(
         self,
@@ -78,46 +98,76 @@ class Executor:
         """
         is_endless = timeout is None and _cancellation is None
         deadline = NO_DEADLINE if is_endless else Deadline(_checked(timeout), _cancellation)
+        try:
+            key, extract, arrays = self._request(inputs, outputs)
+            if self._compiled is None or panic is not None:
+                if panic not in (None, "nan", "inf", "any"):
+                    raise InvalidArgumentError(f'panic is "nan", "inf" or "any", not {panic!r}')
+                return run_reference(extract(), arrays, self._limits, deadline, seed, panic)
+            return self._compiled.run(key, extract, arrays, deadline, seed)
+        except MemoryError as error:
+            raise LimitExceededError("out of memory") from error
+
+    def warm_up(
+        self,
+        inputs: Mapping[str, object] | None,
+        outputs: Iterable[str] | None = None,
+        timeout: float | None = None,
+        *,
+        _cancellation: Cancellation | None = None,
+    ) -> None:
+        """Plans and compiles what these inputs reach, and runs it for up to a quarter second.
+
+        Only what the shapes alone decide is an error, so the values may be made up.
+        """
+        deadline = Deadline(_checked(timeout), _cancellation)
+        try:
+            key, extract, arrays = self._request(inputs, outputs)
+            block = extract()
+            if self._compiled is not None:
+                self._compiled.plan(key, lambda: block, arrays, deadline)
+        except MemoryError as error:
+            raise LimitExceededError("out of memory") from error
+        allowance = Allowance(_WARM_UP_SECONDS, deadline)
+        with suppress(Exception):  # a plug-in may fail in any way on made-up values
+            if self._compiled is None:
+                run_reference(block, arrays, self._limits, allowance, None, None)
+            else:
+                self._compiled.run(key, extract, arrays, allowance, None)
+            return
+        deadline.check()
+
+    def _request(
+        self, inputs: Mapping[str, object] | None, outputs: Iterable[str] | None
+    ) -> "tuple[Hashable, Callable[[], LoadedBlock], list[Array]]":
+        """The key of its plan, a way to get the part of the graph that it runs, and its arrays."""
         wanted = () if outputs is None else (outputs,) if type(outputs) is str else tuple(outputs)
         fed = {} if inputs is None else inputs
         if type(fed) is not dict and not isinstance(fed, Mapping):
             raise InvalidArgumentError("the inputs must be a mapping of names to arrays")
         key: list[object] = [wanted]
         arrays: list[Array] = []
-        try:
-            for name, value in fed.items():
-                if (
-                    type(value) is np.ndarray
-                    and value.dtype is self._dtypes.get(name)
-                    and (flags := value.flags).c_contiguous
-                    and flags.aligned
-                ):
-                    array = value
-                else:
-                    array = conform(name, value, self.graph.variable(name).dtype)
-                arrays.append(array)
-                key += name, array.dtype, array.shape
+        for name, value in fed.items():
+            if (
+                type(value) is np.ndarray
+                and value.dtype is self._dtypes.get(name)
+                and (flags := value.flags).c_contiguous
+                and flags.aligned
+            ):
+                array = value
+            else:
+                array = conform(name, value, self.graph.variable(name).dtype)
+            arrays.append(array)
+            key += name, array.dtype, array.shape
 
-            def extract() -> LoadedBlock:
-                names = dict.fromkeys(wanted) or self.graph.choose_outputs(fed)
-                return self.graph._extract(fed, names)
+        def extract() -> LoadedBlock:
+            names = dict.fromkeys(wanted) or self.graph.choose_outputs(fed)
+            return self.graph._extract(fed, names)
 
-            if self._compiled is None or panic is not None:
-                if panic not in (None, "nan", "inf", "any"):
-                    raise InvalidArgumentError(f'panic is "nan", "inf" or "any", not {panic!r}')
-                return run_reference(extract(), arrays, self._memory_limit, deadline, seed, panic)
-            return self._compiled.run(tuple(key), extract, arrays, deadline, seed)
-        except MemoryError as error:
-            raise LimitExceededError("out of memory") from error
+        return tuple(key), extract, arrays
 
 
 def _checked(timeout: float | None) -> float | None:
     if timeout is not None and (not isinstance(timeout, float | Real) or math.isnan(timeout)):
         raise InvalidArgumentError(f"the timeout must be a number of seconds, not {timeout!r}")
     return timeout
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

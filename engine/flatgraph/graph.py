@@ -11,7 +11,9 @@ from typing import Literal
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
 from flatgraph.ir.block import Block, Node, merged_sources
+from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import STRING, DType, Shape
+from flatgraph.limits import load_limits
 from flatgraph.trace.flow import Flow
 from flatgraph.trace.operations import (
     Composite,
@@ -20,6 +22,7 @@ from flatgraph.trace.operations import (
     Missing,
     Pruner,
     Symbol,
+    expanded_size,
     free_symbols,
     nested_nodes,
 )
@@ -68,6 +71,10 @@ class Graph:
         output_mode: OutputMode = OutputMode.IMPLICIT,
         flow: Flow | None = None,
     ) -> None:
+        limits = load_limits()
+        self._node_count, depth = expanded_size(nodes)
+        limits.check_nodes(self._node_count)
+        limits.check_nesting(depth)
         self._flow = flow or Flow(nodes)
         self.id = id
         self.variables: Mapping[str, Variable] = MappingProxyType({v.name: v for v in variables})
@@ -81,6 +88,12 @@ class Graph:
         self._functions: dict[object, LoadedBlock] = {}
         self._names_by_id = {variable.id: variable.name for variable in variables}
         self._names = {variable._symbol: variable.name for variable in variables}
+        read = (symbol for node in nested_nodes(nodes) for symbol in node.inputs)
+        # Those of the graphs that it calls are among them.
+        self._weights: frozenset[Constant] = frozenset(
+            symbol.default for symbol in (*self._names, *read) if symbol.default is not None
+        )
+        limits.check_memory(sum(weight.array.nbytes for weight in self._weights))
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:

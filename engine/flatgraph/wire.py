@@ -19,10 +19,25 @@ from flatgraph.formats.samediff.messages import (
 )
 from flatgraph.graph import OutputMode
 from flatgraph.ir.types import Array, DType, dtype_name
+from flatgraph.limits import (
+    DEFAULT_MEMORY_LIMIT,
+    DEFAULT_NESTING_LIMIT,
+    DEFAULT_NODE_LIMIT,
+    DEFAULT_PLAN_LIMIT,
+    DEFAULT_PLAN_MEMORY_LIMIT,
+    DEFAULT_STEP_LIMIT,
+)
+from flatgraph.machine import usable_cores, usable_memory
 from flatgraph.result import Result
 from flatgraph.trace.deadline import Cancellation
 
 __all__ = [
+    "DEFAULT_MEMORY_LIMIT",
+    "DEFAULT_NESTING_LIMIT",
+    "DEFAULT_NODE_LIMIT",
+    "DEFAULT_PLAN_LIMIT",
+    "DEFAULT_PLAN_MEMORY_LIMIT",
+    "DEFAULT_STEP_LIMIT",
     "OK_RESPONSE",
     "Array",
     "Cancellation",
@@ -38,6 +53,8 @@ __all__ = [
     "read_file",
     "read_reply",
     "read_request",
+    "usable_cores",
+    "usable_memory",
     "write_drop_request",
     "write_failure",
     "write_request",

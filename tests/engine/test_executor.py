@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph.runtime import compiled, compiler
+from flatgraph.runtime import compiler
 from tests.support import models
 from tests.support.tracing import assert_close, is_all_native, sample, stages
 
@@ -100,9 +100,8 @@ def test_a_new_shape_is_planned_once_and_compiles_nothing():
     assert compiler.load_kernel.cache_info().misses == compilations
 
 
-def test_the_plan_cache_drops_the_least_recently_used(monkeypatch):
-    monkeypatch.setattr(compiled, "MOST_PLANS", 3)
-    executor = flatgraph.Executor(flatgraph.load(models.trained()))
+def test_the_plan_cache_drops_the_least_recently_used():
+    executor = flatgraph.Executor(flatgraph.load(models.trained()), plan_limit=3)
     batches = [1, 2, 3, 1, 4, 1, 2]
     planned = [executor.run({"in": np.ones((n, 3))}).planning_seconds > 0 for n in batches]
     assert planned == [True, True, True, False, True, False, True]

@@ -2,15 +2,20 @@
 
 import hashlib
 import itertools
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from flatgraph.ir.turns import Turns
 from flatgraph.ir.types import STRING, Array
 
 # Up to here a constant is named by its content, so equal literals in two plans are one thing.
 SMALL_BYTES = 512
 
 _serial_numbers = itertools.count()
+_naming = threading.Lock()
 
 
 class Constant:
@@ -29,7 +34,8 @@ class Constant:
             if array.nbytes <= SMALL_BYTES and array.dtype != STRING:
                 self._key = _digest(f"{array.dtype.num}{array.shape}", array.tobytes())
             else:
-                self._key = _digest("serial", next(_serial_numbers).to_bytes(8))
+                with _naming:  # two threads may be planning with it
+                    self._key = self._key or _digest("serial", next(_serial_numbers).to_bytes(8))
         return self._key
 
 
@@ -38,16 +44,32 @@ class ConstantPool:
 
     def __init__(self) -> None:
         self._derived: weakref.WeakValueDictionary[bytes, Constant] = weakref.WeakValueDictionary()
+        self._turns = Turns()
 
     def derive(
-        self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
+        self,
+        recipe: str,
+        operands: Sequence[Constant],
+        compute: Callable[[], Array],
+        check: Callable[[], None],
     ) -> Constant:
-        """The result of `compute`, which must depend on `recipe` and `operands` alone."""
+        """The result of `compute`, which must depend on `recipe` and `operands` alone.
+
+        `check` may end the wait for another thread that is computing the same.
+        """
         key = _digest(recipe, b"".join(operand.key for operand in operands))
         constant = self._derived.get(key)
         if constant is None:
-            constant = self._derived.setdefault(key, Constant(compute(), key))
+            with self._turns.at(key, check):
+                constant = self._derived[key] = self._derived.get(key) or Constant(compute(), key)
         return constant
+
+
+def buffer_of(array: Array) -> Array:
+    """The array whose memory a view keeps alive."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
 
 
 def _digest(label: str, content: bytes) -> bytes:

@@ -1,60 +1,59 @@
 """The compiled back end: plans on first sight of some shapes, and runs them from a cache."""
 
-import itertools
-import threading
 import time
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from flatgraph.ir.block import Block, Source
-from flatgraph.ir.constant import ConstantPool
+from flatgraph.ir.block import Block
+from flatgraph.ir.constant import Constant, ConstantPool, buffer_of
+from flatgraph.ir.turns import Turns
 from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
 from flatgraph.kernels.target import host_target
+from flatgraph.limits import RunLimits
 from flatgraph.plan.planner import make_plan
 from flatgraph.plan.stages import Sequel, trace_stage
 from flatgraph.plan.steps import owner
 from flatgraph.result import Result, TimedNodes
 from flatgraph.runtime.host import shared_host
+from flatgraph.runtime.plans import PlanCache, Stage, ticks
 from flatgraph.runtime.program import Program
-from flatgraph.runtime.reference import holding, sources_of
+from flatgraph.runtime.reference import sources_of
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, Trace
+from flatgraph.trace.tensor import Tensor, Trace, holding
 
-MOST_PLANS = 128
-
-_ticks = itertools.count()
-
-
-@dataclass
-class Stage:
-    program: Program
-    inputs: tuple[Symbol, ...]  # those that the program reads
-    sequel: Sequel | None
-    names: tuple[str, ...]
-    timers: Mapping[Source, int]
-    # For this stage and those before it: the node that carries each node's time.
-    carriers: Mapping[Source, Source]
-    timed: TimedNodes
-    may_omit: bool
-    depth: int  # how many stages come before it
-    last_use: int = field(default_factory=_ticks.__next__)
+_NODE_BYTES = 200  # roughly, in a stage's tables and its sequel
 
 
 class CompiledBackend:
-    def __init__(self, threads: int, memory_limit: int) -> None:
+    def __init__(
+        self, threads: int, limits: RunLimits, plans: PlanCache, weights: Iterable[Constant]
+    ) -> None:
+        self.plans = plans
         self._threads = threads
-        self._memory_limit = memory_limit
+        self._limits = limits
         self._host = shared_host()
         self._target = host_target()
+        self._weight_buffers = {id(buffer_of(weight.array)) for weight in weights}
         self._constants = ConstantPool()
-        self._stages: dict[Hashable, Stage] = {}
-        self._planning = threading.Lock()
+        self._stages = plans.stages
+        self._planning = Turns()
+
+    def plan(
+        self,
+        key: Hashable,
+        extract: Callable[[], LoadedBlock],
+        inputs: list[Array],
+        deadline: Deadline,
+    ) -> tuple[Stage, float]:
+        """The first stage, and the seconds spent on it."""
+        deadline.check()
+        block = extract()
+        return self._plan(key, block, dict(zip(block.inputs, inputs, strict=True)), None, deadline)
 
     def run(
         self,
@@ -68,10 +67,8 @@ class CompiledBackend:
         planning = 0.0
         stage = self._stages.get(key)
         if stage is None:
-            block = extract()
-            values = dict(zip(block.inputs, inputs, strict=True))
-            stage, planning = self._plan(key, block, values, None, deadline)
-        stage.last_use = next(_ticks)
+            stage, planning = self.plan(key, extract, inputs, deadline)
+        stage.last_use = next(ticks)
         timers = np.zeros(len(stage.timers) + 1, np.int64)  # the last takes copies of outputs
         randomness = Randomness(seed) if stage.sequel or stage.program.numpy_sources else None
         outputs = stage.program.run(inputs, timers, deadline, randomness)
@@ -87,7 +84,7 @@ class CompiledBackend:
                 if following is None:
                     following, seconds = self._plan(key, stage.sequel.rest, values, stage, deadline)
                     planning += seconds
-                stage, stage.last_use = following, next(_ticks)
+                stage, stage.last_use = following, next(ticks)
                 outputs = stage.program.run(list(values.values()), timers, deadline, randomness)
         arrays = dict(zip(stage.names, outputs, strict=False))
         if stage.may_omit:
@@ -107,7 +104,7 @@ class CompiledBackend:
         """Returns the values that the next stage takes at run time."""
         values = {**earlier, **dict(zip(sequel.results, results, strict=True))}
         block, known = sequel.in_numpy, sequel.known
-        with Trace(self._memory_limit).active() as trace:
+        with Trace.within(self._limits, deadline).active() as trace:
             trace.randomness = randomness
             interpreter = Interpreter(trace, deadline)
             inputs = [known[s] if s in known else holding(values[s]) for s in block.inputs]
@@ -126,22 +123,17 @@ class CompiledBackend:
         deadline: Deadline,
     ) -> tuple[Stage, float]:
         """The stage, and the seconds spent on it: 0 if another thread got there first."""
-        while not self._planning.acquire(timeout=0.01):
-            deadline.check()
-        try:
-            if key in self._stages:
-                return self._stages[key], 0
+        with deadline.planning() as deadline, self._planning.at(key, deadline.check):
+            if (stage := self._stages.get(key)) is not None:
+                return stage, 0
             start = time.perf_counter()
-            stage = self._make_stage(block, values, previous, deadline)
-            if len(self._stages) >= MOST_PLANS:
-                del self._stages[min(self._stages, key=lambda k: self._stages[k].last_use)]
-            self._stages[key] = stage
+            stage = self._make_stage(key, block, values, previous, deadline)
+            self.plans.add(stage)
             return stage, time.perf_counter() - start
-        finally:
-            self._planning.release()
 
     def _make_stage(
         self,
+        key: Hashable,
         block: LoadedBlock,
         values: Mapping[Symbol, Array],
         previous: Stage | None,
@@ -155,12 +147,12 @@ class CompiledBackend:
         empty = {s: holding(np.empty_like(x)) for s, x in values.items() if not x.size}
         pinned = previous.sequel.pinned if previous and previous.sequel else ()
         tensors = {**known, **slots, **empty, **{s: holding(values[s].copy()) for s in pinned}}
-        with Trace(self._memory_limit, self._constants).active() as trace:
+        with Trace.within(self._limits, deadline, self._constants).active() as trace:
             inputs = [tensors[symbol] for symbol in block.inputs]
             results, sequel = trace_stage(Interpreter(trace, deadline), block, inputs, depth)
             traced = Block(tuple(slots.values()), tuple(trace.nodes), tuple(results))
             plan = make_plan(traced, self._target, self._threads)
-            program = Program(plan, self._host, timers)
+            program = Program(plan, self._host, timers, self._limits)
         carriers = dict(previous.carriers) if previous else {}
         for step in plan.schedule.work():
             if (carrier := owner(step)) is not None:
@@ -168,7 +160,13 @@ class CompiledBackend:
                 carriers[carrier] = carrier
         charged_to = (carriers[s].id if carriers.get(s, s) is not s else None for s in timers)
         footprint = plan.footprint + (previous.timed.footprint if previous else 0)
+        carried = [x.constant for x in sequel.known.values() if x.constant] if sequel else []
+        buffers = (buffer_of(constant.array) for constant in (*program.constants, *carried))
         return Stage(
+            key=key,
+            previous=previous,
+            buffers={id(x): x.nbytes for x in buffers if id(x) not in self._weight_buffers},
+            table_bytes=program.table_bytes + _NODE_BYTES * len(timers),
             program=program,
             inputs=tuple(values),
             sequel=sequel,

@@ -10,6 +10,7 @@ from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.block import Source
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import Array, TensorType
+from flatgraph.limits import RunLimits
 from flatgraph.ops.primitive import Primitive
 from flatgraph.plan.memory import ALIGNMENT
 from flatgraph.plan.planner import Plan
@@ -32,10 +33,11 @@ from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.interpreter import blaming
 from flatgraph.trace.numpy_steps import RuleStep
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, active_trace
+from flatgraph.trace.tensor import Tensor, Trace, active_trace
 
 # A run at least this long gains more from sleeping workers than it pays to wake them.
 _WORTH_WAKING = 150_000
+_STOP_BYTES = 1024  # roughly
 _COPY = Source(0, "output", "copy")
 
 
@@ -60,7 +62,9 @@ class _Stop(NamedTuple):
 class Program:
     """Read-only once made, so any number of threads may run it at once."""
 
-    def __init__(self, plan: Plan, host: Host, timers: Mapping[Source, int]) -> None:
+    def __init__(
+        self, plan: Plan, host: Host, timers: Mapping[Source, int], limits: RunLimits
+    ) -> None:
         encoder = _Encoder(plan, timers)
         words = encoder.encode()
         words[w.HOST] = host.address
@@ -75,6 +79,11 @@ class Program:
         self._address: int = self._words.ctypes.data
         self._owned = host, encoder.owned
         self._stops = encoder.stops
+        self._limits = limits
+        places = (place for stop in encoder.stops.values() for place in stop.operands)
+        self.constants = [x for x in encoder.owned if isinstance(x, Constant)]
+        self.constants += (place.constant for place in places if place.constant is not None)
+        self.table_bytes = self._words.nbytes + _STOP_BYTES * len(encoder.stops)
         self._run = host.run
         self._fresh = [(tensor.shape, tensor.dtype) for tensor in plan.fresh]
         self._output_count = plan.output_count
@@ -100,7 +109,8 @@ class Program:
                 position, status = divmod(stopped, w.STATUSES)
                 if status == w.TIMED_OUT:
                     raise deadline.error()
-                position = self._take_over(position, status, arrays, randomness)
+                with Trace.within(self._limits, deadline).active():
+                    position = self._take_over(position, status, arrays, randomness)
         finally:
             arenas.give_back(arena)
 
@@ -108,7 +118,7 @@ class Program:
         self, position: int, status: int, arrays: tuple[Array, ...], randomness: Randomness | None
     ) -> int:
         stop, start = self._stops[position], time.perf_counter_ns()
-        with blaming([stop.source]), np.errstate(all="ignore"):
+        with blaming([stop.source]):
             operands = [_view(place, arrays) for place in stop.operands]
             if isinstance(stop.op, RuleStep):
                 results = stop.op.results(operands, randomness)

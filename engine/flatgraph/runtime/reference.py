@@ -5,34 +5,30 @@ from collections.abc import Sequence
 import numpy as np
 
 from flatgraph.ir.block import Source, merged_sources
-from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import Array
+from flatgraph.limits import RunLimits
 from flatgraph.result import Result, TimedNodes
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.interpreter import Interpreter, Panic
 from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, nested_nodes
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, Trace
+from flatgraph.trace.tensor import Trace, holding
 
 
 def sources_of(block: LoadedBlock) -> tuple[Source, ...]:
     return merged_sources(*(node.sources for node in nested_nodes(block.nodes)))
 
 
-def holding(array: Array) -> Tensor:
-    return Tensor.holding(Constant(array))
-
-
 def run_reference(
     block: LoadedBlock,
     inputs: Sequence[Array],
-    memory_limit: int,
+    limits: RunLimits,
     deadline: Deadline,
     seed: int | None,
     panic: Panic | None,
 ) -> Result:
-    with Trace(memory_limit).active() as trace:
+    with Trace.within(limits, deadline).active() as trace:
         trace.randomness = Randomness(seed)
         interpreter = Interpreter(trace, deadline, panic)
         outputs = interpreter.run(block, list(map(holding, inputs)))

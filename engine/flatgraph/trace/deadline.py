@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -44,6 +46,27 @@ class Deadline:
         if self.flag[0] and self.seconds_left() > 0.05:
             return CancelledError("the run was cancelled")
         return DeadlineExceededError("the timeout passed before the run finished")
+
+    @contextmanager
+    def planning(self) -> Iterator["Deadline"]:
+        """The deadline that holds while a stage is planned."""
+        yield self
+
+
+class Allowance(Deadline):
+    """Some seconds of running, within a deadline. Planning does not use them up."""
+
+    __slots__ = ("_outer",)
+
+    def __init__(self, seconds: float, outer: Deadline) -> None:
+        super().__init__(min(seconds, outer.seconds_left()))
+        self.flag, self._outer = outer.flag, outer
+
+    @contextmanager
+    def planning(self) -> Iterator[Deadline]:
+        left = self.seconds_left()
+        yield self._outer
+        self._moment = time.monotonic() + min(left, self._outer.seconds_left())
 
 
 NO_DEADLINE = Deadline()

@@ -16,7 +16,7 @@ from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
 from flatgraph.ops.primitive import Primitive
 from flatgraph.trace.operations import Composite
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded, constant
+from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded, active_trace, constant, holding
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,6 @@ class RuleStep(Primitive):
 
     op: Composite
     sources: tuple[Source, ...]
-    memory_limit: int
     types: tuple[TensorType, ...] = ()
 
     @property
@@ -39,9 +38,11 @@ class RuleStep(Primitive):
         raise NotImplementedError
 
     def results(self, operands: Sequence[Array], randomness: Randomness | None) -> list[Array]:
-        with Trace(self.memory_limit).active() as trace:
+        """Within the limits and the deadline of the active trace."""
+        outer = active_trace()
+        with Trace(outer.memory_limit, None, outer.step_limit, outer.deadline).active() as trace:
             trace.sources, trace.randomness = self.sources, randomness
-            arrays = [x.value() for x in self.op.rule(*map(constant, operands))]
+            arrays = [x.value() for x in self.op.rule(*map(holding, operands))]
         if self.types and self.types != tuple((x.dtype, x.shape) for x in arrays):
             raise InvalidArgumentError("the type of its result changed with its data")
         return arrays
@@ -52,16 +53,17 @@ def defer(trace: Trace, op: Composite, operands: Sequence[Tensor]) -> tuple[Tens
     shaping = op.shape_operands
     if shaping is None or any(x.constant is None for i, x in enumerate(operands) if i in shaping):
         raise ValueNeeded
-    trial = RuleStep(op, trace.sources, trace.memory_limit)
+    trial = RuleStep(op, trace.sources)
     for attempt in range(3):
         with suppress(Error, ValueError):
             arrays = trial.results([_made_up(x, attempt) for x in operands], Randomness(0))
             results = tuple(
                 Tensor(TensorType(x.dtype, x.shape)) if x.size else constant(x) for x in arrays
             )
-            step = RuleStep(op, trace.sources, trace.memory_limit, tuple(x.type for x in results))
+            step = RuleStep(op, trace.sources, tuple(x.type for x in results))
             trace.nodes.append(Node(step, tuple(operands), results, trace.sources))
             return results
+        trace.deadline.check()
     raise ValueNeeded
 
 

@@ -95,6 +95,26 @@ def nested_nodes(nodes: Sequence[LoadedNode]) -> Iterator[LoadedNode]:
         seen.update(node.op.blocks)
 
 
+def expanded_size(nodes: Sequence[LoadedNode]) -> tuple[int, int]:
+    """How many nodes there are if a shared block counts each time, and how deep they nest."""
+    whole: LoadedBlock = Block((), tuple(nodes), ())
+    sizes: dict[LoadedBlock, tuple[int, int]] = {}
+    stack = [whole]
+    while stack:
+        block = stack.pop()
+        if block in sizes:
+            continue
+        inner = [each for node in block.nodes for each in node.op.blocks]
+        if unmeasured := [each for each in inner if each not in sizes]:
+            stack += block, *unmeasured
+        else:
+            sizes[block] = (
+                sum(bool(node.sources) for node in block.nodes) + sum(sizes[b][0] for b in inner),
+                max((sizes[each][1] + 1 for each in inner), default=0),
+            )
+    return sizes[whole]
+
+
 class Pruner:
     """Like `ancestors`, but it prunes inside branches and loops too."""
 

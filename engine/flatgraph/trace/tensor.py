@@ -28,13 +28,14 @@ from flatgraph.ir.types import (
     Shape,
     TensorType,
 )
+from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
 from flatgraph.ops.elementwise import FUNCTIONS, Instruction, Map, convert
 from flatgraph.ops.primitive import Primitive, require_kind, require_one_dtype
+from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.randomness import Randomness
 
 # An empty tensor takes no memory, but its strides must still fit in 64 bits.
 _MOST_CELLS = 2**56
-_LONGEST_STEP_SECONDS = 10
 
 
 class ValueNeeded(Exception):  # noqa: N818
@@ -175,13 +176,25 @@ TracedBlock: TypeAlias = Block[Primitive, Tensor]
 class Trace:
     """Collects the primitives applied while it is `active`."""
 
-    def __init__(self, memory_limit: int, pool: ConstantPool | None = None) -> None:
+    def __init__(
+        self,
+        memory_limit: int,
+        pool: ConstantPool | None = None,
+        step_limit: float = DEFAULT_STEP_LIMIT,
+        deadline: Deadline = NO_DEADLINE,
+    ) -> None:
         self.memory_limit = memory_limit
+        self.step_limit = step_limit
+        self.deadline = deadline
         self.pool = pool
         self.nodes: list[TracedNode] = []
         self.sources: tuple[Source, ...] = ()
         # None while planning: a draw must be neither folded nor repeated.
         self.randomness: Randomness | None = None
+
+    @staticmethod
+    def within(limits: RunLimits, deadline: Deadline, pool: ConstantPool | None = None) -> "Trace":
+        return Trace(limits.memory, pool, limits.step_seconds, deadline)
 
     @property
     def is_planning(self) -> bool:
@@ -206,10 +219,11 @@ class Trace:
             )
 
     def check_cost(self, nanoseconds: float) -> None:
-        if nanoseconds > _LONGEST_STEP_SECONDS * 1e9:
+        self.deadline.check()
+        if nanoseconds > self.step_limit * 1e9:
             raise LimitExceededError(
                 f"it would take about {nanoseconds / 1e9:.3g} s in a step that cannot be stopped, "
-                f"above the limit of {_LONGEST_STEP_SECONDS} s"
+                f"above the step limit of {self.step_limit:g} s"
             )
 
     def apply(self, op: Primitive, operands: tuple[Tensor, ...]) -> Tensor:
@@ -233,7 +247,9 @@ class Trace:
     def derive(
         self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
     ) -> Constant:
-        return self.pool.derive(recipe, operands, compute) if self.pool else Constant(compute())
+        if self.pool is None:
+            return Constant(compute())
+        return self.pool.derive(recipe, operands, compute, self.deadline.check)
 
 
 _active: ContextVar[Trace] = ContextVar("trace")
@@ -250,6 +266,11 @@ def apply(op: Primitive, *operands: Tensor) -> Tensor:
 def constant(value: object, dtype: DType | None = None) -> Tensor:
     array = np.asarray(value)
     return Tensor.holding(Constant(array if dtype is None else convert(array, dtype)))
+
+
+def holding(array: Array) -> Tensor:
+    """For an array that something else made, and so is not charged to the trace."""
+    return Tensor.holding(Constant(array))
 
 
 def as_tensors(*operands: Operand) -> list[Tensor]:

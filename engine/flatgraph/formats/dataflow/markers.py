@@ -4,10 +4,9 @@ import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flatgraph.errors import InvalidArgumentError, LimitExceededError, quoted_list
+from flatgraph.errors import InvalidArgumentError, quoted_list
+from flatgraph.limits import load_limits
 from flatgraph.trace.operations import LoadedNode, Missing
-
-MOST_NESTING = 32
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,7 @@ def enter(frame: object) -> Marker:
 
 
 def check_nesting(depth: int) -> None:
-    if depth > MOST_NESTING:
-        raise LimitExceededError(f"control flow is nested more than {MOST_NESTING} deep")
+    load_limits().check_nesting(depth)
 
 
 def ordered(nodes: Sequence[LoadedNode]) -> list[LoadedNode]:

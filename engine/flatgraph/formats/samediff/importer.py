@@ -15,6 +15,7 @@ from flatgraph.formats.samediff.scopes import Scopes
 from flatgraph.formats.samediff.variables import variables_of
 from flatgraph.graph import Graph
 from flatgraph.ir.block import Node, Source
+from flatgraph.limits import load_limits
 from flatgraph.ops.primitive import require
 from flatgraph.trace.control import Call
 from flatgraph.trace.operations import (
@@ -43,13 +44,19 @@ def import_graph(graph: GraphRecord) -> Graph:
     spare_ids = (
         n % _LARGEST_ID + 1 for n in itertools.count(start) if n % _LARGEST_ID + 1 not in taken
     )
-    return _Importer(graph, spare_ids, "").graph()
+    return _Importer(graph, spare_ids, "", None).graph()
 
 
 class _Importer:
     """The nodes of a sub-graph are timed under spare ids, and names that begin with `prefix`."""
 
-    def __init__(self, record: GraphRecord, spare_ids: Iterator[int], prefix: str) -> None:
+    def __init__(
+        self, record: GraphRecord, spare_ids: Iterator[int], prefix: str, caller: "_Importer | None"
+    ) -> None:
+        self._depth: int = caller._depth + 1 if caller else 0
+        load_limits().check_nesting(self._depth)
+        self._node_count = 0
+        self._count_nodes(len(record.nodes))
         self._record = record
         self._spare_ids = spare_ids
         self._prefix = prefix
@@ -87,6 +94,11 @@ class _Importer:
             output_mode=record.output_mode,
             flow=flow,
         )
+
+    def _count_nodes(self, count: int) -> None:
+        """Refuses a graph that is too large before the work of importing it is done."""
+        self._node_count += count
+        load_limits().check_nodes(self._node_count)
 
     def _gate_constants(self) -> list[LoadedNode]:
         gates: list[LoadedNode] = []
@@ -177,10 +189,11 @@ class _Importer:
             return Missing(f"{INVOKE} of a sub-graph that the file does not hold")
         if name not in self._functions:
             inner = _Importer(
-                self._record.sub_graphs[name], self._spare_ids, f"{self._prefix}{name}/"
+                self._record.sub_graphs[name], self._spare_ids, f"{self._prefix}{name}/", self
             )
             self._functions[name] = inner.graph()
         function = self._functions[name]
+        self._count_nodes(function._node_count)
 
         def bound(stated: list[str], outer: list[str], by_position: Sequence[str]) -> Sequence[str]:
             return stated or (outer if set(outer) <= set(function.variables) else by_position)
