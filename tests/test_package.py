@@ -20,7 +20,8 @@ def test_exports():
         *"load execute register_op Executor Graph GraphBuilder Result Timing".split(),
         *errors.split(),
     }
-    errors = "NotFoundError AlreadyExistsError UnavailableError ServerError"
+    errors = "NotFoundError AlreadyExistsError UnavailableError ServerError StoreError "
+    errors += "UnauthenticatedError PermissionDeniedError"
     assert set(flatserve.__all__) == {"Client", "GraphInfo", "VariableInfo", *errors.split()}
 
 

@@ -6,6 +6,7 @@ from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quote
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array
 from flatgraph.formats import load, read_file
+from flatgraph.formats.folders import model_files
 from flatgraph.formats.samediff.messages import (
     OK_RESPONSE,
     Request,
@@ -47,6 +48,7 @@ __all__ = [
     "Responder",
     "as_array",
     "dtype_name",
+    "model_files",
     "quoted",
     "quoted_list",
     "read_drop_request",

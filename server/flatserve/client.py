@@ -1,10 +1,8 @@
 """The Python client."""
 
 import builtins
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, overload
 
 import grpc
@@ -15,11 +13,12 @@ from flatserve.descriptions import GraphInfo, from_message
 from flatserve.errors import UnavailableError, error_of
 from flatserve.protocol import DEFAULT_PORT, FLAT_SERVICES, MANAGEMENT_SERVICE
 from flatserve.protos import management_pb2 as pb
+from flatserve.tls import File, channel_credentials
+from flatserve.tokens import checked_token
+from flatserve.upload import GraphSource, Progress, Upload
 
 Inputs: TypeAlias = Mapping[str, object]
-GraphSource: TypeAlias = str | os.PathLike[str] | bytes
 
-_CHUNK_BYTES = 2**20
 _FLAT = FLAT_SERVICES[0]
 
 
@@ -31,16 +30,32 @@ class Client:
     ...     client.infer("lenet", {"in": x})["out"]
 
     `timeout` is in seconds, for each call that sets none. Uploads and streams have none by default.
+    `tls` trusts the usual authorities, and `ca` another. `cert` and `key` are for mutual TLS.
     """
 
     def __init__(
-        self, address: str = f"localhost:{DEFAULT_PORT}", timeout: float | None = 60
+        self,
+        address: str = f"localhost:{DEFAULT_PORT}",
+        timeout: float | None = 60,
+        *,
+        token: str | None = None,
+        tls: bool = False,
+        ca: File | None = None,
+        cert: File | None = None,
+        key: File | None = None,
     ) -> None:
         self.address = address
         self.timeout = timeout
+        self._metadata = (
+            None if token is None else (("authorization", f"Bearer {checked_token(token)}"),)
+        )
         options = [("grpc.max_receive_message_length", -1)]
         # grpcio's type stubs cannot describe calls that have no serialiser.
-        self._channel: Any = grpc.insecure_channel(address, options)
+        self._channel: Any = (
+            grpc.secure_channel(address, channel_credentials(ca, cert, key), options)
+            if tls or ca or cert or key
+            else grpc.insecure_channel(address, options)
+        )
         self._infer: Any = self._channel.unary_unary(f"/{_FLAT}/InferenceRequest")
 
     def __enter__(self) -> Self:
@@ -64,7 +79,9 @@ class Client:
         """`graph` is a name or an id. `inputs` may replace any variable, for this request alone."""
         request = _request(graph, inputs, _names(outputs), timings)
         with self._translating_errors():
-            reply = self._infer(request, self.timeout if timeout is None else timeout)
+            reply = self._infer(
+                request, self.timeout if timeout is None else timeout, self._metadata
+            )
         return wire.read_reply(reply).result
 
     @overload
@@ -115,7 +132,9 @@ class Client:
             except Exception as error:
                 failures.append(error)
 
-        replies = self._channel.stream_stream(f"/{_FLAT}/StreamInference")(requests(), timeout)
+        replies = self._channel.stream_stream(f"/{_FLAT}/StreamInference")(
+            requests(), timeout, self._metadata
+        )
         try:
             with self._translating_errors():
                 for reply in map(wire.read_reply, replies):
@@ -134,13 +153,17 @@ class Client:
         *,
         id: int | None = None,
         outputs: Iterable[str] | None = None,
+        seal: bool = False,
         timeout: float | None = None,
+        progress: Progress | None = None,
     ) -> GraphInfo:
         """Uploads a file or its bytes, by default under the file's stem or else the graph's id.
 
         `id` shows the graph to stock ND4J clients. `outputs` is for requests that choose none.
+        With `seal`, requests can give only its inputs and get only those outputs.
+        `progress` is called with the bytes sent so far, and their total.
         """
-        return self._upload(source, name, id, outputs, False, timeout)
+        return self._upload(source, _header(name, id, outputs, seal, False), timeout, progress)
 
     def replace(
         self,
@@ -149,10 +172,12 @@ class Client:
         *,
         id: int | None = None,
         outputs: Iterable[str] | None = None,
+        seal: bool = False,
         timeout: float | None = None,
+        progress: Progress | None = None,
     ) -> GraphInfo:
         """Like `register`, but takes the place of the graph of that name if there is one."""
-        return self._upload(source, name, id, outputs, True, timeout)
+        return self._upload(source, _header(name, id, outputs, seal, True), timeout, progress)
 
     def forget(self, graph: str | int) -> None:
         """An unknown name is an error. An unknown id is not, as in ND4J."""
@@ -172,31 +197,13 @@ class Client:
     def _upload(
         self,
         source: GraphSource,
-        name: str | None,
-        id: int | None,
-        outputs: Iterable[str] | None,
-        replace: bool,
+        header: pb.UploadHeader,
         timeout: float | None,
+        progress: Progress | None,
     ) -> GraphInfo:
-        if isinstance(source, bytes | bytearray | memoryview):
-            data = bytes(source)
-        else:
-            data, name = wire.read_file(source), name or Path(source).stem
-        header = pb.UploadHeader(
-            name=name,
-            id=None if id is None else _checked_id(id),
-            outputs=_names(outputs),
-            replace=replace,
-            size=len(data),
-        )
-
-        def messages() -> Iterator[bytes]:
-            yield pb.UploadRequest(header=header).SerializeToString()
-            for start in range(0, len(data), _CHUNK_BYTES):
-                yield pb.UploadRequest(chunk=data[start : start + _CHUNK_BYTES]).SerializeToString()
-
-        with self._translating_errors():
-            reply = self._channel.stream_unary(f"/{MANAGEMENT_SERVICE}/Upload")(messages(), timeout)
+        call = self._channel.stream_unary(f"/{MANAGEMENT_SERVICE}/Upload")
+        with Upload(source, header, progress) as upload, self._translating_errors():
+            reply = call(upload.messages(), timeout, self._metadata)
         return from_message(pb.GraphInfo.FromString(reply))
 
     def _manage(self, method: str, request: bytes) -> bytes:
@@ -204,7 +211,7 @@ class Client:
 
     def _call(self, path: str, request: bytes) -> bytes:
         with self._translating_errors():
-            reply: bytes = self._channel.unary_unary(path)(request, self.timeout)
+            reply: bytes = self._channel.unary_unary(path)(request, self.timeout, self._metadata)
         return reply
 
     @contextmanager
@@ -215,13 +222,20 @@ class Client:
             code, message = error.code(), error.details() or ""
             if code == grpc.StatusCode.UNAVAILABLE:
                 raise UnavailableError(
-                    f"cannot reach a server at {self.address}: {message}"
+                    f"no server is available at {self.address}: {message}"
                 ) from None
             raise error_of(code, message) from None
 
 
 def _names(outputs: Iterable[str] | None) -> tuple[str, ...]:
     return (outputs,) if isinstance(outputs, str) else () if outputs is None else tuple(outputs)
+
+
+def _header(
+    name: str | None, id: int | None, outputs: Iterable[str] | None, seal: bool, replace: bool
+) -> pb.UploadHeader:
+    id = None if id is None else _checked_id(id)
+    return pb.UploadHeader(name=name, id=id, outputs=_names(outputs), sealed=seal, replace=replace)
 
 
 def _checked_id(graph_id: int) -> int:

@@ -28,6 +28,14 @@ class GraphInfo:
     ops: dict[str, int]
     missing_ops: tuple[str, ...]
     weight_bytes: int
+    # "file", "repository" or "upload".
+    origin: str = ""
+    sealed: bool = False
+    warm: bool = False
+    memory_bytes: int = 0
+    # A version that cannot be loaded, and why. If no other is being served, `version` is empty.
+    failed_version: str = ""
+    error: str = ""
 
 
 def describe(
@@ -67,6 +75,12 @@ def to_message(info: GraphInfo) -> pb.GraphInfo:
         ops=info.ops,
         missing_ops=info.missing_ops,
         weight_bytes=info.weight_bytes,
+        origin=info.origin,
+        sealed=info.sealed,
+        warm=info.warm,
+        memory_bytes=info.memory_bytes,
+        failed_version=info.failed_version,
+        error=info.error,
     )
 
 
@@ -84,4 +98,10 @@ def from_message(message: pb.GraphInfo) -> GraphInfo:
         ops=dict(sorted(message.ops.items())),
         missing_ops=tuple(message.missing_ops),
         weight_bytes=message.weight_bytes,
+        origin=message.origin,
+        sealed=message.sealed,
+        warm=message.warm,
+        memory_bytes=message.memory_bytes,
+        failed_version=message.failed_version,
+        error=message.error,
     )

@@ -1,14 +1,12 @@
 """The errors of serving, and the one table between errors and gRPC's status codes."""
 
-import logging
 from urllib.parse import quote
 
 import grpc
 
 import flatgraph
 from flatgraph.wire import CancelledError, quoted
-
-_log = logging.getLogger("flatserve")
+from flatserve import logs
 
 # Clients drop a status whose metadata passes 8 KiB, and the message travels percent-encoded.
 _LONGEST_MESSAGE = 7000
@@ -27,6 +25,18 @@ class UnavailableError(flatgraph.Error):
     """The server cannot be reached, or cannot listen."""
 
 
+class UnauthenticatedError(flatgraph.Error):
+    """The call needs a token, and has none that the server knows."""
+
+
+class PermissionDeniedError(flatgraph.Error):
+    """The token lacks the right, or the graph is sealed or comes from a repository."""
+
+
+class StoreError(flatgraph.Error):
+    """The server's store cannot be opened, read or written."""
+
+
 class ServerError(flatgraph.Error):
     """Any other failure of a call. With INTERNAL in its message, it is a bug in flatserve."""
 
@@ -40,6 +50,9 @@ _CODES: dict[type[Exception], grpc.StatusCode] = {
     NotFoundError: grpc.StatusCode.NOT_FOUND,
     AlreadyExistsError: grpc.StatusCode.ALREADY_EXISTS,
     UnavailableError: grpc.StatusCode.UNAVAILABLE,
+    UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
+    PermissionDeniedError: grpc.StatusCode.PERMISSION_DENIED,
+    StoreError: grpc.StatusCode.FAILED_PRECONDITION,
 }
 _ERRORS = {code: error for error, code in _CODES.items()}
 _BY_NUMBER = {code.value[0]: code for code in grpc.StatusCode}
@@ -53,13 +66,18 @@ def status_of(error: Exception, graph: str = "") -> tuple[grpc.StatusCode, str]:
         return grpc.StatusCode.RESOURCE_EXHAUSTED, "the server is out of memory"
     code = _CODES.get(type(error))
     if code is None:
-        _log.exception("a call failed unexpectedly")
+        logs.bug("a bug", graph=graph)
         return grpc.StatusCode.INTERNAL, f"a bug in flatserve ({type(error).__name__}); see its log"
     message = f"graph {quoted(graph)}: {error}" if graph else str(error)
     message = message.encode(errors="backslashreplace").decode()
     while len(quote(message, _UNESCAPED)) > _LONGEST_MESSAGE:
         message = message[: len(message) * 9 // 10] + "..."
     return code, message
+
+
+def cause_of(error: Exception) -> str:
+    """For a failure that no caller is waiting to hear of."""
+    return f"{error.strerror}" if isinstance(error, OSError) else status_of(error)[1]
 
 
 def error_of(code: grpc.StatusCode | int, message: str) -> Exception:

@@ -1,10 +1,12 @@
 """Prints tables. Names come from users' files, so they are never read as markup or escapes."""
 
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from flatgraph.wire import quoted
 from flatserve.descriptions import VariableInfo
+from flatserve.upload import Progress
 
 _UNWRAPPED = 10_000
 
@@ -28,6 +30,35 @@ def print_table(
     for row in rows:
         table.add_row(*(Text(plain(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(table)
+
+
+@contextmanager
+def upload_bar() -> Iterator[Progress]:
+    """On the standard error, if that is a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    with progress.Progress(
+        progress.SpinnerColumn(finished_text=" "),
+        "{task.description}",
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TransferSpeedColumn(),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    ) as bar:
+        task = bar.add_task("Uploading", total=None)
+
+        def show(sent: int, size: int) -> None:
+            if sent < size:
+                bar.update(task, completed=sent, total=size)
+            else:  # short of finished, so that the spinner and the clock go on
+                bar.update(task, completed=size - 1, total=size, description="Warming up")
+
+        yield show
 
 
 def type_text(variable: VariableInfo) -> str:

@@ -8,11 +8,13 @@ import click
 
 import flatgraph
 from flatserve.cli import options
-from flatserve.cli.display import plain, print_table, size_text, type_text
+from flatserve.cli.connection import with_client
+from flatserve.cli.display import plain, print_table, size_text, type_text, upload_bar
 from flatserve.client import Client
-from flatserve.descriptions import VariableInfo, describe
+from flatserve.descriptions import GraphInfo, VariableInfo, describe
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split()
 
 
 @click.command()
@@ -21,49 +23,58 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--id", type=options.GRAPH_ID, metavar="ID", help="An id for stock ND4J clients.")
 @click.option("--outputs", multiple=True, metavar="NAME,...", help="For requests that choose none.")
 @click.option("--replace", is_flag=True, help="Take the place of a graph of the same name.")
-@options.server
+@click.option("--seal", is_flag=True, help="Offer only its inputs and default outputs.")
+@with_client
 def register(
     file: Path,
     name: str | None,
     id: int | None,
     outputs: tuple[str, ...],
     replace: bool,
-    server: str,
+    seal: bool,
+    client: Client,
 ) -> None:
     """Upload a graph to a server."""
-    with Client(server) as client:
-        upload = client.replace if replace else client.register
-        info = upload(file, name, id=id, outputs=options.split_names(outputs))
+    upload, names = client.replace if replace else client.register, options.split_names(outputs)
+    with upload_bar() as progress:
+        info = upload(file, name, id=id, outputs=names, seal=seal, progress=progress)
     click.echo(f"Serving {plain(info.name)}, version {info.version}")
 
 
 @click.command()
 @click.argument("graph")
-@options.server
-def forget(graph: str, server: str) -> None:
+@with_client
+def forget(graph: str, client: Client) -> None:
     """Remove a graph from a server."""
-    with Client(server) as client:
-        client.forget(graph)
+    client.forget(graph)
     click.echo(f"Forgot {plain(graph)}")
 
 
 @click.command("list")
-@options.server
 @options.as_json
-def list_graphs(server: str, as_json: bool) -> None:
-    """Show the graphs that a server has."""
-    with Client(server) as client:
-        graphs = client.list()
+@with_client
+def list_graphs(client: Client, as_json: bool) -> None:
+    """Show the graphs that a server has, and those that it cannot load."""
+    graphs = client.list()
     if as_json:
         click.echo(json.dumps([asdict(info) for info in graphs]))
     elif not graphs:
         click.echo("The server has no graphs. Add one with `flatserve register FILE`.")
     else:
-        rows = (
-            (g.name, "" if g.id is None else g.id, g.version, _brief(g.inputs), _brief(g.outputs))
-            for g in graphs
-        )
-        print_table(("Name", "Id", "Version", "Inputs", "Outputs"), rows)
+        print_table(("Name", "Id", "Version", "Inputs", "Outputs", "State"), map(_row, graphs))
+        for info in graphs:
+            if info.error:
+                version = f", version {info.failed_version}" if info.failed_version else ""
+                click.echo(f"\n{plain(info.name)}{version}: {plain(info.error)}")
+
+
+def _row(info: GraphInfo) -> tuple[object, ...]:
+    state = ["warm" if info.warm else "cold"] if info.version else []
+    state += ["sealed"] if info.sealed else []
+    if info.error:
+        state.append(f"version {info.failed_version} failed" if info.failed_version else "failed")
+    id = "" if info.id is None else info.id
+    return info.name, id, info.version, _brief(info.inputs), _brief(info.outputs), ", ".join(state)
 
 
 def _brief(variables: tuple[VariableInfo, ...]) -> str:
@@ -80,7 +91,8 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     graph = flatgraph.load(file)
     info, file_bytes = describe(graph, file.stem, graph.id, ""), file.stat().st_size
     if as_json:
-        click.echo(json.dumps({**asdict(info), "file_bytes": file_bytes}))
+        facts = {name: value for name, value in asdict(info).items() if name in _OF_A_FILE}
+        click.echo(json.dumps({**facts, "file_bytes": file_bytes}))
         return
     click.echo(
         f"{plain(file.name)}: {size_text(file_bytes)}, id {graph.id}, "

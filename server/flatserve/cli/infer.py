@@ -11,6 +11,7 @@ import flatgraph
 from flatgraph.wire import Array, dtype_name, quoted
 from flatserve.cli import options
 from flatserve.cli.array_files import OUTPUT_SUFFIXES, read_inputs, save_outputs
+from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table
 from flatserve.client import Client
 
@@ -32,8 +33,8 @@ from flatserve.client import Client
     help="Whether a CSV file's first row names its columns.  [default: by its content]",
 )
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), default=60, help="Seconds.")
-@options.server
 @options.as_json
+@with_client
 def infer(
     graph: str,
     inputs: tuple[str, ...],
@@ -43,7 +44,7 @@ def infer(
     top: int,
     header: bool | None,
     timeout: float,
-    server: str,
+    client: Client,
     as_json: bool,
 ) -> None:
     """Run a served graph on .npy, .npz, .json or .csv files.
@@ -52,14 +53,14 @@ def infer(
     """
     if save and save.suffix.lower() not in OUTPUT_SUFFIXES:
         raise click.UsageError(f"--save needs a file ending in {', '.join(OUTPUT_SUFFIXES)}")
-    with Client(server, timeout) as client:
-        declared = client.describe(graph).inputs
-        arrays: dict[str, Array] = {}
-        for argument in inputs:
-            for name, array in read_inputs(argument, declared, header).items():
-                if arrays.setdefault(name, array) is not array:
-                    raise click.UsageError(f"{quoted(name)} is given twice")
-        result = client.infer(graph, arrays, options.split_names(outputs), timings=timings)
+    client.timeout = timeout
+    declared = client.describe(graph).inputs
+    arrays: dict[str, Array] = {}
+    for argument in inputs:
+        for name, array in read_inputs(argument, declared, header).items():
+            if arrays.setdefault(name, array) is not array:
+                raise click.UsageError(f"{quoted(name)} is given twice")
+    result = client.infer(graph, arrays, options.split_names(outputs), timings=timings)
     if save:
         save_outputs(save, result)
     if as_json:

@@ -6,20 +6,9 @@ from collections.abc import Iterable
 
 import click
 
-from flatserve.protocol import DEFAULT_PORT
-
 GRAPH_ID = click.IntRange(-(2**63), 2**63 - 1)
 PLUGIN_HELP = "A Python module to import first, which calls flatgraph.register_op."
 
-server = click.option(
-    "-s",
-    "--server",
-    default=f"localhost:{DEFAULT_PORT}",
-    envvar="FLATSERVE_SERVER",
-    show_envvar=True,
-    metavar="HOST:PORT",
-    help="The server to talk to.",
-)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

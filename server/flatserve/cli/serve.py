@@ -1,44 +1,47 @@
 """`flatserve serve`"""
 
-import logging
+import dataclasses
+import os
 import signal
-import threading
-from collections.abc import Iterable
-from functools import partial
+import sys
+import time
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
-import flatgraph
-from flatgraph.wire import quoted
+from flatgraph.wire import CancelledError, quoted
+from flatserve import logs
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
+from flatserve.cli.serve_security import security_from, security_settings
+from flatserve.cli.settings import Seconds, limit_settings, setting
+from flatserve.graphs.layout import graph_folders
+from flatserve.graphs.sources import Sources
+from flatserve.limits import Limits
 from flatserve.protocol import DEFAULT_HTTP_PORT, DEFAULT_PORT
 
-_log = logging.getLogger("flatserve")
-
+_PATH = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PORT = click.IntRange(0, 65535)
-
-
-class _Setting(click.Option):
-    """An option that can also be given as a FLATSERVE_* variable."""
-
-    def __init__(self, declarations: list[str], **attributes: Any) -> None:
-        flag = next(name for name in declarations if name.startswith("--"))
-        variable = "FLATSERVE_" + flag[2:].replace("-", "_").upper()
-        super().__init__(declarations, envvar=variable, show_envvar=True, **attributes)
-
-
-setting = partial(click.option, cls=_Setting)
+_LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+# A request takes the GIL about ten times. While another thread loads or plans a graph, each
+# time would cost CPython's default of 5 ms.
+_GIL_TURN_SECONDS = 0.0002
 
 
 @click.command()
-@click.argument("paths", nargs=-1, type=_FILE, envvar="FLATSERVE_PATHS", metavar="[PATH]...")
+@click.argument("paths", nargs=-1, type=_PATH, envvar="FLATSERVE_PATHS", metavar="[PATH]...")
 @setting("-f", "--file", type=_FILE, help="A graph to serve as id 0, as GraphServer does.")
 @setting("--host", default="127.0.0.1", help="The address to listen on.")
 @setting("-p", "--port", type=_PORT, default=DEFAULT_PORT, help="For gRPC; 0 picks a free one.")
-@setting("--http-port", type=_PORT, default=DEFAULT_HTTP_PORT, help="For /metrics.")
+@setting("--http-port", type=_PORT, default=DEFAULT_HTTP_PORT, help="For /metrics and the probes.")
+@setting(
+    "--store",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder that keeps uploaded graphs across restarts.",
+)
 @setting(
     "--threads",
     type=click.IntRange(1, 1024),
@@ -51,19 +54,17 @@ setting = partial(click.option, cls=_Setting)
     metavar="[GRAPH=]NAME,...",
     help="The outputs for requests that choose none.",
 )
+@setting("--seal", multiple=True, metavar="GRAPH", help="Offer only its inputs and outputs.")
+@setting("--seal-all", is_flag=True, help="Seal every graph, uploads too.")
 @setting("--plugin", "plugins", multiple=True, metavar="MODULE", help=PLUGIN_HELP)
-def serve(
-    paths: tuple[Path, ...],
-    file: Path | None,
-    host: str,
-    port: int,
-    http_port: int,
-    threads: int | None,
-    ids: tuple[str, ...],
-    outputs: tuple[str, ...],
-    plugins: tuple[str, ...],
-) -> None:
-    """Serve graphs, each under its file's stem.
+@setting("--poll-seconds", type=Seconds(), default=2, help="How often a repository is read.")
+@setting("--drain-delay", type=Seconds(True), default=0, help="Time to serve on, but not ready.")
+@setting("--drain-seconds", type=Seconds(True), default=30, help="Time for calls to finish.")
+@setting("--log-level", type=_LEVELS, default="info", help="The least that is logged.")
+@security_settings
+@limit_settings
+def serve(**given: Any) -> None:
+    """Serve graphs. A PATH is a file, or a model repository of NAME/VERSION/FILE.
 
     With more than one graph, --id and --outputs must say which they are for.
     """
@@ -71,31 +72,55 @@ def serve(
 
     from flatserve.server import Server  # the other commands start faster without it
 
-    load_plugins(plugins)
-    files = _by_name((*paths, file) if file else paths)
-    graph_ids = {file.stem: 0} if file else {}
-    graph_ids |= {n: GRAPH_ID(texts[-1]) for n, texts in _per_graph("--id", ids, files).items()}
-    default_outputs = _per_graph("--outputs", outputs, files)
-
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    _log.setLevel(logging.INFO)
+    sources = _sources(given)
+    stated = {limit.name: given[limit.name] for limit in dataclasses.fields(Limits)}
+    limits = Limits(**{name: value for name, value in stated.items() if value is not None})
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log is not JSON
     disable_created_metrics()  # type: ignore[no-untyped-call]
-    server = Server(host, port, http_port, threads)
-    for name, path in files.items():
-        try:
-            names = split_names(default_outputs.get(name, ()))
-            server.registry.add(flatgraph.load(path), name, graph_ids.get(name), names)
-        except flatgraph.Error as error:
-            raise type(error)(f"{path}: {error}") from None
+    with logs.sent_to_stderr(given["log_level"]):
+        load_plugins(given["plugins"])
+        server = Server(
+            given["host"],
+            given["port"],
+            given["http_port"],
+            given["threads"],
+            sources=sources,
+            limits=limits,
+            security=security_from(given),
+            drain_delay=given["drain_delay"],
+            drain_seconds=given["drain_seconds"],
+        )
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: server.stopping.set())
+        sys.setswitchinterval(_GIL_TURN_SECONDS)
+        with suppress(CancelledError), server:
+            click.echo(f"Listening on {server.address}; metrics at {server.metrics_url}")
+            while not server.stopping.flag[0]:
+                time.sleep(0.05)
+        logs.info("stopped")
 
-    stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
-    with server:
-        click.echo(f"Listening on {server.address}; metrics at {server.metrics_url}")
-        while not stopping.wait(0.5):  # on Windows, an endless wait cannot be interrupted
-            pass
-        _log.info("stopping")
+
+def _sources(given: dict[str, Any]) -> Sources:
+    paths, file = given["paths"], given["file"]
+    repositories = [path for path in paths if path.is_dir()]
+    files = _by_name([*(path for path in paths if not path.is_dir()), *([file] if file else [])])
+    names = {*files, *(name for root in repositories for name in graph_folders(root))}
+    ids = {n: GRAPH_ID(texts[-1]) for n, texts in _per_graph("--id", given["ids"], names).items()}
+    outputs = _per_graph("--outputs", given["outputs"], names)
+    sealed = [part for v in given["seal"] for part in ([v] if v in names else split_names([v]))]
+    for name in sealed:
+        if name not in names:  # a slip of the hand must not leave a graph open
+            raise click.UsageError(f"--seal {name}: no PATH has a graph of that name")
+    return Sources(
+        files=files,
+        repositories=repositories,
+        poll_seconds=given["poll_seconds"],
+        store=given["store"],
+        ids={file.stem: 0, **ids} if file else ids,
+        outputs={name: split_names(values) for name, values in outputs.items()},
+        sealed=sealed,
+        seal_all=given["seal_all"],
+    )
 
 
 def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
@@ -109,15 +134,15 @@ def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
     return files
 
 
-def _per_graph(option: str, values: Iterable[str], files: dict[str, Path]) -> dict[str, list[str]]:
+def _per_graph(option: str, values: Iterable[str], names: Collection[str]) -> dict[str, list[str]]:
     given: dict[str, list[str]] = {}
     for value in values:
         name, separator, rest = value.partition("=")
-        if not (separator and name in files):
-            if len(files) != 1:
+        if not (separator and name in names):
+            if len(names) != 1:
                 raise click.UsageError(
                     f"{option} {value}: begin it with a served graph's name and ="
                 )
-            name, rest = next(iter(files)), value
+            name, rest = next(iter(names)), value
         given.setdefault(name, []).append(rest)
     return given

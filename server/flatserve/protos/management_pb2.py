@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!flatserve/protos/management.proto\x12\x0c\x66latserve.v1\"\r\n\x0bListRequest\"7\n\x0cListResponse\x12\'\n\x06graphs\x18\x01 \x03(\x0b\x32\x17.flatserve.v1.GraphInfo\"\x1f\n\x0f\x44\x65scribeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"d\n\x0cUploadHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x02id\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07outputs\x18\x03 \x03(\t\x12\x0f\n\x07replace\x18\x04 \x01(\x08\x12\x0c\n\x04size\x18\x05 \x01(\x04\x42\x05\n\x03_id\"J\n\rUploadRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.flatserve.v1.UploadHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"\x1d\n\rForgetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x10\n\x0e\x46orgetResponse\"d\n\x0cVariableInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64type\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x16\n\x0eshape_is_known\x18\x04 \x01(\x08\x12\x10\n\x08optional\x18\x05 \x01(\x08\"\xa1\x02\n\tGraphInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x02id\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07version\x18\x03 \x01(\t\x12*\n\x06inputs\x18\x04 \x03(\x0b\x32\x1a.flatserve.v1.VariableInfo\x12+\n\x07outputs\x18\x05 \x03(\x0b\x32\x1a.flatserve.v1.VariableInfo\x12-\n\x03ops\x18\x06 \x03(\x0b\x32 .flatserve.v1.GraphInfo.OpsEntry\x12\x13\n\x0bmissing_ops\x18\x07 \x03(\t\x12\x14\n\x0cweight_bytes\x18\x08 \x01(\x03\x1a*\n\x08OpsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x42\x05\n\x03_id2\x96\x02\n\nManagement\x12=\n\x04List\x12\x19.flatserve.v1.ListRequest\x1a\x1a.flatserve.v1.ListResponse\x12\x42\n\x08\x44\x65scribe\x12\x1d.flatserve.v1.DescribeRequest\x1a\x17.flatserve.v1.GraphInfo\x12@\n\x06Upload\x12\x1b.flatserve.v1.UploadRequest\x1a\x17.flatserve.v1.GraphInfo(\x01\x12\x43\n\x06\x46orget\x12\x1b.flatserve.v1.ForgetRequest\x1a\x1c.flatserve.v1.ForgetResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!flatserve/protos/management.proto\x12\x0c\x66latserve.v1\"\r\n\x0bListRequest\"7\n\x0cListResponse\x12\'\n\x06graphs\x18\x01 \x03(\x0b\x32\x17.flatserve.v1.GraphInfo\"\x1f\n\x0f\x44\x65scribeRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"t\n\x0cUploadHeader\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x02id\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07outputs\x18\x03 \x03(\t\x12\x0f\n\x07replace\x18\x04 \x01(\x08\x12\x0c\n\x04size\x18\x05 \x01(\x04\x12\x0e\n\x06sealed\x18\x06 \x01(\x08\x42\x05\n\x03_id\"J\n\rUploadRequest\x12*\n\x06header\x18\x01 \x01(\x0b\x32\x1a.flatserve.v1.UploadHeader\x12\r\n\x05\x63hunk\x18\x02 \x01(\x0c\"\x1d\n\rForgetRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x10\n\x0e\x46orgetResponse\"d\n\x0cVariableInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x64type\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x16\n\x0eshape_is_known\x18\x04 \x01(\x08\x12\x10\n\x08optional\x18\x05 \x01(\x08\"\x8c\x03\n\tGraphInfo\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x02id\x18\x02 \x01(\x03H\x00\x88\x01\x01\x12\x0f\n\x07version\x18\x03 \x01(\t\x12*\n\x06inputs\x18\x04 \x03(\x0b\x32\x1a.flatserve.v1.VariableInfo\x12+\n\x07outputs\x18\x05 \x03(\x0b\x32\x1a.flatserve.v1.VariableInfo\x12-\n\x03ops\x18\x06 \x03(\x0b\x32 .flatserve.v1.GraphInfo.OpsEntry\x12\x13\n\x0bmissing_ops\x18\x07 \x03(\t\x12\x14\n\x0cweight_bytes\x18\x08 \x01(\x03\x12\x0e\n\x06origin\x18\t \x01(\t\x12\x0e\n\x06sealed\x18\n \x01(\x08\x12\x0c\n\x04warm\x18\x0b \x01(\x08\x12\x14\n\x0cmemory_bytes\x18\x0c \x01(\x03\x12\x16\n\x0e\x66\x61iled_version\x18\r \x01(\t\x12\r\n\x05\x65rror\x18\x0e \x01(\t\x1a*\n\x08OpsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x42\x05\n\x03_id2\x96\x02\n\nManagement\x12=\n\x04List\x12\x19.flatserve.v1.ListRequest\x1a\x1a.flatserve.v1.ListResponse\x12\x42\n\x08\x44\x65scribe\x12\x1d.flatserve.v1.DescribeRequest\x1a\x17.flatserve.v1.GraphInfo\x12@\n\x06Upload\x12\x1b.flatserve.v1.UploadRequest\x1a\x17.flatserve.v1.GraphInfo(\x01\x12\x43\n\x06\x46orget\x12\x1b.flatserve.v1.ForgetRequest\x1a\x1c.flatserve.v1.ForgetResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -40,19 +40,19 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DESCRIBEREQUEST']._serialized_start=123
   _globals['_DESCRIBEREQUEST']._serialized_end=154
   _globals['_UPLOADHEADER']._serialized_start=156
-  _globals['_UPLOADHEADER']._serialized_end=256
-  _globals['_UPLOADREQUEST']._serialized_start=258
-  _globals['_UPLOADREQUEST']._serialized_end=332
-  _globals['_FORGETREQUEST']._serialized_start=334
-  _globals['_FORGETREQUEST']._serialized_end=363
-  _globals['_FORGETRESPONSE']._serialized_start=365
-  _globals['_FORGETRESPONSE']._serialized_end=381
-  _globals['_VARIABLEINFO']._serialized_start=383
-  _globals['_VARIABLEINFO']._serialized_end=483
-  _globals['_GRAPHINFO']._serialized_start=486
-  _globals['_GRAPHINFO']._serialized_end=775
-  _globals['_GRAPHINFO_OPSENTRY']._serialized_start=726
-  _globals['_GRAPHINFO_OPSENTRY']._serialized_end=768
-  _globals['_MANAGEMENT']._serialized_start=778
-  _globals['_MANAGEMENT']._serialized_end=1056
+  _globals['_UPLOADHEADER']._serialized_end=272
+  _globals['_UPLOADREQUEST']._serialized_start=274
+  _globals['_UPLOADREQUEST']._serialized_end=348
+  _globals['_FORGETREQUEST']._serialized_start=350
+  _globals['_FORGETREQUEST']._serialized_end=379
+  _globals['_FORGETRESPONSE']._serialized_start=381
+  _globals['_FORGETRESPONSE']._serialized_end=397
+  _globals['_VARIABLEINFO']._serialized_start=399
+  _globals['_VARIABLEINFO']._serialized_end=499
+  _globals['_GRAPHINFO']._serialized_start=502
+  _globals['_GRAPHINFO']._serialized_end=898
+  _globals['_GRAPHINFO_OPSENTRY']._serialized_start=849
+  _globals['_GRAPHINFO_OPSENTRY']._serialized_end=891
+  _globals['_MANAGEMENT']._serialized_start=901
+  _globals['_MANAGEMENT']._serialized_end=1179
 # @@protoc_insertion_point(module_scope)

@@ -23,18 +23,20 @@ class DescribeRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class UploadHeader(_message.Message):
-    __slots__ = ("name", "id", "outputs", "replace", "size")
+    __slots__ = ("name", "id", "outputs", "replace", "size", "sealed")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     REPLACE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    SEALED_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: int
     outputs: _containers.RepeatedScalarFieldContainer[str]
     replace: bool
     size: int
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., outputs: _Optional[_Iterable[str]] = ..., replace: _Optional[bool] = ..., size: _Optional[int] = ...) -> None: ...
+    sealed: bool
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., outputs: _Optional[_Iterable[str]] = ..., replace: _Optional[bool] = ..., size: _Optional[int] = ..., sealed: _Optional[bool] = ...) -> None: ...
 
 class UploadRequest(_message.Message):
     __slots__ = ("header", "chunk")
@@ -69,7 +71,7 @@ class VariableInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., shape_is_known: _Optional[bool] = ..., optional: _Optional[bool] = ...) -> None: ...
 
 class GraphInfo(_message.Message):
-    __slots__ = ("name", "id", "version", "inputs", "outputs", "ops", "missing_ops", "weight_bytes")
+    __slots__ = ("name", "id", "version", "inputs", "outputs", "ops", "missing_ops", "weight_bytes", "origin", "sealed", "warm", "memory_bytes", "failed_version", "error")
     class OpsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -85,6 +87,12 @@ class GraphInfo(_message.Message):
     OPS_FIELD_NUMBER: _ClassVar[int]
     MISSING_OPS_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    SEALED_FIELD_NUMBER: _ClassVar[int]
+    WARM_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FAILED_VERSION_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: int
     version: str
@@ -93,4 +101,10 @@ class GraphInfo(_message.Message):
     ops: _containers.ScalarMap[str, int]
     missing_ops: _containers.RepeatedScalarFieldContainer[str]
     weight_bytes: int
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., ops: _Optional[_Mapping[str, int]] = ..., missing_ops: _Optional[_Iterable[str]] = ..., weight_bytes: _Optional[int] = ...) -> None: ...
+    origin: str
+    sealed: bool
+    warm: bool
+    memory_bytes: int
+    failed_version: str
+    error: str
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., ops: _Optional[_Mapping[str, int]] = ..., missing_ops: _Optional[_Iterable[str]] = ..., weight_bytes: _Optional[int] = ..., origin: _Optional[str] = ..., sealed: _Optional[bool] = ..., warm: _Optional[bool] = ..., memory_bytes: _Optional[int] = ..., failed_version: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...

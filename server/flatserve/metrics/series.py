@@ -1,4 +1,7 @@
-"""Prometheus metrics. A graph has series only while it is loaded, so callers cannot add any."""
+"""The series that calls and loads add to."""
+
+import threading
+from collections.abc import Callable
 
 import grpc
 from prometheus_client import (
@@ -11,10 +14,12 @@ from prometheus_client import (
 )
 
 import flatgraph
+from flatserve.metrics.node_times import NodeTimes
 
 _LATENCY_BUCKETS = tuple(
     float(f"{digits}e{power}") for power in range(-5, 2) for digits in (1, 2.5, 5)
 )[2:-1]  # 50 µs to 25 s
+_LOAD_BUCKETS = (0.01, 0.05, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _COMPILE_BUCKETS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30)
 
 
@@ -28,20 +33,27 @@ class Metrics:
         self.request_time = self._histogram(
             "request", "From a request's arrival until its reply is ready.", "method"
         )
-        self.queue_time = self._histogram("queue", "An inference's wait for a thread.")
+        self.queue_time = self._histogram("queue", "An inference's wait for its turn.")
         self.compute_time = self._histogram("compute", "The sum of an inference's node timings.")
         self.compile_time = self._histogram(
             "compile", "Planning and compiling for a new kind of request.", buckets=_COMPILE_BUCKETS
         )
         self.plan_hits = self._counter("plan_cache_hits", "Inferences that found their plan.")
         self.plan_misses = self._counter("plan_cache_misses", "Inferences that made a plan.")
-        self.op_time = self._counter("op_seconds", "Compute time by op type.", "op")
-        self.in_flight = Gauge(
-            "flatserve_requests_in_flight", "Requests being worked on.", registry=registry
+        self.loads = self._counter("graph_loads", "Attempts to load a graph.", "result")
+        self.load_time = Histogram(
+            "flatserve_graph_load_duration_seconds",
+            "Reading and warming a graph.",
+            registry=registry,
+            buckets=_LOAD_BUCKETS,
         )
-        self.graphs_loaded = Gauge("flatserve_graphs_loaded", "Graphs served.", registry=registry)
+        self.in_flight: set[object] = set()
+        self.watch("requests_in_flight", "Requests that have not finished.", self.in_flight.__len__)
         # For calls that name no graph, or an unknown one.
         self.unnamed = GraphMetrics(self, "")
+
+    def watch(self, name: str, text: str, read: Callable[[], float]) -> None:
+        Gauge(f"flatserve_{name}", text, registry=self.registry).set_function(read)
 
     def drop(self, graph: str) -> None:
         for family in self._by_graph:
@@ -74,7 +86,10 @@ class GraphMetrics:
         self.graph = graph
         self._is_closed = False
         self._calls: dict[tuple[str, str], tuple[Counter, Histogram]] = {}
-        self._ops: dict[str, Counter] = {}
+        self._adding = threading.Lock()
+        self.node_times = NodeTimes()
+        self._good_loads = metrics.loads.labels(graph, "ok")
+        self._failed_loads = metrics.loads.labels(graph, "failed")
         if graph:
             self._queue_time = metrics.queue_time.labels(graph)
             self._compute_time = metrics.compute_time.labels(graph)
@@ -84,34 +99,37 @@ class GraphMetrics:
 
     def close(self) -> None:
         """Removes the series. Requests still in flight must not bring them back."""
-        self._is_closed = True
-        self._metrics.drop(self.graph)
+        with self._adding:
+            self._is_closed = True
+            self._metrics.drop(self.graph)
+
+    def record_load(self, seconds: float) -> None:
+        self._good_loads.inc()
+        self._metrics.load_time.observe(seconds)
+
+    def record_failed_load(self) -> None:
+        self._failed_loads.inc()
 
     def record_call(self, method: str, status: grpc.StatusCode, seconds: float) -> None:
-        if self._is_closed:
-            self._metrics.unnamed.record_call(method, status, seconds)
-            return
         series = self._calls.get((method, status.name))
         if series is None:
-            series = self._calls[method, status.name] = (
-                self._metrics.requests.labels(self.graph, method, status.name),
-                self._metrics.request_time.labels(self.graph, method),
-            )
-        series[0].inc()
-        series[1].observe(seconds)
+            with self._adding:
+                if not self._is_closed:
+                    series = self._calls[method, status.name] = (
+                        self._metrics.requests.labels(self.graph, method, status.name),
+                        self._metrics.request_time.labels(self.graph, method),
+                    )
+        if series is None or self._is_closed:
+            self._metrics.unnamed.record_call(method, status, seconds)
+        else:
+            series[0].inc()
+            series[1].observe(seconds)
 
     def record_run(self, result: flatgraph.Result, queue_seconds: float) -> None:
-        if self._is_closed:
-            return
         self._queue_time.observe(queue_seconds)
         if result.planning_seconds:
             self._plan_misses.inc()
             self._compile_time.observe(result.planning_seconds)
         else:
             self._plan_hits.inc()
-        by_op = result.timings.by_op()
-        self._compute_time.observe(sum(by_op.values()) * 1e-9)
-        for op, nanoseconds in by_op.items():
-            if op not in self._ops:
-                self._ops[op] = self._metrics.op_time.labels(self.graph, op)
-            self._ops[op].inc(nanoseconds * 1e-9)
+        self._compute_time.observe(self.node_times.add(result) * 1e-9)

@@ -1,0 +1,92 @@
+"""The options of `flatserve serve`, each of which is also a FLATSERVE_* variable."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
+from typing import Any, TypeVar
+
+import click
+
+from flatserve.limits import Limits
+
+F = TypeVar("F", bound=Callable[..., object])
+
+_SIZE = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?) ?(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
+_LARGEST_MESSAGE = 2**31 - 1  # gRPC's lengths are 32 bits
+
+
+class _Setting(click.Option):
+    def __init__(self, declarations: list[str], **attributes: Any) -> None:
+        flag = next(name for name in declarations if name.startswith("--"))
+        variable = "FLATSERVE_" + flag[2:].replace("-", "_").upper()
+        super().__init__(declarations, envvar=variable, show_envvar=True, **attributes)
+
+
+setting = partial(click.option, cls=_Setting)
+
+
+class Size(click.ParamType[int]):
+    """kB, MB and GB are powers of 1000. KiB, Ki and a bare K, as in Docker, are powers of 1024."""
+
+    name = "size"
+
+    def __init__(self, most: int = 2**62) -> None:
+        self._most = most
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        match = _SIZE.fullmatch(str(value).strip())
+        if match is None:
+            self.fail(f"{value!r} is not a size such as 500MB or 2GiB", param, ctx)
+        number, prefix, binary, unit = match.groups()
+        base = 1000 if unit and not binary else 1024
+        size = int(Decimal(number) * base ** (" kmgt".index((prefix or " ").lower())))
+        if not 1 <= size <= self._most:
+            self.fail(f"{value} is not from 1 to {self._most} bytes", param, ctx)
+        return size
+
+
+class Seconds(click.FloatRange):
+    name = "seconds"
+
+    def __init__(self, may_be_zero: bool = False) -> None:
+        super().__init__(0, 10**9, min_open=not may_be_zero)
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        seconds: float = super().convert(value, param, ctx)
+        if math.isnan(seconds):
+            self.fail("nan is not a number of seconds", param, ctx)
+        return seconds
+
+    def _describe_range(self) -> str:
+        return "x>0" if self.min_open else "x>=0"
+
+
+def shown_default(limit: "dataclasses.Field[Any]") -> str:
+    default: Any = limit.default
+    if limit.metadata["shown"]:
+        return str(limit.metadata["shown"])
+    if limit.metadata["unit"] != "bytes":
+        return f"{default:,.10g}"
+    return f"{default >> 30} GiB" if default % 2**30 == 0 else f"{default >> 20} MiB"
+
+
+def limit_settings(command: F) -> F:
+    """The command gets an argument for each field of Limits, which is None unless it is set."""
+    for limit in reversed(dataclasses.fields(Limits)):
+        types: dict[str, click.ParamType[Any]] = {
+            "bytes": Size(_LARGEST_MESSAGE) if limit.name == "max_message" else Size(),
+            "count": click.IntRange(0 if limit.name in ("max_queue", "max_node_series") else 1),
+            "seconds": Seconds(),
+        }
+        command = setting(
+            "--" + limit.name.replace("_", "-"),
+            type=types[limit.metadata["unit"]],
+            metavar="N" if limit.metadata["unit"] == "count" else None,
+            help=f"{limit.metadata['meaning']}  [default: {shown_default(limit)}]",
+        )(command)
+    return command

@@ -1,0 +1,1 @@
+"""The life of a graph: loaded, warmed, stored, served and forgotten."""

@@ -1,0 +1,109 @@
+"""From a file or its bytes to a warm executor, inside the memory that graphs may have."""
+
+import gc
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import flatgraph
+from flatgraph import wire
+from flatserve.graphs.terms import Terms
+from flatserve.graphs.warm_up import Warmth, warm_up
+from flatserve.limits import Limits
+
+_BYTES_PER_NODE = 2048
+
+
+@dataclass
+class LoadedGraph:
+    executor: flatgraph.Executor
+    graph_bytes: int
+    seconds: float
+    warmth: Warmth = field(default=Warmth("it has not been warmed"))
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.graph_bytes + self.executor.cached_bytes
+
+    def check_follows(self, old: "LoadedGraph") -> None:
+        """Failing where its forerunner worked, on the same inputs, shows that it is broken."""
+        if self.warmth.has_failed and old.warmth.is_warm and self._inputs() == old._inputs():
+            raise flatgraph.InvalidArgumentError(
+                f"it fails on the inputs that the previous version takes: {self.warmth.obstacle}"
+            )
+
+    def _inputs(self) -> dict[str, object]:
+        graph = self.executor.graph
+        return {v.name: (v.dtype, v.shape) for v in map(graph.variable, graph.inputs)}
+
+
+class Loader:
+    def __init__(
+        self, limits: Limits, threads: int | None, served_bytes: Callable[[], int]
+    ) -> None:
+        self._limits = limits
+        self._threads = threads
+        self._served_bytes = served_bytes
+        self._lock = threading.Lock()
+        self._reserved = 0
+
+    def check_room(self, size: int) -> None:
+        """A replacement needs room beside the graph that it replaces."""
+        used, limit = self._served_bytes(), self._limits.max_graph_memory
+        if used + size > limit:
+            raise flatgraph.LimitExceededError(
+                f"it needs {size} bytes, and graphs already hold {used} of the {limit} that they "
+                "may (--max-graph-memory)"
+            )
+
+    @contextmanager
+    def room_for(self, size: int) -> Iterator[None]:
+        """So that loads at the same time do not each count on the same room."""
+        with self._lock:
+            self.check_room(self._reserved + size)
+            self._reserved += size
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._reserved -= size
+
+    def read(self, source: Path | bytes, size: int) -> LoadedGraph:
+        limits, start = self._limits, time.perf_counter()
+        graph = flatgraph.load(
+            source,
+            node_limit=limits.max_nodes,
+            nesting_limit=limits.max_nesting,
+            memory_limit=max(limits.max_graph_memory - self._served_bytes(), 1),
+        )
+        executor = flatgraph.Executor(
+            graph,
+            self._threads,
+            memory_limit=limits.max_run_memory,
+            step_limit=limits.max_step_seconds,
+            plan_limit=limits.max_plans,
+            plan_memory_limit=limits.max_plan_memory,
+        )
+        held = max(size, graph.weight_bytes) + _BYTES_PER_NODE * sum(graph.ops.values())
+        return LoadedGraph(executor, held, time.perf_counter() - start)
+
+    def warm(self, loaded: LoadedGraph, terms: Terms, cancellation: wire.Cancellation) -> None:
+        graph, start = loaded.executor.graph, time.perf_counter()
+        graph.check_supported(terms.outputs or graph.outputs)
+        if terms.sealed and not (terms.outputs or graph.outputs):
+            raise flatgraph.InvalidArgumentError("a sealed graph needs default outputs: name them")
+        loaded.warmth = warm_up(loaded.executor, terms, self._limits, cancellation)
+        loaded.seconds += time.perf_counter() - start
+
+
+@cache
+def start_engine() -> None:
+    """Loads the compilers and the runtime, which would otherwise hold up the first graph."""
+    builder = flatgraph.GraphBuilder()
+    builder.placeholder("x")
+    flatgraph.Executor(flatgraph.load(builder.to_bytes()))
+    gc.freeze()  # or each full collection would stop every thread to visit all of numba

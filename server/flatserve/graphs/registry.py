@@ -1,0 +1,178 @@
+"""The graphs being served. A request that has looked one up keeps it, whatever happens next."""
+
+import threading
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, TypeAlias
+
+import flatgraph
+from flatgraph.wire import Responder, quoted, quoted_list
+from flatserve import logs
+from flatserve.descriptions import GraphInfo, describe
+from flatserve.errors import AlreadyExistsError, NotFoundError, UnavailableError
+from flatserve.graphs.loading import LoadedGraph
+from flatserve.graphs.terms import Terms
+from flatserve.metrics.series import GraphMetrics, Metrics
+from flatserve.scheduler import Usage
+
+Origin: TypeAlias = Literal["file", "repository", "upload"]
+
+
+@dataclass(frozen=True)
+class ServedGraph:
+    terms: Terms
+    version: str
+    origin: Origin
+    loaded: LoadedGraph
+    responder: Responder
+    # These two pass from each version to the next.
+    metrics: GraphMetrics
+    usage: Usage
+
+    @property
+    def graph(self) -> flatgraph.Graph:
+        return self.responder.executor.graph
+
+    def describe(self) -> GraphInfo:
+        terms = self.terms
+        return replace(
+            describe(self.graph, terms.name, terms.id, self.version, terms.outputs),
+            origin=self.origin,
+            sealed=terms.sealed,
+            warm=self.loaded.warmth.is_warm,
+            memory_bytes=self.loaded.memory_bytes,
+        )
+
+
+class Failure(NamedTuple):
+    """Why a stored graph, or a version in a repository, is not being served."""
+
+    origin: Origin
+    version: str
+    message: str
+
+
+class Registry:
+    """Lookups take no lock. Whoever changes it holds `changing`."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self._metrics = metrics
+        self.changing = threading.RLock()
+        self.is_starting = True
+        self._by_name: dict[str, ServedGraph] = {}
+        self._by_id: dict[int, ServedGraph] = {}
+        self._series: dict[str, GraphMetrics] = {}
+        self.failures: dict[str, Failure] = {}
+
+    def all(self) -> list[ServedGraph]:
+        return [*self._by_name.values()]
+
+    def get(self, key: str | int) -> ServedGraph | None:
+        return self._by_name.get(key) if isinstance(key, str) else self._by_id.get(key)
+
+    def find(self, key: str | int, version: str = "") -> ServedGraph:
+        served = self.get(key)
+        if served is None:
+            raise self._absent(key)
+        if version and version != served.version:
+            raise NotFoundError(
+                f"graph {quoted(served.terms.name)} is at version {served.version}, "
+                f"not {quoted(version)}"
+            )
+        return served
+
+    def origin_of(self, name: str) -> Origin | None:
+        known = self._by_name.get(name) or self.failures.get(name)
+        return known.origin if known else None
+
+    def describe(self, name: str) -> GraphInfo:
+        return self._described(name, self.find(name), self.failures.get(name))
+
+    def describe_all(self) -> list[GraphInfo]:
+        """Those that failed to load as well."""
+        served, failures = dict(self._by_name), dict(self.failures)
+        names = sorted({*served, *failures})
+        return [self._described(name, served.get(name), failures.get(name)) for name in names]
+
+    def series(self, name: str) -> GraphMetrics:
+        return self._series.get(name, self._metrics.unnamed)
+
+    def check_id_is_free(self, terms: Terms) -> None:
+        holder = None if terms.id is None else self._by_id.get(terms.id)
+        if holder and holder.terms.name != terms.name:
+            raise AlreadyExistsError(
+                f"id {terms.id} is in use by graph {quoted(holder.terms.name)}"
+            )
+
+    def put(self, loaded: LoadedGraph, terms: Terms, version: str, origin: Origin) -> ServedGraph:
+        old, graph = self._by_name.get(terms.name), loaded.executor.graph
+        outputs = terms.outputs or (graph.outputs if terms.sealed else ())
+        served = ServedGraph(
+            terms=terms,
+            version=version,
+            origin=origin,
+            loaded=loaded,
+            responder=Responder(loaded.executor, outputs),
+            metrics=self._open_series(terms.name),
+            usage=old.usage if old else Usage(),
+        )
+        served.metrics.node_times.forget_nodes()
+        self._by_name[terms.name] = served
+        if terms.id is not None:
+            self._by_id[terms.id] = served
+        if old and old.terms.id is not None and old.terms.id != terms.id:
+            del self._by_id[old.terms.id]
+        self.failures.pop(terms.name, None)
+        served.metrics.record_load(loaded.seconds)
+        cold = {} if loaded.warmth.is_warm else {"cold_because": loaded.warmth.obstacle}
+        logs.info(
+            "serving a graph",
+            graph=terms.name,
+            version=version,
+            origin=origin,
+            seconds=round(loaded.seconds, 3),
+            **cold,
+        )
+        return served
+
+    def report(self, name: str, failure: Failure) -> None:
+        with self.changing:
+            self._open_series(name)
+            if self.failures.get(name) != failure:
+                self.failures[name] = failure
+                logs.warning(
+                    "cannot load a graph",
+                    graph=name,
+                    version=failure.version,
+                    error=failure.message,
+                )
+
+    def remove(self, name: str) -> None:
+        served = self._by_name.pop(name, None)
+        if served and served.terms.id is not None:
+            del self._by_id[served.terms.id]
+        self.failures.pop(name, None)
+        if name in self._series:
+            self._series.pop(name).close()
+        logs.info("forgot a graph", graph=name)
+
+    def _open_series(self, name: str) -> GraphMetrics:
+        if name not in self._series:
+            self._series[name] = GraphMetrics(self._metrics, name)
+        return self._series[name]
+
+    def _absent(self, key: str | int) -> flatgraph.Error:
+        wanted = f"named {quoted(key)}" if isinstance(key, str) else f"with id {key}"
+        if self.is_starting:
+            return UnavailableError(f"it is starting, and has no graph {wanted} yet")
+        if isinstance(key, str) and (failure := self.failures.get(key)):
+            return NotFoundError(f"the graph {wanted} could not be loaded: {failure.message}")
+        loaded = quoted_list(sorted(self._by_name)) or "none"
+        return NotFoundError(f"there is no graph {wanted} (loaded: {loaded})")
+
+    @staticmethod
+    def _described(name: str, served: ServedGraph | None, failure: Failure | None) -> GraphInfo:
+        info = served.describe() if served else GraphInfo(name, None, "", (), (), {}, (), 0)
+        if failure is None:
+            return info
+        origin = info.origin or failure.origin
+        return replace(info, origin=origin, failed_version=failure.version, error=failure.message)

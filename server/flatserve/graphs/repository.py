@@ -1,0 +1,168 @@
+"""Keeps each graph of the model repositories on its newest version that works."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import flatgraph
+from flatgraph import wire
+from flatserve import logs
+from flatserve.errors import cause_of
+from flatserve.graphs import layout
+from flatserve.graphs.layout import Version
+from flatserve.graphs.loading import LoadedGraph
+from flatserve.graphs.manager import Manager
+from flatserve.graphs.registry import Failure
+from flatserve.graphs.terms import Terms
+from flatserve.memory import return_freed_memory
+
+# A version whose files change is tried again at once. These are for one whose files do not.
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 5, 300
+
+
+class _Setback(NamedTuple):
+    message: str
+    delay: float
+    retry_at: float
+
+
+@dataclass
+class _Watched:
+    live: Version | None = None
+    seen: list[Version] = field(default_factory=list)
+    setbacks: dict[Version, _Setback] = field(default_factory=dict)
+
+
+class Repositories:
+    def __init__(
+        self,
+        roots: Sequence[Path],
+        manager: Manager,
+        terms_of: Callable[[str], Terms],
+        cancellation: wire.Cancellation,
+    ) -> None:
+        self._roots = roots
+        self._manager, self._registry = manager, manager.registry
+        self._terms_of = terms_of
+        self._cancellation = cancellation
+        self._watched: dict[str, _Watched] = {}
+        self._listings: dict[Path, dict[str, Path]] = {}
+        self._complaints: set[tuple[str, Path]] = set()
+
+    def poll(self) -> None:
+        """Except at start, files must be the same at two polls before they are loaded."""
+        complaints: set[tuple[str, Path]] = set()
+        folders: dict[str, Path] = {}
+        for root in self._roots:
+            try:
+                self._listings[root] = layout.graph_folders(root)
+            except OSError:  # a mount may come back, so its graphs stay
+                complaints.add(("cannot read a repository", root))
+            for name, folder in self._listings.get(root, {}).items():
+                if not name.isprintable():
+                    complaints.add(("a folder's name is not printable", folder))
+                elif name in folders or self._registry.origin_of(name) == "file":
+                    complaints.add(("another path has a graph of the same name", folder))
+                else:
+                    folders[name] = folder
+        for event, path in sorted(complaints - self._complaints):
+            logs.warning(event, path=path)
+        self._complaints = complaints
+        for name in self._watched.keys() - folders.keys():
+            self._drop(name)
+        for name, folder in folders.items():
+            self._follow(name, folder)
+
+    def _drop(self, name: str) -> None:
+        del self._watched[name]
+        with self._registry.changing:
+            if self._registry.origin_of(name) == "repository":
+                self._registry.remove(name)
+            elif name in self._registry.failures:
+                self._clear_failure(name)
+        return_freed_memory()
+
+    def _follow(self, name: str, folder: Path) -> None:
+        watched = self._watched.setdefault(name, _Watched())
+        try:
+            found = layout.versions(folder)
+        except OSError as error:
+            message = f"cannot read its folder: {error.strerror}"
+            self._registry.report(name, Failure("repository", "", message))
+            return
+        settled = found if self._registry.is_starting else watched.seen
+        watched.seen = found
+        watched.setbacks = {v: setback for v, setback in watched.setbacks.items() if v in found}
+        if not found and watched.live:
+            self._drop(name)
+            return
+        for index, version in enumerate(found):
+            if version == watched.live:
+                break
+            if version in settled and self._try(name, watched, version, found[index + 1 :]):
+                break
+            if watched.live and version.number == watched.live.number:
+                break  # its files were spoilt in place, which is no reason to go back
+        self._show_failure(name, watched, found)
+
+    def _try(self, name: str, watched: _Watched, version: Version, older: list[Version]) -> bool:
+        setback = watched.setbacks.get(version)
+        if setback and time.monotonic() < setback.retry_at:
+            return False
+        try:
+            terms = self._terms_of(name)
+            with self._manager.loading(
+                version.model(), version.size, terms, self._cancellation
+            ) as loaded:
+                if layout.version_in(version.folder) != version:
+                    raise flatgraph.InvalidArgumentError("its files changed while they were read")
+                if loaded.warmth.has_failed and older and not watched.live:
+                    self._compare(loaded, older[0], terms)
+                self._manager.publish(loaded, terms, str(version.number), "repository")
+        except wire.CancelledError:
+            raise
+        except Exception as error:
+            delay = min(2 * setback.delay, _LAST_RETRY_SECONDS) if setback else _FIRST_RETRY_SECONDS
+            message = cause_of(error)
+            watched.setbacks[version] = _Setback(message, delay, time.monotonic() + delay)
+            self._show_failure(name, watched, watched.seen)
+            self._registry.series(name).record_failed_load()
+            return False
+        finally:
+            return_freed_memory()
+        watched.live = version
+        watched.setbacks.pop(version, None)
+        return True
+
+    def _compare(self, loaded: LoadedGraph, previous: Version, terms: Terms) -> None:
+        """So that a restart does not bring in a version that a running server turned down."""
+        try:
+            with self._manager.loading(
+                previous.model(), previous.size, terms, self._cancellation
+            ) as old:
+                pass
+        except (flatgraph.Error, OSError):
+            return
+        loaded.check_follows(old)
+
+    def _show_failure(self, name: str, watched: _Watched, found: list[Version]) -> None:
+        live = watched.live
+        is_there = live is not None and any(v.number == live.number for v in found)
+        wanted = [v for v in found if not (live and is_there) or v.number >= live.number]
+        failed = next((version for version in wanted if version in watched.setbacks), None)
+        if failed:
+            message = watched.setbacks[failed].message
+            self._registry.report(name, Failure("repository", str(failed.number), message))
+        elif not found:
+            message = "its folder has no version: put the model in a folder named 1"
+            self._registry.report(name, Failure("repository", "", message))
+        elif live:
+            self._clear_failure(name)
+
+    def _clear_failure(self, name: str) -> None:
+        with self._registry.changing:
+            failure = self._registry.failures.get(name)
+            if failure and failure.origin == "repository":
+                del self._registry.failures[name]

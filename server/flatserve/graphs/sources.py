@@ -1,0 +1,24 @@
+"""The graphs that a server is started with."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flatserve.graphs.terms import Terms
+
+
+@dataclass(frozen=True)
+class Sources:
+    files: Mapping[str, Path] = field(default_factory=dict)
+    repositories: Sequence[Path] = ()
+    poll_seconds: float = 2
+    store: Path | None = None
+    # These three are by name, for the graphs of files and repositories.
+    ids: Mapping[str, int] = field(default_factory=dict)
+    outputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    sealed: Collection[str] = ()
+    seal_all: bool = False
+
+    def terms_of(self, name: str) -> Terms:
+        outputs = tuple(self.outputs.get(name, ()))
+        return Terms(name, self.ids.get(name), outputs, self.seal_all or name in self.sealed)

@@ -1,0 +1,64 @@
+"""The log: one JSON object a line, one line an event."""
+
+import json
+import logging
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+_logger = logging.getLogger("flatserve")
+
+
+def info(event: str, **fields: object) -> None:
+    _logger.info(event, extra={"fields": fields})
+
+
+def warning(event: str, **fields: object) -> None:
+    _logger.warning(event, extra={"fields": fields})
+
+
+def bug(event: str, **fields: object) -> None:
+    """Call it while handling the exception."""
+    _logger.exception(event, extra={"fields": fields})
+
+
+class JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat("T", "milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "event": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info and (error := record.exc_info[1]):
+            # An exception's own message is left out: it may quote a tensor or a token.
+            frames = traceback.extract_tb(error.__traceback__)
+            line["exception"] = type(error).__name__
+            line["traceback"] = [f"{f.filename}:{f.lineno} in {f.name}" for f in frames]
+        return json.dumps(line, default=str)
+
+
+@contextmanager
+def sent_to_stderr(level: str) -> Iterator[None]:
+    """For the whole process: libraries, warnings and threads that die too."""
+
+    def thread_died(death: threading.ExceptHookArgs) -> None:
+        _logger.error("a thread failed", exc_info=death.exc_value)
+
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(JsonLines())
+    handler.setLevel(level.upper())
+    _logger.setLevel(level.upper())
+    logging.getLogger().addHandler(handler)
+    logging.captureWarnings(True)
+    earlier_hook, threading.excepthook = threading.excepthook, thread_died
+    try:
+        yield
+    finally:
+        threading.excepthook = earlier_hook
+        logging.captureWarnings(False)
+        logging.getLogger().removeHandler(handler)

@@ -1,0 +1,1 @@
+"""What Prometheus sees. A graph has series only while it is known, so callers cannot add any."""

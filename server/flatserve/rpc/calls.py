@@ -1,0 +1,92 @@
+"""What every call shares: its metrics, and errors turned into statuses."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import grpc
+
+from flatgraph import InvalidArgumentError
+from flatserve.errors import status_of
+from flatserve.metrics.series import Metrics
+from flatserve.rpc.lanes import Lane, arrival_time
+from flatserve.scheduler import Caller
+
+
+class Connection:
+    """The server's end of one RPC, which may carry many requests."""
+
+    __slots__ = ("_busy", "_lane", "_messages", "caller", "context")
+
+    def __init__(
+        self,
+        messages: Iterator[bytes],
+        context: grpc.ServicerContext,
+        lane: Lane,
+        busy: set["Connection"],
+    ) -> None:
+        """It is in `busy` until it ends, or says that it is idle."""
+        self._messages, self.context, self._lane, self._busy = messages, context, lane, busy
+        self.caller = Caller()
+        busy.add(self)
+        if not context.add_callback(self._ended):
+            self._ended()
+
+    def receive(self) -> bytes | None:
+        """None once the caller has sent all that it will."""
+        return self._lane.receive(self._messages, self.context)
+
+    def receive_when_ready(self) -> bytes | None:
+        """For a stream, which a server that is stopping need not wait for between requests."""
+        self._busy.discard(self)
+        data = self.receive()
+        self._busy.add(self)
+        if self.caller.flag[0]:
+            self._busy.discard(self)
+        return data
+
+    def receive_one(self) -> bytes:
+        data = self.receive()
+        if data is None:
+            raise InvalidArgumentError(
+                "the call has no message, or one above the server's limit (--max-message)"
+            )
+        return data
+
+    def _ended(self) -> None:
+        self.caller.set()
+        self._busy.discard(self)
+
+
+class Call:
+    """One request, from its arrival to its status. A handler sets `series` once it has a graph."""
+
+    __slots__ = ("_arrival", "_method", "_metrics", "message", "series", "status")
+
+    def __init__(self, metrics: Metrics, method: str, arrival: float) -> None:
+        self._metrics = metrics
+        self._method = method
+        self._arrival = arrival
+        self.series = metrics.unnamed
+        self.status = grpc.StatusCode.OK
+        self.message = ""
+
+    def __enter__(self) -> "Call":
+        self._metrics.in_flight.add(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Exception):
+            self.status, self.message = status_of(error, self.series.graph)
+        self._metrics.in_flight.discard(self)
+        self.series.record_call(self._method, self.status, time.perf_counter() - self._arrival)
+        return isinstance(error, Exception)
+
+
+Handle: TypeAlias = Callable[[Connection, Call], bytes]
+
+
+def answer(metrics: Metrics, method: str, handle: Handle, connection: Connection) -> bytes:
+    with Call(metrics, method, arrival_time()) as call:
+        return handle(connection, call)
+    return connection.context.abort(call.status, call.message)

@@ -1,0 +1,78 @@
+"""The management service of protos/management.proto."""
+
+import io
+from functools import partial
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+import flatgraph
+from flatserve.access import Right
+from flatserve.descriptions import to_message
+from flatserve.graphs.manager import Manager
+from flatserve.graphs.terms import Terms
+from flatserve.protocol import MANAGEMENT_SERVICE
+from flatserve.protos import management_pb2 as pb
+from flatserve.rpc.calls import Call, Connection
+from flatserve.rpc.door import Door
+
+M = TypeVar("M", bound=Message)
+
+
+class ManagementService:
+    def __init__(self, manager: Manager) -> None:
+        self._manager, self._registry = manager, manager.registry
+
+    def add_to(self, door: Door) -> None:
+        door.add(MANAGEMENT_SERVICE, "List", Right.INFER, door.queries, self._list)
+        door.add(MANAGEMENT_SERVICE, "Describe", Right.INFER, door.queries, self._describe)
+        door.add(MANAGEMENT_SERVICE, "Forget", Right.ADMIN, door.queries, self._forget)
+        door.add(MANAGEMENT_SERVICE, "Upload", Right.ADMIN, door.uploads, self._upload)
+
+    def _list(self, connection: Connection, call: Call) -> bytes:
+        _parse(pb.ListRequest, connection.receive_one())
+        graphs = map(to_message, self._registry.describe_all())
+        return pb.ListResponse(graphs=graphs).SerializeToString()
+
+    def _describe(self, connection: Connection, call: Call) -> bytes:
+        info = self._registry.describe(_parse(pb.DescribeRequest, connection.receive_one()).name)
+        call.series = self._registry.series(info.name)
+        return to_message(info).SerializeToString()
+
+    def _forget(self, connection: Connection, call: Call) -> bytes:
+        self._manager.forget(_parse(pb.ForgetRequest, connection.receive_one()).name)
+        return pb.ForgetResponse().SerializeToString()
+
+    def _upload(self, connection: Connection, call: Call) -> bytes:
+        first = _parse(pb.UploadRequest, connection.receive() or b"")
+        if not first.HasField("header"):
+            raise flatgraph.InvalidArgumentError("an upload must begin with its header")
+        header = first.header
+        graph_id = header.id if header.HasField("id") else None
+        terms = Terms(header.name, graph_id, tuple(header.outputs), header.sealed)
+        receive = partial(_joined, first.chunk, connection, header.size)
+        served = self._manager.upload(
+            header.size, receive, terms, header.replace, connection.caller
+        )
+        call.series = served.metrics
+        return to_message(served.describe()).SerializeToString()
+
+
+def _joined(first: bytes, connection: Connection, size: int) -> bytes:
+    joined = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
+    joined.write(first)
+    while joined.tell() <= size and (data := connection.receive()) is not None:
+        joined.write(_parse(pb.UploadRequest, data).chunk)
+    if joined.tell() != size:
+        raise flatgraph.InvalidArgumentError(
+            f"the upload announced {size} bytes, not {joined.tell()}"
+        )
+    return joined.getvalue()
+
+
+def _parse(kind: type[M], data: bytes) -> M:
+    # Parsed here, not by grpcio, which would report a bad message as INTERNAL.
+    try:
+        return kind.FromString(data)
+    except DecodeError as error:
+        raise flatgraph.InvalidArgumentError(f"not a valid {kind.__name__}: {error}") from None
