@@ -1,5 +1,6 @@
 """A FlatBuffers reader that checks every offset. The stock Python runtime checks none."""
 
+import math
 import struct
 from typing import Any
 
@@ -17,16 +18,51 @@ BYTE, INT, LONG = struct.Struct("<b"), struct.Struct("<i"), struct.Struct("<q")
 # Offsets may be shared, so a small buffer can describe an enormous message. Real writers share
 # a few strings at most; past this multiple of its own size, a buffer is refused.
 _MOST_REREADING = 8
+_MOST_BYTES_REREAD = 2**28
 _TABLE_COST = 16
+LONGEST_NAME = 4096
+ANY_LENGTH = math.inf  # for text that is not a name, and so is never repeated
+
+
+class Quota:
+    """What reading may still make into Python objects, which cost far more than their bytes.
+
+    `entries` are the tables and strings of lists, `values` the numbers of lists and the cells of
+    string arrays, and `text` the bytes of strings. Each is taken before the work is done.
+    """
+
+    __slots__ = ("_limits", "entries", "text", "values")
+
+    def __init__(
+        self, entries: float = math.inf, values: float = math.inf, text: float = math.inf
+    ) -> None:
+        self.entries, self.values, self.text = self._limits = entries, values, text
+
+    def refusal(self, what: str) -> LimitExceededError:
+        entries, values, text = self._limits
+        if self.entries < 0:
+            excess = f"{entries} tables and names in its lists"
+        elif self.values < 0:
+            excess = f"{values} arguments, sizes and strings"
+        else:
+            excess = f"{text} bytes of names and other text"
+        return LimitExceededError(f"this {what} has more than {excess}")
 
 
 class Buffer:
-    def __init__(self, data: bytes | memoryview, what: str, outer: "Buffer | None" = None) -> None:
+    def __init__(
+        self,
+        data: bytes | memoryview,
+        what: str,
+        quota: Quota | None = None,
+        outer: "Buffer | None" = None,
+    ) -> None:
         self.data = data
+        self.quota = quota or Quota()
         self.size = len(data)
         self.what = what
         self._outer = outer  # which pays for what is read here
-        self._allowance = _MOST_REREADING * self.size + 4096
+        self._allowance = min(_MOST_REREADING * self.size, self.size + _MOST_BYTES_REREAD) + 4096
 
     def root(self) -> "Table":
         if self.size < 8:
@@ -47,6 +83,16 @@ class Buffer:
         if self._allowance < 0:
             raise LimitExceededError(f"this {self.what} refers to the same bytes too many times")
 
+    def take_entries(self, count: int) -> None:
+        self.quota.entries -= count
+        if self.quota.entries < 0:
+            raise self.quota.refusal(self.what)
+
+    def take_values(self, count: int) -> None:
+        self.quota.values -= count
+        if self.quota.values < 0:
+            raise self.quota.refusal(self.what)
+
     def span(self, pointer: int, width: int) -> tuple[int, int]:
         """The start and the length of the vector that the offset at `pointer` leads to."""
         start = pointer + _unpack_offset(self.data, pointer)[0] + 4
@@ -58,8 +104,13 @@ class Buffer:
         self.spend(count * width + 4)
         return start, count
 
-    def string(self, pointer: int) -> str:
+    def string(self, pointer: int, longest: float = LONGEST_NAME) -> str:
         start, count = self.span(pointer, 1)
+        if count > longest:
+            raise LimitExceededError(f"a name of {count} bytes is above the limit of {longest}")
+        self.quota.text -= count
+        if self.quota.text < 0:
+            raise self.quota.refusal(self.what)
         try:
             return str(self.data[start : start + count], "utf-8")
         except UnicodeDecodeError:
@@ -107,9 +158,9 @@ class Table:
         position = self.locate(slot, layout.size)
         return layout.unpack_from(self.buffer.data, position)[0] if position else 0
 
-    def string(self, slot: int) -> str:
+    def string(self, slot: int, longest: float = LONGEST_NAME) -> str:
         pointer = self.locate(slot)
-        return self.buffer.string(pointer) if pointer else ""
+        return self.buffer.string(pointer, longest) if pointer else ""
 
     def table(self, slot: int) -> "Table | None":
         pointer = self.locate(slot)
@@ -122,7 +173,10 @@ class Table:
     def numbers(self, slot: int, code: str) -> tuple[Any, ...]:
         """A vector of scalars, of the type that `code` names in the struct module."""
         start, count = self.span(slot, struct.calcsize(code))
-        return struct.unpack_from(f"<{count}{code}", self.buffer.data, start) if count else ()
+        if not count:
+            return ()
+        self.buffer.take_values(count)
+        return struct.unpack_from(f"<{count}{code}", self.buffer.data, start)
 
     def blob(self, slot: int) -> memoryview:
         start, count = self.span(slot, 1)
@@ -132,12 +186,16 @@ class Table:
         """A message in a vector of bytes. Only the parts that are read count against the limit."""
         data = self.blob(slot)
         self.buffer.spend(-len(data))
-        return Buffer(data, self.buffer.what, self.buffer)
+        return Buffer(data, self.buffer.what, self.buffer.quota, self.buffer)
 
-    def strings(self, slot: int) -> tuple[str, ...]:
+    def strings(self, slot: int, longest: float = LONGEST_NAME) -> tuple[str, ...]:
         start, count = self.span(slot, 4)
-        return tuple(self.buffer.string(start + 4 * index) for index in range(count))
+        if not count:
+            return ()
+        self.buffer.take_entries(count)
+        return tuple(self.buffer.string(start + 4 * index, longest) for index in range(count))
 
     def tables(self, slot: int) -> "list[Table]":
         start, count = self.span(slot, 4)
+        self.buffer.take_entries(count)
         return [self.buffer.table(start + 4 * index) for index in range(count)]

@@ -2,11 +2,10 @@
 
 import itertools
 import math
-import struct
 
 import numpy as np
 
-from flatgraph.errors import InvalidArgumentError, UnsupportedError
+from flatgraph.errors import InvalidArgumentError, LimitExceededError, UnsupportedError
 from flatgraph.formats.flatbuffer import BYTE, LONG, Table
 from flatgraph.formats.samediff.flatgraph_generated import ByteOrder
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
@@ -27,6 +26,7 @@ from flatgraph.ir.types import (
 _SPARSE_OR_COMPRESSED, _EMPTY, _UNSIGNED = 2 | 4, 8, 1 << 23
 _C_ORDER, _F_ORDER = 99, 102
 _MOST_CELLS = 2**56
+_MOST_STRINGS_WRITTEN, _MOST_TEXT_WRITTEN = 2**23, 2**28
 
 # The dtype, its code, and its bit in the flags word of shape info.
 _TYPES: list[tuple[DType, int, int]] = [
@@ -86,10 +86,12 @@ def read_array(table: Table) -> Array:
         return np.empty(shape or (0,), dtype_of(_CODE_BY_FLAGS.get(flags & _TYPE_BITS, code)))
     dtype = dtype_of(code)
     if dtype == STRING:
-        cells = _read_strings(data, math.prod(shape), _ENCODINGS[code])
-    else:
-        cells = _read_numbers(data, TensorType(dtype, shape), byte_order == ByteOrder.BE)
-    return _arrange(cells, shape, strides, info[-1])
+        count = math.prod(shape)
+        table.buffer.take_values(min(count, len(data) // 8))  # more than that is damage
+        cells = _read_strings(data, count, _ENCODINGS[code])
+        return np.asarray(_arrange(cells, shape, strides, info[-1]), order="C")
+    cells = _arrange(_cells(data, TensorType(dtype, shape)), shape, strides, info[-1])
+    return _decoded(cells, byte_order == ByteOrder.BE)
 
 
 def inline_bytes(table: Table) -> memoryview:
@@ -109,7 +111,7 @@ def inline_bytes(table: Table) -> memoryview:
         return table.blob(ARRAY.buffer)
     if (total := table.number(ARRAY.totalBufferSize, LONG)) not in (0, size):
         raise InvalidArgumentError(f"an array's chunks have {size} bytes, not {total}")
-    return memoryview(b"".join(parts))
+    return np.concatenate([np.frombuffer(part, np.uint8) for part in parts]).data  # frees the GIL
 
 
 def read_plain_array(data: memoryview, dtype: DType, shape: Shape, order: int) -> Array:
@@ -124,7 +126,7 @@ def read_plain_array(data: memoryview, dtype: DType, shape: Shape, order: int) -
     type = TensorType(dtype, shape)
     if len(data) != type.nbytes:
         raise InvalidArgumentError(f"{type} needs {type.nbytes} bytes, but has {len(data)}")
-    return _read_numbers(data, type, False).reshape(shape, order="F" if order else "C")
+    return _decoded(_cells(data, type).reshape(shape, order="F" if order else "C"), False)
 
 
 def _check_shape(shape: Shape) -> None:
@@ -138,15 +140,21 @@ def _check_shape(shape: Shape) -> None:
         )
 
 
-def _read_numbers(data: memoryview, type: TensorType, big_endian: bool) -> Array:
+def _cells(data: memoryview, type: TensorType) -> Array:
     size = type.dtype.itemsize
     if len(data) < type.nbytes or len(data) % size:
         raise InvalidArgumentError(f"{type} needs {type.nbytes} bytes, but has {len(data)}")
-    if type.dtype == BOOL:
-        return np.asarray(np.frombuffer(data, np.uint8) == 1)  # as Java reads it
-    if big_endian and size > 1:
-        return np.frombuffer(data, f">u{size}").astype(f"u{size}").view(type.dtype)
     return np.frombuffer(data, type.dtype)
+
+
+def _decoded(cells: Array, big_endian: bool) -> Array:
+    """In C order and native byte order, by one copy at most."""
+    dtype, size = cells.dtype, cells.itemsize
+    if dtype == BOOL:
+        return np.asarray(np.equal(cells.view(np.uint8), 1, order="C"))  # as Java reads it
+    if big_endian and size > 1:
+        return cells.view(f">u{size}").astype(f"u{size}", order="C").view(dtype)
+    return np.asarray(cells, order="C")
 
 
 def _read_strings(data: memoryview, count: int, encoding: str) -> Array:
@@ -156,14 +164,12 @@ def _read_strings(data: memoryview, count: int, encoding: str) -> Array:
         start = skip + 8 * (count + 1)
         if start > len(data):
             continue
-        offsets = np.frombuffer(data, layout, count + 1, skip).tolist()
-        if offsets[0] == 0 and offsets[-1] == len(data) - start and offsets == sorted(offsets):
-            text = bytes(data[start:])
+        offsets, text = np.frombuffer(data, layout, count + 1, skip), data[start:]
+        if offsets[0] == 0 and offsets[-1] == len(text) and (offsets[:-1] <= offsets[1:]).all():
             try:
-                spans = itertools.pairwise(offsets)
-                return np.array(
-                    [text[a:b].decode(encoding, "surrogateescape") for a, b in spans], STRING
-                )
+                spans = itertools.pairwise(offsets.tolist())
+                texts = (str(text[a:b], encoding, "surrogateescape") for a, b in spans)
+                return np.fromiter(texts, STRING, count)
             except UnicodeDecodeError:
                 raise InvalidArgumentError(f"a string array is not valid {encoding}") from None
     raise InvalidArgumentError(f"the offsets of {count} strings do not fit {len(data)} bytes")
@@ -187,7 +193,7 @@ def _arrange(cells: Array, shape: Shape, strides: Shape, order: int) -> Array:
             raise InvalidArgumentError(f"strides {list(strides)} overrun {len(cells)} elements")
         return cells.reshape(shape, order="C" if order == _C_ORDER else "F")
     steps = [s * cells.itemsize if n > 1 else 0 for s, n in zip(strides, shape, strict=True)]
-    return np.lib.stride_tricks.as_strided(cells, shape, steps, writeable=False).copy()
+    return np.lib.stride_tricks.as_strided(cells, shape, steps, writeable=False)
 
 
 def shape_info(type: TensorType) -> list[int]:
@@ -202,6 +208,12 @@ def array_bytes(array: Array) -> memoryview:
         return memoryview(b"")
     if array.dtype != STRING:
         return array.ravel().view(np.uint8).data
+    # Cells may share a string, so the array's own size says little about its text's.
+    if array.size > _MOST_STRINGS_WRITTEN or sum(len(t) for t in array.flat) > _MOST_TEXT_WRITTEN:
+        raise LimitExceededError(
+            f"an array in a message may have {_MOST_STRINGS_WRITTEN} strings, "
+            f"and {_MOST_TEXT_WRITTEN} characters"
+        )
     texts = [text.encode("utf-8", "surrogateescape") for text in array.flat]
     offsets = itertools.accumulate(map(len, texts), initial=0)
-    return memoryview(struct.pack(f"<{len(texts) + 1}q", *offsets) + b"".join(texts))
+    return memoryview(np.fromiter(offsets, "<i8").tobytes() + b"".join(texts))

@@ -8,6 +8,8 @@ from flatgraph.formats.samediff.rules import find_rule
 from flatgraph.trace.flow import Flow
 from flatgraph.trace.operations import LoadedNode, Symbol
 
+_LONGEST_CONFIGURATION = 2**22  # real ones have a few thousand characters
+
 
 def find_labels(
     graph: GraphRecord,
@@ -31,6 +33,8 @@ def find_labels(
 
 
 def _configured_labels(graph: GraphRecord) -> list[str]:
+    if len(graph.training_config) > _LONGEST_CONFIGURATION:
+        return []  # parsing cannot be stopped
     try:
         labels = json.loads(graph.training_config)["dataSetLabelMapping"]
     except (ValueError, KeyError, TypeError, RecursionError):

@@ -5,7 +5,8 @@ as a template, and each message is that template with its numbers patched and it
 """
 
 import struct
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from flatgraph.errors import Error, InvalidArgumentError, LimitExceededError, quoted
-from flatgraph.formats.flatbuffer import BYTE, INT, LONG, Buffer, Table
+from flatgraph.formats.flatbuffer import ANY_LENGTH, BYTE, INT, LONG, Buffer, Quota, Table
 from flatgraph.formats.samediff import flatgraph_generated as generated
 from flatgraph.formats.samediff.arrays import CODES, array_bytes, read_array
 from flatgraph.formats.samediff.generations import refuse_old_variables
@@ -42,6 +43,9 @@ _Signature: TypeAlias = tuple[tuple[str, Pair, DType, Shape], ...]
 
 _LARGEST_MESSAGE = 2**31 - 1  # FlatBuffers' offsets, and gRPC's lengths, are 32 bits
 _DATA_ALIGNMENT = 16
+# A request is read before its deadline is looked at, so these keep that within about a second.
+_REQUEST_QUOTA = 2**15, 2**20, 2**22
+_MOST_TEMPLATES, _MOST_TEMPLATE_BYTES = 256, 2**25
 _PANICS: dict[str, Panic] = {"NAN_PANIC": "nan", "INF_PANIC": "inf", "ANY_PANIC": "any"}
 _OFFSET = struct.Struct("<I")
 
@@ -72,7 +76,7 @@ class Reply(NamedTuple):
 
 
 def read_request(data: bytes) -> Request:
-    root = Buffer(data, "FlatInferenceRequest").root()
+    root = Buffer(data, "FlatInferenceRequest", Quota(*_REQUEST_QUOTA)).root()
     configuration = root.table(REQUEST.configuration)
     profiling = configuration.number(CONFIGURATION.profilingMode, BYTE) if configuration else 0
     return Request(
@@ -80,7 +84,7 @@ def read_request(data: bytes) -> Request:
         name=root.string(REQUEST.name),
         version=root.string(REQUEST.version),
         variables=[_read_value(variable) for variable in root.tables(REQUEST.variables)],
-        outputs=root.strings(REQUEST.outputs) if root.has(REQUEST.outputs) else None,
+        outputs=root.strings(REQUEST.outputs, ANY_LENGTH) if root.has(REQUEST.outputs) else None,
         output_mode=read_output_mode(configuration) if configuration else None,
         panic=_PANICS.get(member(PROFILING_MODES, profiling, "ProfilingMode")),
         omit_timings=root.number(REQUEST.omitTimings, BYTE) != 0,
@@ -88,7 +92,7 @@ def read_request(data: bytes) -> Request:
 
 
 def _read_value(variable: Table) -> tuple[str | Pair, Array]:
-    key = variable.string(VARIABLE.name) or read_pair(variable.table(VARIABLE.id))
+    key = variable.string(VARIABLE.name, ANY_LENGTH) or read_pair(variable.table(VARIABLE.id))
     try:
         array = variable.table(VARIABLE.ndarray)
         if array is None:
@@ -106,14 +110,16 @@ def read_reply(data: bytes) -> Reply:
     arrays = {str(key): x.copy() for key, x in map(_read_value, root.tables(RESULT.variables))}
     timings = root.tables(RESULT.timing)
     nodes = TimedNodes(
-        tuple(Source(t.number(TIMING.id, INT), t.string(TIMING.name), "") for t in timings),
+        tuple(
+            Source(t.number(TIMING.id, INT), t.string(TIMING.name, ANY_LENGTH), "") for t in timings
+        ),
         tuple(t.number(TIMING.chargedTo, INT) or None for t in timings),
         root.number(RESULT.footprintForward, LONG),
     )
     pairs = (timing.table(TIMING.timing) for timing in timings)
     nanoseconds = np.array([p.number(PAIR.first, LONG) if p else 0 for p in pairs], np.int64)
     result = Result(arrays, nodes, nanoseconds)
-    return Reply(result, root.number(RESULT.code, INT), root.string(RESULT.message))
+    return Reply(result, root.number(RESULT.code, INT), root.string(RESULT.message, ANY_LENGTH))
 
 
 def read_drop_request(data: bytes) -> int:
@@ -142,7 +148,7 @@ def write_result(
     named, variables = [(name, result[name]) for name in result], graph.variables
     signature = tuple([(name, variables[name].id, x.dtype, x.shape) for name, x in named])
     timings = None if omit_timings else result.timings
-    nodes = None if timings is None else timings.nodes
+    nodes = None if timings is None else weakref.ref(timings.nodes)  # a plan may be dropped
     template = _result_template(graph_id, version, result.footprint, signature, nodes)
     return template.filled([x for _, x in named], None if timings is None else timings.nanoseconds)
 
@@ -158,6 +164,10 @@ class _Template:
             (pair.locate(PAIR.first) // 8, pair.locate(PAIR.second) // 8) for pair in pairs if pair
         ]
         self._timing_words = np.array(words, np.intp).T.copy()
+
+    @property
+    def size(self) -> int:
+        return len(self._head)
 
     def filled(self, arrays: Sequence[Array], nanoseconds: Array | None) -> bytes:
         head = bytearray(self._head)
@@ -176,6 +186,23 @@ class _Template:
         return b"".join(parts)
 
 
+def _remembered(build: Callable[..., _Template]) -> Callable[..., _Template]:
+    """A cache that starts again when it may hold too many bytes. Only a miss does any counting."""
+    built_bytes = 0
+
+    @lru_cache(_MOST_TEMPLATES)
+    def cached(*key: Any) -> _Template:
+        nonlocal built_bytes
+        template = build(*key)
+        built_bytes += template.size
+        if built_bytes > _MOST_TEMPLATE_BYTES:
+            cached.cache_clear()
+            built_bytes = template.size
+        return template
+
+    return cached
+
+
 def _variables(signature: _Signature, var_type: int) -> list[Any]:
     return [
         generated.FlatVariableT(
@@ -191,7 +218,7 @@ def _variables(signature: _Signature, var_type: int) -> list[Any]:
     ]
 
 
-@lru_cache(maxsize=256)
+@_remembered
 def _request_template(
     graph: str | int, signature: _Signature, outputs: tuple[str, ...], omit_timings: bool
 ) -> _Template:
@@ -205,13 +232,17 @@ def _request_template(
     return _Template(message, REQUEST.variables, None)
 
 
-@lru_cache(maxsize=256)
+@_remembered
 def _result_template(
-    graph_id: int, version: str, footprint: int, signature: _Signature, nodes: TimedNodes | None
+    graph_id: int,
+    version: str,
+    footprint: int,
+    signature: _Signature,
+    timed: weakref.ref[TimedNodes] | None,
 ) -> _Template:
     message = generated.FlatResultT(graph_id, _variables(signature, generated.VarType.ARRAY))
     message.version, message.footprintForward = version or None, footprint
-    if nodes is not None:
+    if timed and (nodes := timed()):
         # A field equal to its default takes no room, so the placeholders are not 0.
         message.timing = [
             generated.FlatTimingT(source.id, source.name, generated.LongPairT(1, 1), carrier or 0)

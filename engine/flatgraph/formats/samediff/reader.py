@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from flatgraph.errors import Error, InvalidArgumentError, LimitExceededError, quoted
-from flatgraph.formats.flatbuffer import BYTE, INT, LONG, Buffer, Table
+from flatgraph.formats.flatbuffer import ANY_LENGTH, BYTE, INT, LONG, Buffer, Quota, Table
 from flatgraph.formats.samediff.arrays import declared_dtype, dtype_of, read_array
 from flatgraph.formats.samediff.generations import refuse_old_graph
 from flatgraph.formats.samediff.records import GraphRecord, NodeRecord, Pair, VariableRecord
@@ -25,6 +27,8 @@ from flatgraph.ir.types import Array
 
 _OUTPUT_MODES = {mode.value: mode.name for mode in OutputMode}
 _MOST_NESTING = 16
+_MOST_TABLES = 2**20  # variables, or nodes
+_LONGEST_SUB_GRAPH_NAME = 256  # it is repeated in the name of each node inside
 
 
 class Dialect:
@@ -41,13 +45,25 @@ class Dialect:
         return self
 
 
+def model_quota() -> Quota:
+    """One is shared by a model's sub-graphs and shards."""
+    return Quota(entries=2**22, values=2**23, text=2**27)
+
+
 def read_graph(data: bytes) -> GraphRecord:
-    return read_graph_in(Buffer(data, "FlatGraph"), Dialect())
+    return read_graph_in(Buffer(data, "FlatGraph", model_quota()), Dialect())
+
+
+def listed(graph: Table, slot: int, what: str) -> list[Table]:
+    if (count := graph.span(slot, 4)[1]) > _MOST_TABLES:
+        raise LimitExceededError(f"the graph has {count} {what}, above the limit of {_MOST_TABLES}")
+    return graph.tables(slot)
 
 
 def read_graph_in(buffer: Buffer, dialect: Dialect, depth: int = 0) -> GraphRecord:
     graph = buffer.root()
-    variables, nodes = graph.tables(GRAPH.variables), graph.tables(GRAPH.nodes)
+    variables = listed(graph, GRAPH.variables, "variables")
+    nodes = listed(graph, GRAPH.nodes, "nodes")
     if not (variables or nodes or depth):
         raise buffer.damage("it has no variables and no nodes")
     refuse_old_graph(graph, variables, nodes)
@@ -59,7 +75,7 @@ def read_graph_in(buffer: Buffer, dialect: Dialect, depth: int = 0) -> GraphReco
         nodes=tuple(map(_read_node, nodes)),
         outputs=dialect.outputs(graph, records),
         output_mode=read_output_mode(configuration) if configuration else OutputMode.IMPLICIT,
-        training_config=graph.string(GRAPH.trainingConfig),
+        training_config=graph.string(GRAPH.trainingConfig, ANY_LENGTH),
         sub_graphs=_read_sub_graphs(graph, dialect.of_sub_graphs(), depth + 1),
     )
 
@@ -69,7 +85,7 @@ def _read_sub_graphs(graph: Table, dialect: Dialect, depth: int) -> dict[str, Gr
     for instance in graph.tables(GRAPH.subInstances):
         if depth > _MOST_NESTING:
             raise LimitExceededError(f"sub-graphs are nested more than {_MOST_NESTING} deep")
-        name = instance.string(SUB_INSTANCE.name)
+        name = instance.string(SUB_INSTANCE.name, _LONGEST_SUB_GRAPH_NAME)
         if name in sub_graphs:
             raise InvalidArgumentError(f"two sub-graphs have the name {quoted(name)}")
         try:
@@ -93,8 +109,12 @@ def read_pair(pair: Table | None) -> Pair:
 def _stored(array: Array | None) -> Array | None:
     if array is None:
         return None
-    # A copy of its own is aligned, and lets the file's bytes go.
-    array = array.copy()
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    # A copy of its own is aligned, and lets the file's bytes go. Decoding may have made one.
+    if not (owner.flags.owndata and array.flags.c_contiguous):
+        array = array.copy()
     array.flags.writeable = False
     return array
 
@@ -119,6 +139,7 @@ def _read_node(node: Table) -> NodeRecord:
     name = node.string(NODE.name)
     try:
         paired = tuple(map(read_pair, node.tables(NODE.inputPaired)))
+        node.buffer.take_entries(node.span(NODE.input, 4)[1])  # each costs as much as a pair
         scalar = node.table(NODE.scalar)
         return NodeRecord(
             id=node.number(NODE.id, INT),
@@ -131,7 +152,7 @@ def _read_node(node: Table) -> NodeRecord:
             targs=node.numbers(NODE.extraParams, "d"),
             bargs=node.numbers(NODE.extraBools, "?"),
             dargs=tuple(map(dtype_of, node.numbers(NODE.extraTypes, "b"))),
-            sargs=node.strings(NODE.extraStrings),
+            sargs=node.strings(NODE.extraStrings, ANY_LENGTH),
             dimensions=node.numbers(NODE.dimensions, "i"),
             scalar=_stored(read_array(scalar)) if scalar else None,
             properties=dict(map(_read_property, node.tables(NODE.properties))),
@@ -151,6 +172,6 @@ def _read_property(table: Table) -> tuple[str, tuple[Any, ...]]:
         or table.numbers(PROPERTY.l, "q")
         or table.numbers(PROPERTY.d, "d")
         or table.numbers(PROPERTY.b, "?")
-        or table.strings(PROPERTY.s)
+        or table.strings(PROPERTY.s, ANY_LENGTH)
     )
     return table.string(PROPERTY.name), values

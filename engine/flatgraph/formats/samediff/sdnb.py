@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
-from flatgraph.formats.flatbuffer import BYTE, LONG, Buffer, Table
+from flatgraph.formats.flatbuffer import ANY_LENGTH, BYTE, LONG, Buffer, Quota, Table
 from flatgraph.formats.samediff.arrays import dtype_of, inline_bytes, read_plain_array
 from flatgraph.formats.samediff.manifest import read_manifest
-from flatgraph.formats.samediff.reader import Dialect, read_graph_in
+from flatgraph.formats.samediff.reader import Dialect, listed, read_graph_in
 from flatgraph.formats.samediff.records import GraphRecord, Pair, VariableRecord
 from flatgraph.formats.samediff.schema import ARRAY, GRAPH, VARIABLE
 from flatgraph.ir.types import Array
@@ -29,8 +29,8 @@ class Sdnb:
     shard: str | None  # its index, if it says that it is a shard
 
 
-def read_sdnb(data: bytes) -> Sdnb:
-    if not data.startswith(MAGIC):
+def read_sdnb(data: bytes | memoryview, quota: Quota) -> Sdnb:
+    if data[: len(MAGIC)] != MAGIC:
         raise _damage("it does not start with SDNB")
     if len(data) < _HEADER.size:
         raise _damage(f"it has only {len(data)} bytes")
@@ -43,15 +43,16 @@ def read_sdnb(data: bytes) -> Sdnb:
         raise _damage(f"it is cut short: it has {len(data)} of {end} bytes")
     view = memoryview(data)
     # The FlatGraph's length is not stored, so its bounds take in the arrays after it.
-    buffer = Buffer(view[graph_start:manifest_start], "FlatGraph in an SDNB file")
+    buffer = Buffer(view[graph_start:manifest_start], "FlatGraph in an SDNB file", quota)
     root = buffer.root()
+    buffer.take_values(manifest_size)  # any byte of it can be an object
     spans = read_manifest(view[manifest_start:end]) or _spans_in_slots(root, manifest_start)
     graph = read_graph_in(buffer, _SdnbDialect(_blobs(view[:manifest_start], spans)))
     if strangers := spans.keys() - {variable.name for variable in graph.variables}:
         raise _damage(
             f"its manifest lists {quoted_list(sorted(strangers))}, but its graph does not"
         )
-    keys, values = root.strings(GRAPH.metadataKeys), root.strings(GRAPH.metadataValues)
+    keys, values = root.strings(GRAPH.metadataKeys), root.strings(GRAPH.metadataValues, ANY_LENGTH)
     return Sdnb(graph, dict(zip(keys, values, strict=False)).get("shard.index"))
 
 
@@ -62,7 +63,7 @@ def _damage(cause: str) -> InvalidArgumentError:
 def _spans_in_slots(graph: Table, end: int) -> _Spans:
     """These offsets count from the first blob, which is found from where the last one ends."""
     spans = {}
-    for variable in graph.tables(GRAPH.variables):
+    for variable in listed(graph, GRAPH.variables, "variables"):
         array = variable.table(VARIABLE.ndarray)
         if array and (length := array.number(ARRAY.appendedDataLength, LONG)):
             offset = array.number(ARRAY.appendedDataOffset, LONG)
@@ -106,7 +107,7 @@ class _SdnbDialect(Dialect):
         # Early writers put names where the schema has ids.
         ids = {variable.name: variable.id for variable in variables if variable.name}
         with suppress(InvalidArgumentError, KeyError):
-            return tuple(ids[name] for name in graph.strings(GRAPH.outputs))
+            return tuple(ids[name] for name in graph.strings(GRAPH.outputs, ANY_LENGTH))
         return super().outputs(graph, variables)
 
     def of_sub_graphs(self) -> Dialect:

@@ -5,12 +5,17 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 from flatgraph.errors import Error, InvalidArgumentError, quoted, quoted_list
+from flatgraph.formats.flatbuffer import Quota
 from flatgraph.formats.samediff.arrays import read_plain_array
+from flatgraph.formats.samediff.reader import model_quota
 from flatgraph.formats.samediff.records import GraphRecord, VariableRecord
 from flatgraph.formats.samediff.sdnb import read_sdnb
 from flatgraph.ir.types import Array
+
+_Read: TypeAlias = Callable[[str], bytes | memoryview]
 
 SHARD_NAME = re.compile(
     r"(?P<base>.+)\.shard(?P<index>[0-9]{1,5})-of-(?P<count>[0-9]{1,5})(\.sdnb)?"
@@ -52,8 +57,8 @@ def in_order(names: Sequence[str]) -> list[str]:
     return [by_index[index] for index in range(count)]
 
 
-def read_single(data: bytes) -> GraphRecord:
-    file = read_sdnb(data)
+def read_single(data: bytes | memoryview) -> GraphRecord:
+    file = read_sdnb(data, model_quota())
     if file.shard is not None:
         raise InvalidArgumentError(
             f"this is only shard {quoted(file.shard)} of a model: load it by path, with the other "
@@ -62,9 +67,10 @@ def read_single(data: bytes) -> GraphRecord:
     return _complete(file.graph, {})
 
 
-def read_shards(names: Sequence[str], read: Callable[[str], bytes]) -> GraphRecord:
+def read_shards(names: Sequence[str], read: _Read) -> GraphRecord:
     """Only one shard's bytes are held at a time."""
-    graph, *others = (_read_shard(index, name, read) for index, name in enumerate(names))
+    quota = model_quota()
+    graph, *others = (_read_shard(index, name, read, quota) for index, name in enumerate(names))
     shapes = {variable.name: variable.shape for variable in graph.variables}
     arrays: dict[str, Array] = {}
     for name, shard in zip(names[1:], others, strict=True):
@@ -80,10 +86,10 @@ def read_shards(names: Sequence[str], read: Callable[[str], bytes]) -> GraphReco
     return _complete(graph, arrays)
 
 
-def _read_shard(index: int, name: str, read: Callable[[str], bytes]) -> GraphRecord:
+def _read_shard(index: int, name: str, read: _Read, quota: Quota) -> GraphRecord:
     data = read(name)
     try:
-        file = read_sdnb(data)
+        file = read_sdnb(data, quota)
     except Error as error:
         raise type(error)(f"{quoted(name)}: {error}") from None
     if file.shard is not None and file.shard != str(index):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.errors import InvalidArgumentError, LimitExceededError, quoted
 from flatgraph.formats.samediff.records import GraphRecord, NodeRecord, Pair, VariableRecord
 from flatgraph.formats.samediff.rules.logic import Logic, logic_of
 from flatgraph.graph import Variable
@@ -10,6 +10,7 @@ from flatgraph.ir.constant import Constant
 from flatgraph.trace.operations import Symbol
 
 _MOST_OUTPUTS = 2**16
+_MOST_NAME_CHARACTERS = 2**27  # unnamed results repeat their node's name
 
 
 def variables_of(graph: GraphRecord) -> dict[Pair, Variable]:
@@ -26,11 +27,16 @@ def variables_of(graph: GraphRecord) -> dict[Pair, Variable]:
         records.setdefault(pair, VariableRecord(pair, "", "ARRAY"))
     variables: dict[Pair, Variable] = {}
     names: set[str] = set()
+    characters = 0
     for pair, record in records.items():
         variable = variables[pair] = _variable(record, nodes.get(pair[0]))
         if variable.name in names:
             raise InvalidArgumentError(f"two variables have the name {quoted(variable.name)}")
         names.add(variable.name)
+        if (characters := characters + len(variable.name)) > _MOST_NAME_CHARACTERS:
+            raise LimitExceededError(
+                f"the variables' names have more than {_MOST_NAME_CHARACTERS} characters"
+            )
     return variables
 
 
