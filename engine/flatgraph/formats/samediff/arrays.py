@@ -202,6 +202,13 @@ def shape_info(type: TensorType) -> list[int]:
     return [type.rank, *type.shape, *dense_strides(type.shape), flags, 1, _C_ORDER]
 
 
+def _characters(texts: Array) -> int:
+    try:
+        return sum(len(text) for text in texts.flat)
+    except TypeError:
+        raise InvalidArgumentError("an array of lists cannot be put in a message") from None
+
+
 def array_bytes(array: Array) -> memoryview:
     """The `buffer` field, little-endian and in C order."""
     if not array.size:
@@ -209,7 +216,7 @@ def array_bytes(array: Array) -> memoryview:
     if array.dtype != STRING:
         return array.ravel().view(np.uint8).data
     # Cells may share a string, so the array's own size says little about its text's.
-    if array.size > _MOST_STRINGS_WRITTEN or sum(len(t) for t in array.flat) > _MOST_TEXT_WRITTEN:
+    if array.size > _MOST_STRINGS_WRITTEN or _characters(array) > _MOST_TEXT_WRITTEN:
         raise LimitExceededError(
             f"an array in a message may have {_MOST_STRINGS_WRITTEN} strings, "
             f"and {_MOST_TEXT_WRITTEN} characters"

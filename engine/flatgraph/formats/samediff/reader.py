@@ -24,10 +24,11 @@ from flatgraph.formats.samediff.schema import (
 )
 from flatgraph.graph import OutputMode
 from flatgraph.ir.types import Array
+from flatgraph.limits import DEFAULT_NODE_LIMIT, load_limits
 
 _OUTPUT_MODES = {mode.value: mode.name for mode in OutputMode}
 _MOST_NESTING = 16
-_MOST_TABLES = 2**20  # variables, or nodes
+_VARIABLES_PER_NODE = 4
 _LONGEST_SUB_GRAPH_NAME = 256  # it is repeated in the name of each node inside
 
 
@@ -45,25 +46,32 @@ class Dialect:
         return self
 
 
+def _room_for_nodes() -> int:
+    """The reader's caps grow with the node limit, but do not shrink with it."""
+    return max(load_limits().nodes, DEFAULT_NODE_LIMIT)
+
+
 def model_quota() -> Quota:
     """One is shared by a model's sub-graphs and shards."""
-    return Quota(entries=2**22, values=2**23, text=2**27)
+    nodes = _room_for_nodes()
+    return Quota(entries=32 * nodes, values=32 * nodes, text=512 * nodes)
 
 
 def read_graph(data: bytes) -> GraphRecord:
     return read_graph_in(Buffer(data, "FlatGraph", model_quota()), Dialect())
 
 
-def listed(graph: Table, slot: int, what: str) -> list[Table]:
-    if (count := graph.span(slot, 4)[1]) > _MOST_TABLES:
-        raise LimitExceededError(f"the graph has {count} {what}, above the limit of {_MOST_TABLES}")
-    return graph.tables(slot)
+def variable_tables(graph: Table) -> list[Table]:
+    count, limit = graph.span(GRAPH.variables, 4)[1], _VARIABLES_PER_NODE * _room_for_nodes()
+    if count > limit:
+        raise LimitExceededError(f"{count} variables are above the limit of {limit}")
+    return graph.tables(GRAPH.variables)
 
 
 def read_graph_in(buffer: Buffer, dialect: Dialect, depth: int = 0) -> GraphRecord:
     graph = buffer.root()
-    variables = listed(graph, GRAPH.variables, "variables")
-    nodes = listed(graph, GRAPH.nodes, "nodes")
+    load_limits().check_nodes(graph.span(GRAPH.nodes, 4)[1])
+    variables, nodes = variable_tables(graph), graph.tables(GRAPH.nodes)
     if not (variables or nodes or depth):
         raise buffer.damage("it has no variables and no nodes")
     refuse_old_graph(graph, variables, nodes)

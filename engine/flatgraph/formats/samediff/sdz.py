@@ -18,13 +18,13 @@ from flatgraph.errors import (
 )
 from flatgraph.formats.samediff import sdnb, shards
 from flatgraph.formats.samediff.records import GraphRecord
+from flatgraph.limits import load_limits
 
 MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _MOST_ENTRIES = 4096
 # Trained weights hardly shrink, but a small model may be all zeros.
 _ANY_RATIO_BYTES = 256 * 2**20
 _MOST_RATIO = 16
-_MOST_GROWTH = 2**31
 _MOST_DIRECTORY_BYTES = 2**21
 _PIECE_BYTES = 2**20
 _ENCRYPTED = 1
@@ -62,12 +62,12 @@ def read_archive(data: bytes) -> GraphRecord:
             "and no SDNB file. If there is a SameDiff graph in it, unzip that and load it"
         )
     size = sum(entry.file_size for entry in models)
-    limit = max(_ANY_RATIO_BYTES, min(_MOST_RATIO * len(data), len(data) + _MOST_GROWTH))
-    if size > limit:
+    if size > max(_ANY_RATIO_BYTES, _MOST_RATIO * len(data)):
         raise LimitExceededError(
-            f"this zip of {len(data)} bytes would unpack to {size}, above the limit of {limit}. "
-            "If you trust it, unzip it and load what it holds"
+            f"this zip of {len(data)} bytes would unpack to {size}, more than {_MOST_RATIO} times "
+            "as many. If you trust it, unzip it and load what it holds"
         )
+    load_limits().check_memory(size, "the zip, unpacked,")
     by_name = {entry.filename: entry for entry in models}
     names = [entry.filename for entry in models]
 

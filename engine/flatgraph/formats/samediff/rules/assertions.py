@@ -19,7 +19,7 @@ def expose(a: Arguments, *inputs: Tensor) -> tuple[Tensor, ...]:
     return inputs
 
 
-@custom("Assert", compiled=False)
+@custom("Assert", compiled=False, reads_operands=False)
 def assertion(a: Arguments, condition: Tensor, *data: Tensor) -> Tensor:
     if not condition.astype(BOOL).value().flat[:1].all():
         shown = " ".join(str(item) for x in data for item in x.value().flat[:_MOST_SHOWN])

@@ -123,6 +123,7 @@ def attention_v2(
     if allowed is not None:
         allowed = fn.expand_dims(allowed.astype(BOOL), -2)
     if a.flag(0) and logits.size:
+        fn.reserve(logits.shape[-2:], BOOL)
         earlier = constant(np.tri(*logits.shape[-2:], dtype=BOOL))
         allowed = earlier if allowed is None else allowed & earlier
     if allowed is not None:

@@ -4,6 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import (
+    PER_OBJECT,
+    few_integers,
+    spend_on_sorting,
+    stoppable,
+)
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import (
     FLOAT32,
@@ -51,9 +57,11 @@ def crop_and_resize(
     _require_boxes(boxes, 2)
     count, (batch, height, width, channels) = boxes.shape[0], images.shape
     require(owners.size == count, f"{count} boxes cannot have {owners.size} image indices")
-    require(size.size == 2 and min(size.integers()) > 0, "a crop needs a positive height and width")
+    require(
+        size.size == 2 and min(few_integers(size)) > 0, "a crop needs a positive height and width"
+    )
     require(height and width, f"{images.type} has no pixels to crop")
-    new_height, new_width = size.integers()
+    new_height, new_width = few_integers(size)
 
     corners = boxes if boxes.dtype == FLOAT64 else boxes.astype(FLOAT32)
     y = fn.reshape(_sample_positions(corners, 0, height, new_height), (count, new_height, 1))
@@ -114,7 +122,7 @@ def draw_bounding_boxes(
     corners = convert(convert(boxes.value(), FLOAT32) * last_pixel, INT32)
 
     drawn = images.value().copy()
-    for image, number in np.ndindex(corners.shape[:2]) if corners.size else ():
+    for image, number in stoppable(np.ndindex(corners.shape[:2])) if corners.size else ():
         top, left, bottom, right = corners[image, number].tolist()
         if max(top, 0) > bottom or max(left, 0) > right:
             continue
@@ -134,6 +142,7 @@ def _ranked(scores: Tensor, count: int, threshold: float, inclusive: bool = Fals
     passes = (np.greater_equal if inclusive else np.greater)(
         values.astype(FLOAT32), np.float32(threshold)
     )
+    spend_on_sorting(count)
     order = np.argsort(-values, kind="stable")
     return np.asarray(order[passes[order]])
 
@@ -142,6 +151,7 @@ def _select(candidates: Array, most: int, suppresses: Callable[[int, Array], Arr
     require(most >= 0, f"cannot select {most} boxes")
     selected: list[int] = []
     while candidates.size and len(selected) < most:
+        fn.spend(PER_OBJECT * candidates.size)
         best, rest = int(candidates[0]), candidates[1:]
         selected.append(best)
         candidates = rest[~suppresses(best, rest)]

@@ -8,6 +8,7 @@ from functools import partial, reduce
 from operator import add
 
 from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.layers import along
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import Shape
@@ -197,8 +198,8 @@ def dilation(
     image = Layout(True, 2).inward(x)
     require(weights.rank == 3, f"needs weights of rank 3, not {weights.type}")
     require((rates is None) == (strides is None), "the rates and the strides come together")
-    gaps = a.integer_span(1, 4) if rates is None else rates.integers()
-    steps = a.integer_span(5, 4) if strides is None else strides.integers()
+    gaps = a.integer_span(1, 4) if rates is None else few_integers(rates)
+    steps = a.integer_span(5, 4) if strides is None else few_integers(strides)
     require(len(gaps) == len(steps) == 4, "needs 4 rates and 4 strides")
     window = Window(weights.shape[:2], steps[1:3], gaps[1:3], ((0, 0),) * 2)
     if a.integer(0) == 1:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import PER_SCATTERED_CELL
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, INT32, INT64, NUMBERS, ORDERED, Array, widened
 from flatgraph.ops.elementwise import convert
@@ -43,6 +44,7 @@ def bincount(
         return constant(np.bincount(bins[inside], minlength=length), INT32)
     terms = _weights_for(weights, values)
     totals = np.zeros(length, terms.dtype)
+    fn.spend(PER_SCATTERED_CELL * bins.size)
     np.add.at(totals, bins[inside], terms[inside])
     return constant(totals, weights.dtype)
 
@@ -99,5 +101,6 @@ def confusion_matrix(
     require_kind(dtype, NUMBERS, "a confusion matrix")
     fn.reserve([classes, classes], dtype)
     matrix = np.zeros((classes, classes), dtype)
+    fn.spend(PER_SCATTERED_CELL * rows.size)
     np.add.at(matrix, (rows, columns), convert(terms, dtype))
     return constant(matrix)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from flatgraph.formats.samediff.arrays import dtype_of
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import positions, result_dtype
 from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, NUMBERS, DType, Shape
@@ -26,15 +27,15 @@ def _fill_argument(a: Arguments) -> Tensor:
 @custom("create")
 def create(a: Arguments, shape: Tensor) -> Tensor:
     """Zeros, even where ND4J is told to leave the memory as it finds it."""
-    return _filled(shape.integers(), constant(0), result_dtype(a, dtype_of(a.integer(1))))
+    return _filled(few_integers(shape), constant(0), result_dtype(a, dtype_of(a.integer(1))))
 
 
 @custom("fill")
 def fill(a: Arguments, shape: Tensor, value: Tensor | None = None) -> Tensor:
     if value is not None:
-        return _filled(shape.integers(), value, result_dtype(a, value.dtype))
+        return _filled(few_integers(shape), value, result_dtype(a, value.dtype))
     dtype = result_dtype(a, FLOAT32 if a.floats else INT32)
-    return _filled(shape.integers(), _fill_argument(a), dtype)
+    return _filled(few_integers(shape), _fill_argument(a), dtype)
 
 
 @custom("fill_as", "fill_like", "filllike")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import PER_OBJECT, many_integers, stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, FLOATS, INT64, INTEGERS, Array
 from flatgraph.ops.primitive import require, require_kind
@@ -9,6 +10,8 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
 Labelling = tuple[int, ...]
+
+_WORDS_PER_PREFIX = 16
 
 
 def _scores(logits: Tensor) -> Array:
@@ -23,7 +26,7 @@ def _scores(logits: Tensor) -> Array:
 def _lengths(lengths: Tensor, batch: int) -> list[int]:
     require_kind(lengths.dtype, INTEGERS, "a length")
     require(lengths.shape == (batch,), f"there must be {batch} lengths, not {lengths.type}")
-    return [max(length, 0) for length in lengths.integers()]
+    return [max(length, 0) for length in many_integers(lengths)]
 
 
 def _alignment_loss(frames: Array, labels: Array, blank: int) -> float:
@@ -38,7 +41,7 @@ def _alignment_loss(frames: Array, labels: Array, blank: int) -> float:
     may_skip = (states[2:] != blank) & (states[2:] != states[:-2])
     reach = np.full(states.size, -np.inf)
     reach[:2] = frames[0, states[:2]]
-    for frame in frames[1:]:
+    for frame in stoppable(frames[1:]):
         arriving = reach.copy()
         arriving[1:] = np.logaddexp(reach[1:], reach[:-1])
         arriving[2:] = np.logaddexp(arriving[2:], np.where(may_skip, reach[:-2], -np.inf))
@@ -65,7 +68,7 @@ def ctc_loss(
     frame_counts, label_counts = _lengths(logit_lengths, batch), _lengths(label_lengths, batch)
     losses = [
         _alignment_loss(scores[row, : frame_counts[row]], wanted[: label_counts[row]], blank)
-        for row, wanted in enumerate(labels.value())
+        for row, wanted in enumerate(stoppable(labels.value()))
     ]
     return constant(losses, logits.dtype)
 
@@ -74,8 +77,11 @@ def _beam_search(frames: Array, blank: int, width: int) -> list[tuple[Labelling,
     """Prefix beam search. A prefix's paths are summed apart by whether they end in a blank."""
     prefixes: list[Labelling] = [()]
     in_blank, in_label = np.zeros(1), np.full(1, -np.inf)
-    for frame in frames:
-        fn.reserve([len(prefixes), frame.size], FLOAT64)
+    for time, frame in enumerate(frames):
+        candidates = len(prefixes) * frame.size
+        kept = min(candidates, width)  # each is a tuple, of up to `time` labels
+        fn.reserve([max(candidates, kept * (time + _WORDS_PER_PREFIX))], FLOAT64)
+        fn.spend(PER_OBJECT * (candidates + kept * (time // 4 + _WORDS_PER_PREFIX)))
         total = np.logaddexp(in_blank, in_label)
         rows = np.arange(len(prefixes))
         last = np.array([prefix[-1] if prefix else blank for prefix in prefixes])
@@ -110,7 +116,7 @@ def ctc_beam(a: Arguments, logits: Tensor, lengths: Tensor) -> list[Tensor]:
     fn.reserve([batch, count, frames + 1], INT64)
     paths, sizes = np.zeros((batch, count, frames), INT64), np.zeros((batch, count), INT64)
     likelihoods = np.full((batch, count), -np.inf)
-    for row, length in enumerate(_lengths(lengths, batch)):
+    for row, length in enumerate(stoppable(_lengths(lengths, batch))):
         beam = _beam_search(scores[row, :length], blank, width)
         # ND4J gives none at all where there are fewer than were asked for.
         for rank, (path, likelihood) in enumerate(beam[:count] if len(beam) >= count else []):

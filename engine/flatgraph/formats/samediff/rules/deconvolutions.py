@@ -17,6 +17,7 @@ from flatgraph.formats.samediff.rules.convolutions import (
     window_major,
     with_bias,
 )
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
@@ -95,7 +96,7 @@ custom("deconv3d")(partial(_deconv, 3))
 @custom("deconv2d_tf")
 def deconv_to_shape(a: Arguments, shape: Tensor, weights: Tensor, x: Tensor) -> Tensor:
     """The gradient of conv2d with respect to an input of the given shape."""
-    channels_last, sizes = a.integer(9, 0), shape.integers()
+    channels_last, sizes = a.integer(9, 0), few_integers(shape)
     require(len(sizes) == 4, f"{list(sizes)} is not the shape of an image")
     layout = Layout(channels_last, 2)
     image = layout.inward(x)

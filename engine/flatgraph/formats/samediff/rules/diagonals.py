@@ -3,6 +3,7 @@
 import math
 
 from flatgraph.formats.samediff.arrays import dtype_of
+from flatgraph.formats.samediff.rules.costs import few_integers, require_few
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import (
     C_ORDER,
@@ -36,7 +37,8 @@ def _masked(mask: Tensor, x: Tensor) -> Tensor:
 
 @custom("eye")
 def eye(a: Arguments, *inputs: Tensor) -> Tensor:
-    sizes = [size for x in inputs for size in x.integers()] if inputs else list(a.integers)
+    sizes = [size for x in inputs for size in few_integers(x)] if inputs else list(a.integers)
+    require_few(sizes, "sizes")
     if sizes and -sizes[0] in (C_ORDER, F_ORDER):
         del sizes[0]
     require(sizes, "the number of rows is missing")

@@ -7,6 +7,7 @@ so the iteration avoids BLAS, which rounds differently from one processor to the
 import numpy as np
 
 from flatgraph.ir.types import FLOAT64, Array
+from flatgraph.trace import functions as fn
 
 # The iteration is a Python loop, which is too slow for more rows than this.
 _MOST_ROWS = 64
@@ -70,6 +71,7 @@ class _Schur:
             self._clear_below(column, size)
         last, steps = size - 1, 0
         while last > 0:
+            fn.spend()
             first = self._block_start(last)
             if first >= last - 1:
                 if first < last:

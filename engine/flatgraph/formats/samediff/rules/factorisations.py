@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import stoppable
 from flatgraph.ir.types import Array
 
 # Rotations are made one at a time, which is too slow for more columns than this.
@@ -21,11 +22,11 @@ def qr(matrices: Array, width: int) -> tuple[Array, Array]:
         return q, r[..., :width, :]
     q[..., range(width), range(width)] = 1
     normals = []
-    for k in range(min(columns, rows - 1)):
+    for k in stoppable(range(min(columns, rows - 1))):
         normals.append(_mirror_normal(r[..., k:, k], np.where(matrices[..., k, k] > 0, 1, -1)))
         _reflect(r[..., k:, k:], normals[k])
         r[..., k + 1 :, k] = 0
-    for k, normal in reversed(list(enumerate(normals))):
+    for k, normal in stoppable(reversed(list(enumerate(normals)))):
         _reflect(q[..., k:, k:], normal)
     return q, r[..., :width, :]
 
@@ -79,7 +80,8 @@ def _squared_off(stack: Array, is_full: bool) -> tuple[Array, Array, Array]:
     if rows == columns:
         return np.tile(identity, (count, 1, 1)), stack.copy(), np.tile(identity, (count, 1, 1))
     mode = "full" if is_full else "economic"
-    q, r, order = zip(*(scipy.linalg.qr(x, mode=mode, pivoting=True) for x in stack), strict=True)
+    factors = (scipy.linalg.qr(x, mode=mode, pivoting=True) for x in stoppable(stack))
+    q, r, order = zip(*factors, strict=True)
     return np.array(q), np.array(r)[:, :columns], identity[np.array(order)].mT
 
 
@@ -90,7 +92,7 @@ def _diagonalise(core: Array, u: Array, v: Array) -> None:
     pairs = sorted([high, low] for low, high in itertools.combinations(range(size), 2))
     for _ in range(_MOST_SWEEPS):
         is_settled = True
-        for pair in pairs:
+        for pair in stoppable(pairs):
             block = core[:, pair][:, :, pair]
             is_open = np.maximum(abs(block[:, 0, 1]), abs(block[:, 1, 0])) > negligible
             if not is_open.any():

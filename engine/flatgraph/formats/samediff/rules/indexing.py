@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from flatgraph.formats.samediff.arrays import dtype_of
+from flatgraph.formats.samediff.rules.costs import spend_on_sorting, stoppable
 from flatgraph.formats.samediff.rules.joining import result_count
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import positions, reshape_axes, result_dtype
@@ -67,14 +68,17 @@ def dynamic_partition(a: Arguments, x: Tensor, partitions: Tensor) -> list[Tenso
     rows = reshape_axes(x, 0, rank, [partitions.size])
     numbers = partitions.astype(INT64).value().reshape(-1)
     # A row whose number is that of no partition is dropped.
+    spend_on_sorting(numbers.size)
     order = np.argsort(numbers, kind="stable")
     edges = np.searchsorted(numbers[order], np.arange(result_count(count) + 1))
-    return [fn.gather(rows, constant(members)) for members in np.split(order, edges)[1:-1]]
+    groups = np.split(order, edges)[1:-1]
+    return [fn.gather(rows, constant(members)) for members in stoppable(groups)]
 
 
 @custom("invert_permutation", "InvertPermutation", compiled=False)
 def invert_permutation(a: Arguments, x: Tensor) -> Tensor:
     numbers = x.astype(INT64).value().reshape(-1)
+    spend_on_sorting(numbers.size)
     inverse = np.argsort(numbers)
     is_permutation = np.array_equal(numbers[inverse], np.arange(x.size))
     require(is_permutation, f"the input is not a permutation of 0 to {x.size - 1}")

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 
+from flatgraph.formats.samediff.rules.costs import many_integers, stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import reshape_axes
 from flatgraph.ops.primitive import normal_axis, require
@@ -44,12 +45,12 @@ def parallel_stack(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
 
 def _cut(x: Tensor, axis: int, sizes: Iterable[int]) -> list[Tensor]:
     edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [fn.slice_axis(x, axis, start, stop) for start, stop in edges]
+    return [fn.slice_axis(x, axis, start, stop) for start, stop in stoppable(edges)]
 
 
 def _unstacked(x: Tensor, axis: int) -> list[Tensor]:
     parts = _cut(x, axis, [1] * result_count(x.shape[axis]))
-    return [reshape_axes(part, axis, axis + 1, ()) for part in parts]
+    return [reshape_axes(part, axis, axis + 1, ()) for part in stoppable(parts)]
 
 
 @custom("unstack", "unpack")
@@ -84,12 +85,13 @@ def split_v(
 ) -> list[Tensor]:
     given = 0 if axis_operand is None or a.integers else axis_operand.integer()
     axis = normal_axis(a.integer(0, given), x.rank)
-    widths, size = list(sizes.integers()), x.shape[axis]
+    stated = many_integers(sizes)
+    widths, size = list(stated), x.shape[axis]
     if widths.count(-1) == 1:
         widths[widths.index(-1)] = size - sum(widths) - 1
     require(
         min(widths, default=0) >= 0 and sum(widths) <= size,
-        f"cannot split {size} into parts of {list(sizes.integers())}",
+        f"cannot split {size} into parts of {list(stated[:12])}",
     )
     return _cut(x, axis, widths[: result_count(len(widths))])
 

@@ -3,6 +3,7 @@
 Most run in NumPy, in float64 whatever the operands' type.
 """
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.rules import eigenvectors, factorisations
+from flatgraph.formats.samediff.rules.costs import stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT32, FLOAT64, FLOATS, INT32, INT64, NUMBERS, Array
 from flatgraph.ops.primitive import require, require_kind
@@ -18,12 +20,23 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
 _INDEX_TYPES = {9: INT32, 10: INT64}
+# Nanoseconds for each of n³, as LAPACK takes them on large matrices.
+_FACTORING, _INVERTING, _SINGULAR_VALUES, _SCHUR_FORM = 0.05, 0.15, 0.7, 2.5
+_OVERHEAD_ROWS = 200  # a small matrix costs as if it had this many more
 
 
-def _matrices(x: Tensor, square: bool = True) -> Array:
+def _spend(x: Tensor, rate: float, depth: int | None = None) -> None:
+    """Each cell of x meets `depth` others: by default, as many as a matrix's shorter side has."""
+    fn.spend(rate * x.size * ((min(x.shape[-2:]) if depth is None else depth) + _OVERHEAD_ROWS))
+
+
+def _matrices(x: Tensor, rate: float, square: bool = True) -> Array:
+    """`rate` is the cost of what will be done to them in one call."""
     require_kind(x.dtype, FLOATS, "linear algebra")
     require(x.rank >= 2, f"{x.type} is not a matrix")
     require(not square or x.shape[-1] == x.shape[-2], f"{x.type} is not square")
+    fn.reserve(x.shape, FLOAT64)
+    _spend(x, rate)
     return x.value().astype(FLOAT64)
 
 
@@ -34,11 +47,12 @@ def _finite(matrices: Array) -> Array:
 
 def _right_sides(left: Tensor, right: Tensor) -> Array:
     require(left.shape[:-1] == right.shape[:-1], f"{right.type} does not match {left.type}")
-    return _matrices(right, square=False)
+    _spend(right, _INVERTING, left.shape[-1])
+    return _matrices(right, 0, square=False)
 
 
 def _each(matrices: Array) -> Iterator[tuple[int, ...]]:
-    return np.ndindex(matrices.shape[:-2]) if matrices.size else iter(())
+    return stoppable(np.ndindex(matrices.shape[:-2]) if matrices.size else ())
 
 
 @contextmanager
@@ -50,7 +64,7 @@ def _refusing(reason: str) -> Iterator[None]:
 
 
 def _cholesky(x: Tensor) -> Array:
-    matrices = _matrices(x)
+    matrices = _matrices(x, _FACTORING)
     # ND4J allows 1e-6 at any scale. A product such as a·aᵀ can be off by its own rounding.
     slack = 1e-6 * np.abs(matrices).max((-2, -1), keepdims=True, initial=1)
     require(not (abs(matrices - matrices.mT) > slack).any(), "the matrix is not symmetric")
@@ -73,20 +87,20 @@ def logdet(a: Arguments, x: Tensor) -> Tensor:
 @custom("matrix_determinant", compiled=False)
 def matrix_determinant(a: Arguments, x: Tensor) -> Tensor:
     fn.reserve(x.shape[:-2], FLOAT64)
-    return constant(np.linalg.det(_matrices(x)), x.dtype)
+    return constant(np.linalg.det(_matrices(x, _FACTORING)), x.dtype)
 
 
 @custom("log_matrix_determinant", compiled=False)
 def log_matrix_determinant(a: Arguments, x: Tensor) -> Tensor:
     """Of the determinant's magnitude: ND4J does not give its sign."""
     fn.reserve(x.shape[:-2], FLOAT64)
-    return constant(np.linalg.slogdet(_matrices(x)).logabsdet, x.dtype)
+    return constant(np.linalg.slogdet(_matrices(x, _FACTORING)).logabsdet, x.dtype)
 
 
 @custom("matrix_inverse", compiled=False)
 def matrix_inverse(a: Arguments, x: Tensor) -> Tensor:
     with _refusing("the matrix is singular"):
-        return constant(np.linalg.inv(_matrices(x)), x.dtype)
+        return constant(np.linalg.inv(_matrices(x, _INVERTING)), x.dtype)
 
 
 def _switch(a: Arguments, index: int, given: Tensor | None, default: bool) -> bool:
@@ -95,7 +109,7 @@ def _switch(a: Arguments, index: int, given: Tensor | None, default: bool) -> bo
 
 @custom("solve", compiled=False)
 def solve(a: Arguments, left: Tensor, right: Tensor, adjoint: Tensor | None = None) -> Tensor:
-    matrices, sides = _matrices(left), _right_sides(left, right)
+    matrices, sides = _matrices(left, _FACTORING), _right_sides(left, right)
     if _switch(a, 0, adjoint, False):
         matrices = matrices.mT
     with _refusing("the matrix is singular"):
@@ -112,7 +126,7 @@ def triangular_solve(
 ) -> Tensor:
     from scipy.linalg.blas import dtrsm
 
-    matrices, sides = _matrices(left), _right_sides(left, right)
+    matrices, sides = _matrices(left, 0), _right_sides(left, right)
     is_lower, is_adjoint = _switch(a, 0, lower, True), _switch(a, 1, adjoint, False)
     for index in _each(sides):
         sides[index] = dtrsm(1, matrices[index], sides[index], lower=is_lower, trans_a=is_adjoint)
@@ -123,7 +137,8 @@ def triangular_solve(
 @custom("solve_ls", compiled=False)
 def lstsq(a: Arguments, left: Tensor, right: Tensor) -> Tensor:
     """As in TensorFlow, only the fast method is regularised."""
-    matrices, sides = _finite(_matrices(left, square=False)), _right_sides(left, right)
+    matrices = _finite(_matrices(left, _SINGULAR_VALUES, square=False))
+    sides = _right_sides(left, right)
     if not (left.size and right.size):
         return constant([], left.dtype)
     is_fast = a.flag(0, True)
@@ -137,6 +152,7 @@ def lstsq(a: Arguments, left: Tensor, right: Tensor) -> Tensor:
         if not penalty:
             return constant(np.linalg.pinv(matrices) @ sides, left.dtype)
         fn.reserve((*batch, columns, columns), FLOAT64)
+        fn.spend(_INVERTING * math.prod(batch) * columns**2 * (rows + columns + right.shape[-1]))
         gram = matrices.mT @ matrices + penalty * np.eye(columns)
         return constant(np.linalg.solve(gram, matrices.mT @ sides), left.dtype)
 
@@ -148,7 +164,7 @@ def lu(a: Arguments, x: Tensor) -> tuple[Tensor, Tensor]:
 
     code = a.integer(0, 9)
     require(code in _INDEX_TYPES, f"a permutation is int32 or int64, not type {code}")
-    matrices = _matrices(x)
+    matrices = _matrices(x, _FACTORING)
     orders = np.zeros(x.shape[:-1], _INDEX_TYPES[code])
     for index in _each(matrices):
         matrices[index], swaps, _ = dgetrf(matrices[index])
@@ -161,7 +177,7 @@ def lu(a: Arguments, x: Tensor) -> tuple[Tensor, Tensor]:
 
 @custom("qr", compiled=False)
 def qr(a: Arguments, x: Tensor) -> list[Tensor]:
-    matrices = _matrices(x, square=False)
+    matrices = _matrices(x, 0, square=False)
     width = x.shape[-2] if a.flag(0) else min(x.shape[-2:])
     fn.reserve((*x.shape[:-1], width), FLOAT64)
     return [constant(factor, x.dtype) for factor in factorisations.qr(matrices, width)]
@@ -169,13 +185,14 @@ def qr(a: Arguments, x: Tensor) -> list[Tensor]:
 
 @custom("svd", compiled=False)
 def svd(a: Arguments, x: Tensor) -> list[Tensor]:
-    matrices = _finite(_matrices(x, square=False))
+    matrices = _finite(_matrices(x, _SINGULAR_VALUES, square=False))
     is_full, has_vectors = bool(a.integer(0)), bool(a.integer(1))
     with _refusing("the singular values did not converge"):
         if not has_vectors:
             return [constant(np.linalg.svd(matrices, compute_uv=False), x.dtype)]
         if is_full:
             fn.reserve((*x.shape[:-2], *[max(x.shape[-2:])] * 2), FLOAT64)
+            _spend(x, _INVERTING, max(x.shape[-2:]))
         factors = factorisations.svd(matrices, is_full, switch_size=a.integer(2, 16))
     return [constant(factor, x.dtype) for factor in factors]
 
@@ -184,7 +201,7 @@ def svd(a: Arguments, x: Tensor) -> list[Tensor]:
 def eig(a: Arguments, x: Tensor) -> list[Tensor]:
     """Values [n, 2] and vectors [n, n, 2]: the last axis is the real and the imaginary part."""
     require(x.rank == 2, f"{x.type} is not one matrix")
-    matrix = _finite(_matrices(x)).astype(FLOAT64 if x.dtype == FLOAT64 else FLOAT32)
+    matrix = _finite(_matrices(x, _SCHUR_FORM)).astype(FLOAT64 if x.dtype == FLOAT64 else FLOAT32)
     with _refusing("the eigenvalues did not converge"):
         results = eigenvectors.eig(matrix)
     return [constant(np.stack([z.real, z.imag], -1), x.dtype) for z in results]
@@ -194,7 +211,7 @@ def eig(a: Arguments, x: Tensor) -> list[Tensor]:
 def sqrtm(a: Arguments, x: Tensor) -> Tensor:
     import scipy.linalg
 
-    matrices = _finite(_matrices(x))
+    matrices = _finite(_matrices(x, _SCHUR_FORM))
     for index in _each(matrices):
         # SciPy warns of every singular matrix, though most have a root.
         quietly = warnings.catch_warnings(action="ignore", category=scipy.linalg.LinAlgWarning)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from flatgraph.formats.samediff.rules.costs import PER_OBJECT, PER_TENSOR, many_integers, stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, L, custom
 from flatgraph.ir.types import FLOAT32, INT32, Array
 from flatgraph.ops.primitive import require
@@ -13,7 +14,7 @@ from flatgraph.trace.tensor import Tensor, constant
 _EVERYTHING = (-1,)
 
 # Java runs these itself, and does not give their results the declared type.
-_list_op = partial(custom, compiled=False, takes_declared_type=False)
+_list_op = partial(custom, compiled=False, takes_declared_type=False, reads_operands=False)
 
 
 def _with_tensorflow_names(name: str, *originals: str) -> Callable[[L], L]:
@@ -22,6 +23,7 @@ def _with_tensorflow_names(name: str, *originals: str) -> Callable[[L], L]:
 
 
 def _stacked(elements: Sequence[Array]) -> Tensor:
+    fn.spend(PER_TENSOR * len(elements))
     return fn.stack([constant(x) for x in elements], 0) if elements else fn.full((0,), 0, FLOAT32)
 
 
@@ -30,10 +32,11 @@ def _scatter(into: ArrayList, indices: Sequence[int], values: Tensor) -> Tensor:
     rows = values.value()
     positions = range(len(rows)) if tuple(indices) == _EVERYTHING else indices
     require(len(positions) == len(rows), f"{len(positions)} indices do not fit {len(rows)} rows")
+    fn.spend(PER_OBJECT * len(rows))
     # Java stores row i as element i, for each index i. Only where it would fail, because there is
     # no such row, do the rows go to the indices in order, as in TensorFlow.
     like_java = all(0 <= position < len(rows) for position in positions)
-    for row, position in enumerate(positions):
+    for row, position in enumerate(stoppable(positions)):
         into[position] = rows[position if like_java else row, ...]
     return into.handle()
 
@@ -71,7 +74,7 @@ def write_list(a: Arguments, handle: Tensor, index: Tensor, value: Tensor, *flow
 
 @_with_tensorflow_names("gather_list", "Gather")
 def gather_list(a: Arguments, handle: Tensor, indices: Tensor, *flow: Tensor) -> Tensor:
-    elements, chosen = ArrayList.inside(handle), indices.integers()
+    elements, chosen = ArrayList.inside(handle), many_integers(indices)
     # Java takes any single index, not only -1, to mean the whole list.
     return _stacked(elements.written() if len(chosen) == 1 else [elements[i] for i in chosen])
 
@@ -79,20 +82,23 @@ def gather_list(a: Arguments, handle: Tensor, indices: Tensor, *flow: Tensor) ->
 @_list_op("pick_list")
 def pick_list(a: Arguments, handle: Tensor, indices: Tensor | None = None) -> Tensor:
     elements = ArrayList.inside(handle)
-    return _stacked([elements[i] for i in (a.integers if indices is None else indices.integers())])
+    return _stacked(
+        [elements[i] for i in (a.integers if indices is None else many_integers(indices))]
+    )
 
 
 @_with_tensorflow_names("stack_list", "Concat")
 def concat_list(a: Arguments, handle: Tensor, *flow: Tensor) -> Tensor:
-    parts = [constant(x if x.ndim else x[None]) for x in ArrayList.inside(handle).written()]
-    return fn.concat(parts, 0)
+    elements = ArrayList.inside(handle).written()
+    fn.spend(PER_TENSOR * len(elements))
+    return fn.concat([constant(x if x.ndim else x[None]) for x in elements], 0)
 
 
 @_with_tensorflow_names("scatter_list", "Scatter")
 def scatter_list(
     a: Arguments, handle: Tensor, indices: Tensor, values: Tensor, *flow: Tensor
 ) -> Tensor:
-    return _scatter(ArrayList.inside(handle), indices.integers(), values)
+    return _scatter(ArrayList.inside(handle), many_integers(indices), values)
 
 
 @_list_op("unstack_list")
@@ -105,10 +111,15 @@ def unstack_list(a: Arguments, first: Tensor, values: Tensor | None = None) -> T
 def split_list(
     a: Arguments, handle: Tensor, values: Tensor, sizes: Tensor, *flow: Tensor
 ) -> Tensor:
-    elements, rows, counts, start = ArrayList.inside(handle), values.value(), sizes.integers(), 0
+    elements, rows, counts, start = (
+        ArrayList.inside(handle),
+        values.value(),
+        many_integers(sizes),
+        0,
+    )
     fits = rows.ndim and min(counts, default=0) >= 0 and sum(counts) <= len(rows)
-    require(fits, f"cannot split {values.type} into {list(counts)} rows")
-    for position, count in enumerate(counts):
+    require(fits, f"cannot split {values.type} into {list(counts[:12])} rows")
+    for position, count in enumerate(stoppable(counts)):
         elements[position] = rows[start : start + count]
         start += count
     return handle

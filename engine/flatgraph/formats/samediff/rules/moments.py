@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.formulas import square
 from flatgraph.formats.samediff.rules.reductions import (
     as_float_of,
@@ -37,7 +38,7 @@ def sufficient_statistics(
     a: Arguments, x: Tensor, axes: Tensor, shift: Tensor | None = None
 ) -> list[Tensor]:
     """The shift is only passed on: ND4J does not subtract it before it sums."""
-    chosen = axes_or_all(axes.integers())
+    chosen = axes_or_all(few_integers(axes))
     count = constant(reduced_count(x, chosen), x.dtype)
     results = [count, fn.reduce("sum", x, chosen), fn.reduce("sum", square(x), chosen)]
     if shift is None and a.floats:

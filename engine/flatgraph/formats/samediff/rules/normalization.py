@@ -6,6 +6,7 @@ from operator import add
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.rules.convolutions import Layout
+from flatgraph.formats.samediff.rules.costs import few_integers, unrolled
 from flatgraph.formats.samediff.rules.layers import along
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ops.primitive import normal_axis, require
@@ -30,7 +31,7 @@ def _standardized(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 @custom("standardize")
 def standardize(a: Arguments, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    return _standardized(x, a.integers if axes is None else axes.integers())
+    return _standardized(x, a.integers if axes is None else few_integers(axes))
 
 
 @custom("layer_norm")
@@ -95,5 +96,6 @@ def local_response_norm(a: Arguments, x: Tensor) -> Tensor:
     channels = x.shape[-1]
     radius = min(a.integer(0), channels - 1) if x.size else 0
     squares = fn.pad(x * x, ((0, 0),) * 3 + ((radius, radius),))
-    shifted = (fn.slice_axis(squares, -1, n, n + channels) for n in range(2 * radius + 1))
+    offsets = unrolled(range(2 * radius + 1), "neighbouring channels")
+    shifted = (fn.slice_axis(squares, -1, n, n + channels) for n in offsets)
     return x / (reduce(add, shifted) * a.float(1) + a.float(0)) ** a.float(2)

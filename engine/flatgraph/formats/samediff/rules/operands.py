@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.samediff.rules.costs import require_few
 from flatgraph.formats.samediff.rules.formulas import scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require
@@ -49,6 +50,7 @@ def _laid_along(y: Tensor, x: Tensor, axes: Sequence[object]) -> Tensor:
     if not axes:
         require(broadcast_shapes(x.shape, y.shape) == x.shape, f"{y.type} does not fit {x.type}")
         return y
+    require_few(axes, "axes")
     chosen = set()
     for axis in axes:
         if not isinstance(axis, int):

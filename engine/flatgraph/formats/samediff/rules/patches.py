@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from flatgraph.formats.samediff.rules.convolutions import Layout, is_same, stated_window
+from flatgraph.formats.samediff.rules.costs import PER_CELL
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import INT64, Array
-from flatgraph.ops.primitive import require
+from flatgraph.ir.types import INT64, ORDERED, Array
+from flatgraph.ops.primitive import require, require_kind
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Operand, Tensor, constant
@@ -17,6 +18,7 @@ from flatgraph.trace.tensor import Operand, Tensor, constant
 def cells_seen(window: Window, axis: int, count: int) -> Array:
     """[position, tap]: where on the unpadded axis each tap falls. It may be outside."""
     fn.reserve((count + 1, window.sizes[axis]), INT64)
+    fn.spend(PER_CELL * count * window.sizes[axis])
     starts = np.arange(count) * window.strides[axis] - window.pads[axis][0]
     return np.add.outer(starts, np.arange(window.sizes[axis]) * window.dilations[axis])
 
@@ -26,6 +28,7 @@ def patches(image: Tensor, window: Window, same: bool, fill: Operand = 0) -> Ten
 
     `same` sets only the number of positions. The first is still where the window's pads put it.
     """
+    require_kind(image.dtype, ORDERED, "taking patches")
     space = image.shape[1:-1]
     counts = (window.with_same_padding(space) if same else window).positions(space)
     # One more row and column stand for all of the padding.

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import spend_on_sorting
 from flatgraph.formats.samediff.rules.reductions import as_rows, axes_or_all, sorted_axes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, INTEGERS, ORDERED, Array, widened
@@ -29,6 +30,7 @@ def _top_positions(x: Tensor, k: int, by_value: bool) -> Array:
     require(0 < k <= width, f"k is {k}, but must be from 1 to {width}")
     if k == 1:
         return np.asarray(rows.argmax(1)[:, None])
+    spend_on_sorting(rows.size, width)
     order = np.argsort(rows, 1, kind="stable")
     ascending = np.take_along_axis(rows, order, 1)
     is_new = np.ones(rows.shape, bool)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.indexing import flat_positions
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import positions, reshape_axes
@@ -13,7 +14,7 @@ from flatgraph.trace.tensor import Tensor
 
 
 def _widths(operand: Tensor, count: int) -> list[tuple[int, int]]:
-    numbers = operand.integers()
+    numbers = few_integers(operand)
     require(
         len(numbers) == 2 * count and min(numbers, default=0) >= 0,
         f"{list(numbers)} is not a pair of widths for each of {count} axes",
@@ -58,7 +59,7 @@ def mirror_pad(a: Arguments, x: Tensor, paddings: Tensor) -> Tensor:
 
 @custom("reverse", "reverse_v2")
 def reverse(a: Arguments, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    named = {normal_axis(n, x.rank) for n in (a.integers if axes is None else axes.integers())}
+    named = {normal_axis(n, x.rank) for n in (a.integers if axes is None else few_integers(axes))}
     return fn.sliced(x, [slice(None, None, -1 if axis in named else 1) for axis in range(x.rank)])
 
 
@@ -91,7 +92,7 @@ def roll(
         axes = a.integers[1:]
         shifts = (a.integer(0),) * max(len(axes), 1)
     else:
-        shifts, axes = shift.integers(), () if axis is None else axis.integers()
+        shifts, axes = few_integers(shift), () if axis is None else few_integers(axis)
     require(len(shifts) == max(len(axes), 1), f"{len(shifts)} shifts do not fit {len(axes)} axes")
     if not axes:
         return fn.reshape(_rolled(fn.reshape(x, [x.size]), shifts[0], 0), x.shape)
@@ -179,7 +180,7 @@ def space_to_batch(a: Arguments, x: Tensor, paddings: Tensor) -> Tensor:
 
 @custom("space_to_batch_nd")
 def space_to_batch_nd(a: Arguments, x: Tensor, blocks: Tensor, paddings: Tensor) -> Tensor:
-    return _to_batch(x, blocks.integers(), paddings)
+    return _to_batch(x, few_integers(blocks), paddings)
 
 
 @custom("batch_to_space")
@@ -189,4 +190,4 @@ def batch_to_space(a: Arguments, x: Tensor, crops: Tensor) -> Tensor:
 
 @custom("batch_to_space_nd")
 def batch_to_space_nd(a: Arguments, x: Tensor, blocks: Tensor, crops: Tensor) -> Tensor:
-    return _from_batch(x, blocks.integers(), crops)
+    return _from_batch(x, few_integers(blocks), crops)

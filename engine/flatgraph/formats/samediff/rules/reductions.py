@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.formulas import meets_condition, numeric, square
 from flatgraph.formats.samediff.rules.registry import Arguments, custom, leave_out, legacy
 from flatgraph.ir.types import BOOL, FLOAT32, INT64, is_half
@@ -23,7 +24,7 @@ def axes_or_all(axes: Sequence[int]) -> Axes:
 
 def given_axes(arguments: Sequence[int], operand: Tensor | None) -> Axes:
     """A custom op's axes: those of its input if it has one, else those of its arguments."""
-    return axes_or_all(arguments if operand is None else operand.integers())
+    return axes_or_all(arguments if operand is None else few_integers(operand))
 
 
 def sorted_axes(axes: Axes, rank: int) -> list[int]:
@@ -258,8 +259,8 @@ def norm(a: Arguments, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 @custom("evaluate_reduction_shape")
 def evaluate_reduction_shape(a: Arguments, shape: Tensor, axes: Tensor) -> Tensor:
-    sizes, keep_dims, at_least_matrix = shape.integers(), a.flag(0), a.flag(1)
-    chosen = sorted_axes(axes_or_all(axes.integers()), len(sizes))
+    sizes, keep_dims, at_least_matrix = few_integers(shape), a.flag(0), a.flag(1)
+    chosen = sorted_axes(axes_or_all(few_integers(axes)), len(sizes))
     result = [
         1 if axis in chosen else size
         for axis, size in enumerate(sizes)

@@ -12,8 +12,15 @@ from typing import Any, TypeAlias, TypeVar
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.records import NodeRecord
+from flatgraph.formats.samediff.rules.costs import (
+    PER_OBJECT,
+    PER_TENSOR,
+    require_few,
+    spend_on_operands,
+)
 from flatgraph.formats.samediff.rules.fixed_shapes import SHAPE_OPERANDS
 from flatgraph.ir.types import ABSENT, STRING, DType
+from flatgraph.trace import functions as fn
 from flatgraph.trace.operations import Composite
 from flatgraph.trace.tensor import Tensor
 
@@ -22,6 +29,8 @@ L = TypeVar("L", bound=Lowering)
 T = TypeVar("T")
 
 _MASK = 2**64 - 1
+# Their integer arguments may be indices or counts, as many as the data has.
+_TAKING_MANY_ARGUMENTS = {"gather", "pick_list", "repeat", "scatter_update"}
 
 
 class Arguments:
@@ -79,6 +88,8 @@ class Rule:
     # False if it looks at its data with `value()`, and so runs in NumPy.
     compiled: bool = True
     takes_declared_type: bool = True
+    # False if it runs in NumPy, but only passes its operands on.
+    reads_operands: bool = True
 
     @cached_property
     def _input_counts(self) -> tuple[int, int | None]:
@@ -102,6 +113,15 @@ class Rule:
         least, most = self._input_counts
         return least <= count and (most is None or count <= most)
 
+    def _charge(self, node: NodeRecord, inputs: Sequence[Tensor]) -> None:
+        """What any rule costs. One that does more than a few passes states the rest itself."""
+        fn.spend(PER_TENSOR * len(inputs) + PER_OBJECT * len(node.iargs))
+        if self.name not in _TAKING_MANY_ARGUMENTS:
+            require_few(node.iargs, "integer arguments")
+        require_few(node.dimensions, "axes")
+        if not self.compiled and self.reads_operands:
+            spend_on_operands(inputs)
+
     def bind(self, node: NodeRecord) -> Composite:
         arguments = Arguments(node)
         # Java gives a custom op's result the type that its variable declares.
@@ -110,6 +130,7 @@ class Rule:
         )
 
         def lower(*inputs: Tensor) -> list[Tensor]:
+            self._charge(node, inputs)
             result = self.lower(arguments, *inputs)
             results = [result] if isinstance(result, Tensor) else list(result)
             for index, dtype in enumerate(declared[: len(results)]):
@@ -133,12 +154,20 @@ def custom(
     label_operand: int | None = None,
     compiled: bool = True,
     takes_declared_type: bool = True,
+    reads_operands: bool = True,
 ) -> Callable[[L], L]:
     """`name` is the canonical, case-sensitive one, whose hash a file stores."""
 
     def register(lower: L) -> L:
         rule = Rule(
-            name, "CUSTOM", op_hash(name), lower, label_operand, compiled, takes_declared_type
+            name,
+            "CUSTOM",
+            op_hash(name),
+            lower,
+            label_operand,
+            compiled,
+            takes_declared_type,
+            reads_operands,
         )
         BY_NUMBER["CUSTOM", rule.op_num] = rule
         CUSTOM_BY_NAME.update(dict.fromkeys((name, *synonyms), rule))

@@ -17,6 +17,7 @@ from flatgraph.trace.tensor import Tensor, constant
 _CUBIC_STEPS = 1024
 # Up to here, a term for each tap fuses into one pass. Beyond, the taps become an axis to sum.
 _MOST_UNROLLED_TAPS = 8
+_PER_TAP = 100  # nanoseconds, to find its source and its weight
 
 
 class Coordinates(Enum):
@@ -49,6 +50,7 @@ class Axis(NamedTuple):
 
     def positions(self, coordinates: Coordinates) -> Array:
         fn.reserve((self.new,), INT64)
+        fn.spend(_PER_TAP * self.new)
         pixels = np.arange(self.new).astype(FLOAT32)
         if coordinates is Coordinates.ASYMMETRIC:
             return np.asarray(pixels * self.step)
@@ -58,6 +60,7 @@ class Axis(NamedTuple):
     def runs(self, first: Array, count: int) -> Array:
         """For each new pixel, `count` consecutive sources."""
         fn.reserve((self.new, count), INT64)
+        fn.spend(_PER_TAP * self.new * count)
         return np.asarray(first.astype(INT64)[:, None] + np.arange(count))
 
     def inside(self, sources: Array) -> Array:
@@ -131,6 +134,7 @@ def area(axis: Axis) -> Taps:
 def filtered(axis: Axis, kernel: Kernel, antialias: bool) -> Taps:
     """Antialiasing widens the kernel by as much as the axis shrinks."""
     fn.reserve((axis.new,), INT64)
+    fn.spend(_PER_TAP * axis.new)
     step = 1 / (np.float32(axis.new) / np.float32(axis.old))
     stretch = max(step, np.float32(1)) if antialias else np.float32(1)
     centres = (np.arange(axis.new).astype(FLOAT32) + 0.5) * step

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from flatgraph.formats.samediff.rules import resampling
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.resampling import Axis, Coordinates, Taps
 from flatgraph.ir.types import FLOAT32, NUMBERS, Array, DType, is_half
@@ -57,7 +58,7 @@ def _new_size(image: Tensor, size: Sequence[int], keep_ratio: bool = False) -> t
 
 
 def _given_size(a: Arguments, image: Tensor, size: Tensor | None) -> tuple[int, int]:
-    return _new_size(image, a.integer_span(0, 2) if size is None else size.integers())
+    return _new_size(image, a.integer_span(0, 2) if size is None else few_integers(size))
 
 
 def _resize(
@@ -139,7 +140,7 @@ def resize_images(
     methods = (_bilinear(False), _nearest(align_corners, False), _bicubic(False), resampling.area)
     number = a.integer(2 if size is None else 0, 0) if method is None else method.integer()
     require(0 <= number < len(methods), f"{number} is not a valid resize method")
-    asked = a.integer_span(0, 2) if size is None else size.integers()
+    asked = a.integer_span(0, 2) if size is None else few_integers(size)
     new_size = _new_size(image, asked, keep_ratio=a.flag(1))
     return _resize(image, new_size, methods[number], FLOAT32, align_corners)
 
@@ -149,7 +150,7 @@ def image_resize(a: Arguments, image: Tensor, size: Tensor) -> Tensor:
     name = a.choice(0, _METHODS, "resize method", 0)
     usual = Coordinates.HALF_PIXEL_UNSHIFTED if name == "nearest" else Coordinates.HALF_PIXEL
     coordinates = a.choice(1, list(Coordinates), "coordinate mode", usual.value)
-    new_size = _new_size(image, size.integers(), keep_ratio=a.flag(0))
+    new_size = _new_size(image, few_integers(size), keep_ratio=a.flag(0))
     antialias, exclude_outside, slope = a.flag(1), a.flag(2, True), a.float(0, -0.5)
 
     method: Method

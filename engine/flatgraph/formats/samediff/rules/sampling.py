@@ -10,6 +10,12 @@ from numpy.random import Generator
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
+from flatgraph.formats.samediff.rules.costs import (
+    PER_OBJECT,
+    few_integers,
+    require_few,
+    spend_on_sorting,
+)
 from flatgraph.formats.samediff.rules.formulas import computable, extremes, scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, leave_out, legacy
 from flatgraph.formats.samediff.schema import DTYPE_NAMES
@@ -29,6 +35,7 @@ from flatgraph.trace.tensor import Tensor, constant
 # Draws for a shape, given two parameters that may be arrays. Some distributions use only one.
 Distribution = Callable[[Generator, Shape, Any, Any], Any]
 
+_PER_DRAW = 40  # nanoseconds
 _JAVA_TYPES = {
     DTYPE_NAMES[code]: code for code in (Code.HALF, Code.BFLOAT16, Code.FLOAT, Code.DOUBLE)
 }
@@ -38,6 +45,7 @@ def _draw(
     distribution: Distribution, shape: Shape, first: Any = 0, second: Any = 1, seed: int = 0
 ) -> Array:
     fn.reserve(shape, FLOAT64)
+    fn.spend(_PER_DRAW * math.prod(shape))
     generator = fn.random_generator(seed)
     try:
         return np.asarray(distribution(generator, shape, first, second))
@@ -98,15 +106,17 @@ def _legacy_shape(a: Arguments, source: Tensor | None) -> Shape:
     """Java keeps it in a field. C++ takes it as an input."""
     sizes = a.node.properties.get("shape")
     if sizes is None and source is not None:
-        return source.integers()
+        return few_integers(source)
     if sizes is None or not all(isinstance(size, int) for size in sizes):
         raise InvalidArgumentError("the node does not say what shape to draw")
+    require_few(sizes, "sizes")
     return sizes
 
 
 def _legacy_dtype(a: Arguments) -> DType:
     """The field decides: some of these ops declare double whatever they give."""
     declared = next((dtype for dtype in a.node.output_types if dtype is not None), FLOAT32)
+    require_kind(declared, ORDERED, "a random draw")
     name = a.property("dataType", None)
     return dtype_of(_JAVA_TYPES[name]) if name in _JAVA_TYPES else declared
 
@@ -154,6 +164,7 @@ def _linspace(a: Arguments, shape: Tensor | None = None) -> Tensor:
 def _choice(a: Arguments, x: Tensor, chances: Tensor) -> Tensor:
     require(x.size == chances.size > 0, f"{x.type} needs one chance each, not {chances.type}")
     draws = _draw(_uniform, _legacy_shape(a, None) if "shape" in a.node.properties else x.shape)
+    spend_on_sorting(draws.size, x.size)
     picked = np.searchsorted(np.cumsum(_doubles(chances))[:-1], draws, side="right")
     return fn.gather(fn.reshape(x, [x.size]), constant(picked))
 
@@ -198,40 +209,43 @@ def random_uniform(
 ) -> Tensor:
     """Integers are real draws, truncated toward zero."""
     dtype = dtype_of(a.integer(0)) if a.integers else FLOAT32
+    require_kind(dtype, ORDERED, "a random draw")
     bounds = [
         a.float(index, default) if given is None else _doubles(scalar(given, "a bound"))
         for index, (given, default) in enumerate([(low, 0), (high, extremes(dtype)[1])])
     ]
-    return constant(_draw(_uniform, shape.integers(), bounds[0], bounds[1], a.integer(1, 0)), dtype)
+    return constant(
+        _draw(_uniform, few_integers(shape), bounds[0], bounds[1], a.integer(1, 0)), dtype
+    )
 
 
 @custom("random_normal", "randomnormal", compiled=False)
 def random_normal(a: Arguments, shape: Tensor) -> Tensor:
-    return constant(_draw(_normal, shape.integers(), a.float(0), a.float(1)), _result_type(a))
+    return constant(_draw(_normal, few_integers(shape), a.float(0), a.float(1)), _result_type(a))
 
 
 @custom("random_bernoulli", compiled=False)
 def random_bernoulli(a: Arguments, shape: Tensor) -> Tensor:
-    return constant(_draw(_bernoulli, shape.integers(), a.float(0)), _result_type(a))
+    return constant(_draw(_bernoulli, few_integers(shape), a.float(0)), _result_type(a))
 
 
 @custom("random_exponential", compiled=False)
 def random_exponential(a: Arguments, shape: Tensor) -> Tensor:
     require(a.float(0) > 0, "the rate must be positive")
-    return constant(_draw(_exponential, shape.integers(), a.float(0)), _result_type(a))
+    return constant(_draw(_exponential, few_integers(shape), a.float(0)), _result_type(a))
 
 
 @custom("random_gamma", compiled=False)
 def random_gamma(a: Arguments, shape: Tensor, alpha: Tensor, rate: Tensor | None = None) -> Tensor:
     rate = constant(1.0) if rate is None else rate
-    sizes = shape.integers() + broadcast_shapes(alpha.shape, rate.shape)
+    sizes = few_integers(shape) + broadcast_shapes(alpha.shape, rate.shape)
     draws = _draw(_gamma, sizes, _doubles(alpha), _doubles(rate), a.integer(0, 0))
     return constant(draws, _result_type(a, fn.floating(alpha).dtype))
 
 
 @custom("random_poisson", compiled=False)
 def random_poisson(a: Arguments, shape: Tensor, rate: Tensor) -> Tensor:
-    draws = _draw(_poisson, shape.integers() + rate.shape, _doubles(rate), seed=a.integer(0, 0))
+    draws = _draw(_poisson, few_integers(shape) + rate.shape, _doubles(rate), seed=a.integer(0, 0))
     return constant(draws, _result_type(a))
 
 
@@ -243,6 +257,8 @@ def random_multinomial(a: Arguments, logits: Tensor, count: Tensor) -> Tensor:
     rows = fn.move_axis(logits, batch_axis, 0).astype(FLOAT64)
     bounds = np.cumsum(fn.softmax(rows).value(), axis=1)[:, :-1]
     draws = _draw(_uniform, (rows.shape[0], scalar(count, "the count").integer()))
+    spend_on_sorting(draws.size, rows.shape[1])
+    fn.spend(5 * PER_OBJECT * len(draws))
     picked = [np.searchsorted(row, mine, "right") for row, mine in zip(bounds, draws, strict=True)]
     dtype = dtype_of(a.integer(1)) if a.integer(1, -1) >= 0 else INT64
     require_kind(dtype, ORDERED, "a random draw")
@@ -253,12 +269,14 @@ def random_multinomial(a: Arguments, logits: Tensor, count: Tensor) -> Tensor:
 def random_shuffle(a: Arguments, x: Tensor) -> Tensor:
     if not x.rank or not x.size:
         return x
+    fn.reserve(x.shape[:1], INT64)
+    fn.spend(_PER_DRAW * x.shape[0])
     return fn.gather(x, constant(fn.random_generator(a.integer(0, 0)).permutation(x.shape[0])))
 
 
 @custom("random_crop", compiled=False)
 def random_crop(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
-    sizes = shape.integers()
+    sizes = few_integers(shape)
     fits = len(sizes) == x.rank and all(0 <= n <= m for n, m in zip(sizes, x.shape, strict=True))
     require(fits, f"{list(sizes)} cannot be cut from {x.type}")
     generator = fn.random_generator(a.integer(0, 0))
@@ -270,7 +288,7 @@ def random_crop(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
 def dropout(a: Arguments, x: Tensor, noise_shape: Tensor | None = None) -> Tensor:
     chance = a.float(0)
     require(chance > 0, "the chance to keep an element must be positive")
-    shape = x.shape if noise_shape is None else noise_shape.integers()
+    shape = x.shape if noise_shape is None else few_integers(noise_shape)
     require(broadcast_shapes(shape, x.shape) == x.shape, f"{list(shape)} does not fit {x.type}")
     kept = fn.floating(computable(x)) / chance
     return fn.where(_mask(shape, chance, a.integer(0, 0)), kept, 0).astype(x.dtype)

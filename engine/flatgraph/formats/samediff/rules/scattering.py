@@ -1,5 +1,6 @@
 """Ops that write into a copy of an array, at positions which are data. They run in NumPy."""
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -7,6 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import (
+    PER_SCATTERED_CELL,
+    few_integers,
+    spend_on_sorting,
+    stoppable,
+)
 from flatgraph.formats.samediff.rules.indexing import indexed_rank
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import reshape_axes
@@ -20,6 +27,7 @@ _Update: TypeAlias = Callable[[Array, Array, Array], None]
 
 
 def _assign(rows: Array, places: Array, updates: Array) -> None:
+    spend_on_sorting(len(places))
     distinct, from_end = np.unique(places[::-1], return_index=True)
     rows[distinct] = updates[::-1][from_end]
 
@@ -28,9 +36,12 @@ def _in_turn(combine: Callable[[Tensor, Tensor], Tensor]) -> _Update:
     """For what no ufunc does. Each round takes one update of every position that has one left."""
 
     def update(rows: Array, places: Array, updates: Array) -> None:
+        spend_on_sorting(len(places))
         order = np.argsort(places, kind="stable")
         turns = np.arange(len(places)) - np.searchsorted(places[order], places[order])
-        for chosen in np.split(order[np.argsort(turns)], np.cumsum(np.bincount(turns))[:-1]):
+        by_turn, edges = order[np.argsort(turns)], np.cumsum(np.bincount(turns + 1))
+        for start, stop in stoppable(itertools.pairwise(edges)):
+            chosen = by_turn[start:stop]
             old = constant(rows[places[chosen]])
             rows[places[chosen]] = combine(old, constant(updates[chosen])).value()
 
@@ -65,6 +76,7 @@ def _scattered(update: _Update, x: Tensor, rank: int, places: Array, updates: Te
     if update is not _assign:
         require_kind(x.dtype, NUMBERS, "arithmetic")
     width = math.prod(x.shape[rank:])
+    fn.spend(PER_SCATTERED_CELL * updates.size)
     rows = x.value().copy().reshape(math.prod(x.shape[:rank]), width)
     update(rows, places, updates.astype(x.dtype).value().reshape(len(places), width))
     return constant(rows.reshape(x.shape))
@@ -106,7 +118,9 @@ def _blank(shape: Shape, dtype: DType) -> Tensor:
 
 @custom("scatter_nd", compiled=False)
 def scatter_nd(a: Arguments, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
-    return _by_coordinates(np.add.at, a, _blank(shape.integers(), updates.dtype), indices, updates)
+    return _by_coordinates(
+        np.add.at, a, _blank(few_integers(shape), updates.dtype), indices, updates
+    )
 
 
 @custom("scatter_update", "scatterupdate", compiled=False)
@@ -148,7 +162,7 @@ def dynamic_stitch(a: Arguments, *inputs: Tensor) -> Tensor:
 def sparse_to_dense(
     a: Arguments, indices: Tensor, shape: Tensor, values: Tensor, default: Tensor | None = None
 ) -> Tensor:
-    sizes = shape.integers()
+    sizes = few_integers(shape)
     fits = indices.size == values.size * len(sizes)
     require(fits, f"{indices.type} does not place {values.size} values in {list(sizes)}")
     dense = _blank(sizes, values.dtype)

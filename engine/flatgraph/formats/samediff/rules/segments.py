@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import spend_on_sorting
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, INT64, INTEGERS, NUMBERS, Array, widened
 from flatgraph.ops.primitive import require, require_kind
@@ -38,6 +39,7 @@ def _reduce(kind: str, x: Tensor, ids: Array, count: int, vacant: float) -> Tens
     shape = (count, *x.shape[1:])
     fn.reserve(shape, x.dtype)
     result = np.full(shape, vacant, x.dtype)
+    spend_on_sorting(ids.size)
     order = np.argsort(ids, kind="stable")
     present, starts, sizes = np.unique(ids[order], return_index=True, return_counts=True)
     dtype = FLOAT64 if x.kind == "float" else x.dtype

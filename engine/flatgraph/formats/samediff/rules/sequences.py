@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.samediff.rules.costs import unrolled
 from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
@@ -68,7 +69,7 @@ def scan(
         samples = step(fn.full(inputs.shape[1:], 0, inputs.dtype), *states)
         return [fn.full((steps, *x.shape), 0, x.dtype) for x in samples], states
     history = []
-    for time in reversed(range(steps)) if backward else range(steps):
+    for time in unrolled(range(steps)[:: -1 if backward else 1], "time steps"):
         results = list(step(row(inputs, time), *states))
         if active is not None:
             moves = row(active, time)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import spend_on_sorting
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import INT64, ORDERED, Array, widened
+from flatgraph.ir.types import BOOL, INT64, ORDERED, STRING, Array, widened
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.trace.tensor import Tensor, constant
 
@@ -13,6 +14,7 @@ _HASH_BLOCK = 32
 @custom("unique_with_counts", compiled=False)
 def unique_with_counts(a: Arguments, x: Tensor) -> list[Tensor]:
     """The values come in the order in which they are first seen."""
+    spend_on_sorting(x.size)
     flat = x.value().reshape(-1)
     _, firsts, groups, counts = np.unique(widened(flat), True, True, True, equal_nan=False)
     order = np.argsort(firsts)
@@ -28,11 +30,19 @@ def unique(a: Arguments, x: Tensor) -> list[Tensor]:
     return unique_with_counts(a, x)[:2]
 
 
+def _is_among(values: Array, others: Array) -> Array:
+    if values.dtype != STRING:
+        return np.isin(values, others)
+    members = set(others.tolist())  # np.isin would compare every pair
+    return np.array([text in members for text in values], BOOL)
+
+
 @custom("listdiff", compiled=False)
 def list_difference(a: Arguments, x: Tensor, excluded: Tensor) -> list[Tensor]:
     require_one_dtype(x.type, excluded.type)
     require(x.rank == excluded.rank == 1, f"lists are vectors, not {x.type} and {excluded.type}")
-    kept = np.flatnonzero(~np.isin(widened(x.value()), widened(excluded.value())))
+    spend_on_sorting(x.size + excluded.size)
+    kept = np.flatnonzero(~_is_among(widened(x.value()), widened(excluded.value())))
     return [constant(x.value()[kept]), constant(kept, INT64)]
 
 

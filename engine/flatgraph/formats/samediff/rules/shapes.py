@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from flatgraph.formats.samediff.arrays import dtype_of
+from flatgraph.formats.samediff.rules.costs import few_integers, many_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT32, INT64, DType
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, padded_shape, require
@@ -74,14 +75,14 @@ def rank(a: Arguments, x: Tensor) -> Tensor:
 
 @custom("broadcast_dynamic_shape")
 def broadcast_dynamic_shape(a: Arguments, first: Tensor, second: Tensor) -> Tensor:
-    return constant(broadcast_shapes(first.integers(), second.integers()), first.dtype)
+    return constant(broadcast_shapes(few_integers(first), few_integers(second)), first.dtype)
 
 
 @custom("reshape")
 def reshape(a: Arguments, x: Tensor, shape: Tensor | None = None) -> Tensor:
     """An order flag sets only the result's memory order: elements are always taken in C order."""
     has_order = -a.integer(0, 0) in (C_ORDER, F_ORDER)
-    sizes = a.integers[has_order:] if shape is None else shape.integers()
+    sizes = a.integers[has_order:] if shape is None else few_integers(shape)
     if not x.size and 0 in sizes and sizes.count(-1) == 1:
         # As in TensorFlow, the unknown size comes from the sizes that are not 0.
         known = abs(math.prod(filter(None, sizes)))
@@ -97,7 +98,7 @@ def reshape_as(a: Arguments, x: Tensor, model: Tensor) -> Tensor:
 @custom("set_shape")
 @custom("linear_copy")
 def set_shape(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
-    return fn.reshape(x, shape.integers())
+    return fn.reshape(x, few_integers(shape))
 
 
 @custom("flatten")
@@ -119,7 +120,7 @@ def flatten_2d(a: Arguments, x: Tensor) -> Tensor:
 def squeeze(a: Arguments, x: Tensor, axes: Tensor | None = None) -> Tensor:
     if not x.rank:
         return x
-    named = a.integers if a.integers or axes is None else axes.integers()
+    named = a.integers if a.integers or axes is None else few_integers(axes)
     dropped = {normal_axis(axis, x.rank) for axis in named or range(x.rank)}
     return fn.reshape(x, (n for axis, n in enumerate(x.shape) if n != 1 or axis not in dropped))
 
@@ -132,13 +133,13 @@ def expand_dims(a: Arguments, x: Tensor, axis: Tensor | None = None) -> Tensor:
 @custom("permute")
 @custom("transpose")
 def transpose(a: Arguments, x: Tensor, order: Tensor | None = None) -> Tensor:
-    axes = a.integers if order is None else order.integers()
+    axes = a.integers if order is None else few_integers(order)
     return fn.transpose(x, axes) if axes else _reversed_axes(x)
 
 
 @custom("broadcast_to")
 def broadcast_to(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
-    return fn.broadcast_to(x, shape.integers())
+    return fn.broadcast_to(x, few_integers(shape))
 
 
 def _copies(x: Tensor, axis: int, count: int, adjacent: bool) -> Tensor:
@@ -162,7 +163,7 @@ def _tiled(x: Tensor, counts: Sequence[int]) -> Tensor:
 def tile(a: Arguments, x: Tensor, counts: Tensor | None = None) -> Tensor:
     if counts is None or len(a.integers) == x.rank:
         return _tiled(x, a.integers)
-    return _tiled(x, counts.integers())
+    return _tiled(x, few_integers(counts))
 
 
 @custom("tile_to_shape")
@@ -178,12 +179,12 @@ def tile_to_shape(a: Arguments, x: Tensor) -> Tensor:
 def repeat(a: Arguments, x: Tensor, repeats: Tensor | None = None) -> Tensor:
     require(a.integers, "the axis is missing: SameDiff.repeat does not save it")
     axis = normal_axis(a.integers[-1], x.rank)
-    counts = a.integers[:-1] if repeats is None or a.integers[:-1] else repeats.integers()
+    counts = a.integers[:-1] if repeats is None or a.integers[:-1] else many_integers(repeats)
     if len(counts) == 1:
         return _copies(x, axis, counts[0], adjacent=True)
     require(
         len(counts) == x.shape[axis] and min(counts, default=0) >= 0,
-        f"{list(counts)} is not one count for each of {x.shape[axis]} elements",
+        f"{list(counts[:12])} is not one count for each of {x.shape[axis]} elements",
     )
     fn.reserve([sum(counts)], INT64)
     return fn.gather(x, constant(np.repeat(np.arange(len(counts)), counts)), axis)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, MAX_RANK
 from flatgraph.ops.primitive import require
@@ -61,6 +62,7 @@ def _moving_slice(x: Tensor, begin: Tensor, sizes: Sequence[int]) -> Tensor:
         start = _element(begin, axis)
         # gather would count a negative start from the end, so that is sent out of range.
         start = fn.where(start < 0, limit, fn.minimum(start, limit))
+        fn.reserve((count,), INT64)
         x = fn.gather(x, start + constant(np.arange(count), INT64), axis)
     return x
 
@@ -71,10 +73,10 @@ def slice_(
 ) -> Tensor:
     if begin is None or size is None:
         starts, sizes = a.integer_span(0, x.rank), a.integer_span(x.rank, x.rank)
-    elif begin.constant is None and min(size.integers(), default=0) > 0:
-        return _moving_slice(x, begin, size.integers())
+    elif begin.constant is None and min(few_integers(size), default=0) > 0:
+        return _moving_slice(x, begin, few_integers(size))
     else:
-        starts, sizes = begin.integers(), size.integers()
+        starts, sizes = few_integers(begin), few_integers(size)
     require(len(starts) == len(sizes) == x.rank, f"{x.type} needs a start and a size for each axis")
     slices = []
     for start, count, limit in zip(starts, sizes, x.shape, strict=True):
@@ -94,7 +96,7 @@ def _bounds(
     shapeless, count = open_start & open_stop | ellipsis | new | dropped, begin.size
     if begin.constant is None and count == end.size <= MAX_RANK and ~shapeless % 2**count == 0:
         return [_element(begin, index) for index in range(count)], [0] * count
-    return begin.integers(), end.integers()
+    return few_integers(begin), few_integers(end)
 
 
 @custom("strided_slice", "stridedslice")
@@ -115,7 +117,7 @@ def strided_slice(
         raise InvalidArgumentError("the slice's bounds are missing")
     else:
         starts, stops = _bounds(begin, end, masks)
-        steps = (1,) * len(starts) if strides is None else strides.integers()
+        steps = (1,) * len(starts) if strides is None else few_integers(strides)
     require(len(starts) == len(stops) == len(steps), "begin, end and strides differ in length")
     subscripts: list[_Subscript] = []
     for bit, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
@@ -138,7 +140,7 @@ def create_view(a: Arguments, x: Tensor, *descriptors: Tensor) -> Tensor:
     """A descriptor is a kind, two numbers that Java does not read, and the kind's own numbers."""
     subscripts: list[_Subscript] = []
     for descriptor in descriptors:
-        numbers = descriptor.integers()
+        numbers = few_integers(descriptor)
         kind, own = numbers[0] if numbers else None, numbers[3:]
         if kind == _POINT and own:
             subscripts.append(own[0])

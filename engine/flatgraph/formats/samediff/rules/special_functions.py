@@ -1,10 +1,12 @@
 """The gamma family. These run in SciPy, in double precision."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, Array
 from flatgraph.ops.primitive import broadcast_shapes, require
@@ -13,6 +15,8 @@ from flatgraph.trace.tensor import Tensor, constant
 
 # With the smallest shape, the denominator passes 1e12 within this many terms.
 _MOST_TERMS = 21
+# An element can take a thousand times longer than the usual, so the work is done in pieces.
+_PIECE = 2048
 
 
 def _special() -> Any:
@@ -23,9 +27,14 @@ def _special() -> Any:
 
 def _evaluate(function: Callable[..., Array], *operands: Tensor) -> Tensor:
     """The result has the last operand's type, if that is a float."""
-    fn.reserve(broadcast_shapes(*(x.shape for x in operands)), FLOAT64)
-    values = [x.astype(FLOAT64).value() for x in operands]
-    return constant(function(*values), fn.floating(operands[-1]).dtype)
+    shape = broadcast_shapes(*(x.shape for x in operands))
+    fn.reserve(shape, FLOAT64)
+    values = np.broadcast_arrays(*(x.astype(FLOAT64).value() for x in operands))
+    result = np.empty(math.prod(shape))
+    for start in stoppable(range(0, result.size, _PIECE)):
+        piece = slice(start, start + _PIECE)
+        result[piece] = function(*(x.flat[piece] for x in values))
+    return constant(result.reshape(shape), fn.floating(operands[-1]).dtype)
 
 
 def _gamma_series(shape: Array, x: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flatgraph.formats.samediff.rules.costs import PER_OBJECT
 from flatgraph.formats.samediff.rules.registry import Arguments, custom, leave_out
 from flatgraph.ir.types import INT64, STRING
 from flatgraph.ops.primitive import require, require_kind
@@ -22,6 +23,7 @@ def compat_string_split(a: Arguments, x: Tensor, delimiter: Tensor) -> tuple[Ten
     texts = x.value().reshape(-1).tolist()
     counts = np.array([text.count(separator) + 1 for text in texts], INT64)
     fn.reserve((int(counts.sum()), x.rank + 1), INT64)
+    fn.spend(PER_OBJECT * int(counts.sum()))
     owners = np.repeat(np.arange(x.size), counts)
     places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
     coordinates = np.stack([*(np.unravel_index(owners, x.shape) if x.rank else ()), places], 1)

@@ -1,0 +1,81 @@
+"""Keeps a rule's work within the run's limits. Costs are rough nanoseconds on one core."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import TypeVar
+
+from flatgraph.errors import InvalidArgumentError, LimitExceededError
+from flatgraph.ir.types import INT64, STRING
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor
+
+T = TypeVar("T")
+
+# Sizes and axes come a few to an axis. A long list of them would take hours to multiply.
+_MOST_SIZES = 256
+# Each trip of an unrolled loop leaves nodes in the plan.
+_MOST_UNROLLED = 2**16
+PER_CELL, PER_SCATTERED_CELL, PER_OBJECT, PER_TENSOR = 10, 50, 200, 20_000
+_PER_COMPARISON = 10
+_WORDS_PER_INTEGER = 6  # as a Python object in a list
+
+
+def require_few(numbers: Sized | Tensor, what: str) -> None:
+    count = numbers.size if isinstance(numbers, Tensor) else len(numbers)
+    if count > _MOST_SIZES:
+        raise LimitExceededError(f"{count} {what} are above the limit of {_MOST_SIZES}")
+
+
+def few_integers(x: Tensor) -> tuple[int, ...]:
+    """The elements of an operand that is a shape, axes or the like."""
+    require_few(x, "sizes or axes")
+    return x.integers()
+
+
+def many_integers(x: Tensor) -> tuple[int, ...]:
+    """The elements of an operand that may be as long as the data."""
+    fn.reserve((x.size, _WORDS_PER_INTEGER), INT64)
+    fn.spend(PER_OBJECT * x.size)
+    return x.integers()
+
+
+def stoppable(items: Iterable[T]) -> Iterator[T]:
+    """For a loop in Python: the deadline is looked at before each trip."""
+    for item in items:
+        fn.spend()
+        yield item
+
+
+def unrolled(items: Sequence[T], what: str) -> Iterator[T]:
+    if len(items) > _MOST_UNROLLED:
+        raise LimitExceededError(f"{len(items)} {what} are above the limit of {_MOST_UNROLLED}")
+    return stoppable(items)
+
+
+def spend_on_sorting(count: int, width: int | None = None) -> None:
+    """For `count` cells, in rows of `width` or in one, and for the positions that come of it."""
+    fn.reserve((count,), INT64)
+    fn.spend(_PER_COMPARISON * count * (count if width is None else width).bit_length())
+
+
+def spend_on_operands(operands: Sequence[Tensor]) -> None:
+    """The least that a rule in NumPy does: a few passes over its operands."""
+    # NumPy loops over the other axes of an empty array too.
+    cells = [math.prod(filter(None, x.shape)) for x in operands]
+    fn.spend(PER_CELL * sum(cells))
+    for x, count in zip(operands, cells, strict=True):
+        if not x.size:
+            fn.reserve((count,), INT64)
+        elif x.dtype == STRING:
+            _spend_on_text(x)
+
+
+def _spend_on_text(x: Tensor) -> None:
+    """Cells may share a string, so their number says little."""
+    fn.spend(PER_OBJECT * x.size)
+    try:
+        characters = sum(len(text) for text in x.value().flat)
+    except TypeError:
+        raise InvalidArgumentError("expected strings, not a list") from None
+    fn.reserve((characters // INT64.itemsize,), INT64)
+    fn.spend(characters * x.size.bit_length())
