@@ -1,0 +1,142 @@
+"""Coverage-guided fuzzing: any bytes, as a graph or a request, give a result or a flatgraph.Error.
+
+    python -m tests.soak.fuzz --seconds 600
+    python -m tests.soak.fuzz --replay build/fuzz/crash-<hash>
+
+Another exception, a hang or a blow-up of memory ends the run with a status other than 0, and the
+input is kept. An input is a graph and a request for it: see `fuzz_mutations.joined`.
+"""
+
+import argparse
+import multiprocessing
+import os
+import sys
+import tempfile
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+# What each run is allowed, and then the far wider bounds past which the promise is broken.
+MEMORY_LIMIT, TIMEOUT, STEP_LIMIT = 2**24, 0.5, 0.5
+HANG_SECONDS, MOST_MEGABYTES = 20, 2048
+# Compiling takes as long as a hundred runs on the reference back end.
+COMPILED_ONE_IN = 16
+LONGEST_INPUT = 2**17
+
+COUNTED = ("executions", "loaded", "requests read", "ran", "ran compiled")
+# numba reads the bytecode of the first two, and nothing branches on the input in the third.
+UNINSTRUMENTED = [
+    "flatgraph.runtime.tape",
+    "flatgraph.runtime.intrinsics",
+    "flatgraph.formats.samediff.flatgraph_generated",
+]
+
+
+def target(count):
+    """The function to fuzz. It calls `count` with each stage that an input gets through."""
+    import flatgraph
+    from flatgraph import wire
+    from tests.soak.fuzz_mutations import split
+    from tests.soak.fuzz_seeds import made_up_inputs
+
+    def answer(graph, request, backend):
+        executor = flatgraph.Executor(
+            graph, 2, backend, memory_limit=MEMORY_LIMIT, step_limit=STEP_LIMIT
+        )
+        result = wire.Responder(executor).run(request, TIMEOUT)
+        reply = wire.write_result(graph, 0, "", result, request.omit_timings)
+        try:
+            assert list(wire.read_reply(reply).result) == list(result)
+        except flatgraph.Error as error:
+            raise AssertionError("our own reply cannot be read") from error
+
+    def attempt(data):
+        count("executions")
+        graph_bytes, request_bytes = split(data)
+        graph = request = None
+        with suppress(flatgraph.Error):
+            request = wire.read_request(request_bytes)
+            count("requests read")
+        with suppress(flatgraph.Error):
+            graph = flatgraph.load(graph_bytes, memory_limit=2**29)
+            count("loaded")
+            _ = graph.outputs, graph.ops, graph.missing_ops, graph.weight_bytes
+        if graph is None:
+            return
+        if request is None:
+            request = wire.Request(0, "", "", made_up_inputs(graph), (), None, None, False)
+        with suppress(flatgraph.Error):
+            answer(graph, request, "reference")
+            count("ran")
+        if zlib.crc32(data) % COMPILED_ONE_IN == 0:
+            with suppress(flatgraph.Error):
+                answer(graph, request, "jit")
+                count("ran compiled")
+
+    return attempt
+
+
+def fuzz(options, folder, counts):
+    """Runs in a process of its own, because libFuzzer never returns."""
+    os.environ.setdefault("FLATGRAPH_CACHE_DIR", str(folder / "code"))
+    with atheris.instrument_imports(include=["flatgraph"], exclude=UNINSTRUMENTED):
+        import flatgraph.runtime.compiled
+    from tests.soak.fuzz_mutations import crossed, joined, mutated
+    from tests.soak.fuzz_seeds import seeds
+    from tests.support import models
+
+    def count(stage):
+        counts[COUNTED.index(stage)] += 1
+
+    # The first compiled run builds the tape, which would pass for a hang.
+    flatgraph.Executor(flatgraph.load(models.trained())).run({"in": models.X})
+    flags = [f"-timeout={HANG_SECONDS}", f"-rss_limit_mb={MOST_MEGABYTES}"]
+    if options.replay:
+        flags.append(str(options.replay))
+    else:
+        corpus = folder / "corpus"
+        corpus.mkdir()
+        for index, (graph, request) in enumerate(seeds()):
+            (corpus / str(index)).write_bytes(joined(graph, request))
+        options.keep.mkdir(parents=True, exist_ok=True)
+        flags += [
+            f"-max_total_time={options.seconds}",
+            f"-seed={options.seed}",
+            f"-max_len={LONGEST_INPUT}",
+            f"-artifact_prefix={options.keep}{os.sep}",
+            "-len_control=0",
+            "-mutate_depth=3",
+            "-verbosity=0",
+            str(corpus),
+        ]
+    atheris.Setup(
+        [sys.argv[0], *flags], target(count), custom_mutator=mutated, custom_crossover=crossed
+    )
+    atheris.Fuzz()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seconds", type=int, default=60, help="the pass over the seeds included")
+    parser.add_argument("--seed", type=int, default=0, help="0 picks one at random")
+    parser.add_argument("--keep", type=Path, default=Path("build/fuzz"), help="for failing inputs")
+    parser.add_argument("--replay", type=Path, help="run one kept input, and no others")
+    options = parser.parse_args()
+    if options.seconds < 1:
+        parser.error("--seconds must be at least 1")
+    context = multiprocessing.get_context("spawn")
+    counts = context.RawArray("q", len(COUNTED))
+    with tempfile.TemporaryDirectory() as folder:
+        process = context.Process(target=fuzz, args=(options, Path(folder), counts))
+        process.start()
+        process.join()
+    print(", ".join(f"{number} {stage}" for stage, number in zip(COUNTED, counts, strict=True)))
+    if process.exitcode:
+        sys.exit(f"FAILED with status {process.exitcode}. Failing inputs are in {options.keep}")
+    print("No crash, hang or blow-up of memory.")
+
+
+if __name__ == "__main__":
+    main()
