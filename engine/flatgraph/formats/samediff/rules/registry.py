@@ -21,6 +21,7 @@ from flatgraph.formats.samediff.rules.costs import (
 from flatgraph.formats.samediff.rules.fixed_shapes import SHAPE_OPERANDS
 from flatgraph.ir.types import ABSENT, STRING, DType
 from flatgraph.trace import functions as fn
+from flatgraph.trace.lists import is_list
 from flatgraph.trace.operations import Composite
 from flatgraph.trace.tensor import Tensor
 
@@ -136,11 +137,24 @@ class Rule:
             for index, dtype in enumerate(declared[: len(results)]):
                 if dtype is not None and results[index].dtype not in (STRING, ABSENT):
                     results[index] = results[index].astype(dtype)
+            if self.reads_operands and any(x.dtype == STRING and x.size for x in results):
+                _check_strings(inputs, results)
             return results
 
         return Composite(
             lower, in_numpy=not self.compiled, shape_operands=SHAPE_OPERANDS.get(self.name)
         )
+
+
+def _check_strings(inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+    """Strings are arrays of objects, which NumPy would as gladly fill with numbers or lists."""
+    sources = [x for x in inputs if x.dtype == STRING]
+    if not sources:
+        raise InvalidArgumentError("it cannot make strings out of numbers")
+    if any(x.constant is not None and is_list(x.value()) for x in sources) and any(
+        x.dtype == STRING and x.size > 1 and x not in sources for x in results
+    ):
+        raise InvalidArgumentError("a list cannot be an element of an array")
 
 
 BY_NUMBER: dict[tuple[str, int], Rule] = {}

@@ -136,6 +136,7 @@ def _mask(shape: Shape, chance: float, seed: int = 0) -> Tensor:
 
 
 def _dropout(a: Arguments, x: Tensor) -> Tensor:
+    require_kind(x.dtype, ORDERED, "dropout")
     return fn.where(_mask(x.shape, a.float(0)), x, 0)
 
 
