@@ -141,4 +141,4 @@ def test_templates_are_bounded_in_bytes(monkeypatch):
     for number in range(20):
         name = f"{number:4000}"
         assert wire.read_request(wire.write_request(0, {}, [name], False)).outputs == (name,)
-        assert messages._request_template.cache_info().currsize <= 2 or not number
+    assert messages._request_template.cache_info().currsize <= 2
