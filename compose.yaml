@@ -1,0 +1,4 @@
+# Lets `docker compose` work from here as it does from docker/.
+name: flatserve
+include:
+  - docker/compose.yaml
