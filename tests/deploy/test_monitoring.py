@@ -1,0 +1,170 @@
+"""The dashboard and the alerts, against a real Prometheus that scrapes a server under load."""
+
+import json
+import math
+import re
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from urllib.parse import urlencode, urlsplit
+
+import numpy as np
+import pytest
+import yaml
+
+import flatgraph
+import flatserve
+from tests.deploy.launching import announced, running
+from tests.deploy.tools import DOCKER, alerts, dashboard, eventually, get, read_yaml, run, tool
+from tests.support import models
+from tests.support.processes import FLATSERVE
+
+(GRAPH_VARIABLE,) = dashboard()["templating"]["list"]
+QUERIES = {
+    f"{panel['title']}-{target['refId']}": target
+    for panel in dashboard()["panels"]
+    for target in panel.get("targets", ())
+}
+
+
+class Prometheus:
+    def __init__(self, address):
+        self.address = address
+        self.time = None  # once set, queries see that moment however long the tests take
+
+    def ask(self, path, **parameters):
+        return json.loads(get(f"http://{self.address}/api/v1/{path}?{urlencode(parameters)}"))[
+            "data"
+        ]
+
+    def query(self, text, graph=GRAPH_VARIABLE["allValue"]):
+        for name, value in ("$graph", graph), ("$__rate_interval", "5m"), ("$__range", "15m"):
+            text = text.replace(name, value)
+        return self.ask("query", query=text, time=self.time or time.time())["result"]
+
+    def has(self, text):
+        with suppress(OSError):  # it may still be starting
+            return self.query(text)
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    tool("prometheus"), tool("promtool")  # before anything slow
+    store = tmp_path_factory.mktemp("store")
+    options = "--port", "0", "--http-port", "0", "--store", store
+    with running(*FLATSERVE, "serve", models.DIGITS, *options, stdout=subprocess.PIPE) as server:
+        address, metrics_url = announced(server)
+        with flatserve.Client(address) as client:
+            client.register(models.trained(), "dense")
+            with pytest.raises(flatgraph.InvalidArgumentError):
+                client.register(b"not a graph", "broken")
+            send_load(client)
+            yield client, metrics_url
+
+
+def send_load(client, batch=1):
+    images = {"image": np.zeros((batch, 8, 8), np.float32)}
+    for _ in range(10):
+        client.infer("digits", images)
+        client.infer("dense", {"in": models.X})
+    list(client.stream("digits", [images] * 10))
+    with pytest.raises(flatgraph.InvalidArgumentError):
+        client.infer("digits", {})
+    with pytest.raises(flatserve.NotFoundError):
+        client.infer("absent", {})
+
+
+@pytest.fixture(scope="module")
+def prometheus(served, tmp_path_factory):
+    client, metrics_url = served
+    folder = tmp_path_factory.mktemp("prometheus")
+    config = read_yaml("prometheus/prometheus.yaml")
+    config["global"] |= {"scrape_interval": "1s", "evaluation_interval": "1s"}
+    config["rule_files"] = [str(DOCKER / "prometheus" / name) for name in config["rule_files"]]
+    config["scrape_configs"][0]["static_configs"] = [{"targets": [urlsplit(metrics_url).netloc]}]
+    (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        prometheus = Prometheus(f"127.0.0.1:{free.getsockname()[1]}")
+
+    with running(
+        tool("prometheus"),
+        f"--config.file={folder / 'config.yaml'}",
+        f"--storage.tsdb.path={folder / 'data'}",
+        f"--web.listen-address={prometheus.address}",
+    ):
+        eventually(lambda: prometheus.has("up == 1"), "the first scrape")
+        send_load(client, batch=2)  # a new shape, so that planning shows too
+        scraped_since = f"up == 1 and timestamp(up) > {time.time()}"
+        eventually(lambda: prometheus.has(scraped_since), "another scrape")
+        prometheus.time = time.time()
+        yield prometheus
+
+
+def test_promtool_accepts_the_metrics(served):
+    text = get(served[1])
+    assert "flatserve_node_seconds_total{" in text
+    run(tool("promtool"), "check", "metrics", input=text)
+
+
+@pytest.mark.parametrize("graph", [GRAPH_VARIABLE["allValue"], "digits"])
+@pytest.mark.parametrize("name", QUERIES)
+def test_a_dashboard_query_returns_data(prometheus, name, graph):
+    series = prometheus.query(QUERIES[name]["expr"], graph)
+    assert series
+    assert all(math.isfinite(float(one["value"][1])) for one in series)
+    labels = {label for one in series for label in one["metric"]}
+    assert labels >= set(re.findall(r"{{(\w+)}}", QUERIES[name]["legendFormat"]))
+
+
+def test_the_dashboard_tells_the_truth(prometheus):
+    def values(name, *labels):
+        series = prometheus.query(QUERIES[name]["expr"])
+        return {tuple(map(one["metric"].get, labels)): float(one["value"][1]) for one in series}
+
+    assert values("Servers ready-A") == {(): 1}
+    assert values("Graphs-A") == {(): 2}
+    assert values("Graphs not loading-A") == {(): 0}
+    assert values("Failed-A") == {(): pytest.approx(2 / 32)}
+    assert set(values("Errors-A", "graph", "status")) == {
+        ("digits", "INVALID_ARGUMENT"),
+        (None, "INVALID_ARGUMENT"),  # the upload
+        (None, "NOT_FOUND"),
+    }
+    assert values("Loads-A", "graph", "result") == {
+        ("digits", "ok"): 1,
+        ("dense", "ok"): 1,
+        (None, "failed"): 1,
+    }
+    assert ("digits", "dense0") in values("Slowest nodes-A", "graph", "node")
+
+
+def test_the_dashboard_offers_every_graph(prometheus):
+    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", GRAPH_VARIABLE["query"]).groups()
+    assert prometheus.ask(f"label/{label}/values", **{"match[]": metric}) == ["dense", "digits"]
+
+
+def test_queries_and_alerts_name_only_metrics_that_exist(prometheus):
+    """A misspelt name is no error to Prometheus, and its alert would never fire."""
+    text = " ".join(user["expr"] for user in [*alerts(), *QUERIES.values()])
+    named = set(re.findall(r"\b(?:flatserve|process)_\w+", text))
+    assert named - set(prometheus.ask("label/__name__/values")) == set()
+
+
+def test_the_memory_alerts_find_series_to_compare(prometheus):
+    """The labels on the two sides of a division must match, which made-up series cannot show."""
+    rules = [rule for rule in alerts() if "Memory" in rule["alert"]]
+    assert len(rules) == 2
+    for rule in rules:
+        (share,) = prometheus.query(rule["expr"].rpartition(">")[0])
+        assert 0 < float(share["value"][1]) < 1
+
+
+def test_a_healthy_server_raises_no_alert(prometheus):
+    def evaluated():
+        rules = [rule for group in prometheus.ask("rules")["groups"] for rule in group["rules"]]
+        return all(rule["health"] != "unknown" for rule in rules) and rules
+
+    rules = eventually(evaluated, "the rules")
+    states = {rule["name"]: (rule["health"], rule["state"] == "firing") for rule in rules}
+    assert states == {rule["alert"]: ("ok", False) for rule in alerts()}
