@@ -3,17 +3,26 @@ FLATC ?= flatc
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-java fixtures lint format bench docs generate example clean
+.PHONY: run test test-deploy test-java soak fixtures lint format bench docs generate example clean
 
 run: $(VENV)/.installed
 	@echo "When the server is listening, paste this into another terminal:"
 	@echo
 	@echo "  cd \"$(CURDIR)\" && $(BIN)/flatserve infer digits image=examples/digits/seven.csv --timings"
 	@echo
-	@exec $(BIN)/flatserve serve examples/digits/digits.fb
+	@exec $(BIN)/flatserve serve examples/digits/digits.fb --store .store
 
 test: $(VENV)/.dev
 	$(BIN)/pytest
+
+# Building the image needs root, buildah and mmdebstrap. The script fetches the other tools.
+test-deploy: $(VENV)/.dev
+	tests/deploy/install-tools
+	DEPLOY_TESTS=all $(BIN)/pytest tests/deploy
+
+soak: $(VENV)/.soak
+	$(BIN)/python -m tests.soak.scenarios
+	$(BIN)/python -m tests.soak.fuzz --seconds 600
 
 # This target and the next need a JDK 17 and Maven.
 test-java: $(VENV)/.installed
@@ -63,6 +72,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.generate $(VENV)/.example: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev $(VENV)/.generate $(VENV)/.example $(VENV)/.soak: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@ $(VENV)/.installed
