@@ -93,11 +93,11 @@ def test_a_folded_node_reads_zero_until_its_operand_is_replaced():
 def test_a_new_shape_is_planned_once_and_compiles_nothing():
     executor = flatgraph.Executor(flatgraph.load(models.DIGITS))
     executor.run({"image": np.ones((1, 8, 8))})
-    compilations = compiler.load_kernel.cache_info().misses
+    compilations = compiler._slot.cache_info().misses
     for batch in (2, 7, 1000):
         runs = [executor.run({"image": np.ones((batch, 8, 8))}) for _ in range(2)]
         assert [result.planning_seconds > 0 for result in runs] == [True, False]
-    assert compiler.load_kernel.cache_info().misses == compilations
+    assert compiler._slot.cache_info().misses == compilations
 
 
 def test_the_plan_cache_drops_the_least_recently_used():

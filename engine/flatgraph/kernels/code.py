@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -12,6 +13,7 @@ from flatgraph.kernels.expr import POINTER, WORD, Expr, Pointer, first_lanes, li
 from flatgraph.kernels.target import Target
 
 ENTRY_POINT = "kernel"
+_TRIPS_BETWEEN_LOOKS = 1024
 
 
 class Variable:
@@ -61,9 +63,13 @@ class Code:
         index = counter.get()
         self.builder.cbranch((index < stop).value, body, after)
         self.builder.position_at_end(body)
+        self._begin_trip()
         yield index
         self.builder.branch(test)
         self.builder.position_at_end(after)
+
+    def _begin_trip(self) -> None:
+        """Emitted at the top of every loop's body."""
 
     def range(self, start: Expr | int, stop: Expr, step: Expr | int = 1) -> Iterator[Expr]:
         counter = self.variable(stop.alike(start))
@@ -118,16 +124,35 @@ class Region(NamedTuple):
 
 
 class KernelCode(Code):
-    """`int64 kernel(void **operands, int64 *parameters, top, bottom, left, right)`
+    """`int64 kernel(void **operands, int64 *parameters, top, bottom, left, right, int64 *watch)`
 
-    A result other than 0 reports a fault in the data, such as an index out of range.
+    A result other than 0 reports a fault in the data, such as an index out of range. The first
+    word of `watch` is a function of `watch`, which says whether the run must stop.
     """
 
     def __init__(self, module: Any, target: Target) -> None:
-        super().__init__(module, ENTRY_POINT, [POINTER] * 2 + [WORD] * 4, target)
-        self._operands, parameters, *bounds = self.function.args
+        super().__init__(module, ENTRY_POINT, [POINTER] * 2 + [WORD] * 4 + [POINTER], target)
+        self._operands, parameters, *bounds, self._watch = self.function.args
+        self._trips_left: Variable | None = None
         self.parameter_words = Pointer(self.builder, parameters, INT64)
         self.region = Region(*(Expr(self.builder, bound) for bound in bounds))
+
+    def watch_deadline(self) -> None:
+        """Every loop emitted from here on can end the kernel, leaving its work undone."""
+        self._trips_left = self.variable(self.number(_TRIPS_BETWEEN_LOOKS))
+
+    def _begin_trip(self) -> None:
+        if self._trips_left is None:
+            return
+        builder, left = self.builder, self._trips_left.get() - 1
+        self._trips_left.set(left)
+        with builder.if_then(left.equals(0).value, likely=False):
+            self._trips_left.set(self.number(_TRIPS_BETWEEN_LOOKS))
+            signature = ir.FunctionType(WORD, [WORD]).as_pointer()
+            must_stop = builder.inttoptr(builder.load(self._watch, typ=WORD), signature)
+            answer = builder.call(must_stop, [builder.ptrtoint(self._watch, WORD)])
+            with self.when(Expr(builder, answer).differs(0)):
+                self.finish()
 
     def operand(self, index: int, dtype: DType) -> Pointer:
         place = self.builder.gep(self._operands, [WORD(index)], source_etype=POINTER)
@@ -140,10 +165,15 @@ class KernelCode(Code):
 class Kernel(ABC):
     """Subclasses are frozen dataclasses. Their `repr` names the compiled code in the cache."""
 
-    can_fault: ClassVar[bool] = False
+    @property
+    def can_fault(self) -> bool:
+        return False
 
     @abstractmethod
     def emit(self, code: KernelCode) -> None: ...
+
+    def stoppable(self) -> "Kernel":
+        return Stoppable(self)
 
     def module(self, target: Target) -> str:
         module = ir.Module()
@@ -152,3 +182,21 @@ class Kernel(ABC):
         self.emit(code)
         code.finish()
         return str(module)
+
+
+@dataclass(frozen=True)
+class Stoppable(Kernel):
+    """A kernel that looks at the deadline as it goes, and so is a little slower."""
+
+    kernel: Kernel
+
+    @property
+    def can_fault(self) -> bool:
+        return self.kernel.can_fault
+
+    def stoppable(self) -> Kernel:
+        return self
+
+    def emit(self, code: KernelCode) -> None:
+        code.watch_deadline()
+        self.kernel.emit(code)

@@ -51,9 +51,11 @@ class GatherKernel(Kernel):
     Operands: source, indices, result. Parameters: size, count, inner.
     """
 
-    can_fault = True
-
     dtype: DType
+
+    @property
+    def can_fault(self) -> bool:
+        return True
 
     def emit(self, code: KernelCode) -> None:
         source, result = code.operand(0, self.dtype), code.operand(2, self.dtype)

@@ -7,7 +7,7 @@ from flatgraph.kernels.code import Kernel, KernelCode
 from flatgraph.kernels.elementwise import run_instructions
 from flatgraph.ops.elementwise import Instruction
 
-_TRIPS_AT_ONCE = 10_000  # then the tape gets its turn, to look at the deadline
+TRIPS_AT_ONCE = 10_000  # then the tape gets its turn, to look at the deadline
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class ScalarLoopKernel(Kernel):
     def emit(self, code: KernelCode) -> None:
         operands = [code.operand(index, dtype) for index, dtype in enumerate(self.dtypes)]
         variables = [code.variable(operand[0]) for operand in operands]
-        trips, limit = code.variable(code.number(0)), code.number(_TRIPS_AT_ONCE)
+        trips, limit = code.variable(code.number(0)), code.number(TRIPS_AT_ONCE)
         for trip in code.while_below(trips, limit):
             values = [variable.get() for variable in variables]
             for goes_on in code.either(run_instructions(self.condition, values)[self.predicate]):

@@ -1,5 +1,6 @@
 """Elementwise functions, and `Map`, which applies a chain of them with broadcasting."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,7 +22,11 @@ from flatgraph.ir.types import (
     TensorType,
     widened,
 )
+from flatgraph.ops import pieces
 from flatgraph.ops.primitive import Primitive, broadcast_shapes
+
+_FEW_CELLS = 2**14
+_INSTRUCTION_COST = 60  # the slowest functions', for each element
 
 
 class Function(NamedTuple):
@@ -132,6 +137,17 @@ class Map(Primitive):
             registers.append(first + len(program) - 1)
 
     def evaluate(self, *operands: Array) -> Array:
+        shape = broadcast_shapes(*(x.shape for x in operands))
+        if math.prod(shape) <= _FEW_CELLS:
+            return self._evaluate_whole(*operands)
+        # What repeats in every operand is computed, and stored, once.
+        distinct = np.broadcast_arrays(*map(pieces.unbroadcast, operands))
+        result = np.empty(distinct[0].shape, self.instructions[-1].dtype)
+        for box in pieces.boxes(result.shape, _INSTRUCTION_COST * len(self.instructions)):
+            result[box] = self._evaluate_whole(*(x[box] for x in distinct))
+        return result if result.shape == shape else np.broadcast_to(result, shape)
+
+    def _evaluate_whole(self, *operands: Array) -> Array:
         registers = list(operands)
         for function, indices, dtype in self.instructions:
             arguments = [widened(registers[index]) for index in indices]

@@ -7,6 +7,7 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import INTEGERS, Array, Shape, TensorType
+from flatgraph.ops import pieces
 from flatgraph.ops.primitive import (
     Primitive,
     broadcast_shapes,
@@ -27,7 +28,7 @@ class Reshape(Primitive):
         return TensorType(x.dtype, self.shape)
 
     def evaluate(self, *operands: Array) -> Array:
-        return operands[0].reshape(self.shape)
+        return pieces.reshaped(operands[0], self.shape)
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,13 @@ class Concat(Primitive):
         return TensorType(dtype, (*before, sum(x.shape[axis] for x in operands), *after))
 
     def evaluate(self, *operands: Array) -> Array:
-        return np.concatenate(operands, self.axis)
+        dtype, shape = self.infer(*(TensorType(x.dtype, x.shape) for x in operands))
+        result, start = np.empty(shape, dtype), 0
+        for x in operands:
+            stop = start + x.shape[self.axis]
+            pieces.fill(result[(*(slice(None),) * self.axis, slice(start, stop))], x)
+            start = stop
+        return result
 
 
 @dataclass(frozen=True)
@@ -113,9 +120,9 @@ class Pad(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         x, fill = operands
-        result = np.full(self._padded(x.shape), fill, x.dtype)
+        result = pieces.fill(np.empty(self._padded(x.shape), x.dtype), fill)
         inside = (slice(low, low + n) for n, (low, _) in zip(x.shape, self.widths, strict=True))
-        result[tuple(inside)] = x
+        pieces.fill(pieces.part(result, inside), x)
         return result
 
     def _padded(self, shape: Shape) -> Shape:
@@ -137,7 +144,15 @@ class Gather(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         x, indices = operands
         size = x.shape[self.axis]
-        outside = indices[(indices < -size) | (indices >= size)]
-        if outside.size:
-            raise InvalidArgumentError(f"index {outside[0]} is outside an axis of size {size}")
-        return np.asarray(np.take(x, indices, self.axis), x.dtype)
+        for box in pieces.boxes(indices.shape):
+            some = pieces.part(indices, box)
+            outside = some[(some < -size) | (some >= size)]
+            if outside.size:
+                raise InvalidArgumentError(f"index {outside[0]} is outside an axis of size {size}")
+        first, last = self.axis, self.axis + indices.ndim
+        result = np.empty((*x.shape[:first], *indices.shape, *x.shape[first + 1 :]), x.dtype)
+        # Not np.take, which first copies all of an array that is not contiguous.
+        for box in pieces.boxes(result.shape, 3 * pieces.CELL_COST):
+            taken = pieces.part(indices, box[first:last])
+            result[box] = pieces.part(x, (*box[:first], taken, *box[last:]))
+        return result

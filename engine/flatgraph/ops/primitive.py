@@ -24,7 +24,10 @@ class Primitive(ABC):
 
     @abstractmethod
     def evaluate(self, *operands: Array) -> Array:
-        """The NumPy reference. It may return a view of an operand, or a wider float type."""
+        """The NumPy reference. It may return a view of an operand, or a wider float type.
+
+        Work that may be long goes through `pieces`, so that a deadline can stop it.
+        """
 
 
 def require(condition: object, message: str) -> None:

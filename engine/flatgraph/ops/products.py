@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import FLOATS, NUMBERS, Array, Shape, TensorType, widened
+from flatgraph.ir.types import FLOAT32, FLOATS, NUMBERS, Array, Shape, TensorType, is_half
+from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.primitive import Primitive, require, require_kind, require_one_dtype
 from flatgraph.ops.windows import Window
@@ -26,8 +27,8 @@ class MatMul(Primitive):
         return TensorType(a.dtype, (*a.shape[:-1], b.shape[-1]))
 
     def evaluate(self, *operands: Array) -> Array:
-        a, b = map(widened, operands)
-        return np.asarray(a @ b)
+        a, b = operands
+        return pieces.product(a, b, a.dtype)
 
 
 @dataclass(frozen=True)
@@ -51,14 +52,22 @@ class Conv(Primitive):
         return TensorType(x.dtype, (x.shape[0], *space, weights.shape[-1]))
 
     def evaluate(self, *operands: Array) -> Array:
-        x, weights = map(widened, operands)
+        x, weights = operands
         space = self._window(weights.shape).positions(x.shape[1:-1])
-        total = np.zeros((len(x), *space, weights.shape[-1]), x.dtype)
-        for tap in np.ndindex(weights.shape[:-2]):
-            axes = zip(tap, self.dilations, self.strides, space, strict=True)
-            seen = (slice(t * d, t * d + count * s, s) for t, d, s, count in axes)
-            total += np.tensordot(x[(slice(None), *seen)], weights[tap], 1)
-        return total
+        channels, columns = weights.shape[-2:]
+        result = np.zeros((len(x), *space, columns), x.dtype)
+        if not channels:
+            return result
+        wide = FLOAT32 if is_half(x.dtype) else x.dtype
+        for box in pieces.boxes(result.shape[:-1], pieces.CELL_COST * (channels + columns)):
+            total = np.zeros(result[box].shape, wide)
+            for tap in pieces.cells(weights.shape[:-2]):
+                axes = zip(tap, self.dilations, self.strides, space, strict=True)
+                seen = (slice(t * d, t * d + count * s, s) for t, d, s, count in axes)
+                rows = pieces.reshaped(x[(slice(None), *seen)][box], (-1, channels))
+                total += pieces.product(rows, weights[tap], wide).reshape(total.shape)
+            result[box] = total
+        return result
 
     def _window(self, weights: Shape) -> Window:
         return Window(weights[:-2], self.strides, self.dilations, ((0, 0),) * len(self.strides))

@@ -1,5 +1,6 @@
 """Primitives that combine the elements along an axis."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -17,9 +18,12 @@ from flatgraph.ir.types import (
     TensorType,
     widened,
 )
+from flatgraph.ops import pieces
 from flatgraph.ops.primitive import Primitive, require, require_kind
 
 Reduction: TypeAlias = Literal["sum", "mean", "product", "max", "min"]
+
+_COMBINE: dict[Reduction, np.ufunc] = {"max": np.maximum, "min": np.minimum, "product": np.multiply}
 
 
 def identity_of(reduction: Reduction, dtype: DType) -> float:
@@ -31,6 +35,23 @@ def identity_of(reduction: Reduction, dtype: DType) -> float:
     else:
         low, high = (0, 1) if KINDS[dtype] == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return low if reduction == "max" else high
+
+
+def reduce_in(dtype: DType, reduction: Reduction, x: Array, axis: int) -> Array:
+    """Accumulates in `dtype`, and gives the type of x."""
+    combine = _COMBINE.get(reduction, np.add)
+    total = pieces.reduced(combine, x, axis, dtype, identity_of(reduction, dtype))
+    for box in pieces.boxes(total.shape) if reduction == "mean" else ():
+        total[box] /= x.shape[axis]
+    return total if total.dtype == x.dtype else pieces.copied(total, x.dtype)
+
+
+def _lines(x: Array, cell_cost: float) -> Iterator[pieces.Box]:
+    """Boxes of whole lines along the last axis. One line cannot be stopped."""
+    line_cost = x.shape[-1] * cell_cost
+    if line_cost > pieces.PIECE_COST:
+        pieces.spend(line_cost)
+    return pieces.boxes(x.shape[:-1], line_cost)
 
 
 def _without_axis(x: TensorType, axis: int) -> tuple[int, ...]:
@@ -51,14 +72,9 @@ class Reduce(Primitive):
         return TensorType(x.dtype, _without_axis(x, self.axis))
 
     def evaluate(self, *operands: Array) -> Array:
-        x = widened(operands[0])
-        if self.reduction in ("max", "min"):
-            choose = np.maximum if self.reduction == "max" else np.minimum
-            start = identity_of(self.reduction, x.dtype)
-            return np.asarray(choose.reduce(x, self.axis, initial=start))
-        combine = np.multiply if self.reduction == "product" else np.add
-        total = combine.reduce(x, self.axis, FLOAT64 if KINDS[x.dtype] == "float" else x.dtype)
-        return np.asarray(total / x.shape[self.axis] if self.reduction == "mean" else total)
+        (x,) = operands
+        wide = FLOAT64 if KINDS[x.dtype] == "float" else x.dtype
+        return reduce_in(wide, self.reduction, x, self.axis)
 
 
 @dataclass(frozen=True)
@@ -76,7 +92,11 @@ class ArgReduce(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         find = np.argmax if self.reduction == "max" else np.argmin
-        return np.asarray(find(widened(operands[0]), self.axis))
+        x = np.moveaxis(operands[0], self.axis, -1)
+        result = np.empty(x.shape[:-1], INT64)
+        for box in _lines(x, pieces.CELL_COST):
+            result[box] = find(widened(x[box]), -1)
+        return result
 
 
 @dataclass(frozen=True)
@@ -90,6 +110,9 @@ class Softmax(Primitive):
         return x
 
     def evaluate(self, *operands: Array) -> Array:
-        x = widened(operands[0])
-        powers = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
-        return np.asarray(powers / powers.sum(-1, FLOAT64, keepdims=True).astype(x.dtype))
+        result = np.empty(operands[0].shape, operands[0].dtype)
+        for box in _lines(result, 3 * pieces.CELL_COST):
+            x = widened(operands[0][box])
+            powers = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
+            result[box] = powers / powers.sum(-1, FLOAT64, keepdims=True).astype(x.dtype)
+        return result

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import FLOATS, NUMBERS, Array, Shape, TensorType, widened
+from flatgraph.ir.types import FLOAT32, FLOATS, NUMBERS, Array, Shape, TensorType, is_half
+from flatgraph.ops import pieces
 from flatgraph.ops.primitive import Primitive, require_kind
-from flatgraph.ops.reductions import identity_of
+from flatgraph.ops.reductions import reduce_in
 
 # Keeps every position that a kernel computes from these far inside 64 bits.
 _LARGEST_ARGUMENT = 2**24
@@ -75,20 +76,19 @@ class Pool(Primitive):
         return TensorType(x.dtype, (x.shape[0], *self.window.positions(x.shape[1:-1]), x.shape[-1]))
 
     def evaluate(self, *operands: Array) -> Array:
-        x, window = widened(operands[0]), self.window
+        (x,), window = operands, self.window
+        dtype, x = x.dtype, pieces.copied(x, FLOAT32) if is_half(x.dtype) else x
+        counts = window.positions(x.shape[1:-1])
+        # Axes that shrink go first, so that nothing on the way is larger than both ends.
+        order = sorted(range(len(counts)), key=lambda axis: counts[axis] > x.shape[axis + 1])
         # A box can be reduced one axis at a time.
-        for axis, count in enumerate(window.positions(x.shape[1:-1])):
-            x = np.moveaxis(x, axis + 1, 0)
+        for axis in order:
+            count, x = counts[axis], np.moveaxis(x, axis + 1, 0)
             pooled = np.empty((count, *x.shape[1:]), x.dtype)
             for position in range(count):
                 start = position * window.strides[axis] - window.pads[axis][0]
                 stop, step = max(start + window.extents[axis], 0), window.dilations[axis]
-                pooled[position] = self._reduce(x[max(start, start % step) : stop : step])
+                cells = x[max(start, start % step) : stop : step]
+                pieces.fill(pooled[position], reduce_in(x.dtype, self.kind, cells, 0))
             x = np.moveaxis(pooled, 0, axis + 1)
-        return x
-
-    def _reduce(self, cells: Array) -> Array:
-        if self.kind == "max":
-            return np.asarray(cells.max(0, initial=identity_of("max", cells.dtype)))
-        total = np.asarray(cells.sum(0, cells.dtype))
-        return total / len(cells) if self.kind == "mean" else total
+        return x if x.dtype == dtype else pieces.copied(x, dtype)

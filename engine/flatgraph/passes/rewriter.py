@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from flatgraph.ir.block import Block, merged_sources
+from flatgraph.ops import pieces
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, active_trace
 
 # Gets a node whose inputs are already rewritten. Returns what replaces its result, or None.
@@ -33,6 +34,7 @@ class Rewriter:
         emitted = self._trace.nodes = []
         renamed: dict[Tensor, Tensor] = {}
         for node in self._block.nodes:
+            pieces.spend()
             if any(operand in renamed for operand in node.inputs):
                 node = replace(node, inputs=tuple(renamed.get(x, x) for x in node.inputs))
             seen, self._trace.sources = len(emitted), node.sources

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from flatgraph.ir.types import Array, TensorType
+from flatgraph.ops import pieces
 from flatgraph.plan.steps import round_up
 from flatgraph.trace.tensor import Tensor
 
@@ -66,6 +67,7 @@ def lay_out(uses: Sequence[Collection[Tensor]]) -> tuple[dict[Tensor, int], int]
     offsets: dict[Tensor, int] = {}
     free = _FreeList()
     for index, tensors in enumerate(uses):
+        pieces.spend()
         sizes = {tensor: round_up(tensor.type.nbytes, ALIGNMENT) for tensor in tensors}
         for tensor, size in sizes.items():
             if tensor not in offsets:

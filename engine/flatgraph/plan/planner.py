@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from flatgraph.errors import LimitExceededError
 from flatgraph.ir.block import Node
 from flatgraph.ir.types import STRING
 from flatgraph.kernels.target import Target
+from flatgraph.ops import pieces
 from flatgraph.ops.movement import Broadcast
 from flatgraph.passes import optimize
 from flatgraph.plan.lowering import lower
@@ -48,6 +48,7 @@ def make_plan(block: TracedBlock, target: Target, threads: int) -> Plan:
 
     uses = []
     for step in schedule.steps:
+        pieces.spend()
         stored = dict.fromkeys(map(schedule.storage, step.tensors))
         unplaced = [x for x in stored if x.constant is None and x not in placed]
         strings = [x for x in unplaced if x.dtype == STRING]
@@ -56,9 +57,8 @@ def make_plan(block: TracedBlock, target: Target, threads: int) -> Plan:
         uses.append([x for x in unplaced if x.dtype != STRING])
     offsets, arena_bytes = lay_out(uses)
 
-    needed, limit = arena_bytes + sum(x.type.nbytes for x in fresh), active_trace().memory_limit
-    if needed > limit:
-        raise LimitExceededError(f"the run needs {needed} bytes, above the memory limit of {limit}")
+    needed = arena_bytes + sum(x.type.nbytes for x in fresh)
+    active_trace().check_room(needed)
     return Plan(
         schedule, block.inputs, tuple(fresh), len(block.outputs), offsets, arena_bytes, needed
     )

@@ -5,6 +5,7 @@ run in NumPy, and the rest of the block is a later stage, planned once their sha
 branch whose sides differ in shape goes to that stage too, which is then planned for each outcome.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from flatgraph.trace.tensor import Tensor, ValueNeeded
 
 # Each stage costs memory in proportion to the whole graph. Past these, the rest runs in NumPy.
 _MOST_STAGES = 48
+# Bounds the memory that planning takes. A node past it, a long unrolled loop say, runs in NumPy.
+MOST_PRIMITIVES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ def trace_stage(
     pinned: dict[Symbol, None] = {}
     unknown: set[Symbol] = set()
     made_later: set[Symbol] = set()
+    trace.nodes_left = MOST_PRIMITIVES
     for node in block.nodes:
         goes_later = True
         if unknown.isdisjoint(node.inputs):
@@ -66,6 +70,7 @@ def trace_stage(
         (later if goes_later else blocked).append(node)
         unknown.update(results)
         made_later.update(results if goes_later else ())
+    trace.nodes_left = math.inf  # for the passes
 
     if not blocked and not later:
         return [scope[symbol] for symbol in block.outputs], None

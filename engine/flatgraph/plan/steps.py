@@ -11,8 +11,10 @@ from flatgraph.trace.tensor import Tensor, TracedNode
 
 # Costs are rough nanoseconds on one core. They decide how work is cut, and are never reported.
 WORTH_SHARING = 5_000
-# The deadline is read between tasks, so this is also how late a run can stop.
+# The deadline is read between tasks.
 LONGEST_TASK = 1_000_000
+# A task that cannot be cut below this, one huge row say, gets kernels that watch the deadline.
+_LONGEST_UNWATCHED = 4 * LONGEST_TASK
 _SHORTEST_TASK = 8_000
 _TASKS_PER_THREAD = 4
 
@@ -99,6 +101,9 @@ class Schedule:
 
     def run(self, node: TracedNode, grid: Grid, *calls: Call) -> None:
         if grid.rows and grid.columns:
+            share = min(grid.height / grid.rows, 1) * min(grid.width / grid.columns, 1)
+            if grid.cost * share > _LONGEST_UNWATCHED:
+                calls = tuple(call._replace(kernel=call.kernel.stoppable()) for call in calls)
             self.steps.append(KernelStep(grid, calls, node))
 
     def work(self) -> list[Work]:

@@ -11,6 +11,7 @@ from flatgraph.ir.turns import Turns
 from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
 from flatgraph.kernels.target import host_target
 from flatgraph.limits import RunLimits
+from flatgraph.ops import pieces
 from flatgraph.plan.planner import make_plan
 from flatgraph.plan.stages import Sequel, trace_stage
 from flatgraph.plan.steps import owner
@@ -52,7 +53,8 @@ class CompiledBackend:
     ) -> tuple[Stage, float]:
         """The first stage, and the seconds spent on it."""
         deadline.check()
-        block = extract()
+        with pieces.metered(lambda _: deadline.check()):
+            block = extract()
         return self._plan(key, block, dict(zip(block.inputs, inputs, strict=True)), None, deadline)
 
     def run(
@@ -109,7 +111,7 @@ class CompiledBackend:
             interpreter = Interpreter(trace, deadline)
             inputs = [known[s] if s in known else holding(values[s]) for s in block.inputs]
             for symbol, x in zip(block.outputs, interpreter.run(block, inputs), strict=True):
-                values[symbol] = np.require(x.value(), requirements=("C", "A"))
+                values[symbol] = pieces.dense(x.value())
         for source, nanoseconds in interpreter.nanoseconds.items():
             timers[stage.timers[source]] += nanoseconds
         return {symbol: values[symbol] for symbol in sequel.rest.inputs if symbol not in known}

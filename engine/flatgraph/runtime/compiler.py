@@ -1,14 +1,19 @@
 """Kernels to machine code through bare llvmlite, which is several times quicker than numba."""
 
 import threading
+from concurrent.futures import Future, wait
 from functools import lru_cache
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from flatgraph.ir.turns import PATIENCE_SECONDS
 from flatgraph.kernels.code import ENTRY_POINT, Kernel
 from flatgraph.kernels.target import Target
+from flatgraph.ops import pieces
 from flatgraph.runtime.cache import code_cache
+
+_MOST_LOADED = 1024
 
 _lock = threading.Lock()
 
@@ -23,17 +28,51 @@ class LoadedKernel:
         self.address: int = self._engine.get_function_address(ENTRY_POINT)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_MOST_LOADED)
+def _slot(kernel: Kernel, target: Target) -> list[LoadedKernel]:
+    """Empty until the kernel is loaded. One that falls out lives on in the plans that use it."""
+    return []
+
+
 def load_kernel(kernel: Kernel, target: Target) -> LoadedKernel:
+    """LLVM cannot be stopped, so it works in a thread that the active trace need not wait for."""
+    slot = _slot(kernel, target)
+    if slot:
+        return slot[0]
+    pieces.spend()
+    while not _lock.acquire(timeout=PATIENCE_SECONDS):
+        pieces.spend()
+    loading: Future[LoadedKernel] = Future()
+
+    def load() -> None:
+        try:
+            if not slot:
+                slot.append(LoadedKernel(_object_code(kernel, target), target))
+            loading.set_result(slot[0])
+        except BaseException as error:
+            loading.set_exception(error)
+        finally:
+            _lock.release()
+
+    try:
+        # Not a daemon: LLVM must not be at work while the process exits.
+        threading.Thread(target=load, name="flatgraph-compiler", daemon=False).start()
+    except RuntimeError:  # the process is out of threads, or is exiting
+        load()
+    while not wait([loading], PATIENCE_SECONDS).done:
+        pieces.spend()
+    return loading.result()
+
+
+def _object_code(kernel: Kernel, target: Target) -> bytes:
     key = f"{kernel!r} {target!r}"
-    with _lock:
-        object_code = code_cache().read(key)
-        if object_code is None:
-            machine = target_machine(target)
-            with optimized_module(kernel, target, machine) as module:
-                object_code = machine.emit_object(module)
-            code_cache().write(key, object_code)
-        return LoadedKernel(object_code, target)
+    code = code_cache().read(key)
+    if code is None:
+        machine = target_machine(target)
+        with optimized_module(kernel, target, machine) as module:
+            code = machine.emit_object(module)
+        code_cache().write(key, code)
+    return code
 
 
 def target_machine(target: Target) -> Any:

@@ -30,8 +30,8 @@ _shared: "Host | None" = None
 
 class Host:
     def __init__(self, use_cycle_counter: bool) -> None:
-        self.run = _compiled(tape.run, 4)
-        self.work = _compiled(tape.work, 3)
+        self.run: Callable[..., int] = _compiled(tape.run, 4).entry_point
+        self.work: Callable[..., int] = _compiled(tape.work, 3).entry_point
         python = ctypes.pythonapi
         self.words = words = np.zeros(w.HOST_WORDS, np.int64)
         self.address: int = words.ctypes.data
@@ -46,6 +46,7 @@ class Host:
         else:
             words[w.YIELD] = _address(ctypes.CDLL(None).sched_yield)
         words[w.TUPLE_ITEMS], words[w.ARRAY_DATA] = _object_layout()
+        words[w.MUST_STOP] = numba.types.CompileResultWAP(_compiled(tape.must_stop, 1)).address
         if use_cycle_counter:
             words[w.CYCLE_ORIGIN], words[w.FEMTOSECONDS_PER_CYCLE] = _calibrate()
         self._teams: dict[int, Team] = {}
@@ -94,7 +95,7 @@ def _has_steady_cycle_counter() -> bool:
 
 
 def _calibrate() -> tuple[int, int]:
-    count_cycles = _compiled(tape.count_cycles, 0)
+    count_cycles = _compiled(tape.count_cycles, 0).entry_point
 
     def reading() -> tuple[int, int]:
         tries = [(time.perf_counter_ns(), count_cycles(), time.perf_counter_ns()) for _ in range(9)]
@@ -134,7 +135,8 @@ def _object_layout() -> tuple[int, int]:
     return items, data
 
 
-def _compiled(function: Callable[..., int], arity: int) -> Callable[..., int]:
+def _compiled(function: Callable[..., int], arity: int) -> Any:
+    """numba's CompileResult."""
     cache = code_cache()
     folder = cache.folder / function.__name__
     if cache.is_writable:
@@ -147,7 +149,7 @@ def _compiled(function: Callable[..., int], arity: int) -> Callable[..., int]:
     return _compile(function, arity, None)
 
 
-def _compile(function: Callable[..., int], arity: int, folder: Path | None) -> Callable[..., int]:
+def _compile(function: Callable[..., int], arity: int, folder: Path | None) -> Any:
     dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
     if folder is not None:
         # The folder is read once, here, so the application's own setting can be put back.
@@ -156,9 +158,10 @@ def _compile(function: Callable[..., int], arity: int, folder: Path | None) -> C
             dispatcher.enable_caching()
         finally:
             numba.config.CACHE_DIR = theirs
-    entry = dispatcher.compile((numba.int64,) * arity)
+    signature = (numba.int64,) * arity
+    dispatcher.compile(signature)
     _dispatchers.append(dispatcher)
-    return cast("Callable[..., int]", entry)
+    return dispatcher.overloads[signature]
 
 
 _dispatchers: list[Any] = []  # an entry point does not keep its code alive

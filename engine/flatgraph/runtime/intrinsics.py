@@ -104,7 +104,7 @@ exchange = _word_function(3, lambda b, at, i, x: b.atomic_rmw("xchg", _at(b, at,
 increase = _word_function(3, lambda b, at, i, x: b.atomic_rmw("add", _at(b, at, i), x, "seq_cst"))
 swap_if = _word_function(4, _swap_if)
 
-call_kernel = _word_function(7, lambda b, function, *words: _call(b, WORD, function, *words))
+call_kernel = _word_function(8, lambda b, function, *words: _call(b, WORD, function, *words))
 cycles = _word_function(0, _cycles)
 relax = _word_function(0, _relax)
 read_clock = _word_function(2, _read_clock)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from flatgraph.ir.block import Source
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import Array, TensorType
 from flatgraph.limits import RunLimits
+from flatgraph.ops import pieces
 from flatgraph.ops.primitive import Primitive
 from flatgraph.plan.memory import ALIGNMENT
 from flatgraph.plan.planner import Plan
@@ -128,7 +130,7 @@ class Program:
                 raise InvalidArgumentError("an input changed while it was being read")
             for place, result in zip(stop.results, results, strict=True):
                 if result.size:
-                    _view(place, arrays)[...] = result
+                    pieces.fill(_view(place, arrays), result)
         arrays[w.TIMERS][stop.timer] += time.perf_counter_ns() - start
         return stop.next
 
@@ -144,6 +146,11 @@ def _view(place: _Place, arrays: tuple[Array, ...]) -> Array:
     if place.array == w.ARENA:
         memory = memory[place.offset : place.offset + place.type.nbytes].view(place.type.dtype)
     return memory.reshape(place.type.shape)
+
+
+def _dense_copy(view: Array) -> Array:
+    active_trace().check_room(view.nbytes)
+    return pieces.copied(view)
 
 
 class _Encoder:
@@ -164,6 +171,7 @@ class _Encoder:
         labels: dict[Label, int] = {}
         jumps: dict[int, Label] = {}
         for step in self._plan.schedule.steps:
+            pieces.spend()
             position = len(self.words)
             if isinstance(step, Label):
                 labels[step] = position
@@ -208,7 +216,7 @@ class _Encoder:
             return array, offset
         view = constant.array
         if not view.flags.c_contiguous:
-            constant = active_trace().derive("dense", (constant,), view.copy)
+            constant = active_trace().derive("dense", (constant,), partial(_dense_copy, view))
         self.owned.append(constant)
         return w.ABSOLUTE, constant.array.ctypes.data
 

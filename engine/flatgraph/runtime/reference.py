@@ -7,6 +7,7 @@ import numpy as np
 from flatgraph.ir.block import Source, merged_sources
 from flatgraph.ir.types import Array
 from flatgraph.limits import RunLimits
+from flatgraph.ops import pieces
 from flatgraph.result import Result, TimedNodes
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.interpreter import Interpreter, Panic
@@ -32,13 +33,11 @@ def run_reference(
         trace.randomness = Randomness(seed)
         interpreter = Interpreter(trace, deadline, panic)
         outputs = interpreter.run(block, list(map(holding, inputs)))
+        values = {s.name: x.value() for s, x in zip(block.outputs, outputs, strict=True)}
+        arrays = {name: pieces.copied(x) for name, x in values.items() if is_output(x)}
     sources = sources_of(block)
     return Result(
-        {
-            s.name: x.value().copy()
-            for s, x in zip(block.outputs, outputs, strict=True)
-            if is_output(x.value())
-        },
+        arrays,
         TimedNodes(sources, (None,) * len(sources)),
         np.array([interpreter.nanoseconds[source] for source in sources], np.int64),
     )

@@ -55,15 +55,28 @@ def _is_cancelled(frame: int) -> bool:
 
 
 @_native
-def _run_task(host: int, step: int, frame: int, operands: int, task: int) -> None:
+def _has_expired(host: int, frame: int) -> bool:
+    deadline = peek(frame, w.DEADLINE)
+    if _is_cancelled(frame) or (deadline != w.NEVER and _now(host) >= deadline):
+        publish(frame, w.STATUS, w.TIMED_OUT)
+        return True
+    return False
+
+
+def must_stop(frame: int) -> int:
+    """What a stoppable kernel calls."""
+    return 1 if _has_expired(peek(frame, w.FRAME_HOST), frame) else 0
+
+
+@_native
+def _run_task(host: int, step: int, frame: int, operands: int, task: int) -> bool:
+    """False if the run has stopped."""
     if observe(frame, w.STATUS) != w.FINISHED:
-        return
+        return False
     top = left = 0
     if task:
-        deadline = peek(frame, w.DEADLINE)
-        if _is_cancelled(frame) or (deadline != w.NEVER and _now(host) >= deadline):
-            publish(frame, w.STATUS, w.TIMED_OUT)
-            return
+        if _has_expired(host, frame):
+            return False
         top = task // peek(step, w.TASKS_ACROSS) * peek(step, w.HEIGHT)
         left = task % peek(step, w.TASKS_ACROSS) * peek(step, w.WIDTH)
     bottom = min(top + peek(step, w.HEIGHT), peek(step, w.ROWS))
@@ -72,10 +85,12 @@ def _run_task(host: int, step: int, frame: int, operands: int, task: int) -> Non
     for _ in range(peek(step, w.CALL_COUNT)):
         own_operands = operands + 8 * peek(call, w.FIRST_OPERAND)
         parameters = step + 8 * peek(call, w.PARAMETERS)
-        if call_kernel(peek(call, w.FUNCTION), own_operands, parameters, top, bottom, left, right):
+        kernel = peek(call, w.FUNCTION)
+        if call_kernel(kernel, own_operands, parameters, top, bottom, left, right, frame):
             publish(frame, w.STATUS, w.FAULT)
-            return
+            return False
         call += 8 * w.CALL_WORDS
+    return True
 
 
 @_native
@@ -103,7 +118,10 @@ def _drain(host: int, team: int, own: int) -> None:
             if swap_if(lane, w.LANE_TASKS, word, word - 2**32 if turn else word + 1):
                 # The job is read only now: it cannot change while one of its tasks is ours.
                 step, frame = peek(team, w.JOB_STEP), peek(team, w.JOB_FRAME)
-                _run_task(host, step, frame, peek(team, w.JOB_OPERANDS), task)
+                if not _run_task(host, step, frame, peek(team, w.JOB_OPERANDS), task):
+                    # There may be millions left, so they are claimed all at once.
+                    rest = exchange(lane, w.LANE_TASKS, 0)
+                    done += (rest >> 32) - (rest & _LOW_HALF)
                 done += 1
         if done:
             increase(team, w.TASKS_DONE, done)
@@ -159,6 +177,8 @@ def run(program: int, arrays: int, position: int, timeout: int) -> int:
     host, team, count = peek(program, w.HOST), peek(program, w.TEAM), peek(program, w.ARRAY_COUNT)
     items, data = arrays + peek(host, w.TUPLE_ITEMS), peek(host, w.ARRAY_DATA)
     frame = peek(peek(items, w.ARENA) + data, 0)
+    poke(frame, w.WATCHER, peek(host, w.MUST_STOP))
+    poke(frame, w.FRAME_HOST, host)
     poke(frame, w.ZERO, 0)
     for index in range(count):
         poke(frame, w.BASES + index, peek(peek(items, index) + data, 0))
@@ -199,7 +219,8 @@ def run(program: int, arrays: int, position: int, timeout: int) -> int:
                 publish(team, w.IS_TAKEN, 0)
             else:
                 for task in range(peek(step, w.TASKS)):
-                    _run_task(host, step, frame, operands, task)
+                    if not _run_task(host, step, frame, operands, task):
+                        break
             start, clock = clock, _now(host)
             timer = peek(step, w.TIMER)
             poke(timers, timer, peek(timers, timer) + max(clock - start, 0))

@@ -11,8 +11,9 @@
     YIELD,
     TUPLE_ITEMS,
     ARRAY_DATA,
+    MUST_STOP,  # the address of `tape.must_stop`
     HOST_WORDS,
-) = range(10)
+) = range(11)
 
 # A program: this header, then its steps.
 HOST, TEAM, ARRAY_COUNT, IS_LONG, FIRST_STEP = range(5)
@@ -43,7 +44,8 @@ ARENA, TIMERS, CANCEL_FLAG, FIRST_INPUT = range(4)
 ABSOLUTE = -1  # in an array's place: the offset is an address
 
 # The frame, at the start of the arena. After each array's address come the step's operands.
-DEADLINE, STATUS, ZERO, BASES = range(4)
+# Kernels get it as their `watch`, so WATCHER is first.
+WATCHER, FRAME_HOST, DEADLINE, STATUS, ZERO, BASES = range(6)
 NEVER = 2**62
 
 # A run returns one of these, plus STATUSES times the position of the step that it stopped at.

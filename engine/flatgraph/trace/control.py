@@ -4,6 +4,7 @@ Their blocks are closed: whatever they use from outside, weights included, comes
 Where shapes stay fixed they trace to a `Choice` or a `Loop`, which run inside the tape.
 """
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -21,6 +22,9 @@ from flatgraph.trace.operations import (
     free_symbols,
 )
 from flatgraph.trace.tensor import Tensor, TracedBlock, ValueNeeded
+
+# Each finds one more link of a chain of loop variables, and walks the whole body to do so.
+_MOST_EXACT_ATTEMPTS = 8
 
 
 class PredicateNeeded(ValueNeeded):
@@ -147,12 +151,16 @@ class While(Operation):
             {i for i, symbol in enumerate(node.outputs) if symbol in needed},
         )
         kept.update(index for index in _read_inputs(condition) if index < count)
-        while True:  # a variable is needed if the next value of a needed one reads it
+        for (
+            attempt
+        ) in itertools.count():  # a variable is needed if the next value of a needed one reads it
             body = pruner.block(self.body, sorted(kept))
             read = {index for index in _read_inputs(body) if index < count}
             if read <= kept:
                 break
             kept |= read
+            if attempt >= _MOST_EXACT_ATTEMPTS:
+                kept = _variables_behind(self.body, kept, pruner.given)
         operands, (condition, body) = _closed([condition, body], node.inputs, kept, pruner.given)
         return Node(
             While(condition, body),
@@ -221,6 +229,23 @@ def _trace_block(
 def _read_inputs(block: LoadedBlock) -> set[int]:
     read = free_symbols(block.nodes, block.outputs)
     return {index for index, symbol in enumerate(block.inputs) if symbol in read}
+
+
+def _variables_behind(body: LoadedBlock, wanted: set[int], given: Collection[Symbol]) -> set[int]:
+    """In one walk, which takes each result of an inner branch or loop to need all its operands."""
+    producers = {s: node for node in body.nodes for s in node.outputs if s not in given}
+    positions = {symbol: index for index, symbol in enumerate(body.inputs[: len(body.outputs)])}
+    found, visited = set(wanted), set()
+    frontier = [body.outputs[index] for index in wanted]
+    while frontier:
+        symbol = frontier.pop()
+        if symbol in positions and positions[symbol] not in found:
+            found.add(positions[symbol])
+            frontier.append(body.outputs[positions[symbol]])
+        elif symbol in producers and producers[symbol] not in visited:
+            visited.add(producers[symbol])
+            frontier += producers[symbol].inputs
+    return found
 
 
 def _closed(

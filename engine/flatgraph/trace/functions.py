@@ -70,7 +70,7 @@ def reserve(shape: Iterable[int], dtype: DType) -> None:
     """A rule that computes in NumPy calls this before it makes an array of a size it was told."""
     sizes = tuple(shape)
     require(min(sizes, default=0) >= 0, f"{list(sizes)} is not a shape")
-    active_trace().check_size(TensorType(dtype, sizes))
+    active_trace().reserve(TensorType(dtype, sizes))
 
 
 def spend(nanoseconds: float = 0) -> None:

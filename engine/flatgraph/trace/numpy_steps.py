@@ -18,6 +18,8 @@ from flatgraph.trace.operations import Composite
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded, active_trace, constant, holding
 
+_MOST_MADE_UP = 2**23  # elements
+
 
 @dataclass(frozen=True, eq=False)
 class RuleStep(Primitive):
@@ -54,6 +56,9 @@ def defer(trace: Trace, op: Composite, operands: Sequence[Tensor]) -> tuple[Tens
     if shaping is None or any(x.constant is None for i, x in enumerate(operands) if i in shaping):
         raise ValueNeeded
     trial = RuleStep(op, trace.sources)
+    # Making operands up cannot be stopped, and beside work this large the tape saves nothing.
+    if sum(x.size for x in operands if x.constant is None) > _MOST_MADE_UP:
+        raise ValueNeeded
     for attempt in range(3):
         with suppress(Error, ValueError):
             arrays = trial.results([_made_up(x, attempt) for x in operands], Randomness(0))

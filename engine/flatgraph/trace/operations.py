@@ -11,6 +11,7 @@ from flatgraph.errors import UnsupportedError
 from flatgraph.ir.block import Block, Node
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import ABSENT
+from flatgraph.ops import pieces
 from flatgraph.trace.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -130,6 +131,7 @@ class Pruner:
         kept = []
         for node in reversed(nodes):
             if not needed.isdisjoint(node.outputs):
+                pieces.spend()
                 kept.append(node.op.narrowed(node, needed, self))
                 needed.update(symbol for symbol in kept[-1].inputs if symbol not in self.given)
         return tuple(reversed(kept))

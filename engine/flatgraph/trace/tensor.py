@@ -15,7 +15,7 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.ir.block import Block, Node, Source
-from flatgraph.ir.constant import SMALL_BYTES, Constant, ConstantPool
+from flatgraph.ir.constant import SMALL_BYTES, Constant, ConstantPool, buffer_of
 from flatgraph.ir.types import (
     BOOL,
     KINDS,
@@ -29,13 +29,18 @@ from flatgraph.ir.types import (
     TensorType,
 )
 from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
+from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import FUNCTIONS, Instruction, Map, convert
+from flatgraph.ops.movement import Broadcast, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive, require_kind, require_one_dtype
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
+from flatgraph.trace.ledger import Ledger
 from flatgraph.trace.randomness import Randomness
 
 # An empty tensor takes no memory, but its strides must still fit in 64 bits.
 _MOST_CELLS = 2**56
+_LONGEST_LIST = 2**20  # of integers that a rule reads into Python
+_VIEWS = Broadcast, Reshape, Slice, Transpose
 
 
 class ValueNeeded(Exception):  # noqa: N818
@@ -87,6 +92,10 @@ class Tensor:
     def integers(self) -> tuple[int, ...]:
         """The elements of a shape or axes operand."""
         require_kind(self.dtype, ORDERED, "a list of integers")
+        if self.value().size > _LONGEST_LIST:
+            raise LimitExceededError(
+                f"a list of {self.size} integers is above the limit of {_LONGEST_LIST}"
+            )
         numbers = self.value().reshape(-1).tolist()
         if self.kind == "float" and not all(map(math.isfinite, numbers)):
             raise InvalidArgumentError("expected integers, not NaN or infinity")
@@ -188,6 +197,9 @@ class Trace:
         self.deadline = deadline
         self.pool = pool
         self.nodes: list[TracedNode] = []
+        # Once this many more are recorded, a rule is told to run in NumPy instead.
+        self.nodes_left = math.inf
+        self.ledger = Ledger()
         self.sources: tuple[Source, ...] = ()
         # None while planning: a draw must be neither folded nor repeated.
         self.randomness: Randomness | None = None
@@ -205,7 +217,8 @@ class Trace:
     def active(self) -> Iterator["Trace"]:
         token = _active.set(self)
         try:
-            with np.errstate(all="ignore"):  # NaN and infinity are results, not faults
+            # NaN and infinity are results, not faults.
+            with np.errstate(all="ignore"), pieces.metered(self.check_cost):
                 yield self
         finally:
             _active.reset(token)
@@ -218,6 +231,25 @@ class Trace:
                 f"a tensor of {type} is above the memory limit of {self.memory_limit} bytes"
             )
 
+    def check_room(self, size: int) -> None:
+        """For this many bytes, beside the arrays that the trace has made and still holds."""
+        if self.ledger.exceeds(self.memory_limit - size):
+            raise LimitExceededError(
+                f"the run needs {self.ledger.held() + size} bytes, "
+                f"above the memory limit of {self.memory_limit}"
+            )
+
+    def reserve(self, type: TensorType) -> None:
+        self.check_size(type)
+        self.check_room(type.nbytes)
+
+    def charge(self, array: Array, made_from: Sequence[Constant] = ()) -> None:
+        """A view of what it was made from is free."""
+        buffer = buffer_of(array)
+        if buffer.nbytes > SMALL_BYTES and all(buffer is not buffer_of(x.array) for x in made_from):
+            self.ledger.add(buffer)
+            self.check_room(0)
+
     def check_cost(self, nanoseconds: float) -> None:
         self.deadline.check()
         if nanoseconds > self.step_limit * 1e9:
@@ -227,29 +259,38 @@ class Trace:
             )
 
     def apply(self, op: Primitive, operands: tuple[Tensor, ...]) -> Tensor:
+        self.deadline.check()
         type = op.infer(*(operand.type for operand in operands))
         self.check_size(type)
         if 0 in type.shape:
             return Tensor(type, Constant(np.empty(type.shape, type.dtype)))
         constants = [operand.constant for operand in operands if operand.constant is not None]
         if len(constants) < len(operands):
+            if self.nodes_left <= 0:
+                raise ValueNeeded
+            self.nodes_left -= 1
             result = Tensor(type)
             self.nodes.append(Node(op, operands, (result,), self.sources))
             return result
 
         def compute() -> Array:
+            if not isinstance(op, _VIEWS):
+                self.check_room(type.nbytes)
             return np.asarray(op.evaluate(*(constant.array for constant in constants)), type.dtype)
 
-        if self.pool is None or type.nbytes <= SMALL_BYTES:
+        if type.nbytes <= SMALL_BYTES:
             return Tensor(type, Constant(compute()))
-        return Tensor(type, self.derive(repr(op), constants, compute))
+        return Tensor(type, self.derive(repr(op) if self.pool else "", constants, compute))
 
     def derive(
         self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
     ) -> Constant:
         if self.pool is None:
-            return Constant(compute())
-        return self.pool.derive(recipe, operands, compute, self.deadline.check)
+            derived = Constant(compute())
+        else:
+            derived = self.pool.derive(recipe, operands, compute, self.deadline.check)
+        self.charge(derived.array, operands)
+        return derived
 
 
 _active: ContextVar[Trace] = ContextVar("trace")
@@ -265,7 +306,11 @@ def apply(op: Primitive, *operands: Tensor) -> Tensor:
 
 def constant(value: object, dtype: DType | None = None) -> Tensor:
     array = np.asarray(value)
-    return Tensor.holding(Constant(array if dtype is None else convert(array, dtype)))
+    array = array if dtype is None else convert(array, dtype)
+    # A view is most likely of an operand, which is charged already or is a weight.
+    if array.base is None and (trace := _active.get(None)) is not None:
+        trace.charge(array)
+    return holding(array)
 
 
 def holding(array: Array) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
@@ -34,10 +35,13 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
 
 
 def lower(schedule: Schedule, node: TracedNode) -> None:
+    pieces.spend()
     lowering = _LOWERINGS.get(type(node.op))
     if isinstance(node.op, Choice):
         control.lower_choice(lower, schedule, node, node.op)
     elif isinstance(node.op, Loop):
         control.lower_loop(lower, schedule, node, node.op)
-    elif lowering is None or not lowering(schedule, node, node.op):
+    elif lowering is None or not lowering(
+        schedule, movement.without_repeats(schedule, node), node.op
+    ):
         schedule.steps.append(NumpyStep(node))

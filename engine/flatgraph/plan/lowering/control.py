@@ -6,10 +6,11 @@ from typing import TypeAlias
 from flatgraph.ir.block import Node, merged_sources
 from flatgraph.ir.types import BOOL, TensorType
 from flatgraph.kernels.coverage import can_compute_in, has_map_kernel
-from flatgraph.kernels.scalar_loop import ScalarLoopKernel
+from flatgraph.kernels.scalar_loop import TRIPS_AT_ONCE, ScalarLoopKernel
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.ops.movement import Broadcast, Reshape
 from flatgraph.passes import optimize
+from flatgraph.plan.lowering.elementwise import map_cost
 from flatgraph.plan.steps import Call, Jump, Label, Schedule
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
@@ -120,5 +121,9 @@ def _run_scalar_loop(
     remains = Tensor(TensorType(BOOL, ()))
     sources = merged_sources(node.sources, *(n.sources for n in (*condition.nodes, *body.nodes)))
     call = Call(kernel, (*(outer.get(x, x) for x in inputs), remains), ())
-    schedule.run(Node(node.op, (), (), sources), schedule.grid(1, 1, 0), call)
+    schedule.run(
+        Node(node.op, (), (), sources),
+        schedule.grid(1, 1, TRIPS_AT_ONCE * map_cost(Map(test + kernel.body))),
+        call,
+    )
     return remains

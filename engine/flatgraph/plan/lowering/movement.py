@@ -1,17 +1,23 @@
 """Lowers the primitives that only move elements. Nearly all are one strided copy."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from flatgraph.ir.block import Node
 from flatgraph.ir.types import STRING, DType, Shape, dense_strides
 from flatgraph.kernels.movement import CopyKernel, GatherKernel
 from flatgraph.kernels.rows import merge_axes, row_table
+from flatgraph.ops import pieces
+from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.plan.lowering.elementwise import broadcast_strides
 from flatgraph.plan.steps import Call, Schedule
-from flatgraph.trace.tensor import Tensor, TracedNode
+from flatgraph.trace.tensor import Tensor, TracedNode, active_trace
+
+_LARGEST_REPEATED = 2**16  # bytes
 
 
 class _View(NamedTuple):
@@ -44,6 +50,26 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
 
 def _copy_to_result(schedule: Schedule, node: TracedNode, source: _View) -> bool:
     return _copy(schedule, node, node.outputs[0].shape, source, _whole(node.outputs[0]))
+
+
+def without_repeats(schedule: Schedule, node: TracedNode) -> TracedNode:
+    """Each run broadcasts a large constant for itself, so that no plan holds the copies."""
+
+    def replacement(x: Tensor) -> Tensor:
+        if x.constant is None or x.type.nbytes <= _LARGEST_REPEATED or x.dtype == STRING:
+            return x
+        core = pieces.unbroadcast(x.value())
+        if core.shape == x.shape:
+            return x
+        small = Tensor.holding(active_trace().derive("unbroadcast", (x.constant,), lambda: core))
+        if isinstance(node.op, Map | Broadcast):
+            return small
+        whole = Tensor(x.type)
+        broadcast = Node(Broadcast(x.shape), (small,), (whole,), node.sources)
+        lower_broadcast(schedule, broadcast, broadcast.op)
+        return whole
+
+    return replace(node, inputs=tuple(map(replacement, node.inputs)))
 
 
 def lower_reshape(schedule: Schedule, node: TracedNode, op: Reshape) -> bool:

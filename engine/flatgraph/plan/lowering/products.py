@@ -9,6 +9,7 @@ import numpy as np
 
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import INT64, Array, Shape, TensorType, dense_strides
+from flatgraph.kernels.code import Stoppable
 from flatgraph.kernels.coverage import has_gemm_kernel
 from flatgraph.kernels.gemm import (
     ROWS_AT_ONCE,
@@ -21,6 +22,7 @@ from flatgraph.kernels.gemm import (
     tile_height,
 )
 from flatgraph.kernels.target import Target
+from flatgraph.ops import pieces
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
 from flatgraph.plan.lowering.elementwise import map_call, map_cost
 from flatgraph.plan.memory import aligned_zeros
@@ -70,7 +72,8 @@ def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | Fuse
         panel_stride=packed.shape[-1],
         floor_bits=struct.unpack("q", struct.pack("d", floor))[0],
     )
-    kernel = GemmKernel(result.dtype, gathers=isinstance(fused.product, Conv))
+    # Always stoppable: that costs next to nothing here, and a narrow product's cost is uncertain.
+    kernel = Stoppable(GemmKernel(result.dtype, gathers=isinstance(fused.product, Conv)))
     operands = (a, source.offsets, source.depth_offsets, packed, bias, result)
     calls = [Call(kernel, operands, parameters)]
     lanes = schedule.target.lanes(result.dtype)
@@ -106,11 +109,15 @@ def _offsets(counts: Shape, strides: Shape) -> Tensor:
     """The offset of every cell of a strided box, in C order."""
 
     def compute() -> Array:
-        axes = (np.arange(count) * stride for count, stride in zip(counts, strides, strict=True))
-        return np.asarray(reduce(np.add.outer, axes, np.zeros((), INT64))).reshape(-1)
+        trace.reserve(TensorType(INT64, counts))
+        table = np.zeros(counts, INT64)
+        for box in pieces.boxes(counts):
+            axes = zip(box, counts, strides, strict=True)
+            steps = (np.arange(*part.indices(count)) * stride for part, count, stride in axes)
+            table[box] = reduce(np.add.outer, steps, np.zeros((), INT64))
+        return table.reshape(-1)
 
     trace = active_trace()
-    trace.check_size(TensorType(INT64, counts))
     return Tensor.holding(trace.derive(f"offsets {counts} {strides}", (), compute))
 
 
@@ -134,13 +141,13 @@ def _packed(schedule: Schedule, node: TracedNode, b: Tensor, shape: tuple[int, i
         return packed
 
     def pack() -> Array:
-        panels, weights = aligned_zeros(type), b.value().reshape(shape)
+        trace.reserve(type)
+        panels, weights = aligned_zeros(type), pieces.reshaped(b.value(), shape)
         cells = panels[..., : depth * lanes].reshape(*type.shape[:2], depth, lanes)
         for panel in range(type.shape[1]):
             taken = weights[..., panel * lanes : (panel + 1) * lanes]
-            cells[:, panel, :, : taken.shape[-1]] = taken
+            pieces.fill(cells[:, panel, :, : taken.shape[-1]], taken)
         return panels
 
     trace = active_trace()
-    trace.check_size(type)
     return Tensor.holding(trace.derive(f"pack {shape} {lanes}", (b.constant,), pack))
