@@ -1,10 +1,10 @@
 """Runs a graph."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from numbers import Real
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -99,12 +99,14 @@ class Executor:
         is_endless = timeout is None and _cancellation is None
         deadline = NO_DEADLINE if is_endless else Deadline(_checked(timeout), _cancellation)
         try:
-            key, extract, arrays = self._request(inputs, outputs)
+            key, arrays = self._request(inputs, outputs)
             if self._compiled is None or panic is not None:
                 if panic not in (None, "nan", "inf", "any"):
                     raise InvalidArgumentError(f'panic is "nan", "inf" or "any", not {panic!r}')
-                return run_reference(extract(), arrays, self._limits, deadline, seed, panic)
-            return self._compiled.run(key, extract, arrays, deadline, seed)
+                return run_reference(
+                    self._extract(key), arrays, self._limits, deadline, seed, panic
+                )
+            return self._compiled.run(key, self._extract, arrays, deadline, seed)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
 
@@ -122,10 +124,10 @@ class Executor:
         """
         deadline = Deadline(_checked(timeout), _cancellation)
         try:
-            key, extract, arrays = self._request(inputs, outputs)
-            block = extract()
+            key, arrays = self._request(inputs, outputs)
+            block = self._extract(key)
             if self._compiled is not None:
-                self._compiled.plan(key, lambda: block, arrays, deadline)
+                self._compiled.plan(key, lambda _: block, arrays, deadline)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
         allowance = Allowance(_WARM_UP_SECONDS, deadline)
@@ -133,14 +135,14 @@ class Executor:
             if self._compiled is None:
                 run_reference(block, arrays, self._limits, allowance, None, None)
             else:
-                self._compiled.run(key, extract, arrays, allowance, None)
+                self._compiled.run(key, self._extract, arrays, allowance, None)
             return
         deadline.check()
 
     def _request(
         self, inputs: Mapping[str, object] | None, outputs: Iterable[str] | None
-    ) -> "tuple[Hashable, Callable[[], LoadedBlock], list[Array]]":
-        """The key of its plan, a way to get the part of the graph that it runs, and its arrays."""
+    ) -> tuple[tuple[Any, ...], list[Array]]:
+        """The key of its plan, and its arrays."""
         wanted = () if outputs is None else (outputs,) if type(outputs) is str else tuple(outputs)
         fed = {} if inputs is None else inputs
         if type(fed) is not dict and not isinstance(fed, Mapping):
@@ -159,12 +161,11 @@ class Executor:
                 array = conform(name, value, self.graph.variable(name).dtype)
             arrays.append(array)
             key += name, array.dtype, array.shape
+        return tuple(key), arrays
 
-        def extract() -> LoadedBlock:
-            names = dict.fromkeys(wanted) or self.graph.choose_outputs(fed)
-            return self.graph._extract(fed, names)
-
-        return tuple(key), extract, arrays
+    def _extract(self, key: tuple[Any, ...]) -> LoadedBlock:
+        wanted, fed = key[0], dict.fromkeys(key[1::3])
+        return self.graph._extract(fed, dict.fromkeys(wanted) or self.graph.choose_outputs(fed))
 
 
 def _checked(timeout: float | None) -> float | None:

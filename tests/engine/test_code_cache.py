@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from flatgraph.runtime import cache
 from tests.support.models import DIGITS, ROOT
 
 SCRIPT = f"""
@@ -21,9 +22,9 @@ print(len(compiled))
 """
 
 
-def run(cache, prelude="", **environment):
+def run(folder, prelude="", **environment):
     """How many kernels were compiled, and what was logged."""
-    variables = {**os.environ, "FLATGRAPH_CACHE_DIR": str(cache), **environment}
+    variables = {**os.environ, "FLATGRAPH_CACHE_DIR": str(folder), **environment}
     command = [sys.executable, "-c", prelude + SCRIPT]
     done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
@@ -52,11 +53,11 @@ def test_without_the_cycle_counter_as_on_macos_and_windows(warm):
 
 
 def test_a_damaged_cache_is_rebuilt(warm, tmp_path):
-    cache = shutil.copytree(warm, tmp_path / "cache")
-    for path in files(cache):
+    copy = shutil.copytree(warm, tmp_path / "cache")
+    for path in files(copy):
         data = path.read_bytes()
         path.write_bytes(data[: len(data) // 2])
-    assert run(cache)[0] > 0
+    assert run(copy)[0] > 0
 
 
 def test_an_edited_kernel_gets_its_own_code(warm, tmp_path):
@@ -75,3 +76,37 @@ def test_with_nowhere_to_write_it_runs_with_one_warning(tmp_path):
     _, log = run(tmp_path / "a file" / "cache")
     assert len(log) == 1
     assert "FLATGRAPH_CACHE_DIR" in log[0]
+
+
+def test_with_no_home_nothing_is_written(tmp_path, monkeypatch, caplog):
+    pwd = pytest.importorskip("pwd")
+    monkeypatch.setattr(pwd, "getpwuid", lambda uid: {}[uid])
+    for name in ("HOME", "XDG_CACHE_HOME", "FLATGRAPH_CACHE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    homeless = cache.code_cache.__wrapped__()
+    homeless.write("key", b"code")
+    assert homeless.read("key") is None
+    assert not list(tmp_path.iterdir())
+    assert "FLATGRAPH_CACHE_DIR" in caplog.text
+
+
+def test_the_oldest_kernels_are_removed(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_KERNELS", 10)
+    codes = cache.CodeCache(tmp_path)
+    for number in range(129):
+        codes.write(str(number), b"code")
+        os.utime(codes._path(str(number)), (number, number))
+    assert [n for n in range(129) if codes.read(str(n))] == list(range(119, 129))
+
+
+def test_only_our_own_long_unused_folders_are_removed(tmp_path):
+    for name, inside, is_old in (("a", "run", True), ("b", "run", False), ("c", "other", True)):
+        (tmp_path / (name * 24) / inside).mkdir(parents=True)
+        if is_old:
+            os.utime(tmp_path / (name * 24), (0, 0))
+    codes = cache.CodeCache(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"b" * 24, "c" * 24, codes.folder.name}
+    shutil.rmtree(codes.folder)  # as another version would, had this process run for months
+    codes.write("key", b"code")
+    assert codes.read("key") == b"code"

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from flatgraph.plan.stages import Sequel, trace_stage
 from flatgraph.plan.steps import owner
 from flatgraph.result import Result, TimedNodes
 from flatgraph.runtime.host import shared_host
-from flatgraph.runtime.plans import PlanCache, Stage, ticks
+from flatgraph.runtime.plans import PlanCache, Stage, bytes_of, ticks
 from flatgraph.runtime.program import Program
 from flatgraph.runtime.reference import sources_of
 from flatgraph.trace.deadline import Deadline
@@ -47,25 +48,25 @@ class CompiledBackend:
     def plan(
         self,
         key: Hashable,
-        extract: Callable[[], LoadedBlock],
+        extract: Callable[[Any], LoadedBlock],
         inputs: list[Array],
         deadline: Deadline,
     ) -> tuple[Stage, float]:
         """The first stage, and the seconds spent on it."""
         deadline.check()
         with pieces.metered(lambda _: deadline.check()):
-            block = extract()
+            block = extract(key)
         return self._plan(key, block, dict(zip(block.inputs, inputs, strict=True)), None, deadline)
 
     def run(
         self,
         key: Hashable,
-        extract: Callable[[], LoadedBlock],
+        extract: Callable[[Any], LoadedBlock],
         inputs: list[Array],
         deadline: Deadline,
         seed: int | None,
     ) -> Result:
-        """`key` must decide both the block and the types of its inputs."""
+        """`extract` makes the block from `key`, which must also decide the types of its inputs."""
         planning = 0.0
         stage = self._stages.get(key)
         if stage is None:
@@ -150,6 +151,7 @@ class CompiledBackend:
         pinned = previous.sequel.pinned if previous and previous.sequel else ()
         tensors = {**known, **slots, **empty, **{s: holding(values[s].copy()) for s in pinned}}
         with Trace.within(self._limits, deadline, self._constants).active() as trace:
+            trace.ledger.elsewhere = _held_over(previous, values) if previous else 0
             inputs = [tensors[symbol] for symbol in block.inputs]
             results, sequel = trace_stage(Interpreter(trace, deadline), block, inputs, depth)
             traced = Block(tuple(slots.values()), tuple(trace.nodes), tuple(results))
@@ -179,3 +181,10 @@ class CompiledBackend:
             depth=depth,
             may_omit=any(x.dtype in (STRING, ABSENT) for x in plan.fresh),
         )
+
+
+def _held_over(previous: Stage, values: Mapping[Symbol, Array]) -> int:
+    """The bytes that earlier stages leave to the next: their results, and their constants."""
+    earlier = previous.lineage()
+    fed = set(earlier[-1].inputs)
+    return bytes_of(earlier) + sum(x.nbytes for symbol, x in values.items() if symbol not in fed)

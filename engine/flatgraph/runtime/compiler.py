@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -91,5 +92,10 @@ def optimized_module(kernel: Kernel, target: Target, machine: Any) -> Any:
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_unrolling = options.loop_interleaving = False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    manager = builder.getModulePassManager()
+    manager.run(module, builder)
+    # llvmlite never frees it: in its class, an empty `_dispose` comes before this one.
+    with suppress(AttributeError):
+        llvm.newpassmanagers.NewPassManager._dispose(manager)
+        manager.detach()
     return module

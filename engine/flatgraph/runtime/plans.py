@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flatgraph.ir.block import Source
@@ -41,6 +41,11 @@ class Stage:
         return stages
 
 
+def bytes_of(stages: Sequence[Stage]) -> int:
+    buffers = {buffer: size for stage in stages for buffer, size in stage.buffers.items()}
+    return sum(buffers.values()) + sum(stage.table_bytes for stage in stages)
+
+
 class PlanCache:
     """Drops the least recently used. The newest stage, and those that lead to it, always stay."""
 
@@ -54,8 +59,7 @@ class PlanCache:
 
     def add(self, stage: Stage) -> None:
         kept = stage.lineage()
-        buffers = {buffer: size for each in kept for buffer, size in each.buffers.items()}
-        allowed = self._most_bytes + sum(buffers.values()) + sum(s.table_bytes for s in kept)
+        allowed = self._most_bytes + bytes_of(kept)
         with self._lock:
             if stage.previous and self.stages.get(stage.previous.key) is not stage.previous:
                 return  # no later run could find it

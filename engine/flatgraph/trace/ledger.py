@@ -10,6 +10,7 @@ _FEWEST_SWEPT = 64
 
 class Ledger:
     def __init__(self) -> None:
+        self.elsewhere = 0  # bytes that the run holds outside this trace
         self._entries: dict[int, tuple[weakref.ref[Array], int]] = {}
         self._bytes = 0  # an upper bound: it includes arrays freed since the last sweep
         self._next_sweep = _FEWEST_SWEPT
@@ -27,7 +28,7 @@ class Ledger:
         self._entries = {key: x for key, x in self._entries.items() if x[0]() is not None}
         self._bytes = sum(size for _, size in self._entries.values())
         self._next_sweep = 2 * len(self._entries) + _FEWEST_SWEPT
-        return self._bytes
+        return self._bytes + self.elsewhere
 
     def exceeds(self, size: int) -> bool:
-        return self._bytes > size and self.held() > size
+        return self._bytes + self.elsewhere > size and self.held() > size

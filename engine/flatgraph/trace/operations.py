@@ -91,6 +91,7 @@ def nested_nodes(nodes: Sequence[LoadedNode]) -> Iterator[LoadedNode]:
         if node is None:
             stack.pop()
             continue
+        pieces.spend()
         yield node
         stack += [iter(block.nodes) for block in reversed(node.op.blocks) if block not in seen]
         seen.update(node.op.blocks)
@@ -146,6 +147,7 @@ class Pruner:
 
 def free_symbols(nodes: Sequence[LoadedNode], outputs: Sequence[Symbol]) -> dict[Symbol, None]:
     """What the nodes and the outputs read and the nodes do not make, in order."""
+    pieces.spend()
     made = {NOTHING, *(symbol for node in nodes for symbol in node.outputs)}
     read = (*(symbol for node in nodes for symbol in node.inputs), *outputs)
     return dict.fromkeys(symbol for symbol in read if symbol not in made)
