@@ -1,5 +1,6 @@
 import os
 import tempfile
+from contextlib import ExitStack
 
 import grpc
 import numpy as np
@@ -41,6 +42,18 @@ def backend(request):
 def server():
     with Server("127.0.0.1", 0, 0, threads=2) as running:
         yield running
+
+
+@pytest.fixture
+def start():
+    """Starts a server with these arguments, and gives it with a client."""
+    with ExitStack() as stack:
+
+        def start(host="127.0.0.1", **arguments):
+            server = stack.enter_context(Server(host, 0, 0, threads=2, **arguments))
+            return server, stack.enter_context(Client(server.address))
+
+        yield start
 
 
 @pytest.fixture

@@ -72,17 +72,18 @@ class Server:
 
         is_private = is_loopback(self.host) and not security.tokens.get(Right.INFER)
         self._access = Access(security.tokens, security.open_admin or is_private)
-        self._memory = MemoryGuard(limits.max_memory)
+        self.memory = MemoryGuard(limits.max_memory)
         self._store = Store(sources.store) if sources.store else None
         self.metrics = metrics = Metrics()
         self.registry = Registry(metrics)
         self._manager = Manager(self.registry, self._store, limits, threads, sources.seal_all)
         scheduler = Scheduler(limits)
-        self._door = door = Door(
-            self._access, limits, scheduler.most_requests, self._memory, metrics
+        self.door = door = Door(self._access, limits, scheduler.most_requests, self.memory, metrics)
+        self.repositories = Repositories(
+            sources.repositories, self._manager, sources.terms_of, self.stopping
         )
-        inference = Inference(limits, scheduler, self._memory)
-        FlatService(self._manager, inference, metrics).add_to(door)
+        self.inference = Inference(limits, scheduler, self.memory)
+        FlatService(self._manager, self.inference, metrics).add_to(door)
         ManagementService(self._manager).add_to(door)
         self._health = HealthService(door)
 
@@ -138,12 +139,11 @@ class Server:
                     manager.publish(loaded, terms, "1", "file")
             except flatgraph.Error as error:
                 raise type(error)(f"{path}: {error}") from None
-        watched = Repositories(sources.repositories, manager, sources.terms_of, self.stopping)
-        watched.poll()
+        self.repositories.poll()
         manager.restore(self.stopping)
         self.registry.is_starting = False
         if sources.repositories:
-            _repeat(stack, "watcher", sources.poll_seconds, watched.poll)
+            _repeat(stack, "watcher", sources.poll_seconds, self.repositories.poll)
             stack.callback(self.stopping.set)
 
     def _start_http(self, stack: ExitStack) -> None:
@@ -154,9 +154,9 @@ class Server:
         stack.enter_context(web.serving(site, listener, tls))
 
     def _start_grpc(self, stack: ExitStack) -> None:
-        stack.callback(self._door.refusals.shutdown, wait=False)
+        stack.callback(self.door.refusals.shutdown, wait=False)
         options = (*_OPTIONS, ("grpc.max_receive_message_length", self._limits.max_message))
-        server = grpc.server(self._door.refusals, [self._door], options=options)
+        server = grpc.server(self.door.refusals, [self.door], options=options)
         # grpcio hides the cause, and succeeds if it can bind any one of a name's addresses.
         self._listener(self.port).close()
         try:
@@ -171,18 +171,18 @@ class Server:
         stack.callback(self._drain, server)
 
     def _keep_house(self) -> None:
-        self._memory.measure()
-        self._door.cancel_stalled_calls()
+        self.memory.measure()
+        self.door.cancel_stalled_calls()
 
     def _drain(self, server: grpc.Server) -> None:
-        self._door.is_draining = True
+        self.door.is_draining = True
         stopped = server.stop(self._drain_seconds + _LAST_WORDS_SECONDS)
-        if not self._door.wait_until_idle(self._drain_seconds):
+        if not self.door.wait_until_idle(self._drain_seconds):
             logs.warning("cancelling the calls that did not finish", seconds=self._drain_seconds)
         elif stopped.wait(_LAST_WORDS_SECONDS):
             return
         server.stop(None)  # idle streams and watches would never end
-        self._door.wait_until_idle(_LAST_WORDS_SECONDS)
+        self.door.wait_until_idle(_LAST_WORDS_SECONDS)
 
     def _listener(self, port: int) -> socket.socket:
         try:

@@ -1,7 +1,6 @@
 """The FlatBuffers service over a real socket, as a stock client sees it."""
 
 import queue
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -9,11 +8,11 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-import flatgraph
 from flatgraph import wire
 from flatserve import Client, UnavailableError
 from flatserve.server import Server
 from tests.support import models, stock
+from tests.support.watching import metric, wait_until
 
 Code = grpc.StatusCode
 REQUEST = stock.request(7, {"in": models.X})
@@ -170,24 +169,15 @@ def test_a_port_in_use_is_an_error(server, taken):
 def test_health_answers_during_endless_runs_and_cancelling_stops_them(
     server, client, channel, method
 ):
-    builder = flatgraph.GraphBuilder()
-    builder.while_loop(lambda x: x > 0, lambda x: x * 1, [builder.placeholder("in")])
-    client.register(builder.to_bytes(), id=7)
+    client.register(models.endless_graph(), id=7)
     path, endless = f"/graph.GraphInferenceServer/{method}", stock.request(7, {"in": np.float32(1)})
-
-    def wait_for(count, name, **labels):
-        for _ in range(3000):
-            if server.metrics.registry.get_sample_value(f"flatserve_{name}", labels) == count:
-                return
-            time.sleep(0.01)
-        pytest.fail(f"{name} never reached {count}")
 
     if method == "StreamInference":
         calls = [channel.stream_stream(path)(iter([endless])) for _ in range(4)]
     else:
         calls = [channel.unary_unary(path).future(endless) for _ in range(4)]
     try:
-        wait_for(4, "requests_in_flight")
+        wait_until(lambda: metric(server, "requests_in_flight") == 4)
         reply = health_pb2_grpc.HealthStub(channel).Check(
             health_pb2.HealthCheckRequest(), timeout=30
         )
@@ -195,4 +185,5 @@ def test_health_answers_during_endless_runs_and_cancelling_stops_them(
     finally:
         for call in calls:
             call.cancel()
-    wait_for(4, "requests_total", graph="7", method=method, status="CANCELLED")
+    cancelled = {"graph": "7", "method": method, "status": "CANCELLED"}
+    wait_until(lambda: metric(server, "requests_total", **cancelled) == 4)

@@ -1,18 +1,17 @@
-import urllib.request
-
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import flatgraph
+from flatserve.limits import Limits
 from tests.support import models
+from tests.support.watching import fetch
 
 NAME = 'a "model" {x} \\'
 
 
 def scrape(server):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(server.metrics_url, timeout=10) as response:
-        families = text_string_to_metric_families(response.read().decode())
+    families = text_string_to_metric_families(fetch(server.metrics_url)[1])
     return [s for family in families for s in family.samples if s.name.startswith("flatserve_")]
 
 
@@ -59,3 +58,38 @@ def test_unknown_and_forgotten_graphs_have_no_series(server, client):
     assert {sample.labels.get("graph", "") for sample in samples} == {""}
     assert value(samples, "requests_total", status="NOT_FOUND") == 2
     assert value(samples, "graphs_loaded") == 0
+
+
+def test_only_the_slowest_nodes_have_series_and_a_new_version_starts_afresh(start):
+    server, client = start(limits=Limits(max_node_series=3))
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder("x", "float32", (-1, 8))
+    for index in range(9):
+        x = builder.op("matmul", x, np.eye(8, dtype="f4"), name=f'{"n" * 300}\n"{index}')
+    client.register(builder.to_bytes(), "deep")
+    totals = np.zeros(9)
+    for batch in range(1, 71):  # more plans than are kept apart between scrapes
+        totals += [t.nanoseconds for t in client.infer("deep", {"x": np.ones((batch, 8))}).timings]
+
+    nodes = [s for s in scrape(server) if s.name == "flatserve_node_seconds_total"]
+    assert [s.value for s in nodes] == pytest.approx(sorted(totals / 1e9, reverse=True)[:3])
+    assert nodes[0].labels["node"] == "..." + "n" * 197 + f'\\n"{totals.argmax()}'
+    client.replace(models.trained(), "deep")
+    samples = scrape(server)
+    assert not [s for s in samples if s.name == "flatserve_node_seconds_total"]
+    assert value(samples, "op_seconds_total", op="matmul") == pytest.approx(totals.sum() / 1e9)
+    assert value(samples, "graph_info", version="2") == 1
+
+
+def test_loads_are_counted_and_refused_names_add_no_series(server, client):
+    info = client.register(models.trained(), "model")
+    for name in ("model", "other", "third"):
+        with pytest.raises(flatgraph.InvalidArgumentError):
+            client.replace(b"junk", name)
+    samples = scrape(server)
+    assert {sample.labels.get("graph", "") for sample in samples} == {"", "model"}
+    assert value(samples, "graph_loads_total", graph="model", result="ok") == 1
+    assert value(samples, "graph_loads_total", graph="model", result="failed") == 1
+    assert value(samples, "graph_loads_total", graph="", result="failed") == 2
+    assert value(samples, "graph_memory_bytes") == info.memory_bytes > info.weight_bytes
+    assert value(samples, "ready") == 1

@@ -62,6 +62,29 @@ def slow_graph():
     return builder.to_bytes()
 
 
+def endless_graph():
+    """It never ends if `in` is above 0, and gives `in` back otherwise."""
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder("in", "float32", ())
+    builder.placeholder("ballast", "float32", (-1,))
+    return builder.to_bytes(builder.while_loop(lambda x: x > 0, lambda x: x * 1, [x], ["out"]))
+
+
+def marked_graph(mark, weight_bytes=64):
+    """With `in` all ones, every element of `out` is `mark`, and depends on many weights."""
+    builder = flatgraph.GraphBuilder()
+    weights = np.full((4, weight_bytes // 16), mark / 4, np.float32)
+    product = builder.placeholder("in", "float32", (-1, 4)) @ builder.variable("w", weights)
+    ends = [builder.op(f"reduce_{end}", product) for end in ("min", "max")]
+    return builder.to_bytes([builder.op("stack", *ends, iargs=[0], name="out")])
+
+
+def mark_of(client, name):
+    low, high = client.infer(name, {"in": np.ones((1, 4), np.float32)})["out"]
+    assert low == high, "the answer mixes two graphs"
+    return int(low)
+
+
 class Case:
     def __init__(self, name):
         folder = SHARED / "cases" / name

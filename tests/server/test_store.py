@@ -1,0 +1,217 @@
+import errno
+import hashlib
+import itertools
+import json
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+import flatgraph
+import flatserve
+from flatserve.graphs.sources import Sources
+from flatserve.graphs.store import Store
+from flatserve.graphs.terms import Terms
+from flatserve.server import Server
+from tests.support import models, stock
+from tests.support.crashes import kill_during_writes
+from tests.support.models import mark_of, marked_graph
+from tests.support.watching import metric
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@contextmanager
+def opened(store, **sources):
+    with (
+        Server("127.0.0.1", 0, 0, sources=Sources(store=store, **sources)) as server,
+        flatserve.Client(server.address) as client,
+    ):
+        client.server = server
+        yield client
+
+
+def folder_of(store, name):
+    (folder,) = store.glob(f"graphs/{hashlib.sha256(name.encode()).hexdigest()[:32]}.*")
+    return folder
+
+
+def test_every_kind_of_change_is_there_after_a_restart(store):
+    with opened(store) as client:
+        client.register(models.trained(), "kept", id=4, outputs=["logits"], seal=True)
+        stock.call(client._channel, "ReplaceGraph", models.trained(-models.W, id=4))
+        stock.call(client._channel, "RegisterGraph", models.trained(id=-9))
+        client.register(models.trained(), "dropped", id=5)
+        client.forget(5)
+        before = client.list()
+    with opened(store) as client:
+        assert client.list() == before
+        assert [(g.name, g.version, g.sealed) for g in before] == [
+            ("-9", "1", False),
+            ("kept", "2", True),
+        ]
+        assert (client.infer(4, {"in": models.X})["logits"] == models.B - models.X @ models.W).all()
+        assert client.replace(models.trained(), "kept").version == "3"
+    assert len(list(store.glob("graphs/*"))) == 2
+
+
+def test_a_store_of_format_1_opens(store):
+    """Written out here, so that a change to the writer cannot hide a change to the format."""
+    data = marked_graph(6)
+    folder = store / "graphs" / "9372c470eeadd5ecd9c3c74c2b3cb633.12"
+    folder.mkdir(parents=True)
+    (store / "store.json").write_text('{"format": 1}')
+    (folder / "graph").write_bytes(data)
+    (folder / "manifest.json").write_text(
+        '{"format": 1, "name": "model", "id": 3, "outputs": ["out"], "sealed": true, "version": '
+        f'"8", "size": {len(data)}, "sha256": "{hashlib.sha256(data).hexdigest()}"}}'
+    )
+    with opened(store) as client:
+        assert [(g.name, g.id, g.version, g.sealed) for g in client.list()] == [
+            ("model", 3, "8", True)
+        ]
+        assert mark_of(client, "model") == 6
+
+
+def test_no_name_becomes_a_path(store, tmp_path):
+    names = ["../outside", "/tmp/outside", "..", ".", "a/b\\c", "CON", "Case", "case", "é" * 255]
+    with opened(store) as client:
+        for mark, name in enumerate(names):
+            client.register(marked_graph(mark), name)
+    with opened(store) as client:
+        assert [mark_of(client, name) for name in names] == list(range(len(names)))
+    assert list(tmp_path.iterdir()) == [store]
+    assert {p.name for p in store.glob("graphs/*/*")} == {"graph", "manifest.json"}
+
+
+def edit_manifest(**fields):
+    def edit(folder):
+        path = folder / "manifest.json"
+        path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda folder: (folder / "graph").write_bytes(marked_graph(9)), "checksum"),
+        (lambda folder: (folder / "graph").unlink(), "No such file"),
+        (lambda folder: (folder / "manifest.json").write_bytes(b"\xff{"), "not JSON"),
+        (lambda folder: (folder / "manifest.json").unlink(), "No such file"),
+        (edit_manifest(id="7"), "missing or wrong"),
+        (edit_manifest(name="good"), "not that of its folder"),
+        (edit_manifest(format=2), "format 2"),
+    ],
+    ids=range(7),
+)
+@pytest.mark.parametrize("remedy", ["forget", "replace"])
+def test_a_damaged_entry_is_reported_kept_and_can_be_mended(store, damage, cause, remedy):
+    with opened(store) as client:
+        client.register(marked_graph(1), "bad")
+        client.register(marked_graph(2), "good")
+    damage(folder_of(store, "bad"))
+    files = sorted(store.rglob("*"))
+    with opened(store) as client:
+        assert mark_of(client, "good") == 2
+        (broken,) = (info for info in client.list() if info.error)
+        assert (broken.version, cause in broken.error) == ("", True)
+        assert metric(client.server, "graph_load_failing", graph=broken.name) == 1
+        assert sorted(store.rglob("*")) == files
+        if remedy == "forget":
+            client.forget(broken.name)
+        else:
+            client.replace(marked_graph(3), "bad")
+        after = client.list()
+        assert not any(info.error for info in after)
+    with opened(store) as client:
+        assert client.list() == after
+
+
+def test_a_store_from_a_later_release_is_left_alone(store):
+    (store / "scratch" / ("0" * 32)).mkdir(parents=True)
+    (store / "store.json").write_text('{"format": 2}')
+    with pytest.raises(flatgraph.UnsupportedError, match="has format 2"), opened(store):
+        pass
+    assert (store / "scratch" / ("0" * 32)).exists()
+
+
+def test_a_store_has_one_server_and_spares_files_that_are_not_its_own(store):
+    notes = store / "scratch" / "notes" / "mine.txt"
+    notes.parent.mkdir(parents=True)
+    notes.write_text("mine")
+    with opened(store), pytest.raises(flatserve.StoreError, match="another server"), opened(store):
+        pass
+    assert notes.read_text() == "mine"
+
+
+def test_a_path_beats_a_stored_graph_which_is_not_lost(store, tmp_path):
+    path = tmp_path / "model.fb"
+    path.write_bytes(marked_graph(2))
+    with opened(store) as client:
+        client.register(marked_graph(1), "model")
+        client.register(marked_graph(3), "other", id=0)
+    with opened(store, files={"model": path}, ids={"model": 0}) as client:
+        assert [mark_of(client, key) for key in ("model", 0, "other")] == [2, 2, 3]
+    with opened(store) as client:
+        assert [mark_of(client, key) for key in ("model", 0)] == [1, 3]
+
+
+def test_a_disk_that_fills_at_any_write_changes_nothing(store, monkeypatch):
+    sync = os.fsync
+    with opened(store) as client:
+        client.register(marked_graph(1), "model")
+        files = sorted(store.rglob("*"))
+        for allowed in range(4):  # the graph, the manifest, their folder, and its parent
+            calls = itertools.count()
+
+            def failing(descriptor, allowed=allowed, calls=calls):
+                if next(calls) >= allowed:
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                sync(descriptor)
+
+            monkeypatch.setattr(os, "fsync", failing)
+            with pytest.raises(flatgraph.LimitExceededError, match="No space left on device"):
+                client.replace(marked_graph(2), "model")
+            assert (mark_of(client, "model"), sorted(store.rglob("*"))) == (1, files)
+        monkeypatch.setattr(os, "fsync", sync)
+        assert client.replace(marked_graph(2), "model").version == "2"
+
+
+def test_a_crash_at_each_step_leaves_the_state_before_or_after(store, tmp_path, monkeypatch):
+    """A copy of the folder, taken before a step, is what a crash there would leave."""
+    copies = []
+
+    def copying(step):
+        def copy_first(*arguments, **options):
+            copies.append((shutil.copytree(store, tmp_path / str(len(copies))), set(allowed)))
+            return step(*arguments, **options)
+
+        return copy_first
+
+    with Store(store) as live, monkeypatch.context() as patch:
+        for owner, step in ((os, "fsync"), (Path, "rename"), (shutil, "rmtree")):
+            patch.setattr(owner, step, copying(getattr(owner, step)))
+        for before, after in itertools.pairwise([None, b"one", b"two", None, b"three"]):
+            allowed = before, after
+            if after is None:
+                live.remove("model")
+            else:
+                with live.staging(after) as staged:
+                    live.commit(staged, Terms("model"), "1")
+                    allowed = (after,)
+    assert len(copies) > 20
+    for copy, states in copies:
+        with Store(copy) as reopened:
+            assert next((entry.read() for entry in reopened.entries()), None) in states
+            assert not list((copy / "scratch").iterdir())
+
+
+def test_a_killed_server_loses_nothing_that_it_acknowledged(store):
+    acknowledged, _ = kill_during_writes(store, kills=2, weight_bytes=2**20, longest_life=0.3)
+    assert acknowledged >= 2
