@@ -35,11 +35,10 @@ def warm_up(
     """Raises only if the graph is past a limit. Files declare wrong shapes, and still work."""
     graph = executor.graph
     variables = [v for v in map(graph.variable, graph.inputs) if not v.has_value]
-    declared = {
-        v.name: (v.dtype, v.shape) for v in variables if v.dtype is not None and v.shape is not None
-    }
-    if undeclared := [v.name for v in variables if v.name not in declared]:
-        return Warmth(f"it declares no type or shape for {quoted_list(undeclared)}")
+    # SameDiff writes a scalar's shape and an unknown one alike.
+    declared = {v.name: (v.dtype, v.shape or ()) for v in variables if v.dtype is not None}
+    if untyped := [v.name for v in variables if v.dtype is None]:
+        return Warmth(f"it declares no type for {quoted_list(untyped)}")
 
     def prepare(batch: int, length: int, as_stock_client: bool = False) -> None:
         inputs = {
@@ -71,6 +70,8 @@ def warm_up(
             return Warmth()
     if all(isinstance(error, flatgraph.LimitExceededError) for error in errors):
         raise flatgraph.LimitExceededError(str(errors[0]))
+    if shapeless := [v.name for v in variables if v.shape is None]:
+        return Warmth(f"it declares no shape for {quoted_list(shapeless)}")
     return Warmth(str(errors[0]), has_failed=True)
 
 
