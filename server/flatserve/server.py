@@ -15,6 +15,7 @@ from flatgraph import wire
 from flatserve import logs, web
 from flatserve.access import Access, Right, Security, is_loopback
 from flatserve.errors import UnavailableError
+from flatserve.garbage import FullCollections
 from flatserve.graphs.loading import start_engine
 from flatserve.graphs.manager import Manager
 from flatserve.graphs.registry import Registry
@@ -105,6 +106,7 @@ class Server:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
+            self._collections = stack.enter_context(FullCollections())
             if self._store:
                 stack.enter_context(self._store)
             self._start_http(stack)
@@ -172,6 +174,7 @@ class Server:
 
     def _keep_house(self) -> None:
         self.memory.measure()
+        self._collections.run_if_due(self._manager.is_loading, self.memory.is_short)
         self.door.cancel_stalled_calls()
 
     def _drain(self, server: grpc.Server) -> None:

@@ -15,16 +15,12 @@ from tests.support.processes import FLATSERVE
 UNKNOWN_USER = "--unshare-user --uid 54321 --gid 54321 --cap-drop ALL".split()
 READ_ONLY = "--ro-bind / / --dev /dev --remount-ro /dev".split()
 
-no_home_crashes = pytest.mark.xfail(
-    reason="code_cache() lets platformdirs' RuntimeError through", raises=AssertionError
-)
-
 
 @pytest.mark.parametrize(
     "home",
     [
         pytest.param({"HOME": "/"}, id="as Docker sets it"),
-        pytest.param({}, id="unset", marks=no_home_crashes),
+        pytest.param({}, id="unset"),
     ],
 )
 def test_it_serves_as_an_unknown_user_with_no_home_and_nowhere_to_write(home):

@@ -49,7 +49,7 @@ class Loader:
         self._threads = threads
         self._served_bytes = served_bytes
         self._lock = threading.Lock()
-        self._reserved = 0
+        self.reserved = 0
 
     def check_room(self, size: int) -> None:
         """A replacement needs room beside the graph that it replaces."""
@@ -64,13 +64,13 @@ class Loader:
     def room_for(self, size: int) -> Iterator[None]:
         """So that loads at the same time do not each count on the same room."""
         with self._lock:
-            self.check_room(self._reserved + size)
-            self._reserved += size
+            self.check_room(self.reserved + size)
+            self.reserved += size
         try:
             yield
         finally:
             with self._lock:
-                self._reserved -= size
+                self.reserved -= size
 
     def read(self, source: Path | bytes, size: int) -> LoadedGraph:
         limits, start = self._limits, time.perf_counter()

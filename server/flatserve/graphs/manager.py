@@ -35,6 +35,10 @@ class Manager:
             limits, threads, lambda: sum(served.loaded.memory_bytes for served in registry.all())
         )
 
+    @property
+    def is_loading(self) -> bool:
+        return self._loader.reserved > 0
+
     def upload(
         self,
         size: int,
