@@ -41,7 +41,7 @@ REQUESTS = {
 }
 GRAPHS = {
     "nodes": ("node limit", lambda: with_list(2, 250_001)),
-    "variables": ("1000001 variables", lambda: with_list(1, 10**6 + 1)),
+    "variables": ("1000001 entries", lambda: with_list(1, 10**6 + 1)),
     "flags": ("8000000 arguments", lambda: graph_with({10: np.zeros(8_000_001, np.int8)})),
     "name": ("a name of 4097", lambda: graph_with({1: "a" * 4097})),
     "derived names": ("names have more", lambda: graph_with({1: "a" * 4096, 15: [""] * 2**15})),

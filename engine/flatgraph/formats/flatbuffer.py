@@ -31,12 +31,17 @@ class Quota:
     string arrays, and `text` the bytes of strings. Each is taken before the work is done.
     """
 
-    __slots__ = ("_limits", "entries", "text", "values")
+    __slots__ = ("_limits", "entries", "longest_list", "text", "values")
 
     def __init__(
-        self, entries: float = math.inf, values: float = math.inf, text: float = math.inf
+        self,
+        entries: float = math.inf,
+        values: float = math.inf,
+        text: float = math.inf,
+        longest_list: float = math.inf,
     ) -> None:
         self.entries, self.values, self.text = self._limits = entries, values, text
+        self.longest_list = longest_list  # its tables are all held at once
 
     def refusal(self, what: str) -> LimitExceededError:
         entries, values, text = self._limits
@@ -84,6 +89,10 @@ class Buffer:
             raise LimitExceededError(f"this {self.what} refers to the same bytes too many times")
 
     def take_entries(self, count: int) -> None:
+        if count > (longest := self.quota.longest_list):
+            raise LimitExceededError(
+                f"this {self.what} has a list of {count} entries, above the limit of {longest}"
+            )
         self.quota.entries -= count
         if self.quota.entries < 0:
             raise self.quota.refusal(self.what)

@@ -28,7 +28,6 @@ from flatgraph.limits import DEFAULT_NODE_LIMIT, load_limits
 
 _OUTPUT_MODES = {mode.value: mode.name for mode in OutputMode}
 _MOST_NESTING = 16
-_VARIABLES_PER_NODE = 4
 _LONGEST_SUB_GRAPH_NAME = 256  # it is repeated in the name of each node inside
 
 
@@ -46,32 +45,20 @@ class Dialect:
         return self
 
 
-def _room_for_nodes() -> int:
-    """The reader's caps grow with the node limit, but do not shrink with it."""
-    return max(load_limits().nodes, DEFAULT_NODE_LIMIT)
-
-
 def model_quota() -> Quota:
     """One is shared by a model's sub-graphs and shards."""
-    nodes = _room_for_nodes()
-    return Quota(entries=32 * nodes, values=32 * nodes, text=512 * nodes)
+    nodes = max(load_limits().nodes, DEFAULT_NODE_LIMIT)  # a lower limit leaves it alone
+    return Quota(entries=32 * nodes, values=32 * nodes, text=512 * nodes, longest_list=4 * nodes)
 
 
 def read_graph(data: bytes) -> GraphRecord:
     return read_graph_in(Buffer(data, "FlatGraph", model_quota()), Dialect())
 
 
-def variable_tables(graph: Table) -> list[Table]:
-    count, limit = graph.span(GRAPH.variables, 4)[1], _VARIABLES_PER_NODE * _room_for_nodes()
-    if count > limit:
-        raise LimitExceededError(f"{count} variables are above the limit of {limit}")
-    return graph.tables(GRAPH.variables)
-
-
 def read_graph_in(buffer: Buffer, dialect: Dialect, depth: int = 0) -> GraphRecord:
     graph = buffer.root()
     load_limits().check_nodes(graph.span(GRAPH.nodes, 4)[1])
-    variables, nodes = variable_tables(graph), graph.tables(GRAPH.nodes)
+    variables, nodes = graph.tables(GRAPH.variables), graph.tables(GRAPH.nodes)
     if not (variables or nodes or depth):
         raise buffer.damage("it has no variables and no nodes")
     refuse_old_graph(graph, variables, nodes)

@@ -11,7 +11,7 @@ from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quo
 from flatgraph.formats.flatbuffer import ANY_LENGTH, BYTE, LONG, Buffer, Quota, Table
 from flatgraph.formats.samediff.arrays import dtype_of, inline_bytes, read_plain_array
 from flatgraph.formats.samediff.manifest import read_manifest
-from flatgraph.formats.samediff.reader import Dialect, read_graph_in, variable_tables
+from flatgraph.formats.samediff.reader import Dialect, read_graph_in
 from flatgraph.formats.samediff.records import GraphRecord, Pair, VariableRecord
 from flatgraph.formats.samediff.schema import ARRAY, GRAPH, VARIABLE
 from flatgraph.ir.types import Array
@@ -63,7 +63,7 @@ def _damage(cause: str) -> InvalidArgumentError:
 def _spans_in_slots(graph: Table, end: int) -> _Spans:
     """These offsets count from the first blob, which is found from where the last one ends."""
     spans = {}
-    for variable in variable_tables(graph):
+    for variable in graph.tables(GRAPH.variables):
         array = variable.table(VARIABLE.ndarray)
         if array and (length := array.number(ARRAY.appendedDataLength, LONG)):
             offset = array.number(ARRAY.appendedDataOffset, LONG)
