@@ -17,7 +17,6 @@ _MOST_SIZES = 256
 _MOST_UNROLLED = 2**16
 PER_CELL, PER_SCATTERED_CELL, PER_OBJECT, PER_TENSOR = 10, 50, 200, 20_000
 _PER_COMPARISON = 10
-_WORDS_PER_INTEGER = 6  # as a Python object in a list
 
 
 def require_few(numbers: Sized | Tensor, what: str) -> None:
@@ -29,13 +28,6 @@ def require_few(numbers: Sized | Tensor, what: str) -> None:
 def few_integers(x: Tensor) -> tuple[int, ...]:
     """The elements of an operand that is a shape, axes or the like."""
     require_few(x, "sizes or axes")
-    return x.integers()
-
-
-def many_integers(x: Tensor) -> tuple[int, ...]:
-    """The elements of an operand that may be as long as the data."""
-    fn.reserve((x.size, _WORDS_PER_INTEGER), INT64)
-    fn.spend(PER_OBJECT * x.size)
     return x.integers()
 
 

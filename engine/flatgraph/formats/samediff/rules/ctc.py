@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import PER_OBJECT, many_integers, stoppable
+from flatgraph.formats.samediff.rules.costs import PER_OBJECT, stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, FLOATS, INT64, INTEGERS, Array
 from flatgraph.ops.primitive import require, require_kind
@@ -26,7 +26,7 @@ def _scores(logits: Tensor) -> Array:
 def _lengths(lengths: Tensor, batch: int) -> list[int]:
     require_kind(lengths.dtype, INTEGERS, "a length")
     require(lengths.shape == (batch,), f"there must be {batch} lengths, not {lengths.type}")
-    return [max(length, 0) for length in many_integers(lengths)]
+    return [max(length, 0) for length in lengths.integers()]
 
 
 def _alignment_loss(frames: Array, labels: Array, blank: int) -> float:

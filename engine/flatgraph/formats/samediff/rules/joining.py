@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable
 
-from flatgraph.formats.samediff.rules.costs import many_integers, stoppable
+from flatgraph.formats.samediff.rules.costs import stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import reshape_axes
 from flatgraph.ops.primitive import normal_axis, require
@@ -85,7 +85,7 @@ def split_v(
 ) -> list[Tensor]:
     given = 0 if axis_operand is None or a.integers else axis_operand.integer()
     axis = normal_axis(a.integer(0, given), x.rank)
-    stated = many_integers(sizes)
+    stated = sizes.integers()
     widths, size = list(stated), x.shape[axis]
     if widths.count(-1) == 1:
         widths[widths.index(-1)] = size - sum(widths) - 1

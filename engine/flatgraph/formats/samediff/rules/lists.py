@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from flatgraph.formats.samediff.rules.costs import PER_OBJECT, PER_TENSOR, many_integers, stoppable
+from flatgraph.formats.samediff.rules.costs import PER_OBJECT, PER_TENSOR, stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, L, custom
 from flatgraph.ir.types import FLOAT32, INT32, Array
 from flatgraph.ops.primitive import require
@@ -74,7 +74,7 @@ def write_list(a: Arguments, handle: Tensor, index: Tensor, value: Tensor, *flow
 
 @_with_tensorflow_names("gather_list", "Gather")
 def gather_list(a: Arguments, handle: Tensor, indices: Tensor, *flow: Tensor) -> Tensor:
-    elements, chosen = ArrayList.inside(handle), many_integers(indices)
+    elements, chosen = ArrayList.inside(handle), indices.integers()
     # Java takes any single index, not only -1, to mean the whole list.
     return _stacked(elements.written() if len(chosen) == 1 else [elements[i] for i in chosen])
 
@@ -82,9 +82,7 @@ def gather_list(a: Arguments, handle: Tensor, indices: Tensor, *flow: Tensor) ->
 @_list_op("pick_list")
 def pick_list(a: Arguments, handle: Tensor, indices: Tensor | None = None) -> Tensor:
     elements = ArrayList.inside(handle)
-    return _stacked(
-        [elements[i] for i in (a.integers if indices is None else many_integers(indices))]
-    )
+    return _stacked([elements[i] for i in (a.integers if indices is None else indices.integers())])
 
 
 @_with_tensorflow_names("stack_list", "Concat")
@@ -98,7 +96,7 @@ def concat_list(a: Arguments, handle: Tensor, *flow: Tensor) -> Tensor:
 def scatter_list(
     a: Arguments, handle: Tensor, indices: Tensor, values: Tensor, *flow: Tensor
 ) -> Tensor:
-    return _scatter(ArrayList.inside(handle), many_integers(indices), values)
+    return _scatter(ArrayList.inside(handle), indices.integers(), values)
 
 
 @_list_op("unstack_list")
@@ -114,7 +112,7 @@ def split_list(
     elements, rows, counts, start = (
         ArrayList.inside(handle),
         values.value(),
-        many_integers(sizes),
+        sizes.integers(),
         0,
     )
     fits = rows.ndim and min(counts, default=0) >= 0 and sum(counts) <= len(rows)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from flatgraph.formats.samediff.arrays import dtype_of
-from flatgraph.formats.samediff.rules.costs import few_integers, many_integers
+from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT32, INT64, DType
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, padded_shape, require
@@ -179,7 +179,7 @@ def tile_to_shape(a: Arguments, x: Tensor) -> Tensor:
 def repeat(a: Arguments, x: Tensor, repeats: Tensor | None = None) -> Tensor:
     require(a.integers, "the axis is missing: SameDiff.repeat does not save it")
     axis = normal_axis(a.integers[-1], x.rank)
-    counts = a.integers[:-1] if repeats is None or a.integers[:-1] else many_integers(repeats)
+    counts = a.integers[:-1] if repeats is None or a.integers[:-1] else repeats.integers()
     if len(counts) == 1:
         return _copies(x, axis, counts[0], adjacent=True)
     require(
