@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import BOOL, FLOAT32, INT64, DType, Shape, TensorType
+from flatgraph.errors import InvalidArgumentError, LimitExceededError
+from flatgraph.ir.types import BOOL, FLOAT32, INT64, MAX_RANK, DType, Shape, TensorType
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import (
@@ -68,7 +68,7 @@ def full(shape: Sequence[int], value: float, dtype: DType) -> Tensor:
 
 def reserve(shape: Iterable[int], dtype: DType) -> None:
     """A rule that computes in NumPy calls this before it makes an array of a size it was told."""
-    sizes = tuple(shape)
+    sizes = _sizes(shape)
     require(min(sizes, default=0) >= 0, f"{list(sizes)} is not a shape")
     active_trace().reserve(TensorType(dtype, sizes))
 
@@ -91,7 +91,7 @@ def random_generator(seed: int = 0) -> np.random.Generator:
 
 def reshape(x: Tensor, shape: Iterable[int]) -> Tensor:
     """One size may be -1."""
-    sizes = tuple(shape)
+    sizes = _sizes(shape)
     if sizes.count(-1) == 1:
         known = -math.prod(sizes)
         if known <= 0 or x.size % known:
@@ -119,7 +119,7 @@ def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
 
 
 def broadcast_to(x: Tensor, shape: Iterable[int]) -> Tensor:
-    sizes = tuple(shape)
+    sizes = _sizes(shape)
     return x if sizes == x.shape else apply(Broadcast(sizes), x)
 
 
@@ -217,6 +217,14 @@ def arg_reduce(
     """Several axes count as one, flattened in C order."""
     merged, axis, shape = _merge_axes(x, axes, keep_dims)
     return reshape(apply(ArgReduce(reduction, axis), merged), shape)
+
+
+def _sizes(shape: Iterable[int]) -> Shape:
+    """The rank is checked first, because multiplying a million sizes would take hours."""
+    sizes = tuple(shape)
+    if len(sizes) > 2 * MAX_RANK:  # a rule may reserve for more axes than a tensor has
+        raise LimitExceededError(f"rank {len(sizes)} is above the limit of {MAX_RANK}")
+    return sizes
 
 
 def _merge_axes(

@@ -306,6 +306,8 @@ def apply(op: Primitive, *operands: Tensor) -> Tensor:
 
 def constant(value: object, dtype: DType | None = None) -> Tensor:
     array = np.asarray(value)
+    if dtype is not None and dtype == STRING and array.size and array.dtype.kind not in "OU":
+        raise InvalidArgumentError("it cannot make strings out of numbers")
     array = array if dtype is None else convert(array, dtype)
     # A view is most likely of an operand, which is charged already or is a weight.
     if array.base is None and (trace := _active.get(None)) is not None:
