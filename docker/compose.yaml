@@ -26,6 +26,7 @@ services:
       - store:/var/lib/flatserve
       - cache:/var/cache/flatserve
     tmpfs: [/tmp]
+    init: true # as process 1, Python would miss a SIGTERM that came while it was importing
     stop_grace_period: 40s # longer than --drain-seconds
 
   prometheus:

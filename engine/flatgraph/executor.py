@@ -80,6 +80,11 @@ class Executor:
         """What the cached plans hold now, beyond the graph's own weights."""
         return self._compiled.plans.bytes if self._compiled else 0
 
+    def drop_plans(self, most_bytes: int = 0) -> None:
+        """Drops the least recently used plans, until `cached_bytes` is no more than this."""
+        if self._compiled:
+            self._compiled.plans.shrink(most_bytes)
+
     def run(
         self,
         inputs: Mapping[str, object] | None = None,

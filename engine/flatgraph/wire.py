@@ -6,7 +6,7 @@ from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quote
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array
 from flatgraph.formats import load, read_file
-from flatgraph.formats.folders import model_files
+from flatgraph.formats.folders import is_companion, model_files
 from flatgraph.formats.samediff.messages import (
     OK_RESPONSE,
     Request,
@@ -48,6 +48,7 @@ __all__ = [
     "Responder",
     "as_array",
     "dtype_name",
+    "is_companion",
     "model_files",
     "quoted",
     "quoted_list",

@@ -80,13 +80,11 @@ class Server:
         self._manager = Manager(self.registry, self._store, limits, threads, sources.seal_all)
         scheduler = Scheduler(limits)
         self.door = door = Door(self._access, limits, scheduler.most_requests, self.memory, metrics)
-        self.repositories = Repositories(
-            sources.repositories, self._manager, sources.terms_of, self.stopping
-        )
+        self.repositories = Repositories(sources, self._manager, self.stopping)
         self.inference = Inference(limits, scheduler, self.memory)
         FlatService(self._manager, self.inference, metrics).add_to(door)
         ManagementService(self._manager).add_to(door)
-        self._health = HealthService(door)
+        self._health = HealthService(door, Right.INFER in self._access.open)
 
         metrics.registry.register(GraphState(self.registry, limits.max_node_series))
         metrics.watch("ready", "Whether it takes work.", lambda: self.state == "ready")
@@ -174,6 +172,7 @@ class Server:
 
     def _keep_house(self) -> None:
         self.memory.measure()
+        self._manager.keep_within_memory(self.memory.is_short)
         self._collections.run_if_due(self._manager.is_loading, self.memory.is_short)
         self.door.cancel_stalled_calls()
 

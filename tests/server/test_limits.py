@@ -217,3 +217,16 @@ def test_work_is_refused_while_memory_is_short(limited):
     server.memory.limit = enough
     wait_until(lambda: not server.memory.is_short)
     assert client.infer("slow", QUICK)["out"] == -2
+
+
+def test_plans_give_way_to_the_limit_on_all_graphs(start):
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder("x", "float32", (-1,))
+    ramp = builder.op("range", np.int64(0), builder.op("size", x), np.int64(1))
+    builder.op("add", builder.op("cast", ramp, dargs=["float32"]), x, name="y")
+    server, client = start(limits=Limits(max_graph_memory=2**21))
+    client.register(builder.to_bytes(), "model")
+    for size in range(2**17, 2**17 + 12):  # each plan holds half a megabyte
+        assert client.infer("model", {"x": np.ones(size, np.float32)})["y"][-1] == size
+    wait_until(lambda: 2**19 < metric(server, "graph_memory_bytes", graph="model") <= 2**21)
+    assert client.register(marked_graph(1, 2**18), "other").warm

@@ -73,7 +73,11 @@ def test_the_highest_number_is_served_among_a_repositorys_usual_litter(put, watc
 
 def test_a_folder_of_one_graphs_versions(put, watch, tmp_path):
     put("m/2/model.fb", 2)
-    assert mark_of(watch(tmp_path / "models" / "m")[1], "m") == 2
+    (tmp_path / "current").symlink_to(tmp_path / "models" / "m")
+    _, client, poll = watch(tmp_path / "current")
+    put("m/2/1/stray.fb", 3)
+    poll()
+    assert ([g.name for g in client.list()], mark_of(client, "current")) == (["current"], 2)
 
 
 def test_a_version_goes_live_only_when_it_has_stopped_changing(put, watch):
@@ -84,6 +88,7 @@ def test_a_version_goes_live_only_when_it_has_stopped_changing(put, watch):
     put("m/2/model.fb", 3)
     poll(1)
     assert (state(client), mark_of(client, "m")) == (("1", ""), 1)
+    put("m/2/train.log", b"this is no part of the model")
     poll(1)
     assert (state(client), mark_of(client, "m")) == (("2", ""), 3)
     assert metric(server, "plan_cache_misses_total", graph="m") == 0
@@ -126,10 +131,11 @@ def test_a_version_that_failed_for_another_reason_is_retried_later(put, watch, m
 def test_a_version_that_loads_but_cannot_run_stays_out_after_a_restart_too(put, watch):
     put("m/1/model.fb", models.trained())
     _, client, poll = watch()
-    put("m/2/model.fb", models.trained(np.ones((5, 2), np.float32)))
+    for number in (2, 3):
+        put(f"m/{number}/model.fb", models.trained(np.ones((5, 2), np.float32)))
     poll()
     for each in (client, watch()[1]):
-        assert state(each) == ("1", "2")
+        assert state(each) == ("1", "3")
         assert "inner sizes differ" in each.describe("m").error
 
 

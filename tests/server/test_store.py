@@ -158,6 +158,7 @@ def test_a_path_beats_a_stored_graph_which_is_not_lost(store, tmp_path):
         client.register(marked_graph(3), "other", id=0)
     with opened(store, files={"model": path}, ids={"model": 0}) as client:
         assert [mark_of(client, key) for key in ("model", 0, "other")] == [2, 2, 3]
+        client.forget("model")
     with opened(store) as client:
         assert [mark_of(client, key) for key in ("model", 0)] == [1, 3]
 
@@ -215,3 +216,44 @@ def test_a_crash_at_each_step_leaves_the_state_before_or_after(store, tmp_path, 
 def test_a_killed_server_loses_nothing_that_it_acknowledged(store):
     acknowledged, _ = kill_during_writes(store, kills=2, weight_bytes=2**20, longest_life=0.3)
     assert acknowledged >= 2
+
+
+def test_an_entry_that_cannot_load_keeps_its_id_and_its_seal(store):
+    with opened(store) as client:
+        for id, name in enumerate(("mended", "dropped")):
+            client.register(models.trained(), name, id=id, outputs=["logits"], seal=True)
+    for name in ("mended", "dropped"):
+        (folder_of(store, name) / "graph").write_bytes(b"damaged")
+    with opened(store) as client:
+        assert [(g.id, g.sealed) for g in client.list()] == [(1, True), (0, True)]
+        with pytest.raises(flatserve.AlreadyExistsError, match="id 0 is in use"):
+            client.register(models.trained(), "other", id=0)
+        info = client.replace(models.trained())
+        assert (info.name, info.sealed, info.outputs[0].name) == ("mended", True, "logits")
+        client.forget(1)
+    with opened(store) as client:
+        assert client.list() == [info]
+
+
+def test_a_repository_and_an_upload_of_one_name(store, tmp_path):
+    folder = tmp_path / "models" / "m" / "1"
+    folder.parent.parent.mkdir()
+    watching = {"repositories": [tmp_path / "models"], "poll_seconds": 1e6}
+
+    def poll(client):
+        client.server.repositories.poll()
+        client.server.repositories.poll()
+
+    with opened(store, **watching) as client:
+        client.register(marked_graph(1), "m")
+    folder.mkdir(parents=True)
+    with opened(store, **watching) as client:
+        (folder / "model.fb").write_bytes(marked_graph(2))
+        poll(client)
+        assert (mark_of(client, "m"), client.describe("m").error) == (1, "")
+    with opened(store, **watching) as client:
+        assert mark_of(client, "m") == 2
+        shutil.rmtree(folder.parent)
+        poll(client)
+        client.forget("m")
+    assert not list(store.glob("graphs/*"))

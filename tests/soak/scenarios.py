@@ -154,14 +154,15 @@ def cold_load(folder):
 
 
 def deadlines(folder):
-    size = round(11_500 * wire.usable_cores() ** (1 / 3))
+    """The product is 6 TFLOP. Its left operand is quick to make, and is no constant."""
     builder = flatgraph.GraphBuilder()
-    weights = builder.variable("w", np.full((size, size), 1 / size, np.float32))
-    product = builder.op("matmul", weights, weights, name="product")
-    scaled = builder.op("reduce_max", product) * builder.placeholder("in", "float32", ())
-    builder.save(folder / "matmul.fb", [scaled])
+    shape = np.array([10_000, 5_000])
+    left = builder.op("broadcast_to", builder.placeholder("in", "float32", ()), shape, name="left")
+    weights = builder.variable("w", np.ones((5_000, 60_000), np.float32))
+    product = builder.op("matmul", left, weights, name="product")
+    builder.save(folder / "matmul.fb", [builder.op("reduce_max", product)])
     (folder / "loop.fb").write_bytes(models.endless_graph())
-    with subject(folder / "matmul.fb", folder / "loop.fb") as server:
+    with subject(folder / "matmul.fb", folder / "loop.fb", "--threads", 2) as server:
         for name in ("loop", "matmul"):
             try:
                 server.client.infer(name, {"in": 1}, timeout=0.2)
@@ -174,8 +175,9 @@ def deadlines(folder):
             shown = f"{late * 1e3:.0f} ms, then {cores:.0%} of a core"
             yield f"The {name} stops after a 200 ms deadline", shown, late < 0.1 and cores < 0.05
         timings = server.client.infer("matmul", {"in": 1}).timings
-        seconds = max(timing.nanoseconds for timing in timings) / 1e9
-        yield "That matmul, left to finish", f"{seconds:.0f} s", seconds > 25
+        seconds = {timing.name: timing.nanoseconds / 1e9 for timing in timings}
+        shown = f"{seconds['product']:.0f} s, begun after {seconds['left'] * 1e3:.0f} ms"
+        yield "That matmul, left to finish", shown, seconds["left"] < 0.2 < 25 < seconds["product"]
 
 
 def overload(folder):

@@ -69,6 +69,11 @@ class PlanCache:
                 others = (other for other in self.stages.values() if other not in kept)
                 self._drop(min(others, key=lambda other: other.last_use))
 
+    def shrink(self, most_bytes: int) -> None:
+        with self._lock:
+            while self.stages and self.bytes > most_bytes:
+                self._drop(min(self.stages.values(), key=lambda stage: stage.last_use))
+
     def _drop(self, stage: Stage) -> None:
         """With the stages that follow it, which only its sequel can find."""
         for following in [other for other in self.stages.values() if other.previous is stage]:

@@ -17,7 +17,7 @@ from flatserve import logs
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
 from flatserve.cli.settings import Seconds, limit_settings, setting
-from flatserve.graphs.layout import graph_folders
+from flatserve.graphs.layout import Repository
 from flatserve.graphs.sources import Sources
 from flatserve.limits import Limits
 from flatserve.protocol import DEFAULT_HTTP_PORT, DEFAULT_PORT
@@ -68,6 +68,7 @@ def serve(**given: Any) -> None:
 
     With more than one graph, --id and --outputs must say which they are for.
     """
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
     from prometheus_client import disable_created_metrics
 
     from flatserve.server import Server  # the other commands start faster without it
@@ -104,7 +105,7 @@ def _sources(given: dict[str, Any]) -> Sources:
     paths, file = given["paths"], given["file"]
     repositories = [path for path in paths if path.is_dir()]
     files = _by_name([*(path for path in paths if not path.is_dir()), *([file] if file else [])])
-    names = {*files, *(name for root in repositories for name in graph_folders(root))}
+    names = {*files, *(name for root in repositories for name in Repository(root).graph_folders())}
     ids = {n: GRAPH_ID(texts[-1]) for n, texts in _per_graph("--id", given["ids"], names).items()}
     outputs = _per_graph("--outputs", given["outputs"], names)
     sealed = [part for v in given["seal"] for part in ([v] if v in names else split_names([v]))]

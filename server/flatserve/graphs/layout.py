@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import model_files, quoted_list
+from flatgraph.wire import is_companion, model_files, quoted_list
 
 _VERSION = re.compile(r"[0-9]{1,18}")
 _DEEPEST = 4
 # What editors, downloads and file managers leave beside a model.
 _LITTER = re.compile(
-    r"\..*|.*(~|\.(tmp|temp|part|partial|crdownload))|thumbs\.db|desktop\.ini|__MACOSX", re.I
+    r"\..*|.*(~|\.(tmp|temp|part|partial|crdownload))|thumbs\.db|desktop\.ini|__MACOSX"
+    r"|lost\+found",
+    re.I,
 )
 
 
@@ -43,13 +45,27 @@ class Version(NamedTuple):
         return found[0]
 
 
-def graph_folders(root: Path) -> dict[str, Path]:
-    """A folder that holds one graph's versions, as TensorFlow Serving takes, is named as it is."""
-    folders = [path for path in sorted(root.iterdir()) if path.is_dir() and not _is_litter(path)]
-    is_one_graph = any(_VERSION.fullmatch(path.name) for path in folders) and not any(
-        _has_versions(path) for path in folders
-    )
-    return {root.resolve().name: root} if is_one_graph else {path.name: path for path in folders}
+class Repository:
+    """A folder of graphs, or of one graph's versions, as TensorFlow Serving takes.
+
+    Which of the two is settled once. Or a stray folder could rename a graph, and so unseal it.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._is_one_graph: bool | None = None
+
+    def graph_folders(self) -> dict[str, Path]:
+        folders = [p for p in sorted(self.root.iterdir()) if p.is_dir() and not _is_litter(p)]
+        if self._is_one_graph is None:
+            numbered = [path for path in folders if _VERSION.fullmatch(path.name)]
+            if any(model_files(_listed(path)) for path in numbered):
+                self._is_one_graph = True
+            elif any(_VERSION.fullmatch(p.name) for path in folders for p in _listed(path)):
+                self._is_one_graph = False
+        if self._is_one_graph:
+            return {Path(os.path.abspath(self.root)).name: self.root}  # noqa: PTH100 (keeps links)
+        return {path.name: path for path in folders}
 
 
 def versions(folder: Path) -> list[Version]:
@@ -62,16 +78,16 @@ def version_in(folder: Path) -> Version:
     return Version(int(folder.name), folder, tuple(sorted(_files(folder, _DEEPEST))))
 
 
-def _has_versions(folder: Path) -> bool:
+def _listed(folder: Path) -> list[Path]:
     try:
-        return any(_VERSION.fullmatch(path.name) and path.is_dir() for path in folder.iterdir())
+        return [path for path in folder.iterdir() if not _is_litter(path)]
     except OSError:
-        return False
+        return []
 
 
 def _files(folder: Path, depth: int) -> Iterator[tuple[str, int, int, int]]:
     try:
-        entries = [entry for entry in os.scandir(folder) if not _LITTER.fullmatch(entry.name)]
+        entries = [entry for entry in os.scandir(folder) if not _is_litter(Path(entry))]
     except OSError:  # loading it will say why
         return
     for entry in entries:
@@ -87,4 +103,4 @@ def _files(folder: Path, depth: int) -> Iterator[tuple[str, int, int, int]]:
 
 
 def _is_litter(path: Path) -> bool:
-    return _LITTER.fullmatch(path.name) is not None or path.name == "lost+found"
+    return bool(_LITTER.fullmatch(path.name)) or (is_companion(path) and not path.is_dir())

@@ -24,6 +24,7 @@ class LoadedGraph:
     graph_bytes: int
     seconds: float
     warmth: Warmth = field(default=Warmth("it has not been warmed"))
+    warm_plan_bytes: int = 0
 
     @property
     def memory_bytes(self) -> int:
@@ -43,22 +44,40 @@ class LoadedGraph:
 
 class Loader:
     def __init__(
-        self, limits: Limits, threads: int | None, served_bytes: Callable[[], int]
+        self, limits: Limits, threads: int | None, served: Callable[[], list[LoadedGraph]]
     ) -> None:
         self._limits = limits
         self._threads = threads
-        self._served_bytes = served_bytes
+        self._served = served
         self._lock = threading.Lock()
         self.reserved = 0
 
     def check_room(self, size: int) -> None:
         """A replacement needs room beside the graph that it replaces."""
+        self.shed_plans(size)
         used, limit = self._served_bytes(), self._limits.max_graph_memory
         if used + size > limit:
             raise flatgraph.LimitExceededError(
                 f"it needs {size} bytes, and graphs already hold {used} of the {limit} that they "
                 "may (--max-graph-memory)"
             )
+
+    def shed_plans(self, room: float) -> bool:
+        """Makes that much room if it can, from what plans have grown by since the warm-up."""
+
+        def growth(loaded: LoadedGraph) -> int:
+            return loaded.executor.cached_bytes - loaded.warm_plan_bytes
+
+        excess, has_shed = self._served_bytes() + room - self._limits.max_graph_memory, False
+        for loaded in sorted(self._served(), key=growth, reverse=True) if excess > 0 else ():
+            if (share := min(growth(loaded), excess)) > 0:
+                before = loaded.executor.cached_bytes
+                loaded.executor.drop_plans(before - int(share))
+                excess, has_shed = excess - before + loaded.executor.cached_bytes, True
+        return has_shed
+
+    def _served_bytes(self) -> int:
+        return sum(loaded.memory_bytes for loaded in self._served())
 
     @contextmanager
     def room_for(self, size: int) -> Iterator[None]:
@@ -97,6 +116,7 @@ class Loader:
         if terms.sealed and not (terms.outputs or graph.outputs):
             raise flatgraph.InvalidArgumentError("a sealed graph needs default outputs: name them")
         loaded.warmth = warm_up(loaded.executor, terms, self._limits, cancellation)
+        loaded.warm_plan_bytes = loaded.executor.cached_bytes
         loaded.seconds += time.perf_counter() - start
 
 

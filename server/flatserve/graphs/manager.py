@@ -1,5 +1,6 @@
 """Every change to the graphs. A graph is loaded, warm and stored before a request can find it."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -31,9 +32,7 @@ class Manager:
         self._store = store
         self._seal_all = seal_all
         self._limits = limits
-        self._loader = Loader(
-            limits, threads, lambda: sum(served.loaded.memory_bytes for served in registry.all())
-        )
+        self._loader = Loader(limits, threads, lambda: [served.loaded for served in registry.all()])
 
     @property
     def is_loading(self) -> bool:
@@ -69,13 +68,20 @@ class Manager:
     def forget(self, key: str | int) -> None:
         self._check_has_started()
         with self.registry.changing:
-            is_failure = isinstance(key, str) and key in self.registry.failures
-            name = str(key) if is_failure else self.registry.find(key).terms.name
+            terms = self.registry.terms_of(key)
+            name = terms.name if terms else key
+            if isinstance(name, int) or not (self.registry.origin_of(name) or self._stores(name)):
+                name = self.registry.find(key).terms.name
             self._check_is_not_watched(name)
-            if self._store:
+            if self._store and self.registry.origin_of(name) != "file":  # which may hide another
                 self._store.remove(name)
             self.registry.remove(name)
         return_freed_memory()
+
+    def keep_within_memory(self, is_short: bool) -> None:
+        """Requests add plans, which must not crowd out graphs, or keep the server short."""
+        if self._loader.shed_plans(math.inf if is_short else 0):
+            return_freed_memory()
 
     @contextmanager
     def loading(
@@ -89,6 +95,8 @@ class Manager:
 
     def publish(self, loaded: LoadedGraph, terms: Terms, version: str, origin: Origin) -> None:
         with self.registry.changing:
+            if self.registry.origin_of(terms.name) == "upload":
+                raise AlreadyExistsError(f"there is already a graph named {quoted(terms.name)}")
             self._check_fits(loaded, terms)
             self.registry.put(loaded, terms, version, origin)
 
@@ -100,14 +108,14 @@ class Manager:
         for entry in self._store.entries():
             if isinstance(entry, Unreadable):
                 self._report(entry.name, Failure("upload", "", entry.message))
-            elif self.registry.origin_of(entry.terms.name):
+            elif self.registry.get(entry.terms.name):
                 logs.warning("a path hides a stored graph", graph=entry.terms.name)
             else:
                 self._restore(entry, cancellation)
 
     def _restore(self, entry: Entry, cancellation: wire.Cancellation) -> None:
         terms = replace(entry.terms, sealed=entry.terms.sealed or self._seal_all)
-        if terms.id is not None and self.registry.get(terms.id):
+        if terms.id is not None and self.registry.terms_of(terms.id):
             logs.warning("a stored graph's id is taken", graph=terms.name, id=terms.id)
             terms = replace(terms, id=None)
         try:
@@ -116,7 +124,7 @@ class Manager:
         except wire.CancelledError:
             raise
         except Exception as error:
-            self._report(terms.name, Failure("upload", entry.version, cause_of(error)))
+            self._report(terms.name, Failure("upload", entry.version, cause_of(error), terms))
 
     def _report(self, name: str, failure: Failure) -> None:
         self.registry.report(name, failure)
@@ -148,17 +156,17 @@ class Manager:
         terms = wish
         if not wish.name:
             id = file_id if wish.id is None else wish.id
-            holder = self.registry.get(id)
+            holder = self.registry.terms_of(id)
             if holder and not may_replace:
-                raise AlreadyExistsError(f"id {id} is in use by graph {quoted(holder.terms.name)}")
-            terms = replace(wish, name=holder.terms.name if holder else str(id), id=id)
-        old = self.registry.get(terms.name)
-        is_another = old is not None and not wish.name and old.terms.id != terms.id
+                raise AlreadyExistsError(f"id {id} is in use by graph {quoted(holder.name)}")
+            terms = replace(wish, name=holder.name if holder else str(id), id=id)
+        old = self.registry.terms_of(terms.name)
+        is_another = old is not None and not wish.name and old.id != terms.id
         if is_another or (self.registry.origin_of(terms.name) and not may_replace):
             raise AlreadyExistsError(f"there is already a graph named {quoted(terms.name)}")
         self._check_is_not_watched(terms.name)
         self.registry.check_id_is_free(terms)
-        return terms.inheriting(old.terms) if old else terms
+        return terms.inheriting(old) if old else terms
 
     def _check_fits(self, loaded: LoadedGraph, terms: Terms) -> None:
         self.registry.check_id_is_free(terms)
@@ -175,6 +183,9 @@ class Manager:
         for name, failure in list(self.registry.failures.items()):
             if failure.origin == "upload" and not failure.version and not store.has_folder(name):
                 self.registry.remove(name)
+
+    def _stores(self, name: str) -> bool:
+        return self._store is not None and self._store.has_graph(name)
 
     def _check_is_not_watched(self, name: str) -> None:
         if self.registry.origin_of(name) == "repository":

@@ -49,6 +49,8 @@ class Failure(NamedTuple):
     origin: Origin
     version: str
     message: str
+    # A stored graph keeps its id and its seal while it cannot be loaded.
+    terms: Terms | None = None
 
 
 class Registry:
@@ -80,6 +82,13 @@ class Registry:
             )
         return served
 
+    def terms_of(self, key: str | int) -> Terms | None:
+        """Of a graph that is served, or that is stored and failed to load."""
+        if served := self.get(key):
+            return served.terms
+        stored = (failure.terms for failure in [*self.failures.values()] if failure.terms)
+        return next((terms for terms in stored if key in (terms.name, terms.id)), None)
+
     def origin_of(self, name: str) -> Origin | None:
         known = self._by_name.get(name) or self.failures.get(name)
         return known.origin if known else None
@@ -97,11 +106,9 @@ class Registry:
         return self._series.get(name, self._metrics.unnamed)
 
     def check_id_is_free(self, terms: Terms) -> None:
-        holder = None if terms.id is None else self._by_id.get(terms.id)
-        if holder and holder.terms.name != terms.name:
-            raise AlreadyExistsError(
-                f"id {terms.id} is in use by graph {quoted(holder.terms.name)}"
-            )
+        holder = None if terms.id is None else self.terms_of(terms.id)
+        if holder and holder.name != terms.name:
+            raise AlreadyExistsError(f"id {terms.id} is in use by graph {quoted(holder.name)}")
 
     def put(self, loaded: LoadedGraph, terms: Terms, version: str, origin: Origin) -> ServedGraph:
         old, graph = self._by_name.get(terms.name), loaded.executor.graph
@@ -174,5 +181,7 @@ class Registry:
         info = served.describe() if served else GraphInfo(name, None, "", (), (), {}, (), 0)
         if failure is None:
             return info
+        if failure.terms:
+            info = replace(info, id=failure.terms.id, sealed=failure.terms.sealed)
         origin = info.origin or failure.origin
         return replace(info, origin=origin, failed_version=failure.version, error=failure.message)

@@ -1,7 +1,6 @@
 """Keeps each graph of the model repositories on its newest version that works."""
 
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from flatserve.graphs.layout import Version
 from flatserve.graphs.loading import LoadedGraph
 from flatserve.graphs.manager import Manager
 from flatserve.graphs.registry import Failure
+from flatserve.graphs.sources import Sources
 from flatserve.graphs.terms import Terms
 from flatserve.memory import return_freed_memory
 
@@ -38,14 +38,13 @@ class _Watched:
 class Repositories:
     def __init__(
         self,
-        roots: Sequence[Path],
+        sources: Sources,
         manager: Manager,
-        terms_of: Callable[[str], Terms],
         cancellation: wire.Cancellation,
     ) -> None:
-        self._roots = roots
+        self._sources = sources
+        self._repositories = [layout.Repository(root) for root in sources.repositories]
         self._manager, self._registry = manager, manager.registry
-        self._terms_of = terms_of
         self._cancellation = cancellation
         self._watched: dict[str, _Watched] = {}
         self._listings: dict[Path, dict[str, Path]] = {}
@@ -55,16 +54,17 @@ class Repositories:
         """Except at start, files must be the same at two polls before they are loaded."""
         complaints: set[tuple[str, Path]] = set()
         folders: dict[str, Path] = {}
-        for root in self._roots:
+        for repository in self._repositories:
+            root = repository.root
             try:
-                self._listings[root] = layout.graph_folders(root)
+                self._listings[root] = repository.graph_folders()
             except OSError:  # a mount may come back, so its graphs stay
                 complaints.add(("cannot read a repository", root))
             for name, folder in self._listings.get(root, {}).items():
                 if not name.isprintable():
                     complaints.add(("a folder's name is not printable", folder))
-                elif name in folders or self._registry.origin_of(name) == "file":
-                    complaints.add(("another path has a graph of the same name", folder))
+                elif name in folders or self._is_taken(name):
+                    complaints.add(("another graph has a folder's name", folder))
                 else:
                     folders[name] = folder
         for event, path in sorted(complaints - self._complaints):
@@ -74,6 +74,9 @@ class Repositories:
             self._drop(name)
         for name, folder in folders.items():
             self._follow(name, folder)
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self._sources.files or self._registry.origin_of(name) == "upload"
 
     def _drop(self, name: str) -> None:
         del self._watched[name]
@@ -112,14 +115,14 @@ class Repositories:
         if setback and time.monotonic() < setback.retry_at:
             return False
         try:
-            terms = self._terms_of(name)
+            terms = self._sources.terms_of(name)
             with self._manager.loading(
                 version.model(), version.size, terms, self._cancellation
             ) as loaded:
                 if layout.version_in(version.folder) != version:
                     raise flatgraph.InvalidArgumentError("its files changed while they were read")
                 if loaded.warmth.has_failed and older and not watched.live:
-                    self._compare(loaded, older[0], terms)
+                    self._compare(loaded, older, terms)
                 self._manager.publish(loaded, terms, str(version.number), "repository")
         except wire.CancelledError:
             raise
@@ -136,16 +139,21 @@ class Repositories:
         watched.setbacks.pop(version, None)
         return True
 
-    def _compare(self, loaded: LoadedGraph, previous: Version, terms: Terms) -> None:
+    def _compare(self, loaded: LoadedGraph, older: list[Version], terms: Terms) -> None:
         """So that a restart does not bring in a version that a running server turned down."""
-        try:
-            with self._manager.loading(
-                previous.model(), previous.size, terms, self._cancellation
-            ) as old:
-                pass
-        except (flatgraph.Error, OSError):
-            return
-        loaded.check_follows(old)
+        for version in older:
+            try:
+                with self._manager.loading(
+                    version.model(), version.size, terms, self._cancellation
+                ) as old:
+                    pass
+            except wire.CancelledError:
+                raise
+            except (flatgraph.Error, OSError):
+                continue
+            if old.warmth.is_warm:
+                loaded.check_follows(old)
+                return
 
     def _show_failure(self, name: str, watched: _Watched, found: list[Version]) -> None:
         live = watched.live

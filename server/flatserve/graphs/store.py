@@ -99,8 +99,7 @@ class Store:
         self._lock.release()
 
     def entries(self) -> list[Entry | Unreadable]:
-        with _translating("list the store"):
-            newest = {key: folder for key, _, folder in self._folders()}
+        newest = {key: folder for key, _, folder in self._folders()}
         return [_read_entry(folder) for folder in newest.values()]
 
     @contextmanager
@@ -148,6 +147,9 @@ class Store:
                 if key in keys:
                     self._discard(folder)
 
+    def has_graph(self, name: str) -> bool:
+        return any(key == _key(name) for key, _, _ in self._folders())
+
     def has_folder(self, name: str) -> bool:
         return any(folder.name == name for _, _, folder in self._folders())
 
@@ -168,7 +170,8 @@ class Store:
                 _sync(self._root.resolve().parent)
 
     def _folders(self) -> list[tuple[str, int, Path]]:
-        matches = ((_ENTRY.fullmatch(path.name), path) for path in self._graphs.iterdir())
+        with _translating("list the store"):
+            matches = [(_ENTRY.fullmatch(path.name), path) for path in self._graphs.iterdir()]
         return sorted((match[1], int(match[2]), path) for match, path in matches if match)
 
     def _discard(self, folder: Path) -> None:

@@ -1,5 +1,6 @@
 """grpc.health.v1.Health. It needs no token, and answers however busy the server is."""
 
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,15 +14,22 @@ from flatserve.rpc.door import Door, Handler
 _STATUS = health_pb2.HealthCheckResponse
 _SERVICES = ("", *FLAT_SERVICES, MANAGEMENT_SERVICE)
 _LONGEST_REQUEST = 1024
+_MOST_WATCHES = 4096
 
 
 class HealthService:
-    def __init__(self, door: Door) -> None:
+    def __init__(self, door: Door, may_read: bool) -> None:
+        """Without `may_read`, every call is taken to be about the whole server.
+
+        gRPC's limit on a message is the same for all methods, so reading would let callers who
+        have no token fill the memory.
+        """
         self._servicer = servicer = health.HealthServicer()
         self.set_ready(False)
+        watches = threading.Semaphore(_MOST_WATCHES)
 
         def request(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            data = door.health.receive(messages, context)
+            data = door.health.receive(messages, context) if may_read else b""
             try:
                 if data is not None and len(data) <= _LONGEST_REQUEST:
                     return health_pb2.HealthCheckRequest.FromString(data)
@@ -36,7 +44,11 @@ class HealthService:
             messages: Iterator[bytes], context: grpc.ServicerContext, send: Callable[[Any], None]
         ) -> None:
             asked = request(messages, context)
-            if asked.service in _SERVICES:
+            if not watches.acquire(blocking=False):
+                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "there are too many watches")
+            if not context.add_callback(watches.release):
+                watches.release()
+            elif asked.service in _SERVICES:
                 servicer.Watch(asked, context, send)
             else:  # it would remember every name that it was asked about
                 send(_STATUS(status=_STATUS.SERVICE_UNKNOWN))
