@@ -223,7 +223,7 @@ def test_plans_give_way_to_the_limit_on_all_graphs(start):
     builder = flatgraph.GraphBuilder()
     x = builder.placeholder("x", "float32", (-1,))
     ramp = builder.op("range", np.int64(0), builder.op("size", x), np.int64(1))
-    builder.op("add", builder.op("cast", ramp, dargs=["float32"]), x, name="y")
+    builder.op("add", builder.op("cast", ramp, iargs=[5]), x, name="y")
     server, client = start(limits=Limits(max_graph_memory=2**21))
     client.register(builder.to_bytes(), "model")
     for size in range(2**17, 2**17 + 12):  # each plan holds half a megabyte
