@@ -56,6 +56,8 @@ generate: $(VENV)/.generate
 		-o engine/flatgraph/formats/samediff schema/flatgraph.fbs
 	$(BIN)/python -m grpc_tools.protoc -Iflatserve/protos=protos \
 		--python_out=server --pyi_out=server flatserve/protos/management.proto
+	$(BIN)/python -m grpc_tools.protoc -Iflatgraph/formats/tensorflow=protos \
+		--python_out=engine --pyi_out=engine flatgraph/formats/tensorflow/tensorflow.proto
 
 example: $(VENV)/.example
 	$(BIN)/python examples/digits/train.py

@@ -4,12 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import (
-    PER_OBJECT,
-    few_integers,
-    spend_on_sorting,
-    stoppable,
-)
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import (
     FLOAT32,
@@ -24,6 +18,12 @@ from flatgraph.ir.types import (
 from flatgraph.ops.elementwise import convert
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import (
+    PER_OBJECT,
+    few_integers,
+    spend_on_sorting,
+    stoppable,
+)
 from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 # Yellow, blue, red, lime, purple, olive, maroon, navy, aqua and fuchsia, in halves.

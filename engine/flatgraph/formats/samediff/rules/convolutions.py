@@ -8,13 +8,13 @@ from functools import partial, reduce
 from operator import add
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.layers import along
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import Shape
 from flatgraph.ops.primitive import require
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
 
 _CAUSAL = 2

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import PER_SCATTERED_CELL
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, INT32, INT64, NUMBERS, ORDERED, Array, widened
 from flatgraph.ops.elementwise import convert
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import PER_SCATTERED_CELL
 from flatgraph.trace.tensor import Tensor, constant
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import PER_OBJECT, stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, FLOATS, INT64, INTEGERS, Array
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import PER_OBJECT, stoppable
 from flatgraph.trace.tensor import Tensor, constant
 
 Labelling = tuple[int, ...]

@@ -17,12 +17,12 @@ from flatgraph.formats.samediff.rules.convolutions import (
     window_major,
     with_bias,
 )
-from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
 
 

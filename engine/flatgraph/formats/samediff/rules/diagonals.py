@@ -3,7 +3,6 @@
 import math
 
 from flatgraph.formats.samediff.arrays import dtype_of
-from flatgraph.formats.samediff.rules.costs import few_integers, require_few
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import (
     C_ORDER,
@@ -15,6 +14,7 @@ from flatgraph.formats.samediff.rules.shapes import (
 from flatgraph.ir.types import FLOAT32, ORDERED
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers, require_few
 from flatgraph.trace.tensor import Tensor
 
 

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import stoppable
 from flatgraph.ir.types import Array
+from flatgraph.trace.costs import stoppable
 
 # Rotations are made one at a time, which is too slow for more columns than this.
 _MOST_JACOBI_COLUMNS = 32

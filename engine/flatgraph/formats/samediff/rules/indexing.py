@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from flatgraph.formats.samediff.arrays import dtype_of
-from flatgraph.formats.samediff.rules.costs import spend_on_sorting, stoppable
 from flatgraph.formats.samediff.rules.joining import result_count
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import positions, reshape_axes, result_dtype
 from flatgraph.ir.types import BOOL, FLOAT32, INT64, ORDERED, Shape, dense_strides
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import spend_on_sorting, stoppable
 from flatgraph.trace.tensor import Tensor, constant
 
 

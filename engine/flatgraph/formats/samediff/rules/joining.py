@@ -4,11 +4,11 @@ import itertools
 import math
 from collections.abc import Iterable
 
-from flatgraph.formats.samediff.rules.costs import stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import reshape_axes
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import stoppable
 from flatgraph.trace.tensor import Tensor
 
 # No node can name more results than this, whatever its arguments ask for.

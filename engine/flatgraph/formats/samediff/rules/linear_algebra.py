@@ -12,11 +12,11 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.rules import eigenvectors, factorisations
-from flatgraph.formats.samediff.rules.costs import stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT32, FLOAT64, FLOATS, INT32, INT64, NUMBERS, Array
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import stoppable
 from flatgraph.trace.tensor import Tensor, constant
 
 _INDEX_TYPES = {9: INT32, 10: INT64}

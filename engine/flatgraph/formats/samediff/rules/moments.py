@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.formulas import square
 from flatgraph.formats.samediff.rules.reductions import (
     as_float_of,
@@ -16,6 +15,7 @@ from flatgraph.formats.samediff.rules.reductions import (
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import BOOL, FLOAT64
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
 
 

@@ -6,11 +6,11 @@ from operator import add
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.rules.convolutions import Layout
-from flatgraph.formats.samediff.rules.costs import few_integers, unrolled
 from flatgraph.formats.samediff.rules.layers import along
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers, unrolled
 from flatgraph.trace.tensor import Tensor
 
 

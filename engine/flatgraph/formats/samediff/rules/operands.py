@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.samediff.rules.costs import require_few
 from flatgraph.formats.samediff.rules.formulas import scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import require_few
 from flatgraph.trace.tensor import Tensor, constant
 
 # Its operands have one type, and y broadcasts to x.

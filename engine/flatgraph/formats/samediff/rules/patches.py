@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from flatgraph.formats.samediff.rules.convolutions import Layout, is_same, stated_window
-from flatgraph.formats.samediff.rules.costs import PER_CELL
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, ORDERED, Array
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import PER_CELL
 from flatgraph.trace.tensor import Operand, Tensor, constant
 
 

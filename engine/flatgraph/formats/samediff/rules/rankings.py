@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import spend_on_sorting
 from flatgraph.formats.samediff.rules.reductions import as_rows, axes_or_all, sorted_axes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, INTEGERS, ORDERED, Array, widened
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import spend_on_sorting
 from flatgraph.trace.tensor import Tensor, constant
 
 

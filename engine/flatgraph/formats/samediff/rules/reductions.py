@@ -4,12 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.formulas import meets_condition, numeric, square
 from flatgraph.formats.samediff.rules.registry import Arguments, custom, leave_out, legacy
 from flatgraph.ir.types import BOOL, FLOAT32, INT64, is_half
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
 
 Axes = Sequence[int] | None

@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 
 from flatgraph.formats.samediff.rules import resampling
-from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.resampling import Axis, Coordinates, Taps
 from flatgraph.ir.types import FLOAT32, NUMBERS, Array, DType, is_half
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
 
 Method: TypeAlias = Callable[[Axis], Taps]

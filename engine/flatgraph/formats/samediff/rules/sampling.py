@@ -10,12 +10,6 @@ from numpy.random import Generator
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
-from flatgraph.formats.samediff.rules.costs import (
-    PER_OBJECT,
-    few_integers,
-    require_few,
-    spend_on_sorting,
-)
 from flatgraph.formats.samediff.rules.formulas import computable, extremes, scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, leave_out, legacy
 from flatgraph.formats.samediff.schema import DTYPE_NAMES
@@ -30,6 +24,12 @@ from flatgraph.ir.types import (
 )
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import (
+    PER_OBJECT,
+    few_integers,
+    require_few,
+    spend_on_sorting,
+)
 from flatgraph.trace.tensor import Tensor, constant
 
 # Draws for a shape, given two parameters that may be arrays. Some distributions use only one.

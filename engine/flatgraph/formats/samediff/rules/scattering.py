@@ -8,18 +8,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import (
-    PER_SCATTERED_CELL,
-    few_integers,
-    spend_on_sorting,
-    stoppable,
-)
 from flatgraph.formats.samediff.rules.indexing import indexed_rank
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import reshape_axes
 from flatgraph.ir.types import INT64, NUMBERS, STRING, Array, DType, Shape, dense_strides
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import (
+    PER_SCATTERED_CELL,
+    few_integers,
+    spend_on_sorting,
+    stoppable,
+)
 from flatgraph.trace.tensor import Tensor, constant
 
 # Takes the rows to change, which of them, and the updates. Repeated positions apply in order.

@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import spend_on_sorting
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, INT64, INTEGERS, NUMBERS, Array, widened
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import spend_on_sorting
 from flatgraph.trace.tensor import Tensor, constant
 
 _COMBINERS: dict[str, np.ufunc] = {

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.samediff.rules.costs import unrolled
 from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import unrolled
 from flatgraph.trace.tensor import Tensor, constant
 
 # From one step's input and the states, to the new states and then any other results.

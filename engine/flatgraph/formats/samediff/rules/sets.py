@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import spend_on_sorting
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import BOOL, INT64, ORDERED, STRING, Array, widened
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
+from flatgraph.trace.costs import spend_on_sorting
 from flatgraph.trace.tensor import Tensor, constant
 
 _HASH_BLOCK = 32

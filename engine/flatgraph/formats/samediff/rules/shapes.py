@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from flatgraph.formats.samediff.arrays import dtype_of
-from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT32, INT64, DType
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, padded_shape, require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
 
 C_ORDER, F_ORDER = ord("c"), ord("f")

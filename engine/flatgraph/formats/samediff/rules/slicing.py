@@ -7,11 +7,11 @@ from typing import TypeAlias
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.samediff.rules.costs import few_integers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, MAX_RANK
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
 
 _Subscript: TypeAlias = int | Tensor | slice | EllipsisType | None

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import stoppable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, Array
 from flatgraph.ops.primitive import broadcast_shapes, require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import stoppable
 from flatgraph.trace.tensor import Tensor, constant
 
 # With the smallest shape, the denominator passes 1e12 within this many terms.

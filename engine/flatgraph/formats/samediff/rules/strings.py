@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.costs import PER_OBJECT
 from flatgraph.formats.samediff.rules.registry import Arguments, custom, leave_out
 from flatgraph.ir.types import INT64, STRING
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import PER_OBJECT
 from flatgraph.trace.tensor import Tensor, constant
 
 leave_out("ND4J declares it, but gives it no result", "split_string")

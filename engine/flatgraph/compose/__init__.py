@@ -1,0 +1,1 @@
+"""Ops that several formats have, built from the primitives. Nothing here knows of a format."""

@@ -1,0 +1,11 @@
+"""ONNX's ops, one file a family. Importing this package registers them all."""
+
+import importlib
+import pkgutil
+
+from flatgraph.formats.onnx.rules.registry import RULES
+
+__all__ = ["RULES"]
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

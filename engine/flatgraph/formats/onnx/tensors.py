@@ -1,0 +1,148 @@
+"""ONNX's element types, tensors and attributes, as NumPy's and Python's."""
+
+import math
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from onnx import AttributeProto, TensorProto
+
+from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted
+from flatgraph.formats.protobuf import Blobs, read_array
+from flatgraph.ir.types import BOOL, MAX_RANK, STRING, Array, DType, bfloat16, is_half
+from flatgraph.limits import load_limits
+from flatgraph.ops.primitive import require
+
+_DTYPES: dict[int, DType] = {
+    code: np.dtype(name)
+    for code, name in enumerate("f4 u1 i1 u2 i2 i4 i8 O ? f2 f8 u4 u8".split(), TensorProto.FLOAT)
+}
+_LISTS = {"f4": "float_data", "f8": "double_data", "i8": "int64_data"}
+_LISTS |= dict.fromkeys(("u4", "u8"), "uint64_data")
+_MOST_CELLS = 2**56
+
+
+def dtype_of(code: int) -> DType:
+    if code == TensorProto.BFLOAT16:
+        return bfloat16()
+    if code in _DTYPES:
+        return _DTYPES[code]
+    known = code in TensorProto.DataType.values()
+    raise UnsupportedError(TensorProto.DataType.Name(code).lower() if known else f"type {code}")
+
+
+def text(data: bytes | str) -> str:
+    """protobuf gives bytes for a name that is not UTF-8."""
+    return data if isinstance(data, str) else data.decode("utf-8", "surrogateescape")
+
+
+class TensorReader:
+    def __init__(self, blobs: Blobs, folder: Path | None) -> None:
+        """`folder` is the model's. One that came as bytes has none, and may read no file."""
+        self._blobs, self._folder = blobs, folder
+        self._made = blobs.size
+
+    def array(self, tensor: TensorProto) -> Array:
+        dtype, shape = dtype_of(tensor.data_type), self._shape(tensor.dims)
+        count = math.prod(shape)
+        if dtype == STRING:
+            cells = np.array([text(cell) for cell in tensor.string_data], STRING)
+        elif tensor.data_location == TensorProto.EXTERNAL:
+            cells = _viewed(self._external(tensor, count * dtype.itemsize), dtype)
+        elif tensor.HasField("raw_data"):
+            cells = _viewed(self._blobs.content(tensor.raw_data), dtype)
+        else:
+            listed = np.array(getattr(tensor, _LISTS.get(dtype.str[1:], "int32_data")))
+            # 16-bit floats are listed by their bits.
+            cells = listed.astype(np.uint16).view(dtype) if is_half(dtype) else listed.astype(dtype)
+        require(cells.size == count, f"it has {cells.size} elements, not those of {list(shape)}")
+        return cells.reshape(shape)
+
+    def densified(self, values: TensorProto, indices: TensorProto, dims: list[int]) -> Array:
+        cells, positions, shape = self.array(values), self.array(indices), self._shape(dims)
+        self._charge(math.prod(shape) * cells.dtype.itemsize)
+        dense = np.full(shape, "" if cells.dtype == STRING else 0, cells.dtype)
+        try:
+            flat = positions if positions.ndim == 1 else np.ravel_multi_index(positions.T, shape)
+            dense.reshape(-1)[flat] = cells
+        except (ValueError, IndexError, TypeError):
+            raise InvalidArgumentError("its indices do not fit its values and its shape") from None
+        return dense
+
+    def attribute(self, attribute: AttributeProto) -> object:
+        """One that cannot be represented is an UnsupportedError, returned and not raised."""
+        kind, sparse = attribute.type, attribute.sparse_tensor
+        try:
+            if kind == AttributeProto.TENSOR:
+                return self.array(attribute.t)
+            if kind == AttributeProto.SPARSE_TENSOR:
+                return self.densified(sparse.values, sparse.indices, list(sparse.dims))
+        except UnsupportedError as lack:
+            return UnsupportedError(f"a tensor of {lack}")
+        match kind:
+            case AttributeProto.INT:
+                return attribute.i
+            case AttributeProto.FLOAT:
+                return attribute.f
+            case AttributeProto.STRING:
+                return text(attribute.s)
+            case AttributeProto.INTS:
+                return list(attribute.ints)
+            case AttributeProto.FLOATS:
+                return list(attribute.floats)
+            case AttributeProto.STRINGS:
+                return list(map(text, attribute.strings))
+            case AttributeProto.GRAPH:
+                return attribute.g
+            case AttributeProto.TYPE_PROTO:
+                return attribute.tp
+        return UnsupportedError(f"a value of kind {kind}")
+
+    def _shape(self, dims: Iterable[int]) -> tuple[int, ...]:
+        shape = tuple(dims)
+        require(len(shape) <= MAX_RANK, f"its rank is above the limit of {MAX_RANK}")
+        fits = min(shape, default=0) >= 0 and math.prod(filter(None, shape)) <= _MOST_CELLS
+        require(fits, f"{list(shape)} is not a shape")
+        return shape
+
+    def _charge(self, size: int) -> None:
+        self._made += size
+        load_limits().check_memory(self._made)
+
+    def _external(self, tensor: TensorProto, size: int) -> Array:
+        facts = {entry.key: text(entry.value) for entry in tensor.external_data}
+        location = facts.get("location", "")
+        if self._folder is None:
+            raise InvalidArgumentError(
+                f"its data is in the file {quoted(location)}, which a model that is uploaded or "
+                "given as bytes may not read: load it by path, or save it as one file"
+            )
+        self._charge(size)
+        try:
+            offset, length = int(facts.get("offset") or 0), int(facts.get("length") or size)
+            require(length == size, f"its data has {length} bytes, not {size}")
+            path = _inside(self._folder, location)
+            require(stat.S_ISREG(path.stat().st_mode), f"{quoted(location)} is not a file")
+            with path.open("rb") as file:
+                file.seek(offset)
+                return read_array(file, size)
+        except (OSError, ValueError, OverflowError, RuntimeError) as error:
+            cause = error.strerror if isinstance(error, OSError) else "its place is not valid"
+            raise InvalidArgumentError(f"cannot read {quoted(location)}: {cause}") from None
+
+
+def _inside(folder: Path, location: str) -> Path:
+    """Links are followed first, so that none leads out."""
+    path = Path(os.path.realpath(folder / location))
+    if Path(location).is_absolute() or not path.is_relative_to(os.path.realpath(folder)):
+        raise InvalidArgumentError(
+            f"its data file {quoted(location)} is outside the model's folder"
+        )
+    return path
+
+
+def _viewed(data: Array, dtype: DType) -> Array:
+    require(len(data) % dtype.itemsize == 0, "its data ends inside an element")
+    return data != 0 if dtype == BOOL else data.view(dtype)

@@ -1,0 +1,40 @@
+"""Tells a file's format from its first bytes."""
+
+import codecs
+import re
+from typing import Literal, TypeAlias
+
+from flatgraph.errors import InvalidArgumentError
+
+Format: TypeAlias = Literal["samediff", "onnx", "graph_def", "saved_model", "tensorflow_text"]
+
+HEAD_BYTES = 4096
+
+_TEXT = re.compile(
+    r"(\s|#[^\n]*\n)*(node|versions?|library|saved_model_schema_version|meta_graphs)\s*[:{<]"
+)
+# The tags that a file's first field may have. ModelProto: ir_version, producer_name, graph,
+# opset_import. GraphDef: node, versions.
+_ONNX_TAGS, _GRAPH_DEF_TAGS = b"\x08\x12\x3a\x42", b"\x0a\x22"
+_SAVED_MODEL = b"\x08\x01\x12"  # schema version 1, then a meta graph
+
+
+def recognise(head: bytes) -> Format:
+    """A FlatBuffer has no mark of its own, so whatever is nothing else is taken for SameDiff's."""
+    if head.startswith(b"version https://git-lfs"):
+        raise InvalidArgumentError("this is a Git LFS pointer, not the model: run `git lfs pull`")
+    if _TEXT.match(as_text(head)):
+        return "tensorflow_text"
+    # A FlatBuffer begins with the offset of its root, which is small and a multiple of 4.
+    if len(head) < 4 or (head[0] % 4 == 0 and head[2:4] == b"\0\0"):
+        return "samediff"
+    if head.startswith(_SAVED_MODEL):
+        return "saved_model"
+    if head[0] in _ONNX_TAGS:
+        return "onnx"
+    return "graph_def" if head[0] in _GRAPH_DEF_TAGS else "samediff"
+
+
+def as_text(data: bytes) -> str:
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")

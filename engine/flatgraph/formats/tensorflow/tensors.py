@@ -1,0 +1,98 @@
+"""TensorFlow's element types, tensors and attributes, as NumPy's and Python's."""
+
+import math
+
+import numpy as np
+
+from flatgraph.errors import UnsupportedError
+from flatgraph.formats.protobuf import Blobs
+from flatgraph.formats.rulebook import TypeCode
+from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
+from flatgraph.ir.types import BOOL, MAX_RANK, STRING, Array, DType, Shape, bfloat16, is_half
+from flatgraph.limits import load_limits
+from flatgraph.ops.primitive import require
+
+_TYPES: dict[int, tuple[str, str]] = {
+    pb.DT_FLOAT: ("f4", "float_val"),
+    pb.DT_DOUBLE: ("f8", "double_val"),
+    pb.DT_HALF: ("f2", "half_val"),
+    pb.DT_BFLOAT16: ("", "half_val"),
+    pb.DT_INT8: ("i1", "int_val"),
+    pb.DT_INT16: ("i2", "int_val"),
+    pb.DT_INT32: ("i4", "int_val"),
+    pb.DT_INT64: ("i8", "int64_val"),
+    pb.DT_UINT8: ("u1", "int_val"),
+    pb.DT_UINT16: ("u2", "int_val"),
+    pb.DT_UINT32: ("u4", "uint32_val"),
+    pb.DT_UINT64: ("u8", "uint64_val"),
+    pb.DT_BOOL: ("?", "bool_val"),
+    pb.DT_STRING: ("O", "string_val"),
+}
+_MOST_CELLS = 2**56
+
+
+def dtype_of(code: int) -> DType:
+    if code not in _TYPES:
+        known = code in pb.DataType.values()
+        raise UnsupportedError(pb.DataType.Name(code)[3:].lower() if known else f"type {code}")
+    return bfloat16() if code == pb.DT_BFLOAT16 else np.dtype(_TYPES[code][0])
+
+
+def shape_of(shape: pb.Shape) -> Shape | None:
+    return None if shape.unknown_rank else tuple(dimension.size for dimension in shape.dim)
+
+
+def text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+class TensorReader:
+    def __init__(self, blobs: Blobs) -> None:
+        self._blobs = blobs
+        self._made = blobs.size
+
+    def array(self, tensor: pb.Tensor) -> Array:
+        dtype, shape = dtype_of(tensor.dtype), shape_of(tensor.tensor_shape) or ()
+        require(len(shape) <= MAX_RANK, f"its rank is above the limit of {MAX_RANK}")
+        fits = min(shape, default=0) >= 0 and math.prod(filter(None, shape)) <= _MOST_CELLS
+        require(fits, f"{list(shape)} is not a shape")
+        count = math.prod(shape)
+        if content := tensor.tensor_content:
+            require(dtype != STRING, "its strings are not in a list")
+            data = self._blobs.content(content)
+            require(len(data) == count * dtype.itemsize, f"its data is not that of {list(shape)}")
+            return (data != 0 if dtype == BOOL else data.view(dtype)).reshape(shape)
+        listed = getattr(tensor, _TYPES[tensor.dtype][1])
+        if dtype == STRING:
+            cells = np.array([*map(text, listed)] or [""], STRING)
+        else:
+            numbers = np.array(listed or [0], np.uint64 if tensor.dtype == pb.DT_UINT64 else None)
+            cells = (
+                numbers.astype(np.uint16).view(dtype) if is_half(dtype) else numbers.astype(dtype)
+            )
+        self._made += count * dtype.itemsize
+        load_limits().check_memory(self._made)
+        # A short list repeats its last value.
+        whole = np.empty(count, dtype)
+        whole[: len(cells)], whole[len(cells) :] = cells[:count], cells[-1]
+        return whole.reshape(shape)
+
+    def attribute(self, attribute: pb.Attribute) -> object:
+        """One that cannot be represented is an UnsupportedError, returned and not raised."""
+        field = attribute.WhichOneof("value")
+        try:
+            if field != "list":
+                return None if field is None else self._item(field, getattr(attribute, field))
+            lists = attribute.list.ListFields()
+            return [self._item(field.name, item) for field, items in lists for item in items]
+        except UnsupportedError as lack:
+            return UnsupportedError(f"a tensor of {lack}")
+
+    def _item(self, field: str, value: object) -> object:
+        if isinstance(value, pb.Tensor):
+            return self.array(value)
+        if isinstance(value, pb.Shape):
+            return shape_of(value)
+        if isinstance(value, bytes):
+            return text(value)
+        return TypeCode(value) if field == "type" and isinstance(value, int) else value
