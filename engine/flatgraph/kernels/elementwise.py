@@ -24,6 +24,15 @@ def _safe_divisor(y: Expr) -> Expr:
     return (y.equals(0) | y.equals(-1) if y.kind == "int" else y.equals(0)).choose(1, y)
 
 
+def _is_within_width(count: Expr) -> Expr:
+    return (count >= 0) & (count < 8 * count.dtype.itemsize)
+
+
+def _shift_right(x: Expr, count: Expr) -> Expr:
+    sign = x >> 8 * x.dtype.itemsize - 1 if x.kind == "int" else 0
+    return _is_within_width(count).choose(x >> count, sign)
+
+
 def _from_c_library(name: str) -> Callable[..., Expr]:
     return lambda x, *others: x.per_lane(name, *others)
 
@@ -55,6 +64,8 @@ EMITTERS: dict[str, Callable[..., Expr]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
+    "shift_left": lambda x, count: _is_within_width(count).choose(x << count, 0),
+    "shift_right": _shift_right,
     "equal": Expr.equals,
     "not_equal": Expr.differs,
     "less": operator.lt,

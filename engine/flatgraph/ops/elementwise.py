@@ -103,6 +103,9 @@ FUNCTIONS: dict[str, Function] = {
     "and": Function(BITS, np.bitwise_and),
     "or": Function(BITS, np.bitwise_or),
     "xor": Function(BITS, np.bitwise_xor),
+    # A count that is negative, or the width or more, shifts every bit out.
+    "shift_left": Function(INTEGERS, np.left_shift),
+    "shift_right": Function(INTEGERS, np.right_shift),
     "equal": Function(ANYTHING, np.equal, is_test=True),
     "not_equal": Function(ANYTHING, np.not_equal, is_test=True),
     "less": Function(ORDERED, np.less, is_test=True),

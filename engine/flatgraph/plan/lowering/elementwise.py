@@ -14,7 +14,7 @@ from flatgraph.trace.tensor import Tensor, TracedNode
 
 _CHEAP = frozenset(
     "add subtract multiply negative abs maximum minimum cast where not and or xor "
-    "equal not_equal less less_equal floor ceil rint trunc".split()
+    "equal not_equal less less_equal floor ceil rint trunc shift_left shift_right".split()
 )
 _VECTORISED = frozenset("divide sqrt exp expm1 tanh sigmoid".split())
 

@@ -1,0 +1,133 @@
+"""Elementwise arithmetic, comparisons, logic and bits."""
+
+from typing import Literal
+
+from flatgraph.compose import arithmetic, conversions
+from flatgraph.compose.arithmetic import binary, rounded, unary
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.tensorflow.rules.registry import leave_out, op
+from flatgraph.ir.types import BOOL, INTEGERS
+from flatgraph.ops.primitive import broadcast_shapes, require, require_kind
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, constant, elementwise
+
+_SAME_NAME = (
+    "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Log Log1p Rint "
+    "Sigmoid Sin Sinh Sqrt Tan Tanh"
+)
+_UNARY = {"Neg": "negative", "LogicalNot": "not", "Invert": "not"}
+_BINARY = {
+    "AddV2": "add",
+    "Sub": "subtract",
+    "Mul": "multiply",
+    "Div RealDiv": "divide",
+    "Mod TruncateMod": "fmod",
+    "Maximum": "maximum",
+    "Minimum": "minimum",
+    "Atan2": "atan2",
+    "Less": "less",
+    "LessEqual": "less_equal",
+    "LogicalAnd BitwiseAnd": "and",
+    "LogicalOr BitwiseOr": "or",
+    "BitwiseXor": "xor",
+}
+
+for _name, _function in ({name: name.lower() for name in _SAME_NAME.split()} | _UNARY).items():
+    op(_name)(unary(_function))
+for _names, _function in _BINARY.items():
+    op(*_names.split())(binary(_function))
+
+op("Greater")(lambda x, y: x > y)
+op("GreaterEqual")(lambda x, y: x >= y)
+op("Reciprocal", "Inv")(lambda x: 1 / x)
+op("Rsqrt")(lambda x: 1 / fn.sqrt(x))
+op("Round")(lambda x: rounded("rint", x))
+op("Square")(arithmetic.square)
+op("Sign")(arithmetic.signum)
+op("IsNan")(arithmetic.is_nan)
+op("IsInf")(arithmetic.is_infinite)
+op("IsFinite")(arithmetic.is_finite)
+op("Pow")(arithmetic.power)
+op("FloorDiv")(arithmetic.floored_quotient)
+op("FloorMod")(arithmetic.floored_mod)
+op("DivNoNan")(arithmetic.divide_or_zero)
+op("TruncateDiv")(lambda x, y: rounded("trunc", x / y))
+op("SquaredDifference")(lambda x, y: arithmetic.square(x - y))
+op("MulNoNan")(lambda x, y: fn.where(fn.equal(y, 0), 0, x * y))
+op("Xdivy")(lambda x, y: fn.where(fn.equal(x, 0), 0, x / y))
+op("Xlogy")(lambda x, y: fn.where(fn.equal(x, 0), 0, x * fn.log(y)))
+op("Xlog1py")(lambda x, y: fn.where(fn.equal(x, 0), 0, x * fn.log1p(y)))
+op("SelectV2")(fn.where)
+
+leave_out("It needs complex numbers.", "Angle", "Complex", "ComplexAbs", "Conj", "Imag", "Real")
+
+
+@op("Add")
+def add(x: Tensor, y: Tensor) -> Tensor:
+    return conversions.joined(x, y) if x.kind == y.kind == "string" else x + y
+
+
+def _require_one_shape(first: Tensor, *others: Tensor) -> None:
+    for other in others:
+        require(other.shape == first.shape, f"{first.type} and {other.type} differ in shape")
+
+
+@op("AddN", "AccumulateNV2", ignores=("shape",))
+def add_n(first: Tensor, *others: Tensor) -> Tensor:
+    _require_one_shape(first, *others)
+    return arithmetic.total(first, *others)
+
+
+@op("BiasAdd", "BiasAddV1")
+def bias_add(x: Tensor, bias: Tensor, *, data_format: Literal["NHWC", "NCHW"] = "NHWC") -> Tensor:
+    axis = 1 if data_format == "NCHW" else x.rank - 1
+    require(
+        x.rank >= 2 and bias.shape == (x.shape[axis],),
+        f"the bias, {bias.type}, does not fit the channels of {x.type}",
+    )
+    return x + fn.reshape(bias, bias.shape + (1,) * (x.rank - 1 - axis))
+
+
+def _can_broadcast(x: Tensor, y: Tensor) -> bool:
+    try:
+        broadcast_shapes(x.shape, y.shape)
+    except InvalidArgumentError:
+        return False
+    return True
+
+
+@op("Equal")
+def equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Tensor:
+    return fn.equal(x, y) if incompatible_shape_error or _can_broadcast(x, y) else constant(False)
+
+
+@op("NotEqual")
+def not_equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Tensor:
+    is_comparable = incompatible_shape_error or _can_broadcast(x, y)
+    return fn.not_equal(x, y) if is_comparable else constant(True)
+
+
+@op("ApproximateEqual")
+def approximate_equal(x: Tensor, y: Tensor, *, tolerance: float = 1e-5) -> Tensor:
+    _require_one_shape(x, y)
+    return abs(x - y) < tolerance
+
+
+@op("Select")
+def select(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """A vector chooses along the first axis, not the last."""
+    _require_one_shape(x, y)
+    require(
+        condition.dtype == BOOL and condition.shape in ((), x.shape[:1], x.shape),
+        f"a condition of {condition.type} cannot choose from {x.type}",
+    )
+    return fn.where(fn.reshape(condition, condition.shape + (1,) * (x.rank - condition.rank)), x, y)
+
+
+def _shift_count(count: Tensor) -> Tensor:
+    require_kind(count.dtype, INTEGERS, "a shift")
+    return fn.clip(count, 0, 8 * count.dtype.itemsize - 1)
+
+
+op("LeftShift")(lambda x, y: elementwise("shift_left", x, _shift_count(y)))
+op("RightShift")(lambda x, y: elementwise("shift_right", x, _shift_count(y)))
