@@ -1,35 +1,17 @@
 """Ops that read an array at positions which are themselves data."""
 
-import math
-from collections.abc import Sequence
-
 import numpy as np
 
+from flatgraph.compose.indexing import gather_slices, one_hot
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.joining import result_count
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import positions, reshape_axes, result_dtype
-from flatgraph.ir.types import BOOL, FLOAT32, INT64, ORDERED, Shape, dense_strides
+from flatgraph.ir.types import BOOL, FLOAT32, INT64, ORDERED
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import spend_on_sorting, stoppable
 from flatgraph.trace.tensor import Tensor, constant
-
-
-def flat_positions(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
-    """Positions in C order. Looking each coordinate up, not multiplying it, checks its bounds."""
-    offsets = [
-        fn.gather(positions(size) * stride, coordinate)
-        for coordinate, size, stride in zip(coordinates, shape, dense_strides(shape), strict=True)
-    ]
-    return sum(offsets[1:], offsets[0])
-
-
-def indexed_rank(indices: Tensor, shape: Shape) -> int:
-    """How many leading axes of `shape` are addressed by the last axis of `indices`."""
-    fits = indices.rank and indices.shape[-1] <= len(shape)
-    require(fits, f"{indices.type} does not hold coordinates in {list(shape)}")
-    return indices.shape[-1]
 
 
 @custom("gather")
@@ -43,12 +25,7 @@ def gather(
 
 @custom("gather_nd")
 def gather_nd(a: Arguments, x: Tensor, indices: Tensor) -> Tensor:
-    rank = indexed_rank(indices, x.shape)
-    if not rank:
-        return fn.broadcast_to(x, indices.shape[:-1] + x.shape)
-    coordinates = [fn.slice_axis(indices, -1, axis, axis + 1) for axis in range(rank)]
-    flat = fn.reshape(flat_positions(coordinates, x.shape[:rank]), indices.shape[:-1])
-    return fn.gather(reshape_axes(x, 0, rank, [math.prod(x.shape[:rank])]), flat)
+    return gather_slices(x, indices)
 
 
 @custom("embedding_lookup")
@@ -100,8 +77,7 @@ def onehot(
         fn.reshape((constant(number) if operand is None else operand).astype(dtype), ())
         for operand, number in ((on, a.float(0, 1.0)), (off, a.float(1, 0.0)))
     )
-    classes = positions(count, indices.rank - axis)
-    return fn.where(fn.equal(fn.expand_dims(indices.astype(INT64), axis), classes), hot, cold)
+    return one_hot(indices.astype(INT64), count, axis, hot, cold)
 
 
 @custom("sequence_mask", compiled=False)

@@ -1,9 +1,8 @@
 """Ops that join arrays, or cut one into several."""
 
-import itertools
 import math
-from collections.abc import Iterable
 
+from flatgraph.compose.shapes import cut
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import reshape_axes
 from flatgraph.ops.primitive import normal_axis, require
@@ -43,13 +42,8 @@ def parallel_stack(a: Arguments, first: Tensor, *rest: Tensor) -> Tensor:
     return _stacked([first, *rest], 0)
 
 
-def _cut(x: Tensor, axis: int, sizes: Iterable[int]) -> list[Tensor]:
-    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [fn.slice_axis(x, axis, start, stop) for start, stop in stoppable(edges)]
-
-
 def _unstacked(x: Tensor, axis: int) -> list[Tensor]:
-    parts = _cut(x, axis, [1] * result_count(x.shape[axis]))
+    parts = cut(x, axis, [1] * result_count(x.shape[axis]))
     return [reshape_axes(part, axis, axis + 1, ()) for part in stoppable(parts)]
 
 
@@ -76,7 +70,7 @@ def split(a: Arguments, x: Tensor, axis_operand: Tensor | None = None) -> list[T
     count, axis = a.integer(0), normal_axis(a.integer(1, given), x.rank)
     size = x.shape[axis]
     require(count > 0 and size % count == 0, f"cannot split {size} into {count} equal parts")
-    return _cut(x, axis, [size // count] * result_count(count))
+    return cut(x, axis, [size // count] * result_count(count))
 
 
 @custom("split_v")
@@ -93,7 +87,7 @@ def split_v(
         min(widths, default=0) >= 0 and sum(widths) <= size,
         f"cannot split {size} into parts of {list(stated[:12])}",
     )
-    return _cut(x, axis, widths[: result_count(len(widths))])
+    return cut(x, axis, widths[: result_count(len(widths))])
 
 
 @custom("meshgrid")

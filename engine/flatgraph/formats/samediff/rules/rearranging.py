@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from flatgraph.formats.samediff.rules.indexing import flat_positions
+from flatgraph.compose.indexing import flat_positions
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import positions, reshape_axes
 from flatgraph.ir.types import INT64, ORDERED

@@ -8,10 +8,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.indexing import indexed_rank
+from flatgraph.compose.indexing import indexed_rank
+from flatgraph.compose.shapes import blank
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import reshape_axes
-from flatgraph.ir.types import INT64, NUMBERS, STRING, Array, DType, Shape, dense_strides
+from flatgraph.ir.types import INT64, NUMBERS, Array, Shape, dense_strides
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import (
@@ -112,14 +113,10 @@ custom("scatter_nd_sub", compiled=False)(partial(_by_coordinates, np.subtract.at
 custom("scatter_nd_update", compiled=False)(partial(_by_coordinates, _assign))
 
 
-def _blank(shape: Shape, dtype: DType) -> Tensor:
-    return fn.broadcast_to(constant(np.array("" if dtype == STRING else 0, dtype)), shape)
-
-
 @custom("scatter_nd", compiled=False)
 def scatter_nd(a: Arguments, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
     return _by_coordinates(
-        np.add.at, a, _blank(few_integers(shape), updates.dtype), indices, updates
+        np.add.at, a, blank(few_integers(shape), updates.dtype), indices, updates
     )
 
 
@@ -155,7 +152,7 @@ def dynamic_stitch(a: Arguments, *inputs: Tensor) -> Tensor:
     places = fn.concat([fn.reshape(i.astype(INT64), [i.size]) for i, _ in pairs], 0)
     rows = fn.concat([reshape_axes(data, 0, i.rank, [i.size]) for i, data in pairs], 0)
     shape = (int(places.value().max(initial=-1)) + 1, *rows.shape[1:])
-    return _by_rows(_assign, a, _blank(shape, rows.dtype), places, rows)
+    return _by_rows(_assign, a, blank(shape, rows.dtype), places, rows)
 
 
 @custom("compat_sparse_to_dense", compiled=False)
@@ -165,7 +162,7 @@ def sparse_to_dense(
     sizes = few_integers(shape)
     fits = indices.size == values.size * len(sizes)
     require(fits, f"{indices.type} does not place {values.size} values in {list(sizes)}")
-    dense = _blank(sizes, values.dtype)
+    dense = blank(sizes, values.dtype)
     if default is not None:
         dense = fn.broadcast_to(fn.reshape(default.astype(values.dtype), ()), sizes)
     places = _places(fn.reshape(indices, (values.size, len(sizes))), sizes)

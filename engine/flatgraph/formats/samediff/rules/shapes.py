@@ -1,10 +1,12 @@
 """Ops that read an array's shape, or give its elements another."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
+from flatgraph.compose.shapes import copies, reshaped, tiled
+from flatgraph.compose.shapes import positions as positions
+from flatgraph.compose.shapes import reshape_axes as reshape_axes
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT32, INT64, DType
@@ -20,16 +22,6 @@ def result_dtype(a: Arguments, default: DType) -> DType:
     """The declared type wins over the dArg, because Java allocates the result with it."""
     declared = a.node.output_types[0] if a.node.output_types else None
     return a.dtype(default) if declared is None else declared
-
-
-def positions(count: int, trailing_axes: int = 0) -> Tensor:
-    """0 to count - 1, followed by axes of size 1."""
-    fn.reserve([count], INT64)
-    return constant(np.arange(count, dtype=INT64).reshape(count, *[1] * trailing_axes))
-
-
-def reshape_axes(x: Tensor, start: int, stop: int, sizes: Sequence[int]) -> Tensor:
-    return fn.reshape(x, (*x.shape[:start], *sizes, *x.shape[stop:]))
 
 
 def _reversed_axes(x: Tensor) -> Tensor:
@@ -83,11 +75,7 @@ def reshape(a: Arguments, x: Tensor, shape: Tensor | None = None) -> Tensor:
     """An order flag sets only the result's memory order: elements are always taken in C order."""
     has_order = -a.integer(0, 0) in (C_ORDER, F_ORDER)
     sizes = a.integers[has_order:] if shape is None else few_integers(shape)
-    if not x.size and 0 in sizes and sizes.count(-1) == 1:
-        # As in TensorFlow, the unknown size comes from the sizes that are not 0.
-        known = abs(math.prod(filter(None, sizes)))
-        sizes = tuple(math.prod(filter(None, x.shape)) // known if n == -1 else n for n in sizes)
-    return fn.reshape(x, sizes)
+    return reshaped(x, sizes)
 
 
 @custom("reshapeas", "reshape_as")
@@ -142,28 +130,11 @@ def broadcast_to(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
     return fn.broadcast_to(x, few_integers(shape))
 
 
-def _copies(x: Tensor, axis: int, count: int, adjacent: bool) -> Tensor:
-    """`count` copies along an axis: of each element if `adjacent`, else of the whole axis."""
-    require(count >= 0, f"cannot make {count} copies")
-    if count == 1:
-        return x
-    place = axis + adjacent
-    copies = fn.broadcast_to(fn.expand_dims(x, place), (*x.shape[:place], count, *x.shape[place:]))
-    return reshape_axes(copies, axis, axis + 2, [count * x.shape[axis]])
-
-
-def _tiled(x: Tensor, counts: Sequence[int]) -> Tensor:
-    require(len(counts) == x.rank, f"{list(counts)} is not one count for each axis of {x.type}")
-    for axis in reversed(range(x.rank)):
-        x = _copies(x, axis, counts[axis], adjacent=False)
-    return x
-
-
 @custom("tile")
 def tile(a: Arguments, x: Tensor, counts: Tensor | None = None) -> Tensor:
     if counts is None or len(a.integers) == x.rank:
-        return _tiled(x, a.integers)
-    return _tiled(x, few_integers(counts))
+        return tiled(x, a.integers)
+    return tiled(x, few_integers(counts))
 
 
 @custom("tile_to_shape")
@@ -172,7 +143,7 @@ def tile_to_shape(a: Arguments, x: Tensor) -> Tensor:
     counts = [wanted // max(size, 1) for wanted, size in zip(a.integers, sizes, strict=False)]
     fits = [count * size for count, size in zip(counts, sizes, strict=False)] == list(a.integers)
     require(fits, f"copies of {list(x.shape)} do not make {list(a.integers)}")
-    return _tiled(fn.reshape(x, sizes), counts)
+    return tiled(fn.reshape(x, sizes), counts)
 
 
 @custom("repeat")
@@ -181,7 +152,7 @@ def repeat(a: Arguments, x: Tensor, repeats: Tensor | None = None) -> Tensor:
     axis = normal_axis(a.integers[-1], x.rank)
     counts = a.integers[:-1] if repeats is None or a.integers[:-1] else repeats.integers()
     if len(counts) == 1:
-        return _copies(x, axis, counts[0], adjacent=True)
+        return copies(x, axis, counts[0], adjacent=True)
     require(
         len(counts) == x.shape[axis] and min(counts, default=0) >= 0,
         f"{list(counts[:12])} is not one count for each of {x.shape[axis]} elements",

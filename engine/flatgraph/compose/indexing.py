@@ -1,0 +1,120 @@
+"""Reading an array at positions which are themselves data. Negative ones count from the end."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from flatgraph.compose.shapes import positions, reshape_axes
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.ir.types import INT64, INTEGERS, Shape, dense_strides
+from flatgraph.ops.primitive import normal_axis, require, require_kind
+from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import PER_CELL
+from flatgraph.trace.tensor import Tensor, constant
+
+
+def flat_positions(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
+    """Positions in C order. Looking each coordinate up, not multiplying it, checks its bounds."""
+    offsets = [
+        fn.gather(positions(size) * stride, coordinate)
+        for coordinate, size, stride in zip(coordinates, shape, dense_strides(shape), strict=True)
+    ]
+    return sum(offsets[1:], offsets[0])
+
+
+def indexed_rank(indices: Tensor, shape: Shape) -> int:
+    """How many leading axes of `shape` are addressed by the last axis of `indices`."""
+    fits = indices.rank and indices.shape[-1] <= len(shape)
+    require(fits, f"{indices.type} does not hold coordinates in {list(shape)}")
+    return indices.shape[-1]
+
+
+def never_negative(indices: Tensor) -> Tensor:
+    """For a format in which a negative index is a fault: it becomes one that no axis has."""
+    require_kind(indices.dtype, INTEGERS, "indexing")
+    indices = indices.astype(INT64)
+    if indices.constant is None:
+        return fn.where(indices < 0, -(2**63), indices)
+    fn.spend(indices.size)
+    if (lowest := indices.value().min(initial=0)) < 0:
+        raise InvalidArgumentError(f"index {lowest} is negative")
+    return indices
+
+
+def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """A gather, or a slice if there is one known index."""
+    if indices.constant is None or indices.size != 1 or indices.kind != "int":
+        return fn.gather(x, indices, axis)
+    axis, index = normal_axis(axis, x.rank), indices.value().item()
+    if not -x.shape[axis] <= index < x.shape[axis]:
+        raise InvalidArgumentError(f"index {index} is outside an axis of size {x.shape[axis]}")
+    part = fn.slice_axis(x, axis, index, index + 1 or None)
+    return reshape_axes(part, axis, axis + 1, indices.shape)
+
+
+def grid(shape: Shape, axes: int) -> list[Tensor]:
+    """Each cell's coordinates on the leading `axes`, ready to broadcast to `shape`."""
+    return [positions(shape[axis], len(shape) - 1 - axis) for axis in range(axes)]
+
+
+def columns(indices: Tensor) -> list[Tensor]:
+    """The coordinates that lie along the last axis."""
+    parts = (fn.slice_axis(indices, -1, axis, axis + 1) for axis in range(indices.shape[-1]))
+    return [fn.reshape(part, indices.shape[:-1]) for part in parts]
+
+
+def gather_at(x: Tensor, coordinates: Sequence[Tensor]) -> Tensor:
+    """What NumPy means by x[*coordinates]."""
+    rank = len(coordinates)
+    if rank == 1:
+        return fn.gather(x, coordinates[0])
+    rows = reshape_axes(x, 0, rank, [math.prod(x.shape[:rank])])
+    return fn.gather(rows, flat_positions(coordinates, x.shape[:rank]))
+
+
+def require_batch(x: Tensor, indices: Tensor, batch_rank: int) -> None:
+    require(
+        0 <= batch_rank <= indices.rank and x.shape[:batch_rank] == indices.shape[:batch_rank],
+        f"{x.type} and {indices.type} do not share {batch_rank} batch axes",
+    )
+
+
+def gather_slices(x: Tensor, indices: Tensor, batch_rank: int = 0) -> Tensor:
+    """The last axis of `indices` holds coordinates on the axes of x that follow the batch."""
+    require_batch(x, indices, batch_rank)
+    require(not batch_rank or batch_rank < indices.rank, f"{indices.type} has only batch axes")
+    outer = indices.shape[:-1]
+    if not indexed_rank(indices, x.shape[batch_rank:]):
+        spread = reshape_axes(x, batch_rank, batch_rank, [1] * (len(outer) - batch_rank))
+        return fn.broadcast_to(spread, outer + x.shape[batch_rank:])
+    return gather_at(x, [*grid(outer, batch_rank), *columns(indices)])
+
+
+def element_coordinates(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
+    """Each index stands for its own place in x, but for the coordinate on `axis`."""
+    axis = normal_axis(axis, x.rank)
+    fits = indices.rank == x.rank and all(
+        indices.shape[other] <= x.shape[other] for other in range(x.rank) if other != axis
+    )
+    require(fits, f"{indices.type} does not index axis {axis} of {x.type}")
+    coordinates = grid(indices.shape, x.rank)
+    coordinates[axis] = indices
+    return coordinates
+
+
+def one_hot(indices: Tensor, depth: int, axis: int, hot: Tensor, cold: Tensor) -> Tensor:
+    """An index that is not from 0 to `depth` - 1 is hot nowhere."""
+    axis = normal_axis(axis, indices.rank + 1)
+    require(depth >= 0, f"the depth cannot be {depth}")
+    classes = positions(depth, indices.rank - axis)
+    return fn.where(fn.equal(fn.expand_dims(indices, axis), classes), hot, cold)
+
+
+def true_places(x: Tensor) -> Tensor:
+    """A row of coordinates for each element that is not zero or an empty string."""
+    truth = x.value().astype(bool)
+    count = np.count_nonzero(truth)
+    fn.reserve((2, count, x.rank), INT64)
+    fn.spend(PER_CELL * (x.size + count * x.rank))
+    return constant(np.argwhere(truth), INT64)

@@ -1,0 +1,42 @@
+"""Ops that read an array at positions which are themselves data."""
+
+from flatgraph.compose.indexing import (
+    element_coordinates,
+    gather_at,
+    gather_slices,
+    take,
+    true_places,
+)
+from flatgraph.formats.onnx.rules.registry import op
+from flatgraph.ops.primitive import require
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor
+
+
+@op("Gather")
+def gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return take(x, indices, axis)
+
+
+@op("GatherElements")
+def gather_elements(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return gather_at(x, element_coordinates(x, indices, axis))
+
+
+@op("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    return gather_slices(x, indices, batch_dims)
+
+
+@op("Compress")
+def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+    require(condition.rank == 1, f"the condition must be a vector, not {condition.type}")
+    chosen = fn.reshape(nonzero(condition), [-1])
+    return (
+        fn.gather(fn.reshape(x, [x.size]), chosen) if axis is None else fn.gather(x, chosen, axis)
+    )
+
+
+@op("NonZero", compiled=False)
+def nonzero(x: Tensor) -> Tensor:
+    return fn.transpose(true_places(x), (1, 0))
