@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -94,3 +96,42 @@ def test_convolution_equals_scipy_correlation(every_width, rng, space, window, c
         scipy.signal.correlate(padded, dilated[None, ..., f], "valid") for f in range(filters)
     ]
     assert_close(result, np.concatenate(planes, -1)[kept].astype(np.float32), scale=10)
+
+
+@pytest.mark.parametrize(
+    ("space", "window", "groups", "channels", "filters"),
+    [
+        ((19,), Window((3,), (2,), (2,), ((2, 0),)), 5, 1, 1),
+        ((9, 23), Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), 37, 1, 1),
+        ((12, 31), Window((3, 3), (2, 2), (1, 1), ((0, 1), (0, 1))), 16, 1, 1),
+        ((4, 3), Window((5, 5), (1, 1), (2, 2), ((9, 4), (4, 9))), 3, 1, 2),
+        ((40, 40), Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), 40, 1, 1),
+        ((6, 30), Window((2, 13), (1, 5), (1, 1), ((0, 0), (2, 2))), 4, 1, 1),
+        ((4, 5, 6), Window((2, 2, 2), (1, 1, 2), (1, 1, 1), ((1, 0),) * 3), 3, 1, 1),
+        ((9, 8), Window((3, 2), (1, 2), (1, 1), ((1, 1), (0, 0))), 3, 4, 19),
+        ((14, 14), Window((3, 3), (1, 1), (1, 1), ((1, 1), (1, 1))), 8, 16, 8),
+    ],
+)
+@pytest.mark.parametrize("is_fed", [False, True])
+def test_a_grouped_convolution_is_one_for_each_group(
+    every_width, rng, space, window, groups, channels, filters, is_fed
+):
+    x = sample(rng, (2, *space, groups * channels))
+    weights = sample(rng, (*window.sizes, channels, groups * filters))
+    bias = sample(rng, (groups * filters,))
+
+    def layer(convolve, x, w):
+        y = convolve(x, w if is_fed else constant(weights)) + constant(bias)
+        return fn.tanh(fn.clip(y, -1, 2))
+
+    def one_by_one(x, w):
+        def part(y, size, index):
+            return fn.slice_axis(y, -1, index * size, (index + 1) * size)
+
+        pairs = ((part(x, channels, g), part(w, filters, g)) for g in range(groups))
+        return fn.concat([fn.conv(*pair, window) for pair in pairs], -1)
+
+    together = partial(fn.conv, window=window, groups=groups)
+    result = compiled(partial(layer, together), x, weights)
+    apart = flatgraph.Executor(graph_of(partial(layer, one_by_one), 2), backend="reference")
+    assert_close(result, apart.run({"x0": x, "x1": weights})["y0"])

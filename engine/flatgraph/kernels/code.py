@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from flatgraph.ir.types import INT64, DType
-from flatgraph.kernels.expr import POINTER, WORD, Expr, Pointer, first_lanes, literal
+from flatgraph.kernels.expr import POINTER, WORD, Expr, Pointer, first_lanes, literal, llvm_type
 from flatgraph.kernels.target import Target
 
 ENTRY_POINT = "kernel"
@@ -49,6 +49,15 @@ class Code:
             slot = self.builder.alloca(ir.ArrayType(ir.IntType(8), count * dtype.itemsize))
         slot.align, slot.type = 64, POINTER
         return Pointer(self.builder, slot, dtype)
+
+    def constant_array(self, name: str, dtype: DType, numbers: Sequence[float]) -> Pointer:
+        if name not in self.module.globals:
+            type = ir.ArrayType(llvm_type(dtype), len(numbers))
+            array = ir.GlobalVariable(self.module, type, name)
+            array.initializer = type([self.number(number, dtype).value for number in numbers])
+            array.global_constant, array.linkage, array.align = True, "private", 64
+            array.type = POINTER
+        return Pointer(self.builder, self.module.globals[name], dtype)
 
     def variable(self, initial: Expr) -> Variable:
         variable = Variable(self.stack_array(initial.dtype, initial.lanes), initial.lanes)

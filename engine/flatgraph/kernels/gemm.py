@@ -1,4 +1,4 @@
-"""C = max(A B + bias, floor), in register tiles.
+"""C = clip(A B + bias, floor, ceiling), in register tiles.
 
 B is packed into panels one vector wide, [column // lanes][k][lanes], so a tile of any width reads
 the same copy. A is never packed: element (m, k) is at `row_offset[m] + depth_offset[k]`, which
@@ -47,7 +47,11 @@ class GemmParameters(NamedTuple, Generic[T]):
     matrix_rows: T
     matrix_stride: T
     panel_stride: T
+    # Each run of this many columns has its own B, and reads A this much further on.
+    group_columns: T
+    group_shift: T
     floor_bits: T  # a float64
+    ceiling_bits: T
 
 
 class _Tile(NamedTuple):
@@ -65,13 +69,14 @@ class _Tile(NamedTuple):
     c_stride: Expr
     last_lanes: Expr  # how much of the last vector is inside C
     floor: Expr
+    ceiling: Expr
 
 
 @dataclass(frozen=True)
 class GemmKernel(Kernel):
     """Operands: A, its row offsets, its depth offsets, packed B, the bias, C.
 
-    A region's left edge must be a multiple of the vector width.
+    A region's left edge must be a multiple of the vector width from that of its group.
     """
 
     dtype: DType
@@ -113,21 +118,30 @@ class GemmKernel(Kernel):
         k: Expr,
     ) -> None:
         """One block of rows and of depth, across the region's columns."""
-        lanes, right = code.target.lanes(self.dtype), code.region.right
+        lanes = code.target.lanes(self.dtype)
         a, b, bias, c = (code.operand(index, self.dtype) for index in (0, 3, 4, 5))
         depth = given.depth_block.at_most(given.depth - k)
-        floor = given.floor_bits.reinterpreted(FLOAT64).astype(self.dtype)
+        floor, ceiling = (
+            bits.reinterpreted(FLOAT64).astype(self.dtype)
+            for bits in (given.floor_bits, given.ceiling_bits)
+        )
+        is_last = (k + depth).equals(given.depth)
         next_column = code.variable(code.region.left)
-        for column in code.while_below(next_column, right):
+        for column in code.while_below(next_column, code.region.right):
+            group = column / given.group_columns
+            right = code.region.right.at_most((group + 1) * given.group_columns)
+            panel = (
+                group * given.group_columns.ceil_div(lanes) + column % given.group_columns / lanes
+            )
             width = self._next_width(code, given.tile_width, (right - column).ceil_div(lanes))
             tiles = height.ceil_div(self._tallest(code, width))
             short, taller = height / tiles, height % tiles  # 32 rows go 6, 6, 5, 5, 5, 5
-            panels = b + (matrix * given.matrix_stride + column / lanes * given.panel_stride)
+            panels = b + (matrix * given.matrix_stride + panel * given.panel_stride)
             for index in code.range(0, tiles):
                 first = index * short + index.at_most(taller)
                 corner = c + ((row + first) * given.columns + column)
                 tile = _Tile(
-                    a=a if self.gathers else a + k,
+                    a=a + group * given.group_shift if self.gathers else a + k,
                     row_offsets=row_offsets + first,
                     depth_offsets=code.operand(2, INT64) + k,
                     b=panels + k * lanes,
@@ -138,10 +152,11 @@ class GemmKernel(Kernel):
                     start_stride=k.equals(0).choose(0, given.columns),
                     c_stride=given.columns,
                     last_lanes=(right - column - (width - 1) * lanes).at_most(lanes),
-                    floor=(k + depth).equals(given.depth).choose(floor, -math.inf),
+                    floor=is_last.choose(floor, -math.inf),
+                    ceiling=is_last.choose(ceiling, math.inf),
                 )
                 self._call_tile(code, short + (index < taller).astype(INT64), width, tile)
-            next_column.set(column + width * lanes)
+            next_column.set(right.at_most(column + width * lanes))
 
     def _next_width(self, code: Code, usual: Expr, left: Expr) -> Expr:
         """Avoids leaving one vector for last: a tile that narrow waits on its loads."""
@@ -167,15 +182,15 @@ class GemmKernel(Kernel):
 
     def _tile_function(self, caller: Code, height: int, width: int) -> Any:
         dtype, lanes = self.dtype, caller.target.lanes(self.dtype)
-        types = [POINTER] * 6 + [WORD] * 5 + [llvm_type(dtype)]
+        types = [POINTER] * 6 + [WORD] * 5 + [llvm_type(dtype)] * 2
         code = Code(caller.module, f"tile_{height}x{width}", types, caller.target)
         code.function.linkage = "internal"
         code.function.attributes.add("noinline")
         values = code.function.args
         pointed = zip(values, (dtype, INT64, INT64, dtype, dtype, dtype), strict=False)
         arguments: list[Any] = [Pointer(code.builder, *pair) for pair in pointed]
-        arguments += [Expr(code.builder, value) for value in values[6:-1]]
-        tile = _Tile(*arguments, Expr(code.builder, values[-1], dtype))  # type: ignore[call-arg]
+        arguments += [Expr(code.builder, value) for value in values[6:-2]]
+        tile = _Tile(*arguments, *(Expr(code.builder, value, dtype) for value in values[-2:]))
 
         cells = [(i, j) for i in range(height) for j in range(width)]
         sums = {cell: code.variable(code.number(0, dtype, lanes)) for cell in cells}
@@ -199,26 +214,29 @@ class GemmKernel(Kernel):
             for i, j in cells:
                 mask = edge if ragged and j == width - 1 else None
                 place = tile.c + (tile.c_stride * i + j * lanes)
-                place.store(sums[i, j].get().at_least(tile.floor), mask)
+                place.store(sums[i, j].get().at_least(tile.floor).at_most(tile.ceiling), mask)
         code.finish()
         return code.function
 
 
 @dataclass(frozen=True)
 class PackKernel(Kernel):
-    """Packs a B that is known only at run time. Rows are those of all its matrices.
+    """Packs a B that is known only at run time. Its grid is all its rows by its groups.
 
-    Operands: B, the packed copy. Parameters: depth, columns, panel stride, matrix stride.
+    Operands: B, the packed copy.
+    Parameters: depth, columns, the columns of a group, panel stride, matrix stride.
     """
 
     dtype: DType
 
     def emit(self, code: KernelCode) -> None:
         source, packed = code.operand(0, self.dtype), code.operand(1, self.dtype)
-        depth, columns, stride, matrix_stride = code.parameters(4)
+        depth, columns, group_columns, stride, matrix_stride = code.parameters(5)
         lanes = code.target.lanes(self.dtype)
         for row in code.range(code.region.top, code.region.bottom):
             place = packed + (row / depth * matrix_stride + row % depth * lanes)
-            for column, mask in code.vectors(code.region.left, code.region.right, lanes):
-                vector = (source + (row * columns + column)).load(lanes, mask)
-                (place + column / lanes * stride).store(vector)
+            for group in code.range(code.region.left, code.region.right):
+                own = source + (row * columns + group * group_columns)
+                panels = place + group * group_columns.ceil_div(lanes) * stride
+                for column, mask in code.vectors(0, group_columns, lanes):
+                    (panels + column / lanes * stride).store((own + column).load(lanes, mask))

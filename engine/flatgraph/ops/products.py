@@ -8,6 +8,7 @@ from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import FLOAT32, FLOATS, NUMBERS, Array, Shape, TensorType, is_half
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
+from flatgraph.ops.movement import Pad
 from flatgraph.ops.primitive import Primitive, require, require_kind, require_one_dtype
 from flatgraph.ops.windows import Window
 
@@ -33,10 +34,15 @@ class MatMul(Primitive):
 
 @dataclass(frozen=True)
 class Conv(Primitive):
-    """[N, *space, C] by [*window, C, O] gives [N, *space, O]. Padding is a `Pad` before it."""
+    """[N, *space, C] by [*window, C / groups, O] gives [N, *space, O]. It pads with zeros.
+
+    Each group of the image's channels gives one group of the result's.
+    """
 
     strides: Shape
     dilations: Shape
+    pads: tuple[tuple[int, int], ...]
+    groups: int = 1
 
     def infer(self, *operands: TensorType) -> TensorType:
         x, weights = operands
@@ -44,9 +50,13 @@ class Conv(Primitive):
         rank = len(self.strides) + 2
         if x.rank != rank or weights.rank != rank:
             raise InvalidArgumentError(f"needs an image and weights of rank {rank}: {x}, {weights}")
-        if x.shape[-1] != weights.shape[-2]:
+        if self.groups < 1 or weights.shape[-1] % self.groups:
             raise InvalidArgumentError(
-                f"the image has {x.shape[-1]} channels, but the weights expect {weights.shape[-2]}"
+                f"{weights.shape[-1]} filters cannot be put into {self.groups} groups"
+            )
+        if x.shape[-1] != (expected := weights.shape[-2] * self.groups):
+            raise InvalidArgumentError(
+                f"the image has {x.shape[-1]} channels, but the weights expect {expected}"
             )
         space = self._window(weights.shape).positions(x.shape[1:-1])
         return TensorType(x.dtype, (x.shape[0], *space, weights.shape[-1]))
@@ -58,24 +68,31 @@ class Conv(Primitive):
         result = np.zeros((len(x), *space, columns), x.dtype)
         if not channels:
             return result
+        if any(map(any, self.pads)):
+            x = Pad(((0, 0), *self.pads, (0, 0))).evaluate(x, np.zeros((), x.dtype))
         wide = FLOAT32 if is_half(x.dtype) else x.dtype
-        for box in pieces.boxes(result.shape[:-1], pieces.CELL_COST * (channels + columns)):
+        for box in pieces.boxes(result.shape[:-1], pieces.CELL_COST * (x.shape[-1] + columns)):
             total = np.zeros(result[box].shape, wide)
             for tap in pieces.cells(weights.shape[:-2]):
                 axes = zip(tap, self.dilations, self.strides, space, strict=True)
                 seen = (slice(t * d, t * d + count * s, s) for t, d, s, count in axes)
-                rows = pieces.reshaped(x[(slice(None), *seen)][box], (-1, channels))
-                total += pieces.product(rows, weights[tap], wide).reshape(total.shape)
+                rows = pieces.reshaped(x[(slice(None), *seen)][box], (-1, self.groups, channels))
+                own = pieces.reshaped(weights[tap], (channels, self.groups, -1))
+                terms = pieces.product(rows.swapaxes(0, 1), own.swapaxes(0, 1), wide)
+                total += terms.swapaxes(0, 1).reshape(total.shape)
             result[box] = total
         return result
 
+    def padded_type(self, x: TensorType) -> TensorType:
+        return Pad(((0, 0), *self.pads, (0, 0))).infer(x, TensorType(x.dtype, ()))
+
     def _window(self, weights: Shape) -> Window:
-        return Window(weights[:-2], self.strides, self.dilations, ((0, 0),) * len(self.strides))
+        return Window(weights[:-2], self.strides, self.dilations, self.pads)
 
 
 @dataclass(frozen=True)
 class FusedProduct(Primitive):
-    """`epilogue(maximum(product(a, b) + bias, floor), *rest)`, where each part is optional.
+    """`epilogue(clip(product(a, b) + bias, floor, ceiling), *rest)`, where each part is optional.
 
     Operands: a, b, the bias (one number a column) if there is one, then the epilogue's others.
     """
@@ -83,6 +100,7 @@ class FusedProduct(Primitive):
     product: MatMul | Conv
     has_bias: bool = False
     floor: float | None = None
+    ceiling: float | None = None
     epilogue: Map | None = None
 
     def infer(self, *operands: TensorType) -> TensorType:
@@ -94,6 +112,8 @@ class FusedProduct(Primitive):
             result = result + operands[2].reshape(-1)
         if self.floor is not None:
             result = np.maximum(result, result.dtype.type(self.floor))
+        if self.ceiling is not None:
+            result = np.minimum(result, result.dtype.type(self.ceiling))
         if self.epilogue is not None:
             result = self.epilogue.evaluate(result, *operands[2 + self.has_bias :])
         return result

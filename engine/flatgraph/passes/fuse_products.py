@@ -10,7 +10,7 @@ from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, apply
 
 
 def fuse_biases(block: TracedBlock) -> TracedBlock:
-    """A bias and a constant floor (ReLU) are applied while the sums are still in registers."""
+    """A bias and constant bounds (ReLU) are applied while the sums are still in registers."""
     return Rewriter(block).run(_fuse_bias_or_floor)
 
 
@@ -41,16 +41,20 @@ def _fuse_bias_or_floor(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
         return None
     index, producer, op = found
     functions, other = [step.function for step in node.op.instructions], node.inputs[1 - index]
-    if op.floor is not None:
+    if op.ceiling is not None:
         return None
     rewriter.charge(producer, node)
     is_row = other.shape[-1:] == (other.size,) == node.outputs[0].shape[-1:]
-    if functions == ["add"] and is_row and not op.has_bias:
+    if functions == ["add"] and is_row and not op.has_bias and op.floor is None:
         return apply(replace(op, has_bias=True), *producer.inputs, other)
-    if functions == ["maximum"] and other.constant is not None and other.size == 1:
-        floor = float(other.value().item())
-        if floor == floor:  # a NaN must win, which a floor's comparison would not let it
-            return apply(replace(op, floor=floor), *producer.inputs)
+    if functions in (["maximum"], ["minimum"]) and other.constant is not None and other.size == 1:
+        bound = float(other.value().item())
+        if bound != bound:  # a NaN must win, which a bound's comparison would not let it
+            return None
+        if functions == ["minimum"]:
+            return apply(replace(op, ceiling=bound), *producer.inputs)
+        if op.floor is None:
+            return apply(replace(op, floor=bound), *producer.inputs)
     return None
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -175,14 +176,23 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return apply(MatMul(), a, b)
 
 
-def conv(x: Tensor, weights: Tensor, window: Window) -> Tensor:
-    """Channels last: [N, *space, C] by [*window, C, O]."""
+def conv(x: Tensor, weights: Tensor, window: Window, groups: int = 1) -> Tensor:
+    """Channels last: [N, *space, C] by [*window, C / groups, O]."""
     if weights.shape[:-2] != window.sizes:
         raise InvalidArgumentError(
             f"the window is {list(window.sizes)}, but the weights' is {list(weights.shape[:-2])}"
         )
-    padded = pad(x, ((0, 0), *window.pads, (0, 0)))
-    return apply(Conv(window.strides, window.dilations), padded, weights)
+    op = Conv(window.strides, window.dilations, window.pads, groups)
+    result = op.infer(x.type, weights.type)
+    active_trace().check_size(op.padded_type(x.type))
+    if not x.size:
+        return full(result.shape, 0, x.dtype)
+    if 1 < groups == x.shape[-1] < result.shape[-1]:
+        # With each channel repeated for each of its filters, it is a plain depthwise one.
+        repeated = broadcast_to(expand_dims(x, -1), (*x.shape, result.shape[-1] // groups))
+        x = reshape(repeated, (*x.shape[:-1], -1))
+        op = replace(op, groups=result.shape[-1])
+    return apply(op, x, weights)
 
 
 def pool(kind: Literal["max", "sum", "mean"], x: Tensor, window: Window) -> Tensor:

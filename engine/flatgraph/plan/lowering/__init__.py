@@ -9,7 +9,7 @@ from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
 from flatgraph.ops.windows import Pool
-from flatgraph.plan.lowering import control, elementwise, movement, products, reductions
+from flatgraph.plan.lowering import control, convolutions, elementwise, movement, reductions
 from flatgraph.plan.steps import NumpyStep, Schedule
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.tensor import TracedNode
@@ -24,9 +24,9 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
     Concat: movement.lower_concat,
     Pad: movement.lower_pad,
     Gather: movement.lower_gather,
-    MatMul: products.lower_product,
-    Conv: products.lower_product,
-    FusedProduct: products.lower_product,
+    MatMul: convolutions.lower_product,
+    Conv: convolutions.lower_product,
+    FusedProduct: convolutions.lower_product,
     Reduce: reductions.lower_reduce,
     ArgReduce: reductions.lower_reduce,
     Softmax: reductions.lower_softmax,

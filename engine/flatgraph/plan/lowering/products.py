@@ -1,16 +1,13 @@
 """Lowers matrix products and convolutions to the one GEMM kernel."""
 
 import math
-import struct
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import INT64, Array, Shape, TensorType, dense_strides
 from flatgraph.kernels.code import Stoppable
-from flatgraph.kernels.coverage import has_gemm_kernel
 from flatgraph.kernels.gemm import (
     ROWS_AT_ONCE,
     TALLEST_TILE,
@@ -23,8 +20,8 @@ from flatgraph.kernels.gemm import (
 )
 from flatgraph.kernels.target import Target
 from flatgraph.ops import pieces
-from flatgraph.ops.products import Conv, FusedProduct, MatMul
-from flatgraph.plan.lowering.elementwise import map_call, map_cost
+from flatgraph.ops.products import Conv, FusedProduct
+from flatgraph.plan.lowering.finishing import Finish
 from flatgraph.plan.memory import aligned_zeros
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
 from flatgraph.trace.tensor import Tensor, TracedNode, active_trace
@@ -42,11 +39,10 @@ class _Rows(NamedTuple):
     depth_offsets: Tensor
 
 
-def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | FusedProduct) -> bool:
-    (a, b, *rest), (result,) = node.inputs, node.outputs
-    if not has_gemm_kernel(result.dtype):
-        return False
-    fused = op if isinstance(op, FusedProduct) else FusedProduct(op)
+def lower_gemm(schedule: Schedule, node: TracedNode, fused: FusedProduct) -> None:
+    """The image of a convolution must be padded already."""
+    (a, b, *_), (result,), finish = node.inputs, node.outputs, Finish.of(node, fused)
+    groups = fused.product.groups if isinstance(fused.product, Conv) else 1
     columns = result.shape[-1]
     rows = result.size // columns
     if isinstance(fused.product, Conv):
@@ -55,11 +51,9 @@ def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | Fuse
     else:
         matrices, depth = math.prod(b.shape[:-2]), b.shape[-2]
         source = _Rows(_offsets((), ()), depth, _offsets((), ()))
-    packed = _packed(schedule, node, b, (matrices, depth, columns))
-    bias = rest.pop(0) if fused.has_bias else Tensor.holding(Constant(np.zeros(columns, a.dtype)))
+    packed = _packed(schedule, node, b, (matrices, depth, columns), groups)
     deepest = min(_BLOCK_BYTES // min(rows, ROWS_AT_ONCE), _DEEPEST_BLOCK_BYTES)
     blocks = ceil_div(depth * a.dtype.itemsize, deepest)
-    floor = -math.inf if fused.floor is None else fused.floor
     parameters = GemmParameters(
         depth=depth,
         depth_block=ceil_div(depth, blocks),
@@ -70,21 +64,20 @@ def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | Fuse
         matrix_rows=rows // matrices,
         matrix_stride=packed.size // matrices,
         panel_stride=packed.shape[-1],
-        floor_bits=struct.unpack("q", struct.pack("d", floor))[0],
+        group_columns=columns // groups,
+        group_shift=b.shape[-2],
+        floor_bits=finish.bounds[0],
+        ceiling_bits=finish.bounds[1],
     )
     # Always stoppable: that costs next to nothing here, and a narrow product's cost is uncertain.
     kernel = Stoppable(GemmKernel(result.dtype, gathers=isinstance(fused.product, Conv)))
-    operands = (a, source.offsets, source.depth_offsets, packed, bias, result)
-    calls = [Call(kernel, operands, parameters)]
+    operands = (a, source.offsets, source.depth_offsets, packed, finish.bias, result)
     lanes = schedule.target.lanes(result.dtype)
     # A product with few rows waits for its weights to arrive, and so costs as much as one with 4.
     cell_cost = depth * 0.17 / lanes * max(4 / (rows // matrices), 1)
-    if fused.epilogue is not None:
-        calls.append(map_call(fused.epilogue, (result, *rest), result, keep_last_axis=True)[0])
-        cell_cost += map_cost(fused.epilogue)
-    grid = _grid(schedule, rows, columns, cell_cost, parameters.tile_width * lanes)
-    schedule.run(node, grid, *calls)
-    return True
+    tile_columns = parameters.tile_width * lanes if groups == 1 else columns // groups
+    grid = _grid(schedule, rows, columns, cell_cost + finish.cell_cost, tile_columns)
+    schedule.run(node, grid, Call(kernel, operands, parameters), *finish.calls)
 
 
 def _tile_width(rows: int, target: Target) -> int:
@@ -128,26 +121,32 @@ def _image_patches(op: Conv, image: Shape, weights: Shape, result: Shape) -> _Ro
     return _Rows(_offsets(result[1:-1], moves), image_stride, _offsets(weights[:-1], (*taps, 1)))
 
 
-def _packed(schedule: Schedule, node: TracedNode, b: Tensor, shape: tuple[int, int, int]) -> Tensor:
+def _packed(
+    schedule: Schedule, node: TracedNode, b: Tensor, shape: tuple[int, int, int], groups: int
+) -> Tensor:
     matrices, depth, columns = shape
     lanes, stride = schedule.target.lanes(b.dtype), panel_stride(depth, b.dtype, schedule.target)
-    type = TensorType(b.dtype, (matrices, ceil_div(columns, lanes), stride))
+    width = columns // groups
+    type = TensorType(b.dtype, (matrices, groups * ceil_div(width, lanes), stride))
     if b.constant is None:
-        packed = Tensor(type)
-        call = Call(
-            PackKernel(b.dtype), (b, packed), (depth, columns, stride, type.size // matrices)
-        )
-        schedule.run(node, schedule.grid(matrices * depth, columns, 0.3), call)
+        packed, sizes = Tensor(type), (depth, columns, width, stride, type.size // matrices)
+        grid = schedule.grid(matrices * depth, groups, 0.3 * width, 1)
+        schedule.run(node, grid, Call(PackKernel(b.dtype), (b, packed), sizes))
         return packed
 
     def pack() -> Array:
         trace.reserve(type)
-        panels, weights = aligned_zeros(type), pieces.reshaped(b.value(), shape)
-        cells = panels[..., : depth * lanes].reshape(*type.shape[:2], depth, lanes)
-        for panel in range(type.shape[1]):
-            taken = weights[..., panel * lanes : (panel + 1) * lanes]
-            pieces.fill(cells[:, panel, :, : taken.shape[-1]], taken)
+        panels, weights = (
+            aligned_zeros(type),
+            pieces.reshaped(b.value(), (*shape[:2], groups, width)),
+        )
+        cells = panels[..., : depth * lanes].reshape(matrices, groups, -1, depth, lanes)
+        whole, rest = divmod(width, lanes)
+        vectors = weights[..., : whole * lanes].reshape(matrices, depth, groups, whole, lanes)
+        pieces.fill(cells[:, :, :whole], vectors.transpose(0, 2, 3, 1, 4))
+        if rest:
+            pieces.fill(cells[:, :, whole, :, :rest], weights[..., -rest:].swapaxes(1, 2))
         return panels
 
     trace = active_trace()
-    return Tensor.holding(trace.derive(f"pack {shape} {lanes}", (b.constant,), pack))
+    return Tensor.holding(trace.derive(f"pack {shape} {groups} {lanes}", (b.constant,), pack))

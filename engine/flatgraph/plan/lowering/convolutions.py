@@ -1,0 +1,78 @@
+"""Chooses how a convolution is computed, and lowers the depthwise ones."""
+
+from dataclasses import replace
+
+from flatgraph.ir.block import Node
+from flatgraph.kernels.coverage import has_gemm_kernel
+from flatgraph.kernels.depthwise import WIDEST_WINDOW, DepthwiseKernel, DepthwiseParameters
+from flatgraph.ops.movement import Pad
+from flatgraph.ops.products import Conv, FusedProduct, MatMul
+from flatgraph.plan.lowering.finishing import Finish
+from flatgraph.plan.lowering.movement import lower_pad
+from flatgraph.plan.lowering.products import lower_gemm
+from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
+from flatgraph.trace.tensor import Tensor, TracedNode, constant
+
+_MOST_STEP = 4  # strides and dilations are compiled in, and so must be few
+_CACHED_BYTES = 128 * 1024
+
+
+def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | FusedProduct) -> bool:
+    if not has_gemm_kernel(node.outputs[0].dtype):
+        return False
+    fused = op if isinstance(op, FusedProduct) else FusedProduct(op)
+    conv = fused.product
+    if isinstance(conv, Conv):
+        if _is_depthwise(node, conv):
+            _lower_depthwise(schedule, node, conv, Finish.of(node, fused))
+            return True
+        node = replace(node, inputs=(_padded(schedule, node, conv), *node.inputs[1:]))
+    lower_gemm(schedule, node, fused)
+    return True
+
+
+def _padded(schedule: Schedule, node: TracedNode, conv: Conv) -> Tensor:
+    x = node.inputs[0]
+    if not any(map(any, conv.pads)):
+        return x
+    pad, zero = Pad(((0, 0), *conv.pads, (0, 0))), constant(0, x.dtype)
+    padded = Tensor(conv.padded_type(x.type))
+    lower_pad(schedule, Node(pad, (x, zero), (padded,), node.sources), pad)
+    return padded
+
+
+def _is_depthwise(node: TracedNode, conv: Conv) -> bool:
+    x, weights = node.inputs[:2]
+    return (
+        1 < conv.groups == x.shape[-1] == weights.shape[-1]
+        and len(conv.strides) <= 2
+        and weights.shape[-3] <= WIDEST_WINDOW
+        and max(conv.strides[-1], conv.dilations[-1]) <= _MOST_STEP
+    )
+
+
+def _lower_depthwise(schedule: Schedule, node: TracedNode, conv: Conv, finish: Finish) -> None:
+    (x, weights, *_), (result,) = node.inputs, node.outputs
+
+    def both(sizes: tuple[int, ...], filler: int = 1) -> tuple[int, ...]:
+        return (filler, *sizes)[-2:]
+
+    channels, window = x.shape[-1], both(weights.shape[:-2])
+    parameters = DepthwiseParameters(
+        channels,
+        *both(x.shape[1:-1]),
+        *both(result.shape[1:-1]),
+        window[0],
+        both(conv.strides)[0],
+        both(conv.dilations)[0],
+        *both(tuple(before for before, _ in conv.pads), 0),
+        *finish.bounds,
+    )
+    kernel = DepthwiseKernel(x.dtype, window[1], conv.strides[-1], conv.dilations[-1])
+    call = Call(kernel, (x, weights, finish.bias, result), parameters)
+    pixels, line = result.size // channels, result.shape[-2]
+    cost = result.size * (0.1 + 0.03 * window[0] * window[1] + finish.cell_cost)
+    height = round_up(ceil_div(pixels, schedule.task_count(cost)), line)
+    if finish.calls:  # they read the task's results, which should still be in the cache
+        height = min(height, round_up(ceil_div(_CACHED_BYTES, x.dtype.itemsize * channels), line))
+    schedule.run(node, Grid(pixels, channels, height, channels, cost), call, *finish.calls)
