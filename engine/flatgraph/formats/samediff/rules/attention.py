@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from flatgraph.compose.fitting import fitted, sizes
 from flatgraph.errors import UnsupportedError
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.sequences import fitted, sizes
 from flatgraph.ir.types import BOOL
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn

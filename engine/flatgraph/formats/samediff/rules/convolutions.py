@@ -1,14 +1,11 @@
 """Convolutions. Primitives are channels-last; the passes cancel the transposes."""
 
-import itertools
-import math
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial, reduce
-from operator import add
+from functools import partial
 
+from flatgraph.compose.fitting import with_bias
+from flatgraph.compose.windows import Layout, dilated
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.samediff.rules.layers import along
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import Shape
 from flatgraph.ops.primitive import require
@@ -18,22 +15,6 @@ from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
 
 _CAUSAL = 2
-
-
-class Layout:
-    """Moves an image's channels last, and a result's back."""
-
-    def __init__(self, channels_last: int, rank: int) -> None:
-        self._axis = -1 if channels_last else 1
-        self._rank = rank + 2
-
-    def inward(self, image: Tensor) -> Tensor:
-        if image.rank != self._rank:
-            raise InvalidArgumentError(f"needs an image of rank {self._rank}, not {image.type}")
-        return fn.move_axis(image, self._axis, -1)
-
-    def outward(self, result: Tensor) -> Tensor:
-        return fn.move_axis(result, -1, self._axis)
 
 
 def stated_window(a: Arguments, rank: int, weight_sizes: Shape | None = None) -> Window:
@@ -85,10 +66,6 @@ def window_major(a: Arguments, index: int, weights: Tensor, rank: int) -> Tensor
     return fn.transpose(weights, a.choice(index, orders, "weight format", 0))
 
 
-def with_bias(result: Tensor, bias: Tensor | None) -> Tensor:
-    return result if bias is None else result + along(bias, result, -1)
-
-
 def _conv(
     rank: int, a: Arguments, x: Tensor, weights: Tensor, bias: Tensor | None = None
 ) -> Tensor:
@@ -122,24 +99,6 @@ def pointwise_conv(a: Arguments, x: Tensor, weights: Tensor, bias: Tensor | None
     return layout.outward(with_bias(result, bias))
 
 
-def _taps(
-    image: Tensor, weights: Tensor, window: Window, fill: float
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """For each cell of a 2-D window, what it sees at every position, and its weights."""
-    if image.shape[-1] != weights.shape[2]:
-        raise InvalidArgumentError(
-            f"the image has {image.shape[-1]} channels, but the weights expect {weights.shape[2]}"
-        )
-    require(weights.size, "the weights are empty")
-    space = window.positions(image.shape[1:-1])
-    padded = fn.pad(image, ((0, 0), *window.pads, (0, 0)), fill)
-    for tap in itertools.product(*map(range, window.sizes)):
-        axes = zip(tap, window.dilations, window.strides, space, strict=True)
-        seen = [slice(t * d, t * d + (count - 1) * s + 1, s) for t, d, s, count in axes]
-        own = fn.sliced(weights, [slice(t, t + 1) for t in tap])
-        yield fn.sliced(padded, [slice(None), *seen]), own
-
-
 def _depthwise(a: Arguments, image: Tensor, weights: Tensor) -> Tensor:
     weights = window_major(a, 10, weights, 2).astype(image.dtype)
     *_, channels, multiplier = weights.shape
@@ -148,6 +107,7 @@ def _depthwise(a: Arguments, image: Tensor, weights: Tensor) -> Tensor:
         image.shape[-1] == channels,
         f"the image has {image.shape[-1]} channels, but the weights expect {channels}",
     )
+    require(weights.size, "the weights are empty")
     counts = window.positions(image.shape[1:-1])
     if a.integer(8) == _CAUSAL:
         # ND4J gives this mode its usual number of positions, but starts from the stated pads.
@@ -155,11 +115,8 @@ def _depthwise(a: Arguments, image: Tensor, weights: Tensor) -> Tensor:
         window = replace(window, pads=tuple(zip(a.integer_span(4, 2), ends, strict=True)))
     else:
         image = trimmed(a, image, window)
-    # Repeating each channel first leaves whole rows of channels for the vector units.
-    repeated = fn.broadcast_to(fn.expand_dims(image, -1), (*image.shape, multiplier))
-    image = fn.reshape(repeated, (*image.shape[:-1], channels * multiplier))
-    weights = fn.reshape(weights, (*window.sizes, channels * multiplier))
-    total = reduce(add, (seen * own for seen, own in _taps(image, weights, window, 0)))
+    weights = fn.reshape(weights, (*window.sizes, 1, channels * multiplier))
+    total = fn.conv(image, weights, window, channels)
     return fn.sliced(total, [slice(None), *map(slice, counts)])
 
 
@@ -194,7 +151,6 @@ def dilation(
     rates: Tensor | None = None,
     strides: Tensor | None = None,
 ) -> Tensor:
-    """Grey-scale dilation: a depthwise convolution with max for sum, and sum for product."""
     image = Layout(True, 2).inward(x)
     require(weights.rank == 3, f"needs weights of rank 3, not {weights.type}")
     require((rates is None) == (strides is None), "the rates and the strides come together")
@@ -205,5 +161,4 @@ def dilation(
     if a.integer(0) == 1:
         window = window.with_same_padding(image.shape[1:-1])
     require(x.kind == "float", f"needs an image of floats, not {x.type}")
-    taps = _taps(image, weights.astype(x.dtype), window, -math.inf)
-    return reduce(fn.maximum, (seen + own for seen, own in taps))
+    return dilated(image, weights.astype(x.dtype), window)

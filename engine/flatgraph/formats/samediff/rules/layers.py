@@ -2,7 +2,7 @@
 
 import math
 
-from flatgraph.errors import InvalidArgumentError
+from flatgraph.compose.fitting import along
 from flatgraph.formats.samediff.rules.formulas import promoted
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ops.primitive import normal_axis, require
@@ -12,14 +12,6 @@ from flatgraph.trace.tensor import Tensor
 
 def _swapped(x: Tensor, swap: int) -> Tensor:
     return fn.move_axis(x, -1, -2) if swap and x.rank > 1 else x
-
-
-def along(vector: Tensor, x: Tensor, axis: int) -> Tensor:
-    """A vector with one number for each position on an axis of x, ready to broadcast."""
-    axis = normal_axis(axis, x.rank)
-    if vector.size != x.shape[axis]:
-        raise InvalidArgumentError(f"{vector.type} does not fit axis {axis} of {x.type}")
-    return fn.reshape(vector, (vector.size,) + (1,) * (x.rank - axis - 1)).astype(x.dtype)
 
 
 @custom("matmul", "dot", "gemm", "gemv", "mMul", "mmul")

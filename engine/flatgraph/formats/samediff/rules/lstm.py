@@ -4,19 +4,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from flatgraph.formats.samediff.rules import formulas
-from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.sequences import (
+from flatgraph.compose.fitting import fitted, sizes
+from flatgraph.compose.sequences import (
     Step,
-    fitted,
     initial,
     length_column,
     parts,
     row,
     scan,
-    sizes,
     step_numbers,
 )
+from flatgraph.formats.samediff.rules import formulas
+from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor

@@ -1,29 +1,21 @@
 """Normalisation over a batch, a layer, or neighbouring channels."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import add
 
+from flatgraph.compose.fitting import along
+from flatgraph.compose.normalization import moments, response_normalized
+from flatgraph.compose.windows import Layout
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.samediff.rules.convolutions import Layout
-from flatgraph.formats.samediff.rules.layers import along
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import few_integers, unrolled
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
-
-
-def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, x less the mean, and the population's variance."""
-    mean = fn.reduce("mean", x, axes, keep_dims=True)
-    centred = x - mean
-    return mean, centred, fn.reduce("mean", centred * centred, axes, keep_dims=True)
 
 
 def _standardized(x: Tensor, axes: Sequence[int]) -> Tensor:
     require(axes, "needs at least one axis")
-    _, centred, variance = _moments(fn.floating(x), axes)
+    _, centred, variance = moments(fn.floating(x), axes)
     # There is no epsilon: ND4J turns the NaN of 0 / 0, and any other, into 0.
     result = centred / fn.sqrt(variance)
     return fn.where(fn.equal(result, result), result, 0)
@@ -75,7 +67,7 @@ def fused_batch_norm(
     image = layout.inward(x).astype(fn.floating(scale).dtype)
     channels = image.shape[-1:]
     if a.integer(1):
-        mean, centred, variance = _moments(image, (0, 1, 2))
+        mean, centred, variance = moments(image, (0, 1, 2))
         count = image.size // max(*channels, 1)
         unbiased = variance * (count / max(count - 1, 1))
         statistics = [fn.reshape(mean, channels), fn.reshape(unbiased, channels)]
@@ -93,9 +85,4 @@ def fused_batch_norm(
 def local_response_norm(a: Arguments, x: Tensor) -> Tensor:
     x = Layout(True, 2).inward(fn.floating(x))
     require(a.integer(0) >= 0, "the radius cannot be negative")
-    channels = x.shape[-1]
-    radius = min(a.integer(0), channels - 1) if x.size else 0
-    squares = fn.pad(x * x, ((0, 0),) * 3 + ((radius, radius),))
-    offsets = unrolled(range(2 * radius + 1), "neighbouring channels")
-    shifted = (fn.slice_axis(squares, -1, n, n + channels) for n in offsets)
-    return x / (reduce(add, shifted) * a.float(1) + a.float(0)) ** a.float(2)
+    return response_normalized(x, a.integer(0), a.integer(0), *map(a.float, range(3)))

@@ -5,14 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from flatgraph.formats.samediff.rules.convolutions import Layout, read_window, trimmed
-from flatgraph.formats.samediff.rules.patches import patches
+from flatgraph.compose.windows import Layout, first_maxima, numbered
+from flatgraph.formats.samediff.rules.convolutions import read_window, trimmed
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import require
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor
 
 
 def _read(rank: int, a: Arguments, x: Tensor) -> tuple[Layout, Tensor, Window]:
@@ -63,13 +63,6 @@ def max_pool_with_argmax(a: Arguments, x: Tensor) -> list[Tensor]:
     """An index is the first maximum's place in its own flattened image, as in TensorFlow."""
     layout, image, window = _read(2, a, x)
     maxima = fn.pool("max", image, window)
-
-    fn.reserve((1, *x.shape[1:]), INT64)
-    cells = math.prod(x.shape[1:])
-    numbers = layout.inward(constant(np.arange(cells).reshape(1, *x.shape[1:]), INT64))
-    places = patches(trimmed(a, numbers, window), window, False, cells)
-    seen = patches(image, window, False)
-    best = fn.expand_dims(fn.expand_dims(maxima, 3), 3)
-    is_best = fn.equal(seen, best) | fn.not_equal(seen, seen)
-    indices = fn.reduce("min", fn.where(is_best, places, cells), (3, 4))
+    numbers = trimmed(a, layout.inward(numbered((1, *x.shape[1:]))), window)
+    indices = first_maxima(image, maxima, window, numbers, math.prod(x.shape[1:]))
     return [layout.outward(maxima), layout.outward(indices).astype(a.dtype(INT64))]

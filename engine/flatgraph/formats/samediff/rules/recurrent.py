@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 
-from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.sequences import (
-    fitted,
+from flatgraph.compose.fitting import fitted, sizes
+from flatgraph.compose.sequences import (
     initial,
     length_column,
     parts,
     scan,
-    sizes,
     step_numbers,
 )
+from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor

@@ -1,10 +1,10 @@
-"""What the recurrent ops share: unrolling over time, and checking their many operands."""
+"""What the recurrent ops share: unrolling over time."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from flatgraph.errors import InvalidArgumentError
+from flatgraph.compose.fitting import fitted
 from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
@@ -13,19 +13,6 @@ from flatgraph.trace.tensor import Tensor, constant
 
 # From one step's input and the states, to the new states and then any other results.
 Step = Callable[..., Sequence[Tensor]]
-
-
-def sizes(x: Tensor, rank: int, what: str) -> Shape:
-    if x.rank != rank:
-        raise InvalidArgumentError(f"{what} must have rank {rank}, not be {x.type}")
-    return x.shape
-
-
-def fitted(operand: Tensor, shape: Shape, like: Tensor, what: str) -> Tensor:
-    """An operand that must have this shape, in the dtype of `like`."""
-    if operand.shape != shape:
-        raise InvalidArgumentError(f"{what} must be {list(shape)}, not {list(operand.shape)}")
-    return operand.astype(like.dtype)
 
 
 def initial(state: Tensor | None, shape: Shape, like: Tensor, what: str) -> Tensor:

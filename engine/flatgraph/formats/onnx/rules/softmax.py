@@ -1,0 +1,41 @@
+"""Softmax and its kin. Before opset 13 they took `axis` and all later axes as one."""
+
+import math
+from collections.abc import Callable
+
+from flatgraph.compose.fitting import precise
+from flatgraph.compose.windows import numbered
+from flatgraph.formats.onnx.rules.registry import op
+from flatgraph.ops.primitive import normal_axis
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor
+
+
+def _log_softmax(x: Tensor, axis: int) -> Tensor:
+    return fn.log_softmax(precise(x), axis).astype(x.dtype)
+
+
+def _hardmax(x: Tensor, axis: int) -> Tensor:
+    size = x.shape[normal_axis(axis, x.rank)]
+    if not size:
+        return x
+    first = fn.arg_reduce("max", x, [axis], keep_dims=True)
+    places = fn.reshape(numbered((size,)), (size,) + (1,) * (x.rank - 1 - axis % x.rank))
+    return fn.equal(first, places).astype(x.dtype)
+
+
+def _register(name: str, function: Callable[[Tensor, int], Tensor]) -> None:
+    @op(name, since=13)
+    def along_one_axis(x: Tensor, *, axis: int = -1) -> Tensor:
+        return function(x, axis)
+
+    @op(name)
+    def along_the_rest(x: Tensor, *, axis: int = 1) -> Tensor:
+        axis = normal_axis(axis, x.rank)
+        rows = fn.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
+        return fn.reshape(function(rows, -1), x.shape)
+
+
+_register("Softmax", fn.softmax)
+_register("LogSoftmax", _log_softmax)
+_register("Hardmax", _hardmax)
