@@ -8,6 +8,7 @@ from flatgraph.compose.normalization import batch_normalized, moments, response_
 from flatgraph.errors import InvalidArgumentError, UnsupportedError
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.formats.onnx.rules.windows import channels_first, channels_last
+from flatgraph.formats.rulebook import Lowering
 from flatgraph.ir.types import FLOAT32, FLOAT64, FLOATS, DType
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
@@ -39,7 +40,7 @@ def batch_norm(
 
 
 @op("BatchNormalization", ignores=("momentum",), prepared=True)
-def old_batch_norm(*, epsilon: float = 1e-5, spatial: bool = True, output_count: int) -> object:
+def old_batch_norm(*, epsilon: float = 1e-5, spatial: bool = True, output_count: int) -> Lowering:
     """More outputs than one asked for training, with statistics that were never specified."""
     if output_count > 1:
         raise UnsupportedError("the outputs of training, before opset 14")
