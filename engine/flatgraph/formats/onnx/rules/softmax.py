@@ -12,7 +12,13 @@ from flatgraph.trace.tensor import Tensor
 
 
 def _log_softmax(x: Tensor, axis: int) -> Tensor:
-    return fn.log_softmax(precise(x), axis).astype(x.dtype)
+    """One maximum stays out of the sum, so that a class near certainty does not round to 0."""
+    wide = precise(x)
+    shifted = wide - fn.reduce("max", wide, [axis], keep_dims=True)
+    is_top = fn.equal(shifted, 0)
+    others = fn.reduce("sum", fn.where(is_top, 0, fn.exp(shifted)), [axis], keep_dims=True)
+    ties = fn.reduce("sum", is_top.astype(wide.dtype), [axis], keep_dims=True) - 1
+    return (shifted - fn.log1p(others + ties)).astype(x.dtype)
 
 
 def _hardmax(x: Tensor, axis: int) -> Tensor:
