@@ -7,13 +7,16 @@ Where shapes stay fixed they trace to a `Choice` or a `Loop`, which run inside t
 import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from flatgraph.errors import CancelledError, DeadlineExceededError, Error, InvalidArgumentError
 from flatgraph.ir.block import Block, Node
 from flatgraph.ir.types import BOOL, Array, TensorType
 from flatgraph.ops.primitive import Primitive
+from flatgraph.trace.carried import Carried
 from flatgraph.trace.interpreter import Interpreter, blaming
 from flatgraph.trace.operations import (
+    PASS_ON,
     LoadedBlock,
     LoadedNode,
     Operation,
@@ -83,18 +86,27 @@ class If(Operation):
             return interpreter.run(
                 self.if_true if predicate.value() else self.if_false, operands[1:]
             )
-        inputs = [x if x.constant else Tensor(x.type) for x in operands[1:]]
+        given = [Carried.invariant(x) for x in operands[1:]]
+        inputs = [x.as_input() for x in given]
         try:
-            yes, no = (_trace_block(interpreter, block, inputs) for block in self.blocks)
+            (yes, chosen), (no, others) = (
+                _trace_block(interpreter, block, inputs) for block in self.blocks
+            )
         except ValueNeeded:
             raise PredicateNeeded(operands[0]) from None
-        if _types(yes.outputs) != _types(no.outputs):
+        chosen = [x.shaped_like(y) for x, y in zip(chosen, others, strict=True)]
+        others = [y.shaped_like(x) for x, y in zip(chosen, others, strict=True)]
+        if _forms(chosen) != _forms(others) or any(x.is_loose_list for x in chosen + others):
             raise PredicateNeeded(operands[0])
-        results = _like(yes.outputs)
-        interpreter.trace.nodes.append(
-            Node(Choice(yes, no), (predicate, *operands[1:]), results, sources)
+        choice = Choice(
+            replace(yes, outputs=_tensors(chosen)), replace(no, outputs=_tensors(others))
         )
-        return results
+        results = [x.unknown() for x in chosen]
+        interpreter.trace.sources = sources
+        interpreter.trace.nodes.append(
+            Node(choice, (predicate, *_tensors(given)), _tensors(results), sources)
+        )
+        return [x.value() for x in results]
 
     def narrowed(self, node: LoadedNode, needed: Collection[Symbol], pruner: Pruner) -> LoadedNode:
         kept = [index for index, symbol in enumerate(node.outputs) if symbol in needed]
@@ -130,19 +142,52 @@ class While(Operation):
                         return state[:count]
                 state[:count] = interpreter.run(self.body, state)
         # A loop is never folded, even over constants: it may be long, or endless.
-        inputs = [
-            *_like(operands[:count]),
-            *(x if x.constant else Tensor(x.type) for x in operands[count:]),
-        ]
-        condition = _trace_block(interpreter, self.condition, inputs, is_test=True)
-        body = _trace_block(interpreter, self.body, inputs)
-        if _types(body.outputs) != _types(operands[:count]):
+        changing = self._changing
+        if not changing:  # it runs for ever or not at all
             raise ValueNeeded
-        results = _like(body.outputs)
-        interpreter.trace.nodes.append(
-            Node(Loop(condition, body), tuple(operands), results, sources)
+        given = [
+            Carried.variable(x) if index in changing else Carried.invariant(x)
+            for index, x in enumerate(operands)
+        ]
+        while True:
+            inputs = [x.unknown() if i in changing else x.as_input() for i, x in enumerate(given)]
+            body, following = _trace_block(interpreter, self.body, inputs)
+            if not any(given[index].is_loose_list for index in changing):
+                break
+            for index in changing:  # the first write to a blank list has shown its shape
+                given[index] = given[index].shaped_like(following[index])
+            if any(given[index].is_loose_list for index in changing):
+                raise ValueNeeded
+        if any(given[index].form != following[index].form for index in changing):
+            raise ValueNeeded
+        condition, _ = _trace_block(interpreter, self.condition, inputs, is_test=True)
+        results = {index: given[index].unknown() for index in changing}
+        order = [*changing, *(index for index in range(len(given)) if index not in changing)]
+        slots = _tensors([inputs[index] for index in order])
+        loop = Loop(
+            replace(condition, inputs=slots),
+            Block(slots, body.nodes, _tensors([following[index] for index in changing])),
         )
-        return results
+        initial = _tensors([given[index] for index in order])
+        interpreter.trace.sources = sources
+        interpreter.trace.nodes.append(Node(loop, initial, _tensors([*results.values()]), sources))
+        return [
+            results[i].value()
+            if i in results and not _are_one_constant(operands[i], following[i].tensor)
+            else operands[i]
+            for i in range(count)
+        ]
+
+    @cached_property
+    def _changing(self) -> dict[int, None]:
+        """The variables that the body does not just hand on. The rest keep their known values."""
+        inputs = set(self.body.inputs)
+        origins: dict[Symbol, Symbol] = {}
+        for node in self.body.nodes:
+            if node.op is PASS_ON and node.outputs and node.outputs[0] not in inputs:
+                origins[node.outputs[0]] = origins.get(node.inputs[0], node.inputs[0])
+        pairs = enumerate(zip(self.body.inputs, self.body.outputs, strict=False))
+        return {i: None for i, (before, after) in pairs if origins.get(after, after) is not before}
 
     def narrowed(self, node: LoadedNode, needed: Collection[Symbol], pruner: Pruner) -> LoadedNode:
         condition = pruner.block(self.condition, [0])
@@ -196,26 +241,30 @@ def _as_predicate(x: Tensor) -> Tensor:
     return x.astype(BOOL)
 
 
-def _types(tensors: Sequence[Tensor]) -> list[TensorType]:
-    return [tensor.type for tensor in tensors]
+def _forms(values: Sequence[Carried]) -> list[object]:
+    return [x.form for x in values]
 
 
-def _like(tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
-    """New tensors of unknown value. An empty one has only one value."""
-    return tuple(Tensor(x.type) if x.size else x for x in tensors)
+def _tensors(values: Sequence[Carried]) -> tuple[Tensor, ...]:
+    return tuple(x.tensor for x in values)
+
+
+def _are_one_constant(a: Tensor, b: Tensor) -> bool:
+    return a.constant is not None and b.constant is not None and a.constant.key == b.constant.key
 
 
 def _trace_block(
-    interpreter: Interpreter, block: LoadedBlock, inputs: Sequence[Tensor], is_test: bool = False
-) -> TracedBlock:
+    interpreter: Interpreter, block: LoadedBlock, inputs: Sequence[Carried], is_test: bool = False
+) -> tuple[TracedBlock, list[Carried]]:
     trace = interpreter.trace
     outer, trace.nodes = trace.nodes, []
     interpreter.depth += 1
     try:
-        outputs = interpreter.run(block, inputs)
+        outputs = interpreter.run(block, [x.value() for x in inputs])
         if is_test:
             outputs = [_as_predicate(outputs[0])]
-        return Block(tuple(inputs), tuple(trace.nodes), tuple(outputs))
+        results = [Carried.variable(x) for x in outputs]
+        return Block(_tensors(inputs), tuple(trace.nodes), _tensors(results)), results
     except (DeadlineExceededError, CancelledError):
         raise
     except (Error, ValueNeeded):

@@ -5,6 +5,7 @@ import numpy as np
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import ABSENT, STRING, Array
+from flatgraph.trace.sequences import holds_list
 from flatgraph.trace.tensor import Tensor, ValueNeeded, active_trace
 
 _ELEMENT_OVERHEAD = 256  # bytes, so that a list of empty arrays is not free
@@ -72,4 +73,4 @@ def is_list(array: Array) -> bool:
 
 def is_output(array: Array) -> bool:
     """Results leave out dead values and lists."""
-    return array.dtype != ABSENT and not is_list(array)
+    return array.dtype != ABSENT and not is_list(array) and not holds_list(array)

@@ -3,13 +3,21 @@
 from collections.abc import Callable
 
 from flatgraph.ops import pieces
+from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
 from flatgraph.ops.windows import Pool
-from flatgraph.plan.lowering import control, convolutions, elementwise, movement, reductions
+from flatgraph.plan.lowering import (
+    control,
+    convolutions,
+    elements,
+    elementwise,
+    movement,
+    reductions,
+)
 from flatgraph.plan.steps import NumpyStep, Schedule
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.tensor import TracedNode
@@ -24,6 +32,8 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
     Concat: movement.lower_concat,
     Pad: movement.lower_pad,
     Gather: movement.lower_gather,
+    GetElement: elements.lower_get,
+    SetElement: elements.lower_set,
     MatMul: convolutions.lower_product,
     Conv: convolutions.lower_product,
     FusedProduct: convolutions.lower_product,

@@ -1,12 +1,13 @@
 """Lowers branches and loops to jumps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
 
 from flatgraph.ir.block import Node, merged_sources
 from flatgraph.ir.types import BOOL, TensorType
 from flatgraph.kernels.coverage import can_compute_in, has_map_kernel
 from flatgraph.kernels.scalar_loop import TRIPS_AT_ONCE, ScalarLoopKernel
+from flatgraph.ops.elements import SetElement
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.ops.movement import Broadcast, Reshape
 from flatgraph.passes import optimize
@@ -43,19 +44,40 @@ def lower_loop(lower: Lower, schedule: Schedule, node: TracedNode, op: Loop) -> 
     else:
         (predicate,) = _inline(lower, schedule, condition, operands)
         schedule.steps.append(Jump(end, unless=predicate))
-        _assign(lower, schedule, node, _inline(lower, schedule, body, operands), variables)
+        following = _inline(lower, schedule, body, operands, set(variables))
+        _assign(lower, schedule, node, following, variables)
     schedule.steps += Jump(top, keeps_alive=operands), end
 
 
 def _inline(
-    lower: Lower, schedule: Schedule, block: TracedBlock, operands: Sequence[Tensor]
+    lower: Lower,
+    schedule: Schedule,
+    block: TracedBlock,
+    operands: Sequence[Tensor],
+    writable: Collection[Tensor] = (),
 ) -> tuple[Tensor, ...]:
+    """The block may write over the `writable` operands, once it has no more use for them."""
     for inner, outer in zip(block.inputs, operands, strict=True):
         if inner.constant is None:
             schedule.alias(inner, outer)
     block = optimize(block)
-    for node in block.nodes:
+    last_read = {x: position for position, node in enumerate(block.nodes) for x in node.inputs}
+    last_read |= dict.fromkeys(block.outputs, len(block.nodes))
+    read_until: dict[Tensor, int] = {}  # by storage, and so through every view
+
+    def note(tensors: Sequence[Tensor]) -> None:
+        for x in tensors:
+            stored = schedule.storage(x)
+            read_until[stored] = max(read_until.get(stored, 0), last_read.get(x, 0))
+
+    note(block.inputs)
+    for position, node in enumerate(block.nodes):
+        if isinstance(node.op, SetElement):
+            stored, *others = map(schedule.storage, node.inputs)
+            if stored in writable and read_until[stored] == position and stored not in others:
+                schedule.alias(node.outputs[0], stored)
         lower(schedule, node)
+        note(node.outputs)
     return block.outputs
 
 

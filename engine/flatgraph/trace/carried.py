@@ -1,0 +1,62 @@
+"""How a value crosses into or out of a compiled branch or loop: a list goes as one tensor."""
+
+from dataclasses import dataclass, replace
+
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.trace.sequences import PartialShape, TensorList, known_list
+from flatgraph.trace.tensor import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Carried:
+    tensor: Tensor
+    is_list: bool = False  # if so, `tensor` is its elements, stacked
+    element_shape: PartialShape = None
+
+    @staticmethod
+    def variable(x: Tensor) -> "Carried":
+        found = known_list(x)
+        whole = None if found is None else found.as_one_tensor()
+        return (
+            Carried(x)
+            if found is None or whole is None
+            else Carried(whole, True, found.element_shape)
+        )
+
+    @staticmethod
+    def invariant(x: Tensor) -> "Carried":
+        return Carried.variable(x) if x.constant is None else Carried(x)
+
+    @property
+    def form(self) -> object:
+        """Values of one form can share a place."""
+        return self.tensor.type, self.is_list, self.element_shape
+
+    @property
+    def is_loose_list(self) -> bool:
+        """Whether it is a list that makes no one tensor: empty, ragged, or of unknown shape."""
+        return known_list(self.tensor) is not None
+
+    def value(self) -> Tensor:
+        if not self.is_list:
+            return self.tensor
+        return TensorList.from_tensor(self.tensor, self.element_shape).handle()
+
+    def unknown(self) -> "Carried":
+        """A new one of this form. An empty tensor has only one value, and a loose list no form."""
+        is_kept = not self.tensor.size or (self.is_loose_list and self.tensor.constant is not None)
+        return self if is_kept else replace(self, tensor=Tensor(self.tensor.type))
+
+    def as_input(self) -> "Carried":
+        return self.unknown() if self.tensor.constant is None else self
+
+    def shaped_like(self, other: "Carried") -> "Carried":
+        """A list with nothing written yet takes the shape of the other's elements."""
+        blank = known_list(self.tensor)
+        if blank is None or not other.is_list:
+            return self
+        try:
+            whole = blank.as_one_tensor(other.tensor.shape[1:])
+        except InvalidArgumentError:
+            return self
+        return self if whole is None else Carried(whole, True, blank.element_shape)
