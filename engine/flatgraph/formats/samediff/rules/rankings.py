@@ -4,19 +4,14 @@ import math
 
 import numpy as np
 
+from flatgraph.compose import rankings
 from flatgraph.formats.samediff.rules.reductions import as_rows, axes_or_all, sorted_axes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import INT64, INTEGERS, ORDERED, Array, widened
+from flatgraph.ir.types import INT64, INTEGERS, Array
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import spend_on_sorting
 from flatgraph.trace.tensor import Tensor, constant
-
-
-def _rows(x: Tensor) -> Array:
-    require_kind(x.dtype, ORDERED, "ranking")
-    require(x.rank > 0, "ranking needs an axis")
-    return widened(x.value()).reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _top_positions(x: Tensor, k: int, by_value: bool) -> Array:
@@ -25,7 +20,7 @@ def _top_positions(x: Tensor, k: int, by_value: bool) -> Array:
     Ties go as in ND4J. Past the first k positions a value counts only once, and a result that is
     ordered by value names the last position that holds each.
     """
-    rows = _rows(x)
+    rows = rankings.rows_of(x)
     width = rows.shape[1]
     require(0 < k <= width, f"k is {k}, but must be from 1 to {width}")
     if k == 1:
@@ -48,7 +43,7 @@ def _top_positions(x: Tensor, k: int, by_value: bool) -> Array:
 def top_k(a: Arguments, x: Tensor, count: Tensor | None = None) -> list[Tensor]:
     k = a.integer(0, 1) if count is None else count.integer()
     found = _top_positions(x, k, a.flag(0, True))
-    values, shape = np.take_along_axis(_rows(x), found, 1), (*x.shape[:-1], k)
+    values, shape = np.take_along_axis(rankings.rows_of(x), found, 1), (*x.shape[:-1], k)
     return [constant(values.reshape(shape), x.dtype), constant(found.reshape(shape), INT64)]
 
 
@@ -66,15 +61,9 @@ def in_top_k(
     return constant((found == targets.value()[:, None]).any(1))
 
 
-def _nth_smallest(x: Tensor, n: int) -> Tensor:
-    return constant(np.partition(_rows(x), n, 1)[:, n].reshape(x.shape[:-1]), x.dtype)
-
-
 @custom("nth_element", compiled=False)
 def nth_element(a: Arguments, x: Tensor, rank: Tensor) -> Tensor:
-    n, width = rank.integer(), _rows(x).shape[1]
-    require(0 <= n < width, f"there is no element {n} among {width}")
-    return _nth_smallest(x, width - 1 - n if a.integer(0, 0) else n)
+    return rankings.nth_element(x, rank.integer(), bool(a.integer(0, 0)))
 
 
 @custom("percentile", compiled=False)
@@ -88,7 +77,7 @@ def percentile(a: Arguments, x: Tensor) -> Tensor:
     # ND4J counts from the top and in float32, which decides the cases on a boundary.
     depth = float(np.float32(last) * np.float32(1 - float(np.float32(q)) / 100))
     steps = (math.ceil(depth), math.floor(depth), math.floor(depth + 0.5))[int(interpolation)]
-    result = _nth_smallest(rows, max(last - steps, 0))
+    result = rankings.nth_smallest(rows, max(last - steps, 0))
     if not a.float(2, 0):
         return result
     chosen = sorted_axes(axes, x.rank)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from flatgraph.compose import sets
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import BOOL, INT64, ORDERED, STRING, Array, widened
-from flatgraph.ops.primitive import require, require_kind, require_one_dtype
-from flatgraph.trace.costs import spend_on_sorting
+from flatgraph.ir.types import INT64, ORDERED, Array, widened
+from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace.tensor import Tensor, constant
 
 _HASH_BLOCK = 32
@@ -14,15 +14,8 @@ _HASH_BLOCK = 32
 @custom("unique_with_counts", compiled=False)
 def unique_with_counts(a: Arguments, x: Tensor) -> list[Tensor]:
     """The values come in the order in which they are first seen."""
-    spend_on_sorting(x.size)
-    flat = x.value().reshape(-1)
-    _, firsts, groups, counts = np.unique(widened(flat), True, True, True, equal_nan=False)
-    order = np.argsort(firsts)
-    return [
-        constant(flat[firsts[order]]),
-        constant(np.argsort(order)[groups], INT64),
-        constant(counts[order], INT64),
-    ]
+    found = sets.distinct(x)
+    return [found.values, found.groups, found.counts]
 
 
 @custom("unique", compiled=False)
@@ -30,20 +23,9 @@ def unique(a: Arguments, x: Tensor) -> list[Tensor]:
     return unique_with_counts(a, x)[:2]
 
 
-def _is_among(values: Array, others: Array) -> Array:
-    if values.dtype != STRING:
-        return np.isin(values, others)
-    members = set(others.tolist())  # np.isin would compare every pair
-    return np.array([text in members for text in values], BOOL)
-
-
 @custom("listdiff", compiled=False)
 def list_difference(a: Arguments, x: Tensor, excluded: Tensor) -> list[Tensor]:
-    require_one_dtype(x.type, excluded.type)
-    require(x.rank == excluded.rank == 1, f"lists are vectors, not {x.type} and {excluded.type}")
-    spend_on_sorting(x.size + excluded.size)
-    kept = np.flatnonzero(~_is_among(widened(x.value()), widened(excluded.value())))
-    return [constant(x.value()[kept]), constant(kept, INT64)]
+    return sets.list_difference(x, excluded)
 
 
 def _block_hashes(values: Array) -> Array:

@@ -1,0 +1,113 @@
+"""Ops that sort elements into bins."""
+
+import numpy as np
+
+from flatgraph.compose.segments import reduce_segments
+from flatgraph.formats.tensorflow.rules.registry import op
+from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, INTEGERS, NUMBERS, Array, DType
+from flatgraph.ops.primitive import require, require_kind, require_one_dtype
+from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import spend_on_sorting
+from flatgraph.trace.tensor import Tensor, constant
+
+
+def _counts(
+    x: Tensor, owners: Array | int, rows: int, size: Tensor, weights: Tensor, is_binary: bool
+) -> Tensor:
+    """[rows, size]. `owners` gives each value's row. Values past the last bin are dropped."""
+    require_kind(x.dtype, INTEGERS, "a counted value")
+    require_kind(weights.dtype, NUMBERS, "a weight")
+    require(
+        not weights.size or weights.shape == x.shape,
+        f"the weights are {weights.type}, but the values {x.type}",
+    )
+    bins, width = x.value().astype(INT64), size.integer()
+    require(bins.min(initial=0) >= 0, "a counted value cannot be negative")
+    fn.reserve((rows, width), INT64)
+    inside = bins < width
+    cells = (owners * width + bins)[inside]
+    if weights.size and not is_binary:
+        totals = reduce_segments("sum", constant(weights.value()[inside]), cells, rows * width, 0)
+    else:
+        tally = np.bincount(cells, minlength=rows * width)
+        totals = constant(tally > 0 if is_binary else tally, weights.dtype)
+    return fn.reshape(totals, (rows, width))
+
+
+@op("Bincount", compiled=False, shape_operands=(1,), outputs=("bins",))
+def bincount(x: Tensor, size: Tensor, weights: Tensor) -> Tensor:
+    return fn.reshape(_counts(x, 0, 1, size, weights, is_binary=False), [size.integer()])
+
+
+@op("DenseBincount", compiled=False, shape_operands=(1,))
+def dense_bincount(
+    x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False
+) -> Tensor:
+    require(x.rank <= 2, f"it counts in a vector or a matrix, not in {x.type}")
+    if x.rank < 2:
+        return fn.reshape(_counts(x, 0, 1, size, weights, binary_output), [size.integer()])
+    return _counts(x, np.arange(x.shape[0])[:, None], x.shape[0], size, weights, binary_output)
+
+
+@op("RaggedBincount", compiled=False)
+def ragged_bincount(
+    splits: Tensor, x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False
+) -> Tensor:
+    require_kind(splits.dtype, INTEGERS, "a split")
+    edges = splits.value().astype(INT64)
+    require(
+        splits.rank == 1 and splits.size and edges[0] == 0 and edges[-1] == x.size,
+        f"the splits must be a vector from 0 to {x.size}",
+    )
+    require((edges[1:] >= edges[:-1]).all(), "the splits must be sorted")
+    owners = np.repeat(np.arange(edges.size - 1), np.diff(edges)).reshape(x.shape)
+    return _counts(x, owners, edges.size - 1, size, weights, binary_output)
+
+
+@op("SparseBincount", compiled=False)
+def sparse_bincount(
+    indices: Tensor,
+    x: Tensor,
+    dense_shape: Tensor,
+    size: Tensor,
+    weights: Tensor,
+    *,
+    binary_output: bool = False,
+) -> Tensor:
+    require_kind(indices.dtype, INTEGERS, "indexing")
+    require(
+        x.rank == 1 and dense_shape.size in (1, 2) and indices.shape == (x.size, dense_shape.size),
+        f"indices of {indices.type} and values of {x.type} are no sparse vector or matrix",
+    )
+    if dense_shape.size == 1:
+        return dense_bincount(x, size, weights, binary_output=binary_output)
+    owners, rows = indices.value()[:, 0].astype(INT64), dense_shape.integers()[0]
+    require(((owners >= 0) & (owners < rows)).all(), f"an index is outside the {rows} rows")
+    return _counts(x, owners, rows, size, weights, binary_output)
+
+
+@op("HistogramFixedWidth", compiled=False, shape_operands=(1, 2), outputs=("out",))
+def histogram_fixed_width(
+    x: Tensor, limits: Tensor, bins: Tensor, *, dtype: DType = INT32
+) -> Tensor:
+    require_kind(require_one_dtype(x.type, limits.type), NUMBERS, "a histogram")
+    require(limits.shape == (2,), f"a range is two numbers, not {limits.type}")
+    count, (low, high) = bins.integer(), limits.value()
+    require(count > 0, f"a histogram cannot have {count} bins")
+    require(-np.inf < low < high < np.inf, f"the range from {low} to {high} is empty or endless")
+    fn.reserve([count], INT64)
+    values = x.value().reshape(-1)
+    require(not np.isnan(values).any(), "a histogram cannot count NaN")
+    step = float(high) / count - float(low) / count
+    places = (np.maximum(values, low).astype(FLOAT64) - float(low)) / step
+    tally = np.bincount(np.fmin(places, count - 1).astype(INT64), minlength=count)
+    return constant(tally, dtype)
+
+
+@op("Bucketize", compiled=False, shape_operands=())
+def bucketize(x: Tensor, *, boundaries: Array) -> Tensor:
+    require_kind(x.dtype, NUMBERS, "a bucket")
+    edges = boundaries.astype(FLOAT32)
+    require(edges.ndim == 1 and (edges[1:] >= edges[:-1]).all(), "the boundaries must be sorted")
+    spend_on_sorting(x.size, edges.size)
+    return constant(edges.searchsorted(fn.floating(x).value(), "right"), INT32)
