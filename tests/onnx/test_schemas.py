@@ -3,7 +3,7 @@
 import onnx
 import pytest
 
-from flatgraph.formats.onnx.importer import OLDEST_OPSET
+from flatgraph.formats.onnx.opsets import OLDEST_OPSET
 from flatgraph.formats.onnx.rules import RULES
 from flatgraph.formats.rulebook import snake_case
 

@@ -51,12 +51,12 @@ class Carried:
         return self.unknown() if self.tensor.constant is None else self
 
     def shaped_like(self, other: "Carried") -> "Carried":
-        """A list with nothing written yet takes the shape of the other's elements."""
+        """A list with nothing written yet takes the type of the other's elements."""
         blank = known_list(self.tensor)
         if blank is None or not other.is_list:
             return self
         try:
-            whole = blank.as_one_tensor(other.tensor.shape[1:])
+            whole = replace(blank, dtype=other.tensor.dtype).as_one_tensor(other.tensor.shape[1:])
         except InvalidArgumentError:
             return self
         return self if whole is None else Carried(whole, True, blank.element_shape)

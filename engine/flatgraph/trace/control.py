@@ -180,14 +180,8 @@ class While(Operation):
 
     @cached_property
     def _changing(self) -> dict[int, None]:
-        """The variables that the body does not just hand on. The rest keep their known values."""
-        inputs = set(self.body.inputs)
-        origins: dict[Symbol, Symbol] = {}
-        for node in self.body.nodes:
-            if node.op is PASS_ON and node.outputs and node.outputs[0] not in inputs:
-                origins[node.outputs[0]] = origins.get(node.inputs[0], node.inputs[0])
-        pairs = enumerate(zip(self.body.inputs, self.body.outputs, strict=False))
-        return {i: None for i, (before, after) in pairs if origins.get(after, after) is not before}
+        """The other variables keep their known values."""
+        return dict.fromkeys(changing_variables(self.body))
 
     def narrowed(self, node: LoadedNode, needed: Collection[Symbol], pruner: Pruner) -> LoadedNode:
         condition = pruner.block(self.condition, [0])
@@ -233,6 +227,17 @@ class Call(Operation):
         return Node(
             Call(block), operands + awaited, tuple(node.outputs[i] for i in kept), node.sources
         )
+
+
+def changing_variables(body: LoadedBlock) -> list[int]:
+    """The positions of those that a loop's body does not just hand on."""
+    inputs = set(body.inputs)
+    origins: dict[Symbol, Symbol] = {}
+    for node in body.nodes:
+        if node.op is PASS_ON and node.outputs and node.outputs[0] not in inputs:
+            origins[node.outputs[0]] = origins.get(node.inputs[0], node.inputs[0])
+    pairs = enumerate(zip(body.inputs, body.outputs, strict=False))
+    return [i for i, (before, after) in pairs if origins.get(after, after) is not before]
 
 
 def _as_predicate(x: Tensor) -> Tensor:

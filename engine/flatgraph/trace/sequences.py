@@ -303,6 +303,11 @@ def known_list(x: Tensor) -> TensorList | None:
     return x.value().item() if x.constant is not None and holds_list(x.value()) else None
 
 
+def is_a_list(x: Tensor) -> bool:
+    """Raises ValueNeeded if only a run can tell it from a string."""
+    return known_list(x) is not None or (x.type == _HANDLE and holds_list(x.value()))
+
+
 def holds_list(array: Array) -> bool:
     return array.dtype == STRING and array.size == 1 and isinstance(array.item(), TensorList)
 

@@ -1,17 +1,27 @@
 """ONNX's element types, tensors and attributes, as NumPy's and Python's."""
 
 import math
-import os
-import stat
 from collections.abc import Iterable
-from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
-from onnx import AttributeProto, TensorProto
+from onnx import AttributeProto, SparseTensorProto, TensorProto, TypeProto
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted
-from flatgraph.formats.protobuf import Blobs, read_array
-from flatgraph.ir.types import BOOL, MAX_RANK, STRING, Array, DType, bfloat16, is_half
+from flatgraph.formats.onnx.external import DataFolder
+from flatgraph.formats.protobuf import Blobs
+from flatgraph.ir.types import (
+    BOOL,
+    FLOAT32,
+    INT64,
+    MAX_RANK,
+    STRING,
+    Array,
+    DType,
+    Shape,
+    bfloat16,
+    is_half,
+)
 from flatgraph.limits import load_limits
 from flatgraph.ops.primitive import require
 
@@ -22,6 +32,9 @@ _DTYPES: dict[int, DType] = {
 _LISTS = {"f4": "float_data", "f8": "double_data", "i8": "int64_data"}
 _LISTS |= dict.fromkeys(("u4", "u8"), "uint64_data")
 _MOST_CELLS = 2**56
+_CONSTANT_TYPES = {"float": FLOAT32, "int": INT64, "string": STRING}
+
+StatedType: TypeAlias = tuple[DType | None, Shape | None]
 
 
 def dtype_of(code: int) -> DType:
@@ -38,8 +51,22 @@ def text(data: bytes | str) -> str:
     return data if isinstance(data, str) else data.decode("utf-8", "surrogateescape")
 
 
+def stated_type(type: TypeProto | None) -> StatedType:
+    if type is not None and type.HasField("optional_type"):
+        type = type.optional_type.elem_type
+    if type is None or not type.HasField("tensor_type"):
+        return None, None
+    tensor = type.tensor_type
+    sizes = tuple(max(d.dim_value, -1) if d.HasField("dim_value") else -1 for d in tensor.shape.dim)
+    try:
+        dtype = dtype_of(tensor.elem_type)
+    except UnsupportedError:
+        dtype = None
+    return dtype, sizes if tensor.HasField("shape") else None
+
+
 class TensorReader:
-    def __init__(self, blobs: Blobs, folder: Path | None) -> None:
+    def __init__(self, blobs: Blobs, folder: DataFolder | None) -> None:
         """`folder` is the model's. One that came as bytes has none, and may read no file."""
         self._blobs, self._folder = blobs, folder
         self._made = blobs.size
@@ -60,9 +87,10 @@ class TensorReader:
         require(cells.size == count, f"it has {cells.size} elements, not those of {list(shape)}")
         return cells.reshape(shape)
 
-    def densified(self, values: TensorProto, indices: TensorProto, dims: list[int]) -> Array:
-        cells, positions, shape = self.array(values), self.array(indices), self._shape(dims)
-        self._charge(math.prod(shape) * cells.dtype.itemsize)
+    def densified(self, sparse: SparseTensorProto) -> Array:
+        cells, positions = self.array(sparse.values), self.array(sparse.indices)
+        shape = self._shape(sparse.dims)
+        self.charge(math.prod(shape) * cells.dtype.itemsize)
         dense = np.full(shape, "" if cells.dtype == STRING else 0, cells.dtype)
         try:
             flat = positions if positions.ndim == 1 else np.ravel_multi_index(positions.T, shape)
@@ -73,12 +101,12 @@ class TensorReader:
 
     def attribute(self, attribute: AttributeProto) -> object:
         """One that cannot be represented is an UnsupportedError, returned and not raised."""
-        kind, sparse = attribute.type, attribute.sparse_tensor
+        kind = attribute.type
         try:
             if kind == AttributeProto.TENSOR:
                 return self.array(attribute.t)
             if kind == AttributeProto.SPARSE_TENSOR:
-                return self.densified(sparse.values, sparse.indices, list(sparse.dims))
+                return self.densified(attribute.sparse_tensor)
         except UnsupportedError as lack:
             return UnsupportedError(f"a tensor of {lack}")
         match kind:
@@ -100,6 +128,21 @@ class TensorReader:
                 return attribute.tp
         return UnsupportedError(f"a value of kind {kind}")
 
+    def constant(self, name: str, attribute: AttributeProto) -> Array:
+        """The value of a Constant node that has this attribute."""
+        if attribute.type == AttributeProto.TENSOR:
+            return self.array(attribute.t)
+        if attribute.type == AttributeProto.SPARSE_TENSOR:
+            return self.densified(attribute.sparse_tensor)
+        try:
+            dtype = _CONSTANT_TYPES[name.removeprefix("value_").removesuffix("s")]
+            value = self.attribute(attribute)
+            if (attribute.type in (attribute.STRING, attribute.STRINGS)) != (dtype == STRING):
+                raise TypeError
+            return np.array(value, dtype)
+        except (KeyError, TypeError, ValueError, OverflowError):
+            raise InvalidArgumentError(f"{quoted(name)} is not a value") from None
+
     def _shape(self, dims: Iterable[int]) -> tuple[int, ...]:
         shape = tuple(dims)
         require(len(shape) <= MAX_RANK, f"its rank is above the limit of {MAX_RANK}")
@@ -107,40 +150,20 @@ class TensorReader:
         require(fits, f"{list(shape)} is not a shape")
         return shape
 
-    def _charge(self, size: int) -> None:
+    def charge(self, size: int) -> None:
         self._made += size
         load_limits().check_memory(self._made)
 
     def _external(self, tensor: TensorProto, size: int) -> Array:
         facts = {entry.key: text(entry.value) for entry in tensor.external_data}
-        location = facts.get("location", "")
+        location, offset, length = (facts.get(key, "") for key in ("location", "offset", "length"))
         if self._folder is None:
             raise InvalidArgumentError(
                 f"its data is in the file {quoted(location)}, which a model that is uploaded or "
                 "given as bytes may not read: load it by path, or save it as one file"
             )
-        self._charge(size)
-        try:
-            offset, length = int(facts.get("offset") or 0), int(facts.get("length") or size)
-            require(length == size, f"its data has {length} bytes, not {size}")
-            path = _inside(self._folder, location)
-            require(stat.S_ISREG(path.stat().st_mode), f"{quoted(location)} is not a file")
-            with path.open("rb") as file:
-                file.seek(offset)
-                return read_array(file, size)
-        except (OSError, ValueError, OverflowError, RuntimeError) as error:
-            cause = error.strerror if isinstance(error, OSError) else "its place is not valid"
-            raise InvalidArgumentError(f"cannot read {quoted(location)}: {cause}") from None
-
-
-def _inside(folder: Path, location: str) -> Path:
-    """Links are followed first, so that none leads out."""
-    path = Path(os.path.realpath(folder / location))
-    if Path(location).is_absolute() or not path.is_relative_to(os.path.realpath(folder)):
-        raise InvalidArgumentError(
-            f"its data file {quoted(location)} is outside the model's folder"
-        )
-    return path
+        self.charge(size)
+        return self._folder.read(location, offset, length, size)
 
 
 def _viewed(data: Array, dtype: DType) -> Array:

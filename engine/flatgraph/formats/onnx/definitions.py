@@ -1,0 +1,157 @@
+"""Ops with no rule here, which ONNX defines in terms of others. Each stays one node."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
+
+import onnx
+from onnx import helper
+from onnx.defs import OpSchema
+
+from flatgraph.errors import Error, InvalidArgumentError, UnsupportedError
+from flatgraph.formats.onnx.functions import Attributes, lacking
+from flatgraph.formats.onnx.opsets import op_name
+from flatgraph.formats.onnx.rules import RULES
+from flatgraph.ir.types import TensorType
+from flatgraph.trace.interpreter import Interpreter
+from flatgraph.trace.operations import LoadedBlock, LoadedNode, Missing, Operation, nested_nodes
+from flatgraph.trace.tensor import Tensor
+
+# Makes a function into a block, for a node that calls it and with these attributes.
+Importer: TypeAlias = Callable[[onnx.FunctionProto, onnx.NodeProto, Attributes], LoadedBlock]
+
+_MOST_KEPT = 256
+
+
+def defined_ops() -> list[str]:
+    """The ops that run by their ONNX definition."""
+    schemas = filter(is_defined, onnx.defs.get_all_schemas())
+    return sorted({op_name(s.domain, s.name) for s in schemas} - RULES.rules.keys())
+
+
+def is_defined(schema: OpSchema) -> bool:
+    is_left_out = op_name(schema.domain, schema.name) in RULES.left_out
+    return bool(_versions(schema)) and not is_left_out
+
+
+def by_definition(
+    schema: OpSchema,
+    version: int,
+    present: Sequence[bool],
+    wanted: Sequence[bool],
+    attributes: Attributes,
+    importer: Importer,
+) -> Operation:
+    name = op_name(schema.domain, schema.name)
+    if lack := lacking(name, attributes, schema.attributes):
+        return Missing(lack)
+    # Without the model's names, so that like nodes share one block.
+    call = onnx.NodeProto(op_type=schema.name, domain=schema.domain)
+    call.input.extend(f"in{i}" if given else "" for i, given in enumerate(present))
+    call.output.extend(f"out{i}" if named else "" for i, named in enumerate(wanted))
+    for key, attribute in sorted(attributes.items()):
+        call.attribute.append(attribute)
+        call.attribute[-1].name = key
+    _check_call(schema, call)
+    op = _Defined(call.SerializeToString(), version, importer)
+    try:
+        block = op.block_for(None)
+    except Error:  # it depends on types that are not known yet
+        return op
+    lack = _lacks(block)
+    return Missing(f"{name}, whose definition needs {lack}") if lack else op
+
+
+def _check_call(schema: OpSchema, call: onnx.NodeProto) -> None:
+    """The code that writes a definition trusts the node to fit the schema."""
+    for what, names, formal, least, most in (
+        ("input", call.input, schema.inputs, schema.min_input, schema.max_input),
+        ("output", call.output, schema.outputs, schema.min_output, schema.max_output),
+    ):
+        if not least <= len(names) <= most:
+            raise InvalidArgumentError(f"it takes {least} to {most} {what}s, not {len(names)}")
+        for index, (name, parameter) in enumerate(zip(names, formal, strict=False)):
+            if not name and parameter.option != OpSchema.FormalParameterOption.Optional:
+                raise InvalidArgumentError(f"its {what} {index} is missing")
+    given = {attribute.name: attribute.type for attribute in call.attribute}
+    for name, attribute in schema.attributes.items():
+        if name not in given and attribute.required:
+            raise InvalidArgumentError(f'attribute "{name}" is missing')
+        if name in given and given[name] != int(attribute.type):
+            raise InvalidArgumentError(f'attribute "{name}" has the wrong type')
+
+
+@dataclass(frozen=True)
+class _Defined(Operation):
+    call: bytes  # a NodeProto
+    version: int
+    importer: Importer
+
+    def expand(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        block = self.block_for(tuple(x.type for x in operands))
+        if lack := _lacks(block):
+            raise UnsupportedError(f"for these inputs, its definition needs {lack}")
+        return _InsideOneNode(interpreter).run(block, operands)
+
+    def block_for(self, types: tuple[TensorType, ...] | None) -> LoadedBlock:
+        return _block(self, types)
+
+
+class _InsideOneNode(Interpreter):
+    """Leaves the time and the blame with the node that is being expanded."""
+
+    def __init__(self, outer: Interpreter) -> None:
+        super().__init__(outer.trace, outer.deadline)
+        self.depth = outer.depth
+
+    def expand(self, node: LoadedNode, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        self.deadline.check()
+        return self._apply(node.op, operands)
+
+
+@lru_cache(_MOST_KEPT)
+def _block(op: _Defined, types: tuple[TensorType, ...] | None) -> LoadedBlock:
+    """With no types, one for float32, which shows what a definition needs."""
+    call = onnx.NodeProto.FromString(op.call)
+    schema = onnx.defs.get_schema(call.op_type, op.version, call.domain)
+    versions = _versions(schema)
+    version = max((each for each in versions if each <= op.version), default=min(versions))
+    if version in schema.function_opset_versions:  # type: ignore[attr-defined]
+        if types is not None:
+            return _block(op, None)
+        body = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]
+    else:
+        try:
+            body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+                version, op.call, _type_protos(call, types)
+            )
+        except (RuntimeError, ValueError, IndexError, onnx.shape_inference.InferenceError) as error:
+            raise InvalidArgumentError(str(error)) from None
+    function = onnx.FunctionProto.FromString(body)
+    if not function.node:
+        listed = ", ".join(map(str, types or ()))
+        raise InvalidArgumentError(f"it is not defined for its attributes and inputs: {listed}")
+    defaults = {n: a.default_value for n, a in schema.attributes.items() if a.default_value.type}
+    return op.importer(function, call, defaults | {a.name: a for a in call.attribute})
+
+
+def _type_protos(call: onnx.NodeProto, types: Sequence[TensorType] | None) -> list[bytes]:
+    given = iter(types or ())
+
+    def next_type() -> onnx.TypeProto:
+        if types is None:
+            return helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
+        dtype, shape = next(given)
+        return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+    return [next_type().SerializeToString() if name else b"" for name in call.input]
+
+
+def _versions(schema: OpSchema) -> list[int]:
+    return list(schema.all_function_opset_versions)  # type: ignore[attr-defined]
+
+
+def _lacks(block: LoadedBlock) -> str:
+    ops = (node.op for node in nested_nodes(block.nodes))
+    return " and ".join(sorted({op.name for op in ops if isinstance(op, Missing)}))
