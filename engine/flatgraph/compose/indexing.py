@@ -10,8 +10,8 @@ from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import INT64, INTEGERS, Shape, dense_strides
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_CELL
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.costs import PER_CELL, spend_on_sorting, stoppable
+from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 
 def flat_positions(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
@@ -114,7 +114,39 @@ def one_hot(indices: Tensor, depth: int, axis: int, hot: Tensor, cold: Tensor) -
 def true_places(x: Tensor) -> Tensor:
     """A row of coordinates for each element that is not zero or an empty string."""
     truth = x.value().astype(bool)
-    count = np.count_nonzero(truth)
+    count = int(np.count_nonzero(truth))
     fn.reserve((2, count, x.rank), INT64)
     fn.spend(PER_CELL * (x.size + count * x.rank))
     return constant(np.argwhere(truth), INT64)
+
+
+def partitioned(x: Tensor, partitions: Tensor, count: int) -> list[Tensor]:
+    rank = partitions.rank
+    require(x.shape[:rank] == partitions.shape, f"{partitions.type} cannot partition {x.type}")
+    rows = reshape_axes(x, 0, rank, [partitions.size])
+    numbers = partitions.astype(INT64).value().reshape(-1)
+    # A row whose number is that of no partition is dropped.
+    spend_on_sorting(numbers.size)
+    order = np.argsort(numbers, kind="stable")
+    edges = np.searchsorted(numbers[order], np.arange(count + 1))
+    groups = np.split(order, edges)[1:-1]
+    return [fn.gather(rows, constant(members)) for members in stoppable(groups)]
+
+
+def inverse_permutation(x: Tensor) -> Tensor:
+    numbers = x.astype(INT64).value().reshape(-1)
+    spend_on_sorting(numbers.size)
+    inverse = np.argsort(numbers)
+    is_permutation = np.array_equal(numbers[inverse], np.arange(x.size))
+    require(is_permutation, f"the input is not a permutation of 0 to {x.size - 1}")
+    return constant(inverse.reshape(x.shape), x.dtype)
+
+
+def wrapped(indices: Tensor, size: int) -> Tensor:
+    rest = elementwise("fmod", indices, size)
+    return fn.where(rest < 0, rest + size, rest)
+
+
+def within(indices: Tensor, size: int) -> Tensor:
+    """The same numbers, which must be from 0 to `size` - 1."""
+    return fn.gather(positions(size), never_negative(indices))

@@ -2,11 +2,15 @@
 
 from typing import Literal
 
+from flatgraph.compose.diagonals import (
+    band,
+    matrix_shape,
+)
 from flatgraph.compose.indexing import one_hot
 from flatgraph.compose.ranges import progression, range_length
 from flatgraph.compose.shapes import cut, only_element
 from flatgraph.formats.onnx.rules.registry import op
-from flatgraph.ir.types import FLOAT32, INT64, Array
+from flatgraph.ir.types import FLOAT32, INT64, Array, DType
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
@@ -36,3 +40,9 @@ def one_hot_11(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int = -1
     indices = indices.astype(INT64)
     from_start = fn.where(indices < 0, indices + depth.integer(), indices)
     return one_hot_9(from_start, depth, values, axis=axis)
+
+
+@op("EyeLike")
+def eye_like(x: Tensor, *, dtype: DType | None = None, k: int = 0) -> Tensor:
+    require(x.rank == 2, f"expected a matrix, not {x.type}")
+    return band(*matrix_shape(x), k, k).astype(x.dtype if dtype is None else dtype)

@@ -1,16 +1,13 @@
 """Ops that read an array at positions which are themselves data."""
 
-import numpy as np
-
-from flatgraph.compose.indexing import gather_slices, one_hot
+from flatgraph.compose.indexing import gather_slices, inverse_permutation, one_hot, partitioned
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.joining import result_count
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.shapes import positions, reshape_axes, result_dtype
+from flatgraph.formats.samediff.rules.shapes import positions, result_dtype
 from flatgraph.ir.types import BOOL, FLOAT32, INT64, ORDERED
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import spend_on_sorting, stoppable
 from flatgraph.trace.tensor import Tensor, constant
 
 
@@ -39,27 +36,14 @@ def embedding_lookup(a: Arguments, first: Tensor, second: Tensor, *rest: Tensor)
 
 @custom("dynamic_partition", compiled=False)
 def dynamic_partition(a: Arguments, x: Tensor, partitions: Tensor) -> list[Tensor]:
-    count, rank = a.integer(0), partitions.rank
+    count = a.integer(0)
     require(count > 0, f"cannot make {count} partitions")
-    require(x.shape[:rank] == partitions.shape, f"{partitions.type} cannot partition {x.type}")
-    rows = reshape_axes(x, 0, rank, [partitions.size])
-    numbers = partitions.astype(INT64).value().reshape(-1)
-    # A row whose number is that of no partition is dropped.
-    spend_on_sorting(numbers.size)
-    order = np.argsort(numbers, kind="stable")
-    edges = np.searchsorted(numbers[order], np.arange(result_count(count) + 1))
-    groups = np.split(order, edges)[1:-1]
-    return [fn.gather(rows, constant(members)) for members in stoppable(groups)]
+    return partitioned(x, partitions, result_count(count))
 
 
 @custom("invert_permutation", "InvertPermutation", compiled=False)
 def invert_permutation(a: Arguments, x: Tensor) -> Tensor:
-    numbers = x.astype(INT64).value().reshape(-1)
-    spend_on_sorting(numbers.size)
-    inverse = np.argsort(numbers)
-    is_permutation = np.array_equal(numbers[inverse], np.arange(x.size))
-    require(is_permutation, f"the input is not a permutation of 0 to {x.size - 1}")
-    return constant(inverse.reshape(x.shape), x.dtype)
+    return inverse_permutation(x)
 
 
 @custom("onehot")

@@ -4,36 +4,26 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
 from flatgraph.compose.indexing import indexed_rank
+from flatgraph.compose.scattering import Update, assign, scattered, stitching
 from flatgraph.compose.shapes import blank
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import reshape_axes
-from flatgraph.ir.types import INT64, NUMBERS, Array, Shape, dense_strides
-from flatgraph.ops.primitive import normal_axis, require, require_kind
+from flatgraph.ir.types import INT64, Array, Shape, dense_strides
+from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import (
-    PER_SCATTERED_CELL,
     few_integers,
     spend_on_sorting,
     stoppable,
 )
 from flatgraph.trace.tensor import Tensor, constant
 
-# Takes the rows to change, which of them, and the updates. Repeated positions apply in order.
-_Update: TypeAlias = Callable[[Array, Array, Array], None]
 
-
-def _assign(rows: Array, places: Array, updates: Array) -> None:
-    spend_on_sorting(len(places))
-    distinct, from_end = np.unique(places[::-1], return_index=True)
-    rows[distinct] = updates[::-1][from_end]
-
-
-def _in_turn(combine: Callable[[Tensor, Tensor], Tensor]) -> _Update:
+def _in_turn(combine: Callable[[Tensor, Tensor], Tensor]) -> Update:
     """For what no ufunc does. Each round takes one update of every position that has one left."""
 
     def update(rows: Array, places: Array, updates: Array) -> None:
@@ -52,14 +42,14 @@ def _in_turn(combine: Callable[[Tensor, Tensor], Tensor]) -> _Update:
 _divide = _in_turn(lambda old, new: old / new)
 
 # In the order of scatter_update's first argument.
-_NUMBERED_UPDATES: tuple[_Update, ...] = (
+_NUMBERED_UPDATES: tuple[Update, ...] = (
     np.add.at,
     np.subtract.at,
     np.multiply.at,
     _divide,
     _in_turn(lambda old, new: new - old),
     _in_turn(lambda old, new: new / old),
-    _assign,
+    assign,
 )
 
 
@@ -73,32 +63,22 @@ def _places(indices: Tensor, sizes: Shape) -> Array:
     return np.asarray(coordinates @ np.array(dense_strides(sizes), INT64))
 
 
-def _scattered(update: _Update, x: Tensor, rank: int, places: Array, updates: Tensor) -> Tensor:
-    if update is not _assign:
-        require_kind(x.dtype, NUMBERS, "arithmetic")
-    width = math.prod(x.shape[rank:])
-    fn.spend(PER_SCATTERED_CELL * updates.size)
-    rows = x.value().copy().reshape(math.prod(x.shape[:rank]), width)
-    update(rows, places, updates.astype(x.dtype).value().reshape(len(places), width))
-    return constant(rows.reshape(x.shape))
-
-
 def _require_updates(updates: Tensor, *shapes: Shape) -> None:
     require(updates.shape in shapes, f"expected updates of {list(shapes[0])}, not {updates.type}")
 
 
-def _by_rows(update: _Update, a: Arguments, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def _by_rows(update: Update, a: Arguments, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     require(x.rank, "a scalar has no rows to update")
     _require_updates(updates, indices.shape + x.shape[1:], (indices.size, *x.shape[1:]))
-    return _scattered(update, x, 1, _places(indices, x.shape[:1]), updates)
+    return scattered(update, x, 1, _places(indices, x.shape[:1]), updates)
 
 
 def _by_coordinates(
-    update: _Update, a: Arguments, x: Tensor, indices: Tensor, updates: Tensor
+    update: Update, a: Arguments, x: Tensor, indices: Tensor, updates: Tensor
 ) -> Tensor:
     rank = indexed_rank(indices, x.shape)
     _require_updates(updates, indices.shape[:-1] + x.shape[rank:])
-    return _scattered(update, x, rank, _places(indices, x.shape[:rank]), updates)
+    return scattered(update, x, rank, _places(indices, x.shape[:rank]), updates)
 
 
 custom("scatter_add", "ScatterAdd", compiled=False)(partial(_by_rows, np.add.at))
@@ -107,10 +87,10 @@ custom("scatter_mul", "ScatterMul", compiled=False)(partial(_by_rows, np.multipl
 custom("scatter_div", "ScatterDiv", compiled=False)(partial(_by_rows, _divide))
 custom("scatter_max", "ScatterMax", compiled=False)(partial(_by_rows, np.maximum.at))
 custom("scatter_min", "ScatterMin", compiled=False)(partial(_by_rows, np.minimum.at))
-custom("scatter_upd", "ScatterUpdate", compiled=False)(partial(_by_rows, _assign))
+custom("scatter_upd", "ScatterUpdate", compiled=False)(partial(_by_rows, assign))
 custom("scatter_nd_add", compiled=False)(partial(_by_coordinates, np.add.at))
 custom("scatter_nd_sub", compiled=False)(partial(_by_coordinates, np.subtract.at))
-custom("scatter_nd_update", compiled=False)(partial(_by_coordinates, _assign))
+custom("scatter_nd_update", compiled=False)(partial(_by_coordinates, assign))
 
 
 @custom("scatter_nd", compiled=False)
@@ -124,7 +104,7 @@ def scatter_nd(a: Arguments, indices: Tensor, updates: Tensor, shape: Tensor) ->
 def scatter_update(a: Arguments, x: Tensor, second: Tensor, third: Tensor | None = None) -> Tensor:
     """The arguments: what to do, a count and the axes that a part spans, a count and the parts."""
     if third is not None:  # as SameDiff.scatterUpdate writes it
-        return _by_rows(_assign, a, x, second, third)
+        return _by_rows(assign, a, x, second, third)
     update, count = a.choice(0, _NUMBERED_UPDATES, "kind of update"), a.integer(1)
     require(0 <= count <= x.rank == second.rank, f"{second.type} cannot update {x.type}")
     spanned = sorted({normal_axis(axis, x.rank) for axis in a.integer_span(2, count)})
@@ -135,7 +115,7 @@ def scatter_update(a: Arguments, x: Tensor, second: Tensor, third: Tensor | None
     updates = reshape_axes(updates, 0, rank, [math.prod(updates.shape[:rank])])
     updates = fn.slice_axis(updates, 0, 0, len(places))
     _require_updates(updates, (len(places), *parts.shape[rank:]))
-    result = _scattered(update, parts, rank, places, updates)
+    result = scattered(update, parts, rank, places, updates)
     return fn.transpose(result, map(order.index, range(x.rank)))
 
 
@@ -146,13 +126,9 @@ def dynamic_stitch(a: Arguments, *inputs: Tensor) -> Tensor:
     pairs = list(zip(inputs[:count], inputs[count:], strict=True))
     # ND4J's empty arrays can lose their shape, so those say nothing about the result's.
     pairs = [(indices, data) for indices, data in pairs if indices.size] or pairs[:1]
-    for indices, data in pairs:
-        fits = data.shape[: indices.rank] == indices.shape
-        require(fits, f"{indices.type} is not an index for each row of {data.type}")
-    places = fn.concat([fn.reshape(i.astype(INT64), [i.size]) for i, _ in pairs], 0)
-    rows = fn.concat([reshape_axes(data, 0, i.rank, [i.size]) for i, data in pairs], 0)
+    places, rows = stitching(pairs)
     shape = (int(places.value().max(initial=-1)) + 1, *rows.shape[1:])
-    return _by_rows(_assign, a, blank(shape, rows.dtype), places, rows)
+    return _by_rows(assign, a, blank(shape, rows.dtype), places, rows)
 
 
 @custom("compat_sparse_to_dense", compiled=False)
@@ -166,4 +142,4 @@ def sparse_to_dense(
     if default is not None:
         dense = fn.broadcast_to(fn.reshape(default.astype(values.dtype), ()), sizes)
     places = _places(fn.reshape(indices, (values.size, len(sizes))), sizes)
-    return _scattered(_assign, dense, len(sizes), places, values)
+    return scattered(assign, dense, len(sizes), places, values)

@@ -2,23 +2,29 @@
 
 from typing import Literal
 
+import numpy as np
+
 from flatgraph.compose.indexing import (
     gather_at,
     gather_slices,
     grid,
+    inverse_permutation,
     never_negative,
+    partitioned,
     require_batch,
     take,
+    true_places,
+    within,
 )
 from flatgraph.compose.shapes import (
     reshape_axes,
 )
 from flatgraph.formats.tensorflow.rules.registry import op
-from flatgraph.ops.primitive import (
-    normal_axis,
-    require,
-)
-from flatgraph.trace.tensor import Tensor
+from flatgraph.ir.types import INT64, INTEGERS
+from flatgraph.ops.primitive import normal_axis, require, require_kind
+from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import few_integers
+from flatgraph.trace.tensor import Tensor, constant
 
 
 @op("Gather", ignores=("validate_indices",))
@@ -43,3 +49,27 @@ def gather_nd(
     x: Tensor, indices: Tensor, *, bad_indices_policy: Literal["", "DEFAULT", "ERROR"] = ""
 ) -> Tensor:
     return gather_slices(x, never_negative(indices))
+
+
+@op("Where", outputs=("index",), compiled=False)
+def where(x: Tensor) -> Tensor:
+    return true_places(x)
+
+
+@op("DynamicPartition", outputs="num_partitions")
+def dynamic_partition(x: Tensor, partitions: Tensor, *, num_partitions: int) -> list[Tensor]:
+    return partitioned(x, within(partitions, num_partitions), num_partitions)
+
+
+@op("InvertPermutation", outputs=("y",), compiled=False, shape_operands=())
+def invert_permutation(x: Tensor) -> Tensor:
+    require(x.rank == 1, f"expected a vector, not {x.type}")
+    return inverse_permutation(x)
+
+
+@op("UnravelIndex", compiled=False, shape_operands=(1,))
+def unravel_index(indices: Tensor, dims: Tensor) -> Tensor:
+    require_kind(indices.dtype, INTEGERS, "indexing")
+    sizes = few_integers(dims)
+    fn.reserve((2, len(sizes), indices.size), INT64)
+    return constant(np.array(np.unravel_index(indices.value(), sizes), indices.dtype))

@@ -5,7 +5,7 @@ import numpy as np
 from flatgraph.compose.shapes import reshaped, squeezed, tiled
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT32, INTEGERS, DType, Shape
-from flatgraph.ops.primitive import broadcast_shapes, require_kind
+from flatgraph.ops.primitive import broadcast_shapes, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
@@ -69,3 +69,13 @@ def broadcast_args(first: Tensor, second: Tensor) -> Tensor:
 @op("Tile")
 def tile(x: Tensor, multiples: Tensor) -> Tensor:
     return tiled(x, few_integers(multiples))
+
+
+@op("EnsureShape")
+def ensure_shape(x: Tensor, *, shape: tuple[int, ...] | None) -> Tensor:
+    if shape is not None:
+        fits = len(shape) == x.rank and all(
+            wanted in (-1, size) for wanted, size in zip(shape, x.shape, strict=True)
+        )
+        require(fits, f"{x.type} does not have the shape {list(shape[:32])}")
+    return x

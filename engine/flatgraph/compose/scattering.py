@@ -1,0 +1,129 @@
+"""Writing into a copy of an array. Updates of one place apply in their order."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from flatgraph.compose.indexing import (
+    columns,
+    flat_positions,
+    indexed_rank,
+)
+from flatgraph.compose.shapes import (
+    positions,
+    reshape_axes,
+)
+from flatgraph.ir.types import (
+    BOOL,
+    INT32,
+    INT64,
+    NUMBERS,
+    Array,
+)
+from flatgraph.ops.primitive import (
+    require,
+    require_kind,
+    require_one_dtype,
+)
+from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import (
+    PER_SCATTERED_CELL,
+    spend_on_sorting,
+)
+from flatgraph.trace.tensor import Tensor, constant, elementwise
+
+Combiner: TypeAlias = Literal["assign", "add", "subtract", "multiply", "maximum", "minimum"]
+# Takes the rows to change, which of them, and the updates. Repeated positions apply in order.
+Update: TypeAlias = Callable[[Array, Array, Array], None]
+
+# Indices that are data are compared with every row, if that takes at most so many passes over x.
+_MOST_PASSES = 8
+_FOR_BOOLEANS: dict[Combiner, Combiner] = {"add": "maximum", "multiply": "minimum"}
+
+
+def assign(rows: Array, places: Array, updates: Array) -> None:
+    spend_on_sorting(len(places))
+    distinct, from_end = np.unique(places[::-1], return_index=True)
+    rows[distinct] = updates[::-1][from_end]
+
+
+def scattered(update: Update, x: Tensor, rank: int, places: Array, updates: Tensor) -> Tensor:
+    if update is not assign:
+        require_kind(x.dtype, NUMBERS, "arithmetic")
+    width = math.prod(x.shape[rank:])
+    fn.spend(PER_SCATTERED_CELL * updates.size)
+    rows = x.value().copy().reshape(math.prod(x.shape[:rank]), width)
+    update(rows, places, updates.astype(x.dtype).value().reshape(len(places), width))
+    return constant(rows.reshape(x.shape))
+
+
+def scatter_at(
+    x: Tensor, coordinates: Sequence[Tensor], updates: Tensor, how: Combiner = "assign"
+) -> Tensor:
+    """What NumPy means by x[*coordinates] = updates, or by `ufunc.at`.
+
+    It is compiled if the places are known, or few. Arithmetic also needs them to be distinct.
+    """
+    require_one_dtype(x.type, updates.type)
+    if x.dtype == BOOL and how != "assign":
+        counts, more = x.astype(INT32), updates.astype(INT32)
+        return scatter_at(counts, coordinates, more, _FOR_BOOLEANS.get(how, how)).astype(BOOL)
+    rank = len(coordinates)
+    places = flat_positions(coordinates, x.shape[:rank])
+    expected = places.shape + x.shape[rank:]
+    require(updates.shape == expected, f"expected updates of {list(expected)}, not {updates.type}")
+    if not updates.size:
+        return x
+    places = fn.reshape(places, [places.size])
+    rows = reshape_axes(x, 0, rank, [math.prod(x.shape[:rank])])
+    new = fn.reshape(updates, (places.size, *x.shape[rank:]))
+    if not _is_worth_compiling(rows, places, new, how):
+        update = assign if how == "assign" else getattr(np, how).at
+        return scattered(update, x, rank, places.value(), new)
+    if how != "assign":
+        new = elementwise(how, fn.gather(rows, places), new)
+    return fn.reshape(
+        fn.gather(fn.concat([rows, new], 0), _sources(places, rows.shape[0])), x.shape
+    )
+
+
+def _is_worth_compiling(rows: Tensor, places: Tensor, new: Tensor, how: Combiner) -> bool:
+    if places.constant is None:
+        most = _MOST_PASSES * math.prod(rows.shape[1:]) if how == "assign" else 1
+        return places.size <= most
+    if rows.constant is not None and new.constant is not None:
+        return False
+    spend_on_sorting(places.size)
+    return how == "assign" or len(np.unique(places.value())) == places.size
+
+
+def _sources(places: Tensor, count: int) -> Tensor:
+    """Where each of `count` rows is found, once the updates are put after the old rows."""
+    own = positions(count)
+    if places.constant is None:
+        is_hit = fn.equal(fn.expand_dims(places, 1), own)
+        return fn.reduce("max", fn.where(is_hit, positions(places.size, 1) + count, own), [0])
+    return scattered(np.maximum.at, own, 1, places.value(), positions(places.size) + count)
+
+
+def slice_coordinates(x: Tensor, indices: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """For coordinates along the last axis. If there are none, x gets an axis to be indexed by."""
+    if indexed_rank(indices, x.shape):
+        return x, columns(indices)
+    return fn.expand_dims(x, 0), [fn.full(indices.shape[:-1], 0, INT64)]
+
+
+def scatter_slices(x: Tensor, indices: Tensor, updates: Tensor, how: Combiner = "assign") -> Tensor:
+    return fn.reshape(scatter_at(*slice_coordinates(x, indices), updates, how), x.shape)
+
+
+def stitching(pairs: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    """Joins pairs of indices and data into one vector of places and their rows."""
+    for indices, data in pairs:
+        fits = data.shape[: indices.rank] == indices.shape
+        require(fits, f"{indices.type} is not an index for each row of {data.type}")
+    places = fn.concat([fn.reshape(i.astype(INT64), [i.size]) for i, _ in pairs], 0)
+    rows = fn.concat([reshape_axes(data, 0, i.rank, [i.size]) for i, data in pairs], 0)
+    return places, rows
