@@ -35,7 +35,7 @@ def never_negative(indices: Tensor) -> Tensor:
     require_kind(indices.dtype, INTEGERS, "indexing")
     indices = indices.astype(INT64)
     if indices.constant is None:
-        return fn.where(indices < 0, -(2**63), indices)
+        return fn.where(indices < 0, 2**63 - 1, indices)
     fn.spend(indices.size)
     if (lowest := indices.value().min(initial=0)) < 0:
         raise InvalidArgumentError(f"index {lowest} is negative")

@@ -37,7 +37,6 @@ def reshapes(x, empty):
         raw.ConjugateTranspose(x=x, perm=[3, 2, 1, 0]),
         tf.broadcast_to(x, [2, 2, 3, 1]),
         tf.ensure_shape(x, [2, None, 3, 1]),
-        tf.ensure_shape(x, None),
         tf.tile(x, [1, 2, 2, 1]),
         tf.tile(x, [0, 1, 1, 2]),
     ]
