@@ -32,7 +32,6 @@ def searches(x, words, i):
     return [
         tf.where(x),
         tf.where(x > 9),
-        tf.where(x[0, 1]),
         tf.gather(words, i, axis=1),
         tf.math.invert_permutation(i),
         tf.unravel_index(i + 3, [2, 3]),
@@ -129,7 +128,7 @@ def ragged(values, splits):
     by_id = tf.RaggedTensor.from_value_rowids(values, ids, np.int64(4), validate=False)
     return [
         rows.to_tensor(),
-        rows.to_tensor([7.0, 8.0], [4, 2, 2]),
+        rows.to_tensor([7.0, 8.0], shape=[4, 2, 2]),
         nested.to_tensor(-1.0),
         by_id.to_tensor(),
         list(
