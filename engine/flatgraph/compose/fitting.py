@@ -1,7 +1,8 @@
 """Checks a layer's many operands against each other, and brings them to one type."""
 
+from flatgraph.compose.arithmetic import at_least_single
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import FLOAT32, FLOATS, Shape, is_half
+from flatgraph.ir.types import FLOATS, Shape
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
@@ -42,4 +43,4 @@ def with_bias(result: Tensor, bias: Tensor | None) -> Tensor:
 def precise(x: Tensor) -> Tensor:
     """Floats of 32 bits or more, for a formula that should be rounded only at its end."""
     require_kind(x.dtype, FLOATS, "the op")
-    return x.astype(FLOAT32) if is_half(x.dtype) else x
+    return at_least_single(x)

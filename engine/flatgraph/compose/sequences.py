@@ -40,6 +40,22 @@ def step_numbers(steps: int) -> Tensor:
     return constant(np.arange(steps).reshape(steps, 1, 1), INT64)
 
 
+def checked_lengths(lengths: Tensor, steps: int) -> Tensor:
+    """The look-up is there to refuse, at run time, a length that the sequence cannot have."""
+    valid = fn.reshape(step_numbers(steps + 1), (steps + 1,))
+    return fn.gather(valid, fn.where(lengths < 0, lengths - (steps + 1), lengths))
+
+
+def steps_within(lengths: Tensor, steps: int) -> Tensor | None:
+    """What `scan` takes as `active`, from a column of lengths. None if all are known to be full."""
+    if lengths.constant is not None:
+        known = lengths.value()
+        require(((known >= 0) & (known <= steps)).all(), f"a length is not from 0 to {steps}")
+        if (known == steps).all():
+            return None
+    return step_numbers(steps) < checked_lengths(lengths, steps)
+
+
 def scan(
     step: Step,
     inputs: Tensor,

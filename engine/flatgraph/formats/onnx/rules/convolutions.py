@@ -1,10 +1,11 @@
 """Convolutions. Primitives are channels-last; the passes cancel the transposes."""
 
 import math
+from collections.abc import Sequence
 
-from flatgraph.compose.fitting import fitted, sizes, with_bias
+from flatgraph.compose.fitting import fitted, precise, sizes, with_bias
 from flatgraph.compose.transposed_conv import framed, transposed_conv
-from flatgraph.compose.windows import overlap_add
+from flatgraph.compose.windows import cells_seen, numbered, overlap_add
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.formats.onnx.rules.windows import (
     AutoPad,
@@ -14,11 +15,11 @@ from flatgraph.formats.onnx.rules.windows import (
     window_major,
     window_over,
 )
-from flatgraph.ir.types import Shape
+from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
-from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 
 @op("Conv")
@@ -74,6 +75,80 @@ def conv_transpose(
         starts = [before for before, _ in window.pads]
     result = framed(transposed_conv(image, weights, window, group), starts, space)
     return channels_first(with_bias(result, bias))
+
+
+@op("DeformConv")
+def deformable_conv(
+    x: Tensor,
+    weights: Tensor,
+    offsets: Tensor,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    *,
+    dilations: Shape = (),
+    group: int = 1,
+    kernel_shape: Shape = (),
+    offset_group: int = 1,
+    pads: Shape = (),
+    strides: Shape = (),
+) -> Tensor:
+    """Samples what each tap sees, and convolves an image of [positions, taps]."""
+    image, (batch, channels, *space) = precise(channels_last(x)), x.shape
+    weights = window_major(weights, image, kernel_shape).astype(image.dtype)
+    window = window_over(x.shape[2:], weights.shape[:-2], strides, dilations, pads)
+    require(
+        offset_group > 0 and channels % offset_group == 0,
+        f"{channels} channels are not {offset_group} groups",
+    )
+    positions, rank = window.positions(x.shape[2:]), len(space)
+    count, taps = math.prod(positions), math.prod(window.sizes)
+
+    def by_tap(operand: Tensor, width: int, what: str) -> Tensor:
+        """[N, *positions, *window, groups, width]."""
+        operand = fitted(operand, (batch, offset_group * taps * width, *positions), image, what)
+        operand = fn.reshape(operand, (batch, offset_group, taps, width, count))
+        operand = fn.transpose(operand, (0, 4, 2, 1, 3))
+        return fn.reshape(operand, (batch, *positions, *window.sizes, offset_group, width))
+
+    offsets, coordinates = by_tap(offsets, rank, "the offsets"), []
+    for axis in range(rank):
+        shape = [1] * (2 * rank + 2)
+        shape[axis], shape[rank + axis] = positions[axis], window.sizes[axis]
+        usual = constant(cells_seen(window, axis, positions[axis]).reshape(shape), image.dtype)
+        coordinates.append(fn.slice_axis(offsets, -1, axis, axis + 1) + usual)
+    seen = _sampled(image, coordinates, offset_group)
+    if mask is not None:
+        seen = seen * by_tap(mask, 1, "the mask")
+    result = fn.conv(
+        fn.reshape(seen, (batch, count, taps, channels)),
+        fn.reshape(weights, (1, taps, *weights.shape[-2:])),
+        window_over((count, taps), (1, taps)),
+        group,
+    )
+    result = with_bias(fn.reshape(result, (batch, *positions, weights.shape[-1])), bias)
+    return channels_first(result.astype(x.dtype))
+
+
+def _sampled(image: Tensor, coordinates: Sequence[Tensor], groups: int) -> Tensor:
+    """Linear interpolation, with zeros outside. Coordinates are [N, ..., groups, 1]."""
+    batch, *space, channels = image.shape
+    # One more cell on each axis stands for all that is outside.
+    padded = fn.pad(image, [(0, 0), *[(0, 1)] * len(space), (0, 0)])
+    table = fn.reshape(padded, (math.prod(padded.shape[:-1]) * groups, channels // groups))
+
+    def blended(axis: int, row: Tensor) -> Tensor:
+        if axis == len(space):
+            rows = row * groups + numbered((groups, 1))
+            return fn.gather(table, fn.reshape(rows, rows.shape[:-1]))
+        fn.spend()
+        size, floor = space[axis], elementwise("floor", coordinates[axis])
+        low, high = (
+            blended(axis + 1, row * (size + 1) + fn.where((n >= 0) & (n < size), n, size))
+            for n in (floor.astype(INT64), (floor + 1).astype(INT64))
+        )
+        return low + (high - low) * (coordinates[axis] - floor)
+
+    return blended(0, numbered((batch,) + (1,) * (coordinates[0].rank - 1)))
 
 
 @op("Col2Im")

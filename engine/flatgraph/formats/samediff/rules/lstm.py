@@ -1,12 +1,14 @@
 """ND4J's three generations of LSTM. They differ in how the weights are laid out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
+from flatgraph.compose.cells import Cell, block_lstm, clipped, in_block_order, with_forget_bias
 from flatgraph.compose.fitting import fitted, sizes
 from flatgraph.compose.sequences import (
     Step,
+    checked_lengths,
     initial,
     length_column,
     parts,
@@ -25,38 +27,6 @@ _TIME_FIRST, _BATCH_FIRST, _TIME_LAST = (0, 1, 2), (1, 0, 2), (2, 0, 1)
 _DIRECTIONS = ("forward", "backward", "sum", "concat", "stack")
 
 
-@dataclass(frozen=True)
-class Cell:
-    """One step. It is given the input's share of the gates, which is computed for all steps."""
-
-    recurrent: Tensor
-    peepholes: Sequence[Tensor] = ()  # of the input, forget and output gates
-    clip: float = 0
-    order: str = "ifgo"
-    gate: fn.Unary = fn.sigmoid
-    candidate: fn.Unary = fn.tanh
-    output: fn.Unary = fn.tanh
-
-    def __call__(self, driven: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
-        """h and c, then i, f, g, o and the activated c."""
-        pieces = parts(fn.matmul(h, self.recurrent) + driven, 4)
-        i, f, g, o = (pieces[self.order.index(name)] for name in "ifgo")
-        if self.peepholes:
-            i, f = i + c * self.peepholes[0], f + c * self.peepholes[1]
-        i, f, g = self.gate(i), self.gate(f), self.candidate(g)
-        c = _clipped(f * c + i * g, self.clip)
-        o = self.gate(o + c * self.peepholes[2] if self.peepholes else o)
-        activated = self.output(c)
-        return [o * activated, c, i, f, g, o, activated]
-
-    def states(self, driven: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
-        return self(driven, h, c)[:2]
-
-
-def _clipped(x: Tensor, limit: float) -> Tensor:
-    return fn.clip(x, -limit, limit) if limit > 0 else x
-
-
 def _time_major(x: Tensor, axes: Sequence[int]) -> Tensor:
     sizes(x, 3, "the input")
     return fn.transpose(fn.floating(x), axes)
@@ -64,12 +34,6 @@ def _time_major(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def _laid_out(sequence: Tensor, axes: Sequence[int]) -> Tensor:
     return fn.transpose(sequence, map(axes.index, range(3)))
-
-
-def _with_forget_bias(bias: Tensor, gate: int, amount: float) -> Tensor:
-    pieces = parts(bias, 4)
-    pieces[gate] = pieces[gate] + amount
-    return fn.concat(pieces, 0) if amount else bias
 
 
 def _activations(a: Arguments, first: int) -> Iterator[fn.Unary]:
@@ -147,10 +111,7 @@ def lstm_layer(a: Arguments, x: Tensor, wx: Tensor, wr: Tensor, *rest: Tensor) -
 
     active = None
     if lengths is not None:
-        # The look-up is there to refuse, at run time, a length that the sequence cannot have.
-        valid = fn.reshape(step_numbers(steps + 1), (steps + 1,))
-        lengths = length_column(lengths, batch)
-        lengths = fn.gather(valid, fn.where(lengths < 0, lengths - (steps + 1), lengths))
+        lengths = checked_lengths(length_column(lengths, batch), steps)
         # Alone, the backward direction reads a short sequence from the end of the time axis.
         times = step_numbers(steps)
         active = (steps - 1 - times if direction == "backward" else times) < lengths
@@ -188,21 +149,8 @@ def lstm_layer_cell(a: Arguments, x: Tensor, wx: Tensor, wr: Tensor, *rest: Tens
 def _block(
     a: Arguments, x: Tensor, c: Tensor, h: Tensor, weights: Tensor, *vectors: Tensor
 ) -> tuple[Cell, Tensor, list[Tensor]]:
-    """TensorFlow's block LSTM, whose one matrix is for the input and then the state."""
-    *peepholes, bias = vectors
-    batch, features = x.shape[-2:]
-    units = sizes(c, 2, "a state")[1]
-    weights = fitted(weights, (features + units, 4 * units), x, "the weights")
-    peepholes = [fitted(p, (units,), x, "a peephole") for p in peepholes] if a.integer(0) else []
-    cell = Cell(fn.slice_axis(weights, 0, features, None), peepholes, a.float(1), "igfo")
-    bias = _with_forget_bias(fitted(bias, (4 * units,), x, "the bias"), 2, a.float(0))
-    driven = fn.matmul(x, fn.slice_axis(weights, 0, 0, features)) + bias
-    return cell, driven, [fitted(state, (batch, units), x, "a state") for state in (h, c)]
-
-
-def _in_block_order(results: Sequence[Tensor]) -> list[Tensor]:
-    h, c, i, f, g, o, activated = results
-    return [i, c, f, o, g, activated, h]
+    used = vectors[:-1] if a.integer(0) else ()
+    return block_lstm(x, c, h, weights, used, vectors[-1], a.float(0), a.float(1))
 
 
 @custom("lstmBlockCell")
@@ -219,7 +167,7 @@ def lstm_block_cell(
 ) -> list[Tensor]:
     sizes(x, 2, "the input")
     cell, driven, states = _block(a, fn.floating(x), c, h, weights, wci, wcf, wco, bias)
-    return _in_block_order(cell(driven, *states))
+    return in_block_order(cell(driven, *states))
 
 
 @custom("lstmBlock")
@@ -238,7 +186,7 @@ def lstm_block(
     """Unlike TensorFlow, ND4J runs every step whatever `longest` is."""
     axes = a.choice(1, (_TIME_FIRST, _TIME_LAST, _BATCH_FIRST), "layout")
     sequences, _ = scan(*_block(a, _time_major(x, axes), c, h, weights, wci, wcf, wco, bias))
-    return [_laid_out(sequence, axes) for sequence in _in_block_order(sequences)]
+    return [_laid_out(sequence, axes) for sequence in in_block_order(sequences)]
 
 
 def _projecting(
@@ -266,10 +214,10 @@ def _projecting(
 
         def projected(*operands: Tensor) -> list[Tensor]:
             h, c = cell.states(*operands)
-            return [_clipped(fn.matmul(h, projection), a.float(1)), c]
+            return [clipped(fn.matmul(h, projection), a.float(1)), c]
 
         step = projected
-    bias = _with_forget_bias(fitted(bias, (4 * units,), x, "the bias"), 1, a.float(2))
+    bias = with_forget_bias(fitted(bias, (4 * units,), x, "the bias"), 1, a.float(2))
     driven = fn.matmul(x, fitted(wx, (features, 4 * units), x, "the input weights")) + bias
     states = [fitted(h, (batch, width), x, "a state"), fitted(c, (batch, units), x, "a state")]
     return step(driven, *states) if rank == 2 else scan(step, driven, states)[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from flatgraph.compose.cells import blend, block_gru
 from flatgraph.compose.fitting import fitted, sizes
 from flatgraph.compose.sequences import (
     initial,
@@ -16,10 +17,6 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
 
 
-def _blend(gate: Tensor, kept: Tensor, new: Tensor) -> Tensor:
-    return gate * kept + (1 - gate) * new
-
-
 @custom("gru")
 def gru(a: Arguments, x: Tensor, h: Tensor, wx: Tensor, wh: Tensor, bias: Tensor) -> Tensor:
     """The reset gate comes after the recurrent product. In gruCell it comes before."""
@@ -29,7 +26,7 @@ def gru(a: Arguments, x: Tensor, h: Tensor, wx: Tensor, wh: Tensor, bias: Tensor
 
     def step(driven: Tensor, h: Tensor) -> list[Tensor]:
         (xr, xu, xc), (hr, hu, hc) = parts(driven, 3), parts(fn.matmul(h, recurrent), 3)
-        return [_blend(fn.sigmoid(xu + hu), h, fn.tanh(xc + fn.sigmoid(xr + hr) * hc))]
+        return [blend(fn.sigmoid(xu + hu), h, fn.tanh(xc + fn.sigmoid(xr + hr) * hc))]
 
     driven = fn.matmul(x, fitted(wx, (features, 3 * units), x, "the input weights"))
     driven = driven + fitted(bias, (3 * units,), x, "the bias")
@@ -40,17 +37,7 @@ def gru(a: Arguments, x: Tensor, h: Tensor, wx: Tensor, wh: Tensor, bias: Tensor
 def gru_cell(
     a: Arguments, x: Tensor, h: Tensor, wru: Tensor, wc: Tensor, bru: Tensor, bc: Tensor
 ) -> list[Tensor]:
-    batch, features = sizes(x, 2, "the input")
-    x, units = fn.floating(x), sizes(h, 2, "the state")[1]
-    h = fitted(h, (batch, units), x, "the state")
-
-    def dense(state: Tensor, weights: Tensor, bias: Tensor, width: int) -> Tensor:
-        weights = fitted(weights, (features + units, width), x, "the weights")
-        return fn.matmul(fn.concat([x, state], 1), weights) + fitted(bias, (width,), x, "the bias")
-
-    reset, update = parts(fn.sigmoid(dense(h, wru, bru, 2 * units)), 2)
-    candidate = fn.tanh(dense(reset * h, wc, bc, units))
-    return [reset, update, candidate, _blend(update, h, candidate)]
+    return block_gru(fn.floating(x), h, wru, wc, bru, bc)
 
 
 def _sru_gates(
@@ -75,8 +62,8 @@ def sru_cell(a: Arguments, x: Tensor, c: Tensor, weights: Tensor, bias: Tensor) 
     x, width = fn.floating(x), sizes(x, 2, "the input")[1]
     products = fn.matmul(x, fitted(weights, (width, 3 * width), x, "the weights"))
     candidate, forget, reset = _sru_gates(parts(products, 3), bias, x)
-    c = _blend(forget, fitted(c, x.shape, x, "the state"), candidate)
-    return [_blend(reset, fn.tanh(c), x), c]
+    c = blend(forget, fitted(c, x.shape, x, "the state"), candidate)
+    return [blend(reset, fn.tanh(c), x), c]
 
 
 @custom("sru")
@@ -91,7 +78,7 @@ def sru(
     weights = fn.transpose(fitted(weights, (3 * width, width), x, "the weights"), (1, 0))
     candidate, forget, reset = _sru_gates(parts(fn.matmul(x, weights), 3), bias, x)
     cells = _sru_cells(candidate, forget, fitted(c, (batch, width), x, "the state"))
-    return [fn.move_axis(y, 0, 2) for y in (_blend(reset, fn.tanh(cells), x), cells)]
+    return [fn.move_axis(y, 0, 2) for y in (blend(reset, fn.tanh(cells), x), cells)]
 
 
 @custom("sru_bi")
@@ -111,7 +98,7 @@ def sru_bidirectional(
     c = fitted(c, (batch, width), x, "the state")
     halves = zip(parts(candidate, 2), parts(forget, 2), parts(c, 2), (False, True), strict=True)
     cells = fn.concat([_sru_cells(*half) for half in halves], -1)
-    return [_blend(reset, fn.tanh(cells) if mask is None else fn.tanh(cells) * mask, x), cells]
+    return [blend(reset, fn.tanh(cells) if mask is None else fn.tanh(cells) * mask, x), cells]
 
 
 def _elman(
