@@ -1,7 +1,7 @@
 """RNN, GRU and LSTM. The input's product and the biases are computed once, for all steps."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -34,7 +34,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
 }
 
 
-class _Activation(NamedTuple):
+@dataclass(frozen=True)
+class _Activation:
     function: Callable[..., Tensor]
     parameters: Sequence[float]
     clip: float
@@ -197,7 +198,7 @@ def _lstm(is_coupled: bool, own: _Pass) -> tuple[Step, Tensor]:
     gate, candidate, output = own.activations
     peepholes = [own.peepholes[index] for index in (0, 2, 1)] if own.peepholes else ()
     # As in ONNX Runtime, the clip is of the gates' inputs, not of the cell's state.
-    output = output._replace(clip=0)
+    output = replace(output, clip=0)
     cell = Cell(own.recurrent, peepholes, 0, "iofg", gate, candidate, output, is_coupled)
     return cell.states, own.input_bias + own.state_bias
 

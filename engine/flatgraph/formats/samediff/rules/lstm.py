@@ -84,7 +84,8 @@ def _layer(
     batch, features = x.shape[-2:]
     units = sizes(wr, 2, "the recurrent weights")[0]
     recurrent = fitted(wr, (units, 4 * units), x, "the recurrent weights")
-    cell = Cell(recurrent, (), a.float(0), "ifgo", *_activations(a, first_activation))
+    gate, candidate, output = _activations(a, first_activation)
+    cell = Cell(recurrent, (), a.float(0), "ifgo", gate, candidate, output)
     if peepholes is not None:
         cell = replace(cell, peepholes=parts(fitted(peepholes, (3 * units,), x, "peepholes"), 3))
     driven = fn.matmul(x, fitted(wx, (features, 4 * units), x, "the input weights"))
