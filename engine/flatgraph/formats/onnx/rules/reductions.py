@@ -67,3 +67,8 @@ def cum_sum(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool =
 @op("CumProd", since=26, compiled=False, shape_operands=())
 def cum_prod(x: Tensor, axis: Tensor, *, exclusive: bool = False, reverse: bool = False) -> Tensor:
     return scans.running(scans.PRODUCT, x, axis.integer(), exclusive, reverse)
+
+
+@op("LogCumSumExp", since=29, compiled=False, shape_operands=())
+def log_cum_sum_exp(x: Tensor, *, axis: int = 0) -> Tensor:
+    return scans.running(scans.LOG_SUM_EXP, x, axis, exclusive=False, reverse=False)

@@ -1,18 +1,17 @@
 """Colour spaces, and adjustments of hue, saturation and contrast."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
+from flatgraph.compose import colours
+from flatgraph.compose.colours import Channels
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import FLOAT32, FLOAT64, FLOATS, NUMBERS, is_half
-from flatgraph.ops.primitive import normal_axis, require, require_kind
+from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS
+from flatgraph.ops.primitive import require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant, elementwise
-
-Channels = Sequence[Tensor]
 
 # A row for each channel of the result.
 _LUMA = (0.299, 0.587, 0.114)
@@ -37,17 +36,8 @@ _MIXES = {
 _GREY = np.array([[0.2989, 0.587, 0.114]], FLOAT32).tolist()
 
 
-def _widened(image: Tensor) -> Tensor:
-    require_kind(image.dtype, FLOATS, "a change of colour")
-    return image.astype(FLOAT32) if is_half(image.dtype) else image
-
-
 def _by_channel(a: Arguments, image: Tensor, convert: Callable[[Channels], Channels]) -> Tensor:
-    axis = normal_axis(a.integer(0, -1), image.rank)
-    require(image.shape[axis] == 3, f"axis {axis} of {image.type} does not have 3 channels")
-    wide = _widened(image)
-    channels = [fn.slice_axis(wide, axis, index, index + 1) for index in range(3)]
-    return fn.concat(convert(channels), axis).astype(image.dtype)
+    return colours.by_channel(image, a.integer(0, -1), convert)
 
 
 def _mix(rows: Sequence[Sequence[float]], channels: Channels) -> Channels:
@@ -72,15 +62,7 @@ def rgb_to_grs(a: Arguments, image: Tensor) -> Tensor:
 
 
 def _to_hsv(rgb: Channels) -> Channels:
-    red, green, blue = rgb
-    value = fn.maximum(red, fn.maximum(green, blue))
-    chroma = value - fn.minimum(red, fn.minimum(green, blue))
-    near_red = (green - blue) / chroma + (green < blue).astype(red.dtype) * 6
-    near_green, near_blue = (blue - red) / chroma + 2, (red - green) / chroma + 4
-    sixths = fn.where(
-        fn.equal(value, red), near_red, fn.where(fn.equal(value, green), near_green, near_blue)
-    )
-    hue = fn.where(fn.equal(chroma, 0), 0, sixths / 6)
+    hue, chroma, value = colours.hue_chroma_value(rgb)
     return hue, fn.where(fn.equal(value, 0), 0, chroma / value), value
 
 
@@ -107,8 +89,7 @@ def hsv_to_rgb(a: Arguments, image: Tensor) -> Tensor:
 
 def _amount(a: Arguments, image: Tensor, given: Tensor | None) -> Tensor:
     amount = constant(a.float(0), FLOAT64) if given is None else given
-    require(amount.size == 1, f"the amount must be one number, not {amount.type}")
-    return _widened(fn.reshape(amount, ()).astype(image.dtype))
+    return colours.widened_image(colours.one_amount(amount).astype(image.dtype))
 
 
 @custom("adjust_hue")
@@ -130,21 +111,12 @@ def adjust_saturation(a: Arguments, image: Tensor, amount: Tensor | None = None)
     return _by_channel(a, image, saturate)
 
 
-def _contrast(a: Arguments, image: Tensor, factor: Tensor | None, first_axis: int) -> Tensor:
-    """Scales each channel about its mean, which is over the axes from `first_axis` on."""
-    require(image.rank >= 3, f"an image has rank 3 or more, not {image.type}")
-    wide = _widened(image)
-    total = fn.reduce("sum", wide, range(first_axis, image.rank - 1), keep_dims=True)
-    mean = total / math.prod(image.shape[first_axis:-1])
-    return ((wide - mean) * _amount(a, image, factor) + mean).astype(image.dtype)
-
-
 @custom("adjust_contrast")
 def adjust_contrast(a: Arguments, image: Tensor, factor: Tensor | None = None) -> Tensor:
     """The images of a batch share one mean."""
-    return _contrast(a, image, factor, 0)
+    return colours.contrast(image, _amount(a, image, factor), 0)
 
 
 @custom("adjust_contrast_v2")
 def adjust_contrast_v2(a: Arguments, image: Tensor, factor: Tensor | None = None) -> Tensor:
-    return _contrast(a, image, factor, image.rank - 3)
+    return colours.contrast(image, _amount(a, image, factor), image.rank - 3)

@@ -7,7 +7,7 @@ from flatgraph.compose import reductions, scans
 from flatgraph.compose.reductions import Reducer
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64, INTEGERS, DType
-from flatgraph.ops.primitive import require_kind
+from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
@@ -28,7 +28,7 @@ def _register_reduction(name: str, reducer: Reducer) -> None:
     @op(name)
     def reduce(x: Tensor, axes: Tensor, *, keep_dims: bool = False) -> Tensor:
         if name in ("Any", "All"):
-            require_kind(x.dtype, ("bool",), name)
+            require(x.kind == "bool", f"it needs booleans, not {x.type}")
         return reducer(x, few_integers(axes), keep_dims)
 
 

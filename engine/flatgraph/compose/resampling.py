@@ -1,11 +1,12 @@
 """Which source pixels make each pixel of a resized axis, and with what weights.
 
-Positions are worked out in float32, as ND4J does: its rounding decides which pixel is nearest.
+Positions are in float32, as in TensorFlow and ND4J: rounding decides which pixel is nearest.
 """
 
+import math
 from collections.abc import Callable
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from flatgraph.ir.types import FLOAT32, FLOAT64, INT64, Array
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
-# ND4J's bicubic weights come from a table with this many steps between two pixels.
+# Their bicubic weights come from a table with this many steps between two pixels.
 _CUBIC_STEPS = 1024
 # Up to here, a term for each tap fuses into one pass. Beyond, the taps become an axis to sum.
 _MOST_UNROLLED_TAPS = 8
 _PER_TAP = 100  # nanoseconds, to find its source and its weight
+
+Rounding: TypeAlias = Callable[[Array], Array]
 
 
 class Coordinates(Enum):
@@ -93,11 +96,12 @@ def _mitchell(x: Array) -> Array:
 
 
 TRIANGLE = Kernel(1, lambda x: np.maximum(1 - x, 0))
+BOX = Kernel(1, lambda x: (x < 0.5) + 0.5 * (x == 0.5))
 GAUSSIAN = Kernel(1.5, lambda x: np.exp(-2 * x * x) * (x < 1.5))
 MITCHELL = Kernel(2, _mitchell)
 
 
-def nearest(axis: Axis, coordinates: Coordinates, rounding: Callable[[Array], Array]) -> Taps:
+def nearest(axis: Axis, coordinates: Coordinates, rounding: Rounding) -> Taps:
     return Taps(axis.inside(rounding(axis.positions(coordinates)))[:, None])
 
 
@@ -108,11 +112,17 @@ def linear(axis: Axis, coordinates: Coordinates) -> Taps:
     return Taps(axis.inside(np.stack([below, above], 1)), np.stack([1 - fraction, fraction], 1))
 
 
-def cubic(axis: Axis, coordinates: Coordinates, slope: float, exclude_outside: bool) -> Taps:
-    """Pixels beyond the edge repeat it, unless they are excluded."""
+def cubic(
+    axis: Axis,
+    coordinates: Coordinates,
+    slope: float,
+    exclude_outside: bool,
+    rounding: Rounding = half_up,
+) -> Taps:
+    """Pixels beyond the edge repeat it, unless they are excluded. `rounding` picks the step."""
     positions = axis.positions(coordinates)
     below = np.floor(positions)
-    fraction = half_up((positions - below) * _CUBIC_STEPS) / _CUBIC_STEPS
+    fraction = rounding((positions - below) * _CUBIC_STEPS) / _CUBIC_STEPS
     sources = axis.runs(below - 1, 4)
     weights = keys_cubic(slope).weight(abs(fraction[:, None] - np.arange(-1, 3)))
     if exclude_outside:
@@ -131,20 +141,38 @@ def area(axis: Axis) -> Taps:
     return Taps(axis.inside(np.minimum(sources, last[:, None])), weights)
 
 
-def filtered(axis: Axis, kernel: Kernel, antialias: bool) -> Taps:
-    """Antialiasing widens the kernel by as much as the axis shrinks."""
+def filtered(
+    axis: Axis, kernel: Kernel, antialias: bool, scale: float | None = None, shift: float = 0
+) -> Taps:
+    """Antialiasing widens the kernel by as much as the axis shrinks.
+
+    With a `scale` and a `shift` of its own, the image may leave new pixels bare. Those are 0.
+    """
     fn.reserve((axis.new,), INT64)
     fn.spend(_PER_TAP * axis.new)
-    step = 1 / (np.float32(axis.new) / np.float32(axis.old))
+    step = 1 / (np.float32(axis.new) / np.float32(axis.old) if scale is None else np.float32(scale))
     stretch = max(step, np.float32(1)) if antialias else np.float32(1)
-    centres = (np.arange(axis.new).astype(FLOAT32) + 0.5) * step
-    reach = kernel.radius * stretch
+    centres = (np.arange(axis.new).astype(FLOAT32) + 0.5) * step - step * np.float32(shift)
+    is_covered = (centres >= 0) & (centres <= axis.old)
+    centres = np.where(is_covered, centres, 0)
+    reach = min(kernel.radius * stretch, np.float32(axis.old + 1))
     first = axis.inside(np.ceil(centres - reach - 0.5))
     last = axis.inside(np.floor(centres + reach - 0.5))[:, None]
     sources = axis.runs(first, int((last[:, 0] - first).max()) + 1)
     distances = abs(sources.astype(FLOAT32) + 0.5 - centres[:, None]) * (1 / stretch)
-    weights = kernel.weight(distances.astype(FLOAT64)) * (sources <= last)
+    weights = kernel.weight(distances.astype(FLOAT64)) * (sources <= last) * is_covered[:, None]
     return Taps(np.minimum(sources, last), _normalised(weights))
+
+
+def around(
+    axis: Axis, positions: Array, kernel: Kernel, stretch: float, exclude_outside: bool
+) -> Taps:
+    """A kernel at each position. Pixels beyond the edge repeat it, unless they are excluded."""
+    reach = kernel.radius * stretch
+    sources = axis.runs(np.floor(positions - reach) + 1, math.ceil(2 * reach))
+    weights = kernel.weight(abs(sources - positions[:, None]) / stretch)
+    inside = axis.inside(sources)
+    return Taps(inside, _normalised(weights * (sources == inside) if exclude_outside else weights))
 
 
 def _normalised(weights: Array) -> Array:
