@@ -16,6 +16,7 @@ from flatgraph.ir.types import STRING, DType, Shape
 from flatgraph.limits import load_limits
 from flatgraph.trace.flow import Flow
 from flatgraph.trace.operations import (
+    PASS_ON,
     Composite,
     LoadedBlock,
     LoadedNode,
@@ -70,7 +71,10 @@ class Graph:
         declared_outputs: Iterable[str] = (),
         output_mode: OutputMode = OutputMode.IMPLICIT,
         flow: Flow | None = None,
+        inputs: Iterable[str] | None = None,
+        aliases: Mapping[str, str] | None = None,
     ) -> None:
+        """`inputs` defaults to all of that kind. `aliases` are other names for variables."""
         limits = load_limits()
         self._node_count, depth = expanded_size(nodes)
         limits.check_nodes(self._node_count)
@@ -79,9 +83,10 @@ class Graph:
         self.id = id
         self.variables: Mapping[str, Variable] = MappingProxyType({v.name: v for v in variables})
         self.labels = tuple(labels)
-        self.inputs = tuple(
-            v.name for v in variables if v.kind == "input" and v.name not in self.labels
-        )
+        if inputs is None:
+            inputs = (v.name for v in variables if v.kind == "input")
+        self.inputs = tuple(name for name in inputs if name not in self.labels)
+        self._aliases = aliases or {}
         self.output_mode = output_mode
         self._nodes = tuple(nodes)
         self._declared_outputs = tuple(declared_outputs)
@@ -123,6 +128,8 @@ class Graph:
             raise InvalidArgumentError(f"the graph has no variable with id {key}")
         if key in self.variables:
             return self.variables[key]
+        if key in self._aliases:
+            return self.variables[self._aliases[key]]
         names = {name.lower()[:100]: name for name in list(self.variables)[:_MOST_NAMES_SEARCHED]}
         near = [names[match] for match in difflib.get_close_matches(key.lower()[:100], names)]
         hint = f"; did you mean {quoted_list(near)}?" if near else ""
@@ -152,7 +159,10 @@ class Graph:
 
     def _extract(self, fed: Iterable[str], outputs: Iterable[str]) -> LoadedBlock:
         """The part of the graph that one kind of request runs."""
-        given, wanted = self._symbols(fed), self._symbols(outputs)
+        names = tuple(outputs)
+        given, wanted = self._symbols(fed), self._symbols(names)
+        if twice := [symbol.name for symbol, count in Counter(given).items() if count > 1]:
+            raise InvalidArgumentError(f"{quoted(twice[0])} is given under two names")
         for symbol in given:
             if symbol in self._flow.predicate_copies:
                 raise InvalidArgumentError(
@@ -161,7 +171,14 @@ class Graph:
                 )
         nodes = Pruner(given).nodes(self._nodes, wanted)
         _check_supported(nodes)
-        return _complete(Block(given, nodes, wanted))
+        # A result comes back under the name by which it was asked for.
+        results = tuple(
+            symbol if name in self.variables else Symbol(name)
+            for name, symbol in zip(names, wanted, strict=True)
+        )
+        pairs = zip(wanted, results, strict=True)
+        copies = (Node(PASS_ON, (old,), (new,), ()) for old, new in pairs if new is not old)
+        return _complete(Block(given, (*nodes, *copies), results))
 
     def _as_function(self, inputs: Sequence[str], outputs: Sequence[str]) -> LoadedBlock:
         """For another graph to call. Arguments are cast to the types declared here."""

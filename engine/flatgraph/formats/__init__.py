@@ -2,15 +2,19 @@
 
 import io
 import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
+from flatgraph.formats.archives import Archive
+from flatgraph.formats.folders import SAVED_MODEL_NAMES, saved_model_in
 from flatgraph.formats.recognition import HEAD_BYTES, recognise
 from flatgraph.formats.samediff import sdnb, sdz, shards
 from flatgraph.formats.samediff.importer import import_graph
 from flatgraph.formats.samediff.reader import read_graph
-from flatgraph.formats.samediff.records import GraphRecord
 from flatgraph.graph import Graph
 from flatgraph.limits import (
     DEFAULT_MEMORY_LIMIT,
@@ -27,7 +31,7 @@ def load(
     nesting_limit: int = DEFAULT_NESTING_LIMIT,
     memory_limit: int = DEFAULT_MEMORY_LIMIT,
 ) -> Graph:
-    """Read a graph from a file or from its bytes. The format is recognised by content.
+    """Read a graph from a file, its bytes or a SavedModel's folder. The content tells the format.
 
     For a model in shards, give the path of any shard, or the path that it was saved under.
     `node_limit` counts a sub-graph once for each call, and `memory_limit` is bytes of weights.
@@ -55,6 +59,7 @@ def _unreadable(path: str | os.PathLike[str], error: OSError) -> InvalidArgument
 
 
 def _from_path(path: Path) -> Graph:
+    path = saved_model_in(path) or path
     if names := shards.names_beside(path):
         return import_graph(shards.read_shards(names, lambda name: read_file(path.parent / name)))
     with path.open("rb") as file:
@@ -74,12 +79,47 @@ def _from_stream(stream: BinaryIO, folder: Path | None) -> Graph:
             from flatgraph.formats.tensorflow.importer import load_graph_def
 
             return load_graph_def(stream)
-    return import_graph(_read_samediff(stream.read()))
+        case "saved_model":
+            with ExitStack() as stack:
+                return _saved_model(stream, partial(_open_beside, folder, stack))
+        case "zip":
+            return _from_archive(Archive(stream.read()))
+    data = stream.read()
+    return import_graph(
+        shards.read_single(data) if data.startswith(sdnb.MAGIC) else read_graph(data)
+    )
 
 
-def _read_samediff(data: bytes) -> GraphRecord:
-    if data.startswith(sdnb.MAGIC):
-        return shards.read_single(data)
-    if data.startswith(sdz.MAGICS):
-        return sdz.read_archive(data)
-    return read_graph(data)
+def _from_archive(archive: Archive) -> Graph:
+    found = [name for name in archive.names if name.rpartition("/")[2] in SAVED_MODEL_NAMES]
+    if not found:
+        return import_graph(sdz.read_archive(archive))
+    if len({name.rpartition("/")[0] for name in found}) > 1:
+        raise InvalidArgumentError(f"the zip holds several SavedModels: {quoted_list(found)}")
+    main = min(found)
+    folder = main[: main.rfind("/") + 1]
+    parts = {name for name in archive.names if name.startswith(f"{folder}variables/")}
+    archive.check_room([main, *parts])
+
+    def open_part(name: str) -> BinaryIO:
+        if folder + name not in parts:
+            raise InvalidArgumentError(f"the zip has no {quoted(folder + name)}")
+        return archive.open(folder + name)
+
+    return _saved_model(archive.open(main), open_part)
+
+
+def _saved_model(stream: BinaryIO, open_file: Callable[[str], BinaryIO]) -> Graph:
+    from flatgraph.formats.tensorflow.saved_model import load_saved_model
+
+    return load_saved_model(stream, open_file)
+
+
+def _open_beside(folder: Path | None, stack: ExitStack, name: str) -> BinaryIO:
+    if folder is None:
+        raise InvalidArgumentError(
+            "saved_model.pb lacks the model's variables: give its whole folder, or a zip of that"
+        )
+    if not (folder / name).is_file():
+        raise InvalidArgumentError(f"the SavedModel's folder has no file {quoted(name)}")
+    return stack.enter_context((folder / name).open("rb"))

@@ -5,14 +5,16 @@ import re
 from typing import Literal, TypeAlias
 
 from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.archives import MAGICS
 
-Format: TypeAlias = Literal["samediff", "onnx", "graph_def", "saved_model", "tensorflow_text"]
+Format: TypeAlias = Literal["samediff", "onnx", "graph_def", "saved_model", "zip"]
 
 HEAD_BYTES = 4096
 
 _TEXT = re.compile(
-    r"(\s|#[^\n]*\n)*(node|versions?|library|saved_model_schema_version|meta_graphs)\s*[:{<]"
+    r"(?:\s|#[^\n]*\n)*(?P<field>node|versions?|library|saved_model_schema_version|meta_graphs)\s*[:{<]"
 )
+_SAVED_MODEL_FIELDS = "saved_model_schema_version", "meta_graphs"
 # The tags that a file's first field may have. ModelProto: ir_version, producer_name, graph,
 # opset_import. GraphDef: node, versions.
 _ONNX_TAGS, _GRAPH_DEF_TAGS = b"\x08\x12\x3a\x42", b"\x0a\x22"
@@ -23,8 +25,10 @@ def recognise(head: bytes) -> Format:
     """A FlatBuffer has no mark of its own, so whatever is nothing else is taken for SameDiff's."""
     if head.startswith(b"version https://git-lfs"):
         raise InvalidArgumentError("this is a Git LFS pointer, not the model: run `git lfs pull`")
-    if _TEXT.match(as_text(head)):
-        return "tensorflow_text"
+    if text := _TEXT.match(as_text(head)):
+        return "saved_model" if text["field"] in _SAVED_MODEL_FIELDS else "graph_def"
+    if head.startswith(MAGICS):
+        return "zip"
     # A FlatBuffer begins with the offset of its root, which is small and a multiple of 4.
     if len(head) < 4 or (head[0] % 4 == 0 and head[2:4] == b"\0\0"):
         return "samediff"
@@ -35,6 +39,11 @@ def recognise(head: bytes) -> Format:
     return "graph_def" if head[0] in _GRAPH_DEF_TAGS else "samediff"
 
 
-def as_text(data: bytes) -> str:
+def is_text(head: bytes) -> bool:
+    """Whether it is in TensorFlow's text format."""
+    return bool(_TEXT.match(as_text(head)))
+
+
+def as_text(data: bytes, errors: str = "replace") -> str:
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    return data.decode("utf-16" if is_wide else "utf-8-sig", errors)

@@ -8,9 +8,10 @@ nothing where the other branch ran; pruning later drops what nobody wants.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import NamedTuple, TypeAlias
 
-from flatgraph.formats.dataflow.markers import MERGE, SWITCH, check_nesting
+from flatgraph.formats.dataflow.markers import AFTER_IF_LIVE, MERGE, SWITCH, check_nesting
 from flatgraph.ir.block import Block, Node, Source
 from flatgraph.trace.control import If
 from flatgraph.trace.operations import NOTHING, PASS_ON, LoadedNode, Symbol, free_symbols
@@ -57,8 +58,14 @@ class _Guards:
         self.switches: dict[Symbol, tuple[Source, ...]] = {}
 
     def visit(self, node: LoadedNode) -> list[_Guarded]:
+        if node.op is MERGE and len(node.inputs) > 2:
+            return self._merge_in_pairs(node)
         if node.op is MERGE:
             items = [self._merge(node)]
+        elif node.op is AFTER_IF_LIVE:
+            guard, other = (self._guards.get(symbol, _ALWAYS) for symbol in node.inputs)
+            inputs = node.inputs if other <= guard else node.inputs[:1]
+            items = [_Guarded(replace(node, op=PASS_ON, inputs=inputs), guard)]
         else:
             guard = _ALWAYS.union(*(self._guards.get(symbol, _ALWAYS) for symbol in node.inputs))
             items = self._switch(node, guard) if node.op is SWITCH else [_Guarded(node, guard)]
@@ -84,6 +91,29 @@ class _Guards:
             )
             for i, output in enumerate(node.outputs[:2])
         ]
+
+    def _merge_in_pairs(self, node: LoadedNode) -> list[_Guarded]:
+        """Joins inputs whose guards differ in one outcome, and then whatever is left."""
+        items: list[_Guarded] = []
+
+        def joined(first: Symbol, second: Symbol) -> Symbol:
+            result = Symbol(node.outputs[0].name)
+            items.extend(self.visit(replace(node, inputs=(first, second), outputs=(result,))))
+            return result
+
+        unpaired: dict[_Guard, Symbol] = {}
+        waiting = list(node.inputs)
+        while waiting:
+            symbol = waiting.pop()
+            guard = self._guards.get(symbol, _ALWAYS)
+            opposites = (guard ^ {(predicate, False), (predicate, True)} for predicate, _ in guard)
+            partner = next((other for other in (guard, *opposites) if other in unpaired), None)
+            if partner is None:
+                unpaired[guard] = symbol
+            else:
+                waiting.append(joined(unpaired.pop(partner), symbol))
+        whole = reduce(joined, unpaired.values())
+        return items + self.visit(replace(node, op=PASS_ON, inputs=(whole,)))
 
     def _merge(self, node: LoadedNode) -> _Guarded:
         # Where both are live, Java takes the one that is ready sooner, and in a tie the second.

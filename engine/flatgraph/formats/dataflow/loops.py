@@ -15,9 +15,9 @@ from flatgraph.formats.dataflow.markers import (
     check_nesting,
     ordered,
 )
-from flatgraph.ir.block import Block, Node, ancestors, merged_sources
+from flatgraph.ir.block import Block, Node, Source, ancestors, merged_sources
 from flatgraph.trace.control import While
-from flatgraph.trace.operations import PASS_ON, LoadedNode, Symbol, free_symbols
+from flatgraph.trace.operations import PASS_ON, LoadedBlock, LoadedNode, Symbol, free_symbols
 
 
 class _Wiring:
@@ -84,6 +84,36 @@ def structure_loops(nodes: Sequence[LoadedNode]) -> list[LoadedNode]:
     return current
 
 
+def loop_nodes(
+    condition: LoadedBlock,
+    body: LoadedBlock,
+    operands: Sequence[Symbol],
+    results: Sequence[Symbol],
+    sources: tuple[Source, ...],
+) -> list[LoadedNode]:
+    """A `While`, less the variables that it only hands on, so that weights stay constant in it."""
+    originals: dict[Symbol, Symbol] = {}
+    for node in body.nodes:
+        if node.op is PASS_ON:
+            originals[node.outputs[0]] = originals.get(node.inputs[0], node.inputs[0])
+    # The first stays in any case: whatever waits for the loop waits for that one.
+    fixed = {i for i, s in enumerate(body.outputs) if i and originals.get(s, s) is body.inputs[i]}
+    order = sorted(range(len(operands)), key=fixed.__contains__)
+    changing = order[: len(results) - len(fixed)]
+
+    def picked(symbols: Sequence[Symbol], positions: Sequence[int]) -> tuple[Symbol, ...]:
+        return tuple(symbols[position] for position in positions)
+
+    loop = While(
+        replace(condition, inputs=picked(condition.inputs, order)),
+        Block(picked(body.inputs, order), body.nodes, picked(body.outputs, changing)),
+    )
+    return [
+        Node(loop, picked(operands, order), picked(results, changing), sources),
+        *(Node(PASS_ON, (operands[i], results[0]), (results[i],), ()) for i in sorted(fixed)),
+    ]
+
+
 def _collapse(frame: _Frame) -> dict[LoadedNode, list[LoadedNode]]:
     """What takes the place of each of the frame's nodes."""
     changes = {enter: [replace(enter, op=PASS_ON)] for enter in frame.enters}
@@ -110,16 +140,13 @@ def _collapse(frame: _Frame) -> dict[LoadedNode, list[LoadedNode]]:
     read = free_symbols(test, [predicate]) | free_symbols(step, following)
     results = {variable: Symbol(variable.name) for variable in variables}
     captured = tuple(symbol for symbol in read if symbol not in results)
-    loop = Node(
-        While(
-            Block(variables + captured, test, (predicate,)),
-            Block(variables + captured, step, following),
-        ),
+    changes[frame.merges[0]] = loop_nodes(
+        Block(variables + captured, test, (predicate,)),
+        Block(variables + captured, step, following),
         tuple(merge.inputs[0] for merge in frame.merges) + captured,
         tuple(results.values()),
         merged_sources(*(merge.sources for merge in frame.merges)),
     )
-    changes[frame.merges[0]] = [loop]
     for exit, switch in frame.exits.items():
         sources = merged_sources(exit.sources, switch.sources)
         changes[exit] = [Node(PASS_ON, (results[switch.inputs[0]],), exit.outputs, sources)]

@@ -18,6 +18,8 @@ class Marker(Missing):
 
 SWITCH = Marker("Switch")  # (data, predicate) to (if false, if true)
 MERGE = Marker("Merge of values that no one predicate chooses between")
+# (data, other) to the data. It waits for the other only if that is live wherever the data is.
+AFTER_IF_LIVE = Marker("Merge with a control input")
 EXIT = Marker("Exit outside a loop")
 NEXT_ITERATION = Marker("NextIteration outside a loop")
 

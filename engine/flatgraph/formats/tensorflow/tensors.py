@@ -29,9 +29,12 @@ _TYPES: dict[int, tuple[str, str]] = {
     pb.DT_STRING: ("O", "string_val"),
 }
 _MOST_CELLS = 2**56
+_REFERENCE = 100
 
 
 def dtype_of(code: int) -> DType:
+    if code - _REFERENCE in _TYPES:
+        code -= _REFERENCE
     if code not in _TYPES:
         known = code in pb.DataType.values()
         raise UnsupportedError(pb.DataType.Name(code)[3:].lower() if known else f"type {code}")
@@ -40,6 +43,20 @@ def dtype_of(code: int) -> DType:
 
 def shape_of(shape: pb.Shape) -> Shape | None:
     return None if shape.unknown_rank else tuple(dimension.size for dimension in shape.dim)
+
+
+def known_shape(shape: pb.Shape) -> Shape:
+    sizes = shape_of(shape) or ()
+    require(len(sizes) <= MAX_RANK, f"its rank is above the limit of {MAX_RANK}")
+    fits = min(sizes, default=0) >= 0 and math.prod(filter(None, sizes)) <= _MOST_CELLS
+    require(fits, f"{list(sizes)} is not a shape")
+    return sizes
+
+
+def from_bytes(data: Array, dtype: DType, shape: Shape) -> Array:
+    fits = len(data) == math.prod(shape) * dtype.itemsize
+    require(fits, f"its data is not that of {list(shape)}")
+    return (data != 0 if dtype == BOOL else data.view(dtype)).reshape(shape)
 
 
 def text(data: bytes) -> str:
@@ -52,17 +69,12 @@ class TensorReader:
         self._made = blobs.size
 
     def array(self, tensor: pb.Tensor) -> Array:
-        dtype, shape = dtype_of(tensor.dtype), shape_of(tensor.tensor_shape) or ()
-        require(len(shape) <= MAX_RANK, f"its rank is above the limit of {MAX_RANK}")
-        fits = min(shape, default=0) >= 0 and math.prod(filter(None, shape)) <= _MOST_CELLS
-        require(fits, f"{list(shape)} is not a shape")
+        dtype, shape = dtype_of(tensor.dtype), known_shape(tensor.tensor_shape)
         count = math.prod(shape)
         if content := tensor.tensor_content:
             require(dtype != STRING, "its strings are not in a list")
-            data = self._blobs.content(content)
-            require(len(data) == count * dtype.itemsize, f"its data is not that of {list(shape)}")
-            return (data != 0 if dtype == BOOL else data.view(dtype)).reshape(shape)
-        listed = getattr(tensor, _TYPES[tensor.dtype][1])
+            return from_bytes(self._blobs.content(content), dtype, shape)
+        listed = getattr(tensor, _TYPES[tensor.dtype % _REFERENCE][1])
         if dtype == STRING:
             cells = np.array([*map(text, listed)] or [""], STRING)
         else:

@@ -1,0 +1,150 @@
+"""TensorFlow's nodes, linked to each other instead of naming each other."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
+from flatgraph.formats.tensorflow.rules import RULES
+from flatgraph.limits import load_limits
+from flatgraph.ops.primitive import require
+
+DONE = -1  # in place of an output's index: the node has run
+
+CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+COPIES = frozenset(
+    "Identity IdentityN StopGradient PreventGradient Snapshot DeepCopy ReadVariableOp "
+    "DebugGradientIdentity GuaranteeConst LoopCond".split()
+)
+# As in a Rule: the names of the results, or the attribute that says how many there are.
+_OUTPUTS: dict[str, tuple[str, ...] | str] = {
+    **dict.fromkeys(COPIES | VARIABLES, ("output",)),
+    **dict.fromkeys(("Const", "Placeholder", "Enter", "Exit", "NextIteration"), ("output",)),
+    **dict.fromkeys(("If", "Case", *CALLS), "Tout"),
+    "While": "T",
+    "IdentityN": "T",
+    "Switch": ("output_false", "output_true"),
+    "Merge": ("output", "value_index"),
+    "_SwitchN": "num_outs",
+}
+_SYNONYMS = {
+    **{f"Ref{op}": op for op in ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Identity")},
+    **{f"Stateless{op}": op for op in ("If", "While", "Case")},
+    "PlaceholderV2": "Placeholder",
+    "HostConst": "Const",
+    "ControlTrigger": "NoOp",
+}
+_INDEX = re.compile(r"[0-9]{1,6}")
+_UNSET = pb.Attribute()
+
+
+class Port(NamedTuple):
+    record: "Record"
+    output: int
+
+
+@dataclass(eq=False, slots=True)
+class Record:
+    name: str
+    # As the file has it, for people. `kind` is what the node does.
+    op: str
+    kind: str
+    attributes: Mapping[str, pb.Attribute] = field(default_factory=dict)
+    # Its place in the file, after those of the nodes that call its function.
+    position: tuple[int, ...] = ()
+    caller: "Record | None" = None
+    functions: tuple[str, ...] = ()  # those that it is inside, from the outermost
+    inputs: list[Port] = field(default_factory=list)
+    awaited: list[Port] = field(default_factory=list)
+    # How many results it has, if the op does not tell: as many as are referred to.
+    referred: int = 1
+    lack: str = ""  # why it cannot run, if its op alone does not say
+
+    def __str__(self) -> str:
+        return f"node {quoted(self.name)} ({quoted(self.op)[1:-1]})"
+
+    def __getitem__(self, name: str) -> pb.Attribute:
+        return self.attributes.get(name, _UNSET)
+
+    @property
+    def outputs(self) -> tuple[str, ...] | str | None:
+        rule = RULES.find(self.kind)
+        return _OUTPUTS.get(self.kind, rule.outputs if rule else None)
+
+    def output_count(self) -> int:
+        """One with no results has a stand-in, for other nodes to wait for."""
+        outputs = self.outputs
+        if self.kind == "IdentityN":
+            return max(len(self.inputs), 1)
+        if not isinstance(outputs, str):
+            return self.referred if outputs is None else max(len(outputs), 1)
+        count = len(self[outputs].list.type) or self[outputs].i
+        require(count >= 0, f"{self} cannot have {count} outputs")
+        return max(count, 1)
+
+    def port(self, output: int) -> Port:
+        self.referred = max(self.referred, output + 1)
+        return Port(self, output)
+
+
+def records_of(nodes: Sequence[pb.Node]) -> dict[str, Record]:
+    """Not yet linked."""
+    load_limits().check_nodes(len(nodes))
+    records: dict[str, Record] = {}
+    for position, node in enumerate(nodes):
+        require(node.name not in records, f"two nodes have the name {quoted(node.name)}")
+        attributes = {name: node.attr[name] for name in sorted(node.attr) if name[:1] != "_"}
+        kind = _SYNONYMS.get(node.op, node.op)
+        records[node.name] = Record(node.name, node.op, kind, attributes, (position,))
+    return records
+
+
+def linked(nodes: Sequence[pb.Node]) -> dict[str, Record]:
+    """The nodes of a graph, as opposed to a function."""
+    records = records_of(nodes)
+    for node, record in zip(nodes, records.values(), strict=True):
+        for reference in node.input:
+            port = find_port(records, reference, record)
+            (record.awaited if port.output == DONE else record.inputs).append(port)
+    return records
+
+
+def find_port(records: Mapping[str, Record], reference: str, reader: object) -> Port:
+    """From `name`, `name:1` or `^name`."""
+    name, colon, index = reference.removeprefix("^").partition(":")
+    if name not in records:
+        raise InvalidArgumentError(f"{reader} reads {quoted(reference)}, which is not in the graph")
+    if reference.startswith("^"):
+        return Port(records[name], DONE)
+    return records[name].port(parse_index(index, reference, reader) if colon else 0)
+
+
+def parse_index(digits: str, reference: str, reader: object) -> int:
+    if not _INDEX.fullmatch(digits):
+        raise InvalidArgumentError(f"{reader} reads {quoted(reference)}, which names no output")
+    return int(digits)
+
+
+class Originals:
+    """Looks through copies, to the outputs that they are copies of."""
+
+    def __init__(self) -> None:
+        self._known: dict[Port, Port] = {}
+
+    def __call__(self, port: Port) -> Port:
+        chain: dict[Port, None] = {}
+        while port not in self._known and port not in chain and port.record.kind in COPIES:
+            if not 0 <= port.output < len(port.record.inputs):
+                break
+            chain[port] = None
+            port = port.record.inputs[port.output]
+        original = self._known.get(port, port)
+        self._known.update(dict.fromkeys(chain, original))
+        return original
+
+
+def in_file_order(records: Iterable[Record]) -> list[Record]:
+    return sorted(records, key=lambda record: record.position)

@@ -1,0 +1,33 @@
+"""Ops that a server must not run, each with the reason."""
+
+from flatgraph.formats.tensorflow.rules.registry import leave_out
+
+_CHECKPOINTS = """Save SaveV2 SaveSlices Restore RestoreV2 RestoreSlice MergeV2Checkpoints
+    ShardedFilename ShardedFilespec""".split()
+_VOCABULARIES = "InitializeTableFromTextFile InitializeTableFromTextFileV2".split()
+_FILES = """ReadFile WriteFile MatchingFiles ImmutableConst LoadAndRemapMatrix
+    GenerateVocabRemapping WholeFileReaderV2 TextLineReaderV2 TFRecordReaderV2
+    FixedLengthRecordReaderV2 ReaderReadV2 ReaderReadUpToV2 TextLineDataset TFRecordDataset
+    FixedLengthRecordDataset CreateSummaryFileWriter DebugIdentityV2 DebugIdentityV3""".split()
+_CODE = "PyFunc PyFuncStateless EagerPyFunc XlaCallModule RemoteCall".split()
+_UPDATES = "Update Add Sub Mul Div Min Max NdUpdate NdAdd NdSub NdMin NdMax".split()
+_OPTIMISERS = "GradientDescent Momentum Adam Adagrad Adadelta RMSProp Ftrl".split()
+_WRITES = [
+    *"""Assign AssignAdd AssignSub AssignVariableOp AssignAddVariableOp AssignSubVariableOp
+    StridedSliceAssign ResourceStridedSliceAssign CountUpTo ResourceCountUpTo DestroyResourceOp
+    LookupTableImport LookupTableImportV2 InitializeTable InitializeTableV2 LookupTableInsertV2
+    LookupTableRemoveV2""".split(),
+    *(f"{style}Scatter{update}" for style in ("", "Resource") for update in _UPDATES),
+    *(f"{style}Apply{optimiser}" for style in ("", "Resource") for optimiser in _OPTIMISERS),
+]
+
+REFUSED = {
+    **dict.fromkeys(_CHECKPOINTS + _VOCABULARIES + _FILES, "touches files"),
+    **dict.fromkeys(_CODE, "runs code"),
+    **dict.fromkeys(_WRITES, "changes a variable"),
+}
+# They save, initialise or train a model, so what follows from them is no prediction.
+HOUSEKEEPING = frozenset(_CHECKPOINTS + _VOCABULARIES + _WRITES)
+
+for _name, _reason in REFUSED.items():
+    leave_out(f"It {_reason}.", _name)

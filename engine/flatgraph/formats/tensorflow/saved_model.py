@@ -1,0 +1,117 @@
+"""A SavedModel to a `Graph`: what its signatures need, with the values of its variables."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import BinaryIO
+
+from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
+from flatgraph.formats.tensorflow import messages
+from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
+from flatgraph.formats.tensorflow.bundle import Bundle
+from flatgraph.formats.tensorflow.importer import Terminal, assemble
+from flatgraph.formats.tensorflow.records import VARIABLES, Originals, Record, find_port, linked
+from flatgraph.formats.tensorflow.scopes import Context
+from flatgraph.formats.tensorflow.tables import FILLERS, fill_tables
+from flatgraph.formats.tensorflow.tensors import TensorReader, dtype_of, shape_of
+from flatgraph.graph import Graph
+from flatgraph.ops.primitive import require
+
+_DEFAULT = "serving_default"
+_INITIALISER = "__saved_model_init_op"
+
+
+def load_saved_model(stream: BinaryIO, open_file: Callable[[str], BinaryIO]) -> Graph:
+    """`open_file` takes a path within the model's folder. The caller closes what it opens."""
+    model, blobs = messages.parse(stream, pb.SavedModel)
+    meta = _for_serving(model.meta_graphs)
+    context = Context(meta.graph_def, TensorReader(blobs))
+    records, reached = linked(meta.graph_def.node), context.library.reached
+    starts = [record for record in records.values() if record.kind in FILLERS]
+    if _INITIALISER in meta.signature_def:
+        for value in meta.signature_def[_INITIALISER].outputs.values():
+            starts.append(find_port(records, value.name, "the initialiser").record)
+    tables = [record for record in records.values() if record.kind.startswith("HashTable")]
+    fill_tables(reached(starts + tables))
+    inputs, outputs = _terminals(meta, records, context)
+    if outputs:
+        terminals = inputs + outputs
+        # The default signature's nodes come first, and so keep their own names.
+        default = reached(each.port.record for each in terminals if each.is_default)
+        needed = list(dict.fromkeys(default + reached(each.port.record for each in terminals)))
+    elif meta.HasField("object_graph_def"):
+        raise UnsupportedError(
+            "the SavedModel has no signatures: save it with Keras's model.export, "
+            "or give `signatures` to tf.saved_model.save"
+        )
+    else:
+        needed = reached(records.values())
+    if variables := [record for record in needed if record.kind in VARIABLES]:
+        name = meta.saver_def.restore_op_name
+        restoring = reached([find_port(records, name, "the saver").record] if name else [])
+        _restore(variables, dict(_keys(restoring)), Bundle(cache(open_file)), context)
+    return assemble(context, needed, inputs, outputs)
+
+
+def _for_serving(graphs: Sequence[pb.MetaGraph]) -> pb.MetaGraph:
+    require(graphs, "the SavedModel has no graph")
+    serving = [graph for graph in graphs if "serve" in graph.meta_info_def.tags]
+    if not serving and len(graphs) > 1:
+        tags = quoted_list(",".join(graph.meta_info_def.tags) for graph in graphs)
+        raise UnsupportedError(f'none of the SavedModel\'s graphs has the tag "serve": {tags}')
+    # Further tags, such as "gpu", mark graphs for special hardware.
+    return min(serving or graphs, key=lambda graph: len(graph.meta_info_def.tags))
+
+
+def _terminals(
+    meta: pb.MetaGraph, records: Mapping[str, Record], context: Context
+) -> tuple[list[Terminal], list[Terminal]]:
+    """Those of the default signature are named by their keys, and others `signature/key`."""
+    names = [name for name in meta.signature_def if not name.startswith("__saved_model_")]
+    names.sort(key=lambda name: (name != _DEFAULT, name))
+    inputs: list[Terminal] = []
+    outputs: list[Terminal] = []
+    for name in names:
+        signature, is_default = meta.signature_def[name], name == names[0]
+        label = f"the signature {quoted(name)}"
+        if not all(x.name for x in (*signature.inputs.values(), *signature.outputs.values())):
+            if is_default:
+                raise UnsupportedError(f"{label} has sparse or composite tensors")
+            continue
+        for values, terminals in (signature.inputs, inputs), (signature.outputs, outputs):
+            for key, value in sorted(values.items()):
+                port, dtype = find_port(records, value.name, label), None
+                require(port.output >= 0, f"{label} names {quoted(value.name)}, which is no tensor")
+                with suppress(UnsupportedError):
+                    dtype = dtype_of(value.dtype)
+                    if terminals is inputs and key in signature.defaults:
+                        context.values[port.record] = context.tensors.array(signature.defaults[key])
+                shape = shape_of(value.tensor_shape) if value.HasField("tensor_shape") else None
+                full_name = key if is_default else f"{name}/{key}"
+                terminals.append(Terminal(full_name, port, dtype, shape, is_default))
+    return inputs, outputs
+
+
+def _keys(restoring: Sequence[Record]) -> Iterator[tuple[Record, bytes]]:
+    """Each variable that the restore op assigns, with the name of its tensor in the bundle."""
+    original = Originals()
+    for record in restoring:
+        if record.kind in ("Assign", "AssignVariableOp") and len(record.inputs) == 2:
+            (variable, _), (restore, index) = map(original, record.inputs)
+            if restore.kind == "RestoreV2" and len(restore.inputs) == 3:
+                keys = original(restore.inputs[1]).record["value"].tensor.string_val
+                if not 0 <= index < len(keys):
+                    raise InvalidArgumentError(f"{restore} has no name for its output {index}")
+                yield variable, keys[index]
+
+
+def _restore(
+    variables: Sequence[Record], keys: Mapping[Record, bytes], bundle: Bundle, context: Context
+) -> None:
+    for variable in variables:
+        try:
+            if variable not in keys:
+                raise UnsupportedError("a variable that the SavedModel does not restore")
+            context.values[variable] = bundle.read(keys[variable])
+        except UnsupportedError as lack:
+            variable.lack = f"{variable.op} of {lack}"

@@ -1,0 +1,324 @@
+"""Records to the IR's nodes: those of the graph itself, and of its branches and loops."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from flatgraph.errors import InvalidArgumentError, UnsupportedError
+from flatgraph.formats.dataflow import markers, structure
+from flatgraph.formats.dataflow.loops import loop_nodes
+from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
+from flatgraph.formats.tensorflow.library import Library
+from flatgraph.formats.tensorflow.records import COPIES, DONE, VARIABLES, Port, Record
+from flatgraph.formats.tensorflow.rules import RULES
+from flatgraph.formats.tensorflow.rules.refusals import REFUSED
+from flatgraph.formats.tensorflow.switches import IndexSwitches, case_nodes, merge_nodes
+from flatgraph.formats.tensorflow.tensors import TensorReader, dtype_of, shape_of
+from flatgraph.graph import Variable
+from flatgraph.ir.block import Block, Node, Source
+from flatgraph.ir.constant import Constant
+from flatgraph.ir.types import Array, DType, Shape
+from flatgraph.limits import load_limits
+from flatgraph.ops.primitive import require
+from flatgraph.trace import functions as fn
+from flatgraph.trace.control import If
+from flatgraph.trace.operations import (
+    NO_VALUE,
+    PASS_ON,
+    Composite,
+    LoadedBlock,
+    LoadedNode,
+    Missing,
+    Operation,
+    Symbol,
+)
+from flatgraph.trace.tensor import Tensor, constant
+
+ARGUMENT = "_Arg"
+
+_NO_OP = Composite(lambda: [Tensor.holding(NO_VALUE)], 0)
+_MARKERS = {"Switch": markers.SWITCH, "Exit": markers.EXIT, "NextIteration": markers.NEXT_ITERATION}
+_ARITIES = {
+    **dict.fromkeys((*COPIES - {"IdentityN"}, "Enter", "Exit", "NextIteration"), 1),
+    **dict.fromkeys(("Switch", "_SwitchN"), 2),
+    **dict.fromkeys(("Const", "Placeholder", "NoOp", *VARIABLES), 0),
+}
+_LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21
+_OUTPUTS_PER_NODE = 8  # this many cost as much as a node
+
+
+class Context:
+    """What the scopes of one graph share."""
+
+    def __init__(self, graph: pb.Graph, tensors: TensorReader) -> None:
+        self.library, self.tensors = Library(graph), tensors
+        self.version = graph.versions.producer
+        self.values: dict[Record, Array] = {}  # of variables
+        self.variables: list[Variable] = []
+        self._names: set[str] = set()
+        self._clashes: Counter[str] = Counter()
+        self._node_count = self._output_count = 0
+
+    def unique(self, *choices: str) -> str:
+        """The first of these names that is free, or else the last with a number."""
+        name = next((name for name in choices if name not in self._names), choices[-1])
+        while name in self._names:
+            self._clashes[choices[-1]] += 1
+            name = f"{choices[-1]}_{self._clashes[choices[-1]]}"
+        self._names.add(name)
+        return name
+
+    def source(self, record: Record) -> Source:
+        """A node of a function keeps its own name, unless that is taken."""
+        self._node_count += 1
+        self._output_count += record.output_count()
+        load_limits().check_nodes(self._output_count // _OUTPUTS_PER_NODE)
+        longer = [f"{record.caller.name}/{record.name}"] if record.caller else []
+        return Source(self._node_count, self.unique(record.name, *longer), record.op)
+
+
+class Scope:
+    def __init__(
+        self, context: Context, records: Sequence[Record], names: Mapping[Port, str] | None = None
+    ) -> None:
+        """`names` are for the outputs that do not take their nodes' own."""
+        self._context, self._records, self._names = context, records, names or {}
+        self._index_switches = IndexSwitches()
+        self._stored: dict[Record, Symbol] = {}
+        self._results: dict[Record, tuple[Symbol, ...]] = {}
+        self._done: dict[Record, Symbol] = {}
+        self._sources = {
+            record: context.source(record)
+            for record in sorted(records, key=lambda record: record.caller is not None)
+            if record.op  # the others are of our own making
+        }
+        for record in records:
+            try:
+                self._declare(record)
+            except InvalidArgumentError as error:
+                raise InvalidArgumentError(f"{record}: {error}") from None
+
+    def nodes(self) -> list[LoadedNode]:
+        """Not yet structured."""
+        return [node for record in self._records for node in self._import(record)]
+
+    def symbol(self, port: Port) -> Symbol:
+        record, index = port
+        if index == DONE:
+            return self._done.get(record) or self._results[record][0]
+        if index >= len(self._results[record]):
+            raise InvalidArgumentError(f"{record} has no output {index}")
+        return self._results[record][index]
+
+    def named(self, port: Port) -> Symbol:
+        """The symbol that requests know this output by."""
+        symbol = self.symbol(port)
+        return self._stored.get(port.record, symbol)
+
+    def own_name(self, port: Port) -> str:
+        name = self._sources[port.record].name
+        return f"{name}:{port.output}" if port.output else name
+
+    def _declare(self, record: Record) -> None:
+        count = _ARITIES.get(record.kind, len(record.inputs))
+        require(len(record.inputs) == count, f"it takes {count} inputs, not {len(record.inputs)}")
+        if record.kind in ("Switch", "_SwitchN", "IdentityN"):
+            self._done[record] = Symbol(record.name)
+        try:
+            stored = self._storage(record)
+        except UnsupportedError as lack:
+            stored, record.lack = None, f"{record.op} of {lack}"
+        if stored is None:
+            self._results[record] = tuple(
+                self._add(Port(record, index), "result") for index in range(record.output_count())
+            )
+        else:
+            self._stored[record] = stored
+            # What nodes read of a constant with control inputs is a copy that waits for them.
+            self._results[record] = (Symbol(stored.name) if record.awaited else stored,)
+
+    def _storage(self, record: Record) -> Symbol | None:
+        """The symbol of a node that computes nothing."""
+        port, context = Port(record, 0), self._context
+        if record.kind == ARGUMENT and not record.op:
+            return Symbol(record.name)
+        if record in context.values:
+            return self._add(
+                port, "input" if record.kind == "Placeholder" else "weight", context.values[record]
+            )
+        if record.kind == "Const":
+            require(record["value"].HasField("tensor"), "it has no value")
+            return self._add(port, "weight", context.tensors.array(record["value"].tensor))
+        shape = shape_of(record["shape"].shape) if "shape" in record.attributes else None
+        if record.kind == "Placeholder":
+            if not shape and context.version <= _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS:
+                shape = None
+            return self._add(port, "input", None, dtype_of(record["dtype"].type), shape)
+        if record.kind == "PlaceholderWithDefault" and len(record.inputs) == 1:
+            default = record.inputs[0].record
+            if default.kind == "Const" and not default.awaited:
+                array = context.tensors.array(default["value"].tensor)
+                return self._add(port, "input", array, array.dtype, shape)
+        if record.kind in VARIABLES and not record.lack:
+            record.lack = f"{record.op} with no stored value: freeze the graph, or use a SavedModel"
+        return None
+
+    def _add(
+        self,
+        port: Port,
+        kind: Literal["input", "weight", "result"],
+        array: Array | None = None,
+        dtype: DType | None = None,
+        shape: Shape | None = None,
+    ) -> Symbol:
+        source, index = self._sources.get(port.record), port.output
+        if source is None:
+            return Symbol(port.record.name)
+        name = self._names.get(port)
+        if name is None:
+            name = self._context.unique(self.own_name(port)) if index else source.name
+        if array is not None and dtype is None:
+            dtype, shape = array.dtype, array.shape
+        symbol = Symbol(name, None if array is None else Constant(array))
+        self._context.variables.append(
+            Variable(name, (source.id, index), kind, dtype, shape, symbol)
+        )
+        return symbol
+
+    def _import(self, record: Record) -> list[LoadedNode]:
+        try:
+            inputs, awaited = self._symbols(record.inputs), self._symbols(record.awaited)
+            sources = (self._sources[record],) if record.op else ()
+            node = Node(PASS_ON, inputs, self._results[record], sources)
+            if record in self._stored:
+                copy = Node(PASS_ON, (self._stored[record], *awaited), node.outputs, ())
+                return [copy] if awaited else []
+            try:
+                nodes = self._nodes_of(record, node, awaited)
+            except UnsupportedError as lack:
+                record.lack = f"{record.op} of {lack}"
+                nodes = self._nodes_of(record, node, awaited)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{record}: {error}") from None
+        if record in self._done:
+            # A Switch has run whichever of its outputs is live, and a call once its effects have.
+            is_call = record.op != "IdentityN" and record.kind == "IdentityN"
+            before = awaited if is_call else inputs + awaited
+            nodes.append(Node(_NO_OP, before, (self._done[record],), ()))
+        return nodes
+
+    def _symbols(self, ports: Iterable[Port]) -> tuple[Symbol, ...]:
+        return tuple(map(self.symbol, ports))
+
+    def _nodes_of(
+        self, record: Record, node: LoadedNode, awaited: tuple[Symbol, ...]
+    ) -> list[LoadedNode]:
+        """`node` has the right inputs, outputs and sources."""
+        match "" if record.lack else record.kind:
+            case "IdentityN" if node.inputs:
+                pairs = zip(node.inputs, node.outputs, strict=True)
+                return [replace(node, inputs=(x, *awaited), outputs=(y,)) for x, y in pairs]
+            case "Merge":
+                return self._merge(record, node, awaited)
+            case "If" | "Case" | "While" | "_SwitchN":
+                require(node.inputs, "it has no inputs")
+                # These take no operands to wait for, so their first does the waiting.
+                first = Symbol(node.inputs[0].name)
+                gate = Node(PASS_ON, (node.inputs[0], *awaited), (first,), ())
+                return [
+                    gate,
+                    *self._control(record, replace(node, inputs=(first, *node.inputs[1:]))),
+                ]
+        op = self._operation(record, len(node.inputs), len(node.outputs))
+        return [replace(node, op=op, inputs=node.inputs + awaited)]
+
+    def _operation(self, record: Record, inputs: int, outputs: int) -> Operation:
+        if record.lack:
+            return Missing(record.lack)
+        if record.kind in COPIES and inputs:
+            return PASS_ON
+        if record.kind in ("NoOp", "IdentityN"):
+            return _NO_OP
+        if record.kind == "Enter":
+            return markers.enter((record.caller, record["frame_name"].s))
+        if record.kind in _MARKERS:
+            return _MARKERS[record.kind]
+        if record.kind in REFUSED:
+            return Missing(f"{record.op}, which {REFUSED[record.kind]}")
+        rule = RULES.find(record.kind)
+        if rule is None:
+            return Missing(record.op)
+        read = self._context.tensors.attribute
+        attributes = {name: read(value) for name, value in record.attributes.items()}
+        return RULES.bind(rule, attributes, [True] * inputs, outputs)
+
+    def _merge(
+        self, record: Record, node: LoadedNode, awaited: tuple[Symbol, ...]
+    ) -> list[LoadedNode]:
+        require(node.inputs, "it has no inputs")
+        back = [port for port in record.inputs if port.record.kind == "NextIteration"]
+        if not back:
+            return merge_nodes(node.inputs, awaited, node.outputs, node.sources)
+        if len(back) != 1 or len(node.inputs) != 2:
+            raise UnsupportedError("a loop with several ways in or around")
+        inputs = node.inputs if record.inputs[1] == back[0] else node.inputs[::-1]
+        value, index = node.outputs
+        return [
+            Node(markers.MERGE, inputs, (value,), node.sources),
+            Node(Missing("the value_index of a loop's Merge"), (value,), (index,), node.sources),
+        ][: record.referred]
+
+    def _control(self, record: Record, node: LoadedNode) -> list[LoadedNode]:
+        inputs, outputs, sources = node.inputs, node.outputs, node.sources
+        count = len(inputs)
+        if record.kind == "_SwitchN":
+            return self._index_switches.nodes(inputs[0], inputs[1], outputs, sources)
+        if record.kind == "While":
+            require(count == len(outputs), f"it has {count} inputs and {len(outputs)} outputs")
+            test = self._block(record["cond"].func, record, count, 1)
+            truth = _truth(test.outputs[0], sources)
+            condition = Block(test.inputs, (*test.nodes, truth), truth.outputs)
+            body = self._block(record["body"].func, record, count, count)
+            return loop_nodes(condition, body, inputs, outputs, sources)
+        functions = [record["then_branch"].func, record["else_branch"].func]
+        if record.kind == "Case":
+            functions = list(record["branches"].list.func)
+            require(functions, "it has no branches")
+        blocks = [self._block(each, record, count - 1, len(outputs)) for each in functions]
+        if record.kind == "Case":
+            blocks = [replace(block, inputs=(Symbol("index"), *block.inputs)) for block in blocks]
+            return case_nodes(blocks, inputs, outputs, sources)
+        truth = _truth(inputs[0], sources)
+        return [truth, Node(If(*blocks), (*truth.outputs, *inputs[1:]), outputs, sources)]
+
+    def _block(
+        self, function: pb.FunctionReference, caller: Record, inputs: int, outputs: int
+    ) -> LoadedBlock:
+        library = self._context.library
+        arguments = [Port(Record("argument", "", ARGUMENT), 0) for _ in range(inputs)]
+        body = library.instantiate(function, caller, arguments)
+        effects = Record("effects", "", "NoOp", awaited=body.effects)
+        results = body.results or [Port(effects, 0)]
+        require(len(results) == outputs, f"a function gives {len(results)} results, not {outputs}")
+        awaited = [Port(effects, DONE)] if body.effects else []
+        end = Record("results", "", "IdentityN", inputs=results, awaited=awaited)
+        scope = Scope(self._context, library.reached([end, *(x.record for x in arguments)]))
+        nodes = tuple(structure(scope.nodes()))
+        return Block(scope._symbols(arguments), nodes, scope._results[end])
+
+
+def _truth(value: Symbol, sources: tuple[Source, ...]) -> LoadedNode:
+    return Node(_TRUTH, (value,), (Symbol(value.name),), sources)
+
+
+def _is_true(x: Tensor) -> list[Tensor]:
+    """A scalar is true unless it is zero or the empty string, and anything else unless empty."""
+    if x.rank:
+        return [constant(x.size > 0)]
+    if x.kind == "string":
+        return [constant(bool(x.value().item()))]
+    return [x if x.kind == "bool" else fn.not_equal(x, 0)]
+
+
+_TRUTH = Composite(_is_true, 1)
