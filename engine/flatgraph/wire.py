@@ -6,7 +6,13 @@ from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quote
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array
 from flatgraph.formats import load, read_file
-from flatgraph.formats.folders import is_companion, model_files
+from flatgraph.formats.folders import (
+    is_companion,
+    model_files,
+    model_name,
+    model_size,
+    saved_model_files,
+)
 from flatgraph.formats.samediff.messages import (
     OK_RESPONSE,
     Request,
@@ -50,12 +56,15 @@ __all__ = [
     "dtype_name",
     "is_companion",
     "model_files",
+    "model_name",
+    "model_size",
     "quoted",
     "quoted_list",
     "read_drop_request",
     "read_file",
     "read_reply",
     "read_request",
+    "saved_model_files",
     "usable_cores",
     "usable_memory",
     "write_drop_request",

@@ -135,7 +135,7 @@ class Server:
         for name, path in sources.files.items():
             try:
                 terms = sources.terms_of(name)
-                with manager.loading(path, path.stat().st_size, terms, self.stopping) as loaded:
+                with manager.loading(path, wire.model_size(path), terms, self.stopping) as loaded:
                     manager.publish(loaded, terms, "1", "file")
             except flatgraph.Error as error:
                 raise type(error)(f"{path}: {error}") from None

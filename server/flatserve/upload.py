@@ -1,8 +1,11 @@
-"""The client's side of an upload. A file is read as it is sent."""
+"""The client's side of an upload. A file is read as it is sent, and a SavedModel is zipped."""
 
 import io
 import os
+import tempfile
+import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, Self, TypeAlias
 
@@ -25,7 +28,7 @@ class Upload:
             self._file: BinaryIO = io.BytesIO(source)
         else:
             self._file = _opened(Path(source))
-            header.name = header.name or Path(source).stem
+            header.name = header.name or wire.model_name(Path(source))
         header.size = self._file.seek(0, os.SEEK_END)
         self._file.seek(0)
 
@@ -54,8 +57,21 @@ class Upload:
 
 def _opened(path: Path) -> BinaryIO:
     try:
+        if files := wire.saved_model_files(path):
+            return _zipped(files)
         return path.open("rb") if path.is_file() else io.BytesIO(wire.read_file(path))
     except OSError as error:
         raise InvalidArgumentError(
             f"cannot read {wire.quoted(str(path))}: {error.strerror}"
         ) from None
+
+
+def _zipped(files: list[Path]) -> BinaryIO:
+    """Stored as they are, since weights hardly shrink. The first is at the top of the folder."""
+    with ExitStack() as on_failure:
+        spool = on_failure.enter_context(tempfile.TemporaryFile())
+        with zipfile.ZipFile(spool, "w", strict_timestamps=False) as archive:
+            for file in files:
+                archive.write(file, file.relative_to(files[0].parent))
+        on_failure.pop_all()
+    return spool

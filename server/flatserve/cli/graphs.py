@@ -7,13 +7,14 @@ from pathlib import Path
 import click
 
 import flatgraph
+from flatgraph.wire import model_name, model_size
 from flatserve.cli import options
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table, size_text, type_text, upload_bar
 from flatserve.client import Client
 from flatserve.descriptions import GraphInfo, VariableInfo, describe
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FILE = click.Path(exists=True, path_type=Path)  # or a SavedModel's folder
 _OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split()
 
 
@@ -34,7 +35,7 @@ def register(
     seal: bool,
     client: Client,
 ) -> None:
-    """Upload a graph to a server."""
+    """Upload a graph's file, or a SavedModel's folder, to a server."""
     upload, names = client.replace if replace else client.register, options.split_names(outputs)
     with upload_bar() as progress:
         info = upload(file, name, id=id, outputs=names, seal=seal, progress=progress)
@@ -89,7 +90,7 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     """Show a file's inputs, outputs, ops and sizes, and the ops that flatserve lacks."""
     options.load_plugins(plugins)
     graph = flatgraph.load(file)
-    info, file_bytes = describe(graph, file.stem, graph.id, ""), file.stat().st_size
+    info, file_bytes = describe(graph, model_name(file), graph.id, ""), model_size(file)
     if as_json:
         facts = {name: value for name, value in asdict(info).items() if name in _OF_A_FILE}
         click.echo(json.dumps({**facts, "file_bytes": file_bytes}))

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from flatgraph.wire import CancelledError, quoted
+from flatgraph.wire import CancelledError, model_name, quoted, saved_model_files
 from flatserve import logs
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
@@ -103,8 +103,8 @@ def serve(**given: Any) -> None:
 
 def _sources(given: dict[str, Any]) -> Sources:
     paths, file = given["paths"], given["file"]
-    repositories = [path for path in paths if path.is_dir()]
-    files = _by_name([*(path for path in paths if not path.is_dir()), *([file] if file else [])])
+    repositories = [path for path in paths if path.is_dir() and not saved_model_files(path)]
+    files = _by_name([*(p for p in paths if p not in repositories), *([file] if file else [])])
     names = {*files, *(name for root in repositories for name in Repository(root).graph_folders())}
     ids = {n: GRAPH_ID(texts[-1]) for n, texts in _per_graph("--id", given["ids"], names).items()}
     outputs = _per_graph("--outputs", given["outputs"], names)
@@ -117,7 +117,7 @@ def _sources(given: dict[str, Any]) -> Sources:
         repositories=repositories,
         poll_seconds=given["poll_seconds"],
         store=given["store"],
-        ids={file.stem: 0, **ids} if file else ids,
+        ids={model_name(file): 0, **ids} if file else ids,
         outputs={name: split_names(values) for name, values in outputs.items()},
         sealed=sealed,
         seal_all=given["seal_all"],
@@ -127,9 +127,10 @@ def _sources(given: dict[str, Any]) -> Sources:
 def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in paths:
-        if not files.setdefault(path.stem, path).samefile(path):
+        name = model_name(path)
+        if not files.setdefault(name, path).samefile(path):
             raise click.UsageError(
-                f"{files[path.stem]} and {path} would both be named {quoted(path.stem)}: rename "
+                f"{files[name]} and {path} would both be named {quoted(name)}: rename "
                 "one, or add it with `flatserve register --name`"
             )
     return files

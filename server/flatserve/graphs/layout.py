@@ -59,7 +59,7 @@ class Repository:
         folders = [p for p in sorted(self.root.iterdir()) if p.is_dir() and not _is_litter(p)]
         if self._is_one_graph is None:
             numbered = [path for path in folders if _VERSION.fullmatch(path.name)]
-            if any(model_files(_listed(path)) for path in numbered):
+            if any(_holds_model(path) for path in numbered):
                 self._is_one_graph = True
             elif any(_VERSION.fullmatch(p.name) for path in folders for p in _listed(path)):
                 self._is_one_graph = False
@@ -76,6 +76,13 @@ def versions(folder: Path) -> list[Version]:
 
 def version_in(folder: Path) -> Version:
     return Version(int(folder.name), folder, tuple(sorted(_files(folder, _DEEPEST))))
+
+
+def _holds_model(folder: Path) -> bool:
+    """A numbered folder inside it is a version, though it may be a SavedModel too."""
+    return any(
+        not (p.is_dir() and _VERSION.fullmatch(p.name)) for p in model_files(_listed(folder))
+    )
 
 
 def _listed(folder: Path) -> list[Path]:

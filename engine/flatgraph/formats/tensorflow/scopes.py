@@ -264,10 +264,11 @@ class Scope:
             raise UnsupportedError("a loop with several ways in or around")
         inputs = node.inputs if record.inputs[1] == back[0] else node.inputs[::-1]
         value, index = node.outputs
-        return [
-            Node(markers.MERGE, inputs, (value,), node.sources),
-            Node(Missing("the value_index of a loop's Merge"), (value,), (index,), node.sources),
-        ][: record.referred]
+        lacking = Missing("the value_index of a loop's Merge")
+        nodes: list[LoadedNode] = [Node(markers.MERGE, inputs, (value,), node.sources)]
+        if record.referred > 1:
+            nodes.append(Node(lacking, (value,), (index,), node.sources))
+        return nodes
 
     def _control(self, record: Record, node: LoadedNode) -> list[LoadedNode]:
         inputs, outputs, sources = node.inputs, node.outputs, node.sources
