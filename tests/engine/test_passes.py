@@ -1,15 +1,18 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import flatgraph
 from flatgraph.ir.block import Block
 from flatgraph.ir.types import FLOAT32, FLOAT64, TensorType
+from flatgraph.ops.elementwise import Map
 from flatgraph.ops.windows import Window
 from flatgraph.passes import optimize
 from flatgraph.plan.memory import lay_out
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, Trace, constant
-from tests.support.tracing import compiled
+from tests.support.tracing import assert_close, compiled, graph_of, sample
 
 WINDOW = Window((2, 2), (1, 1), (1, 1), ((0, 0), (0, 0)))
 
@@ -102,3 +105,84 @@ def test_random_graphs_compile_to_what_the_reference_gives(seed, shape):
 
     x = np.random.default_rng(seed).standard_normal(shape, FLOAT64)
     compiled(network, x, outputs=2, scale=1e4)
+
+
+def layer_norm(x, centres=True, by_inverse=False):
+    x = x - fn.reduce("mean", x, [-1], keep_dims=True) if centres else x
+    root = fn.sqrt(fn.reduce("mean", x * x, [-1], keep_dims=True) + 1e-5)
+    return x * (1 / root) if by_inverse else x / root
+
+
+@pytest.mark.parametrize("centres", [False, True])
+@pytest.mark.parametrize("by_inverse", [False, True])
+@pytest.mark.parametrize("size", [2, 7, 45, 384, 5003])
+def test_a_normalisation_written_out_is_one_step(rng, centres, by_inverse, size):
+    scale, shift = (constant(sample(rng, (size,))) for _ in range(2))
+    for finish in (lambda y: y * scale + shift, lambda y: scale * y, lambda y: y + shift):
+
+        def network(x, finish=finish):
+            return [finish(layer_norm(x, centres, by_inverse))]
+
+        assert optimized_ops(network, (2, 3, size)) == ["Normalize"]
+        compiled(network, sample(rng, (2, 3, size)) + 3, scale=10)
+
+
+def test_what_only_looks_like_a_normalisation_is_left_alone(rng):
+    def down_columns(x):
+        return [x / fn.sqrt(fn.reduce("mean", x * x, [0], keep_dims=True) + 1e-5)]
+
+    def by_another_mean(x):
+        return [layer_norm(x - fn.reduce("mean", x * 2, [-1], keep_dims=True), centres=False)]
+
+    assert "Normalize" not in optimized_ops(down_columns, (5, 5))
+    for network in (down_columns, by_another_mean):
+        compiled(network, sample(rng, (5, 5)))
+
+
+def test_batch_normalisation_goes_into_the_weights(rng):
+    weights, rows = sample(rng, (2, 2, 3, 5)), [constant(sample(rng, (5, 1, 1))) for _ in range(4)]
+
+    def network(x):
+        y = fn.move_axis(fn.conv(fn.move_axis(x, 1, -1), constant(weights), WINDOW), -1, 1)
+        y = (y + rows[0] - rows[1]) / (abs(rows[2]) + 1) * 3 + rows[3]
+        return [fn.move_axis(fn.clip(y, 0, 6), 1, -1)]
+
+    x = Tensor(TensorType(FLOAT32, (2, 3, 8, 8)))
+    with Trace(2**30).active() as trace:
+        outputs = tuple(network(x))
+        _, last = optimize(Block((x,), tuple(trace.nodes), outputs)).nodes
+    assert (last.op.has_bias, last.op.floor, last.op.ceiling, last.op.epilogue) == (
+        True,
+        0,
+        6,
+        None,
+    )
+    compiled(network, sample(rng, x.shape))
+
+
+@pytest.mark.parametrize("scale", [0, np.inf, 1e38])
+def test_an_extreme_scale_stays_out_of_the_weights(scale):
+    x = np.array([[1e-3, 0], [-1e-3, 1e-3]], np.float32)
+    compiled(lambda x: fn.matmul(x, ones(2, 3) * 10) * scale, x)
+
+
+def test_a_reshape_does_not_part_a_product_from_its_epilogue():
+    def network(x):
+        y = fn.reshape(fn.matmul(fn.reshape(x, (6, 4)), ones(4, 4)), (2, 3, 4))
+        return [y * fn.sigmoid(y) + x]
+
+    assert [op for op in optimized_ops(network, (2, 3, 4)) if op != "Reshape"] == ["FusedProduct"]
+
+
+def test_work_on_weights_is_not_done_again_for_a_new_shape(rng, monkeypatch):
+    weights = constant(sample(rng, (200, 300), "float16"))
+
+    def layer(x):
+        return fn.matmul(x, fn.transpose(weights.astype(FLOAT32) * 2, (1, 0))) * 3
+
+    executor = flatgraph.Executor(graph_of(layer, 1))
+    executor.run({"x0": np.ones((1, 300), np.float32)})
+    assert executor.cached_bytes < 1.2 * 4 * weights.size
+    monkeypatch.setattr(Map, "evaluate", None)
+    x = sample(rng, (4, 300))
+    assert_close(executor.run({"x0": x})["y0"], 6 * x @ weights.value().T.astype("f4"), scale=100)

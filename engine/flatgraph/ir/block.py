@@ -51,10 +51,8 @@ class Block(Generic[Op, Value]):
 
     def use_counts(self) -> Counter[Value]:
         """How many nodes read each value. Being an output counts as a use."""
-        counts = Counter(self.outputs)
-        for node in self.nodes:
-            counts.update(set(node.inputs))
-        return counts
+        read = [value for node in self.nodes for value in set(node.inputs)]
+        return Counter([*self.outputs, *read])
 
 
 def ancestors(
@@ -67,7 +65,7 @@ def ancestors(
     for node in reversed(nodes):
         if not needed.isdisjoint(node.outputs) or getattr(node.op, "has_effect", False):
             kept.append(node)
-            needed.update(value for value in node.inputs if value not in known)
+            needed.update(node.inputs if known.isdisjoint(node.inputs) else {*node.inputs} - known)
     return tuple(reversed(kept))
 
 

@@ -38,6 +38,49 @@ class Constant:
                     self._key = self._key or _digest("serial", next(_serial_numbers).to_bytes(8))
         return self._key
 
+    @property
+    def is_settled(self) -> bool:
+        return True
+
+    def settled(self) -> "Constant":
+        """With its array at hand."""
+        return self
+
+    def glimpse(self) -> Array:
+        """For a reader that makes a copy of its own, so that the array need not be kept."""
+        return self.array
+
+
+class Deferred(Constant):
+    """Computed when it is read. A plan that finds its packed form in the pool never reads it."""
+
+    __slots__ = ("_compute", "_state", "depth")
+
+    def __init__(
+        self, key: bytes, compute: Callable[[], Array], settle: Callable[[], Constant], depth: int
+    ) -> None:
+        self._key, self.depth = key, depth
+        self._compute: Callable[[], Array] | None = compute
+        self._state: Callable[[], Constant] | Constant = settle
+
+    @property
+    def array(self) -> Array:  # type: ignore[override]
+        return self.settled().array
+
+    @property
+    def is_settled(self) -> bool:
+        return isinstance(self._state, Constant)
+
+    def settled(self) -> Constant:
+        if not isinstance(self._state, Constant):
+            self._state, self._compute = self._state(), None
+        return self._state
+
+    def glimpse(self) -> Array:
+        """A second reader settles it, so that it is computed twice at most."""
+        compute, self._compute = self._compute, None
+        return self.array if compute is None else compute()
+
 
 class ConstantPool:
     """Folded and packed weights, each held once for as long as any plan uses it."""
@@ -57,12 +100,16 @@ class ConstantPool:
 
         `check` may end the wait for another thread that is computing the same.
         """
-        key = _digest(recipe, b"".join(operand.key for operand in operands))
+        key = key_of(recipe, operands)
         constant = self._derived.get(key)
         if constant is None:
             with self._turns.at(key, check):
                 constant = self._derived[key] = self._derived.get(key) or Constant(compute(), key)
         return constant
+
+
+def key_of(recipe: str, operands: Sequence[Constant]) -> bytes:
+    return _digest(recipe, b"".join([operand.key for operand in operands]))
 
 
 def buffer_of(array: Array) -> Array:

@@ -34,7 +34,7 @@ class _Strip(NamedTuple):
 
     cells: Pointer  # the corner of the first one's window, which may be outside the image
     result: Pointer
-    count: Expr
+    pixels: Expr
     left: Expr
     first_tap: Expr  # the rows of the window that are inside the image
     last_tap: Expr
@@ -66,7 +66,7 @@ class DepthwiseKernel(Kernel):
                     # The last vector overlaps the one before it, where there is one.
                     start = channel.at_most(region.right - lanes).at_least(region.left)
                     self._convolve(code, given, strip, start, is_plain)
-            next_pixel.set(pixel + strip.count)
+            next_pixel.set(pixel + strip.pixels)
 
     def _strip(self, code: KernelCode, given: DepthwiseParameters[Expr], pixel: Expr) -> _Strip:
         row, column = pixel / given.result_width, pixel % given.result_width
@@ -77,7 +77,7 @@ class DepthwiseKernel(Kernel):
         return _Strip(
             cells=code.operand(0, self.dtype) + corner * given.channels,
             result=code.operand(3, self.dtype) + pixel * given.channels,
-            count=(given.result_width - column)
+            pixels=(given.result_width - column)
             .at_most(code.region.bottom - pixel)
             .at_most(PIXELS_AT_ONCE),
             left=left,
@@ -123,7 +123,7 @@ class DepthwiseKernel(Kernel):
         # Masked stores are slow on AMD's processors.
         for is_whole in (True,) if is_plain else code.either(used.equals(lanes)):
             for pixel, total in enumerate(sums):
-                with code.when(strip.count > pixel):
+                with code.when(strip.pixels > pixel):
                     bounded = total.get().at_least(floor).at_most(ceiling)
                     place = strip.result + (channels * pixel + channel)
                     place.store(bounded, None if is_whole else edge)

@@ -79,10 +79,12 @@ class Expr:
             self.builder, self.builder.extract_element(self.value, _LANE(index)), self.dtype
         )
 
-    def shuffled(self, order: list[int]) -> "Expr":
-        blank = self.value.type(ir.Undefined)
-        indices = ir.VectorType(_LANE, self.lanes)(order)
-        return self.derived(self.builder.shuffle_vector(self.value, blank, indices))
+    def shuffled(self, order: list[int], other: "Expr | None" = None) -> "Expr":
+        """The lanes of `other` are numbered after this one's."""
+        second = self.value.type(ir.Undefined) if other is None else other.value
+        indices = ir.VectorType(_LANE, len(order))(order)
+        value = self.builder.shuffle_vector(self.value, second, indices)
+        return Expr(self.builder, value, self.dtype, len(order))
 
     def intrinsic(self, name: str, *others: Number) -> "Expr":
         values = [self.value, *(self.alike(other).value for other in others)]

@@ -217,26 +217,3 @@ class GemmKernel(Kernel):
                 place.store(sums[i, j].get().at_least(tile.floor).at_most(tile.ceiling), mask)
         code.finish()
         return code.function
-
-
-@dataclass(frozen=True)
-class PackKernel(Kernel):
-    """Packs a B that is known only at run time. Its grid is all its rows by its groups.
-
-    Operands: B, the packed copy.
-    Parameters: depth, columns, the columns of a group, panel stride, matrix stride.
-    """
-
-    dtype: DType
-
-    def emit(self, code: KernelCode) -> None:
-        source, packed = code.operand(0, self.dtype), code.operand(1, self.dtype)
-        depth, columns, group_columns, stride, matrix_stride = code.parameters(5)
-        lanes = code.target.lanes(self.dtype)
-        for row in code.range(code.region.top, code.region.bottom):
-            place = packed + (row / depth * matrix_stride + row % depth * lanes)
-            for group in code.range(code.region.left, code.region.right):
-                own = source + (row * columns + group * group_columns)
-                panels = place + group * group_columns.ceil_div(lanes) * stride
-                for column, mask in code.vectors(0, group_columns, lanes):
-                    (panels + column / lanes * stride).store((own + column).load(lanes, mask))

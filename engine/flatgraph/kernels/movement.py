@@ -7,6 +7,8 @@ from flatgraph.kernels.code import Kernel, KernelCode
 from flatgraph.kernels.expr import Expr, Pointer
 from flatgraph.kernels.rows import each_row
 
+BLOCK = 8  # the side of a square that is transposed in registers
+
 
 def copy_run(code: KernelCode, source: Pointer, result: Pointer, count: Expr) -> None:
     lanes = code.target.lanes(source.dtype)
@@ -42,6 +44,48 @@ class CopyKernel(Kernel):
                 else:
                     for index in code.range(0, count):
                         result[index * result_step] = source[index * source_step]
+
+
+def transpose_block(
+    source: Pointer, source_step: Expr, result: Pointer, result_step: Expr | int, side: int
+) -> None:
+    rows = [(source + source_step * index).load(side) for index in range(side)]
+    distance = 1
+    while distance < side:  # each round swaps the corners of squares twice as large
+        low = [lane - distance + side if lane & distance else lane for lane in range(side)]
+        high = [lane + side if lane & distance else lane + distance for lane in range(side)]
+        for top in (index for index in range(side) if not index & distance):
+            upper, lower = rows[top], rows[top + distance]
+            rows[top], rows[top + distance] = (
+                upper.shuffled(low, lower),
+                upper.shuffled(high, lower),
+            )
+        distance *= 2
+    for index, row in enumerate(rows):
+        (result + result_step * index).store(row)
+
+
+@dataclass(frozen=True)
+class TransposeKernel(Kernel):
+    """Rows are matrices, and columns strips of BLOCK rows of the result. Operands: source, result.
+
+    Parameters: the start of each, the step of each from row to row, the result's rows and
+    columns (BLOCK or more), then a row table of both.
+    """
+
+    dtype: DType
+
+    def emit(self, code: KernelCode) -> None:
+        source_start, result_start, source_step, result_step, rows, columns = code.parameters(6)
+        for source_matrix, result_matrix in each_row(code, code.parameter_words + 6, 2):
+            source = code.operand(0, self.dtype) + (source_start + source_matrix)
+            result = code.operand(1, self.dtype) + (result_start + result_matrix)
+            for strip in code.range(code.region.left, code.region.right):
+                row = (strip * BLOCK).at_most(rows - BLOCK)  # the last ones overlap
+                for index in code.range(0, columns, BLOCK):
+                    column = index.at_most(columns - BLOCK)
+                    seen, place = source + (column * source_step + row), row * result_step + column
+                    transpose_block(seen, source_step, result + place, result_step, BLOCK)
 
 
 @dataclass(frozen=True)

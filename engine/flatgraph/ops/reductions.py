@@ -116,3 +116,28 @@ class Softmax(Primitive):
             powers = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
             result[box] = powers / powers.sum(-1, FLOAT64, keepdims=True).astype(x.dtype)
         return result
+
+
+@dataclass(frozen=True)
+class Normalize(Primitive):
+    """`x / sqrt(mean(x * x) + epsilon) * scale + shift` along the last axis.
+
+    If it `centres`, the mean is taken from x first. Operands: x, then any scale and shift.
+    """
+
+    epsilon: float
+    centres: bool
+    has_scale: bool = False
+    has_shift: bool = False
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        x, *rows = operands
+        require(x.rank and all(row.size == x.shape[-1] for row in rows), "the rows do not fit")
+        return x
+
+    def evaluate(self, *operands: Array) -> Array:
+        x, *rows = operands
+        x = x - x.mean(-1, keepdims=True) if self.centres else x
+        x = x / np.sqrt((x * x).mean(-1, keepdims=True) + self.epsilon)
+        x = x * rows[0].reshape(-1) if self.has_scale else x
+        return np.asarray(x + rows[-1].reshape(-1) if self.has_shift else x)

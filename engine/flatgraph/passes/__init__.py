@@ -1,17 +1,19 @@
 """Rewrites of a traced block. Each keeps its meaning, and the sources of every node."""
 
+from flatgraph.passes.fold_scales import fold_scales
 from flatgraph.passes.fuse_maps import fuse_maps
-from flatgraph.passes.fuse_products import fuse_biases, fuse_epilogues
-from flatgraph.passes.layout import sink_transposes
+from flatgraph.passes.fuse_products import fuse_bias_and_bounds, fuse_epilogues
+from flatgraph.passes.layout import sink_reshapes, sink_transposes
+from flatgraph.passes.recognise_norms import recognise_norms
+from flatgraph.passes.rewriter import Rewriter
 from flatgraph.trace.tensor import TracedBlock
-
-# The order matters: a bias and a floor go into a product's registers before maps are joined.
-PASSES = (sink_transposes, fuse_biases, fuse_maps, fuse_epilogues)
 
 
 def optimize(block: TracedBlock) -> TracedBlock:
     """A trace must be active: new constants are folded through it."""
     block = block.pruned()
-    for rewrite in PASSES:
-        block = rewrite(block).pruned()
-    return block
+    for rule in (recognise_norms, sink_transposes, sink_reshapes):
+        block = Rewriter(block).run(rule)
+    # A bias and bounds go into a product's registers before maps are joined.
+    block = Rewriter(fold_scales(block)).run(fuse_bias_and_bounds)
+    return Rewriter(fuse_maps(block)).run(fuse_epilogues)

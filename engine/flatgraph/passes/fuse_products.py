@@ -5,37 +5,32 @@ from dataclasses import replace
 from flatgraph.kernels.coverage import has_gemm_kernel, has_map_kernel
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
-from flatgraph.passes.rewriter import Rewriter
-from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, apply
-
-
-def fuse_biases(block: TracedBlock) -> TracedBlock:
-    """A bias and constant bounds (ReLU) are applied while the sums are still in registers."""
-    return Rewriter(block).run(_fuse_bias_or_floor)
-
-
-def fuse_epilogues(block: TracedBlock) -> TracedBlock:
-    """Any other map runs on each block of the product while that is still in the cache."""
-    return Rewriter(block).run(_fuse_epilogue)
+from flatgraph.passes.rewriter import Rewriter, is_row
+from flatgraph.trace.tensor import Tensor, TracedNode, apply
 
 
 def _open_product(
     rewriter: Rewriter, node: TracedNode
 ) -> tuple[int, TracedNode, FusedProduct] | None:
     """An operand of this map that is a product of the same type, and is read by nothing else."""
-    for index, operand in enumerate(node.inputs if has_map_kernel(node) else ()):
+    for index, operand in enumerate(node.inputs if type(node.op) is Map else ()):
         producer = rewriter.sole_producer(operand)
-        if producer is None or operand.type != node.outputs[0].type:
+        if producer is None or not isinstance(producer.op, MatMul | Conv | FusedProduct):
             continue
-        op = FusedProduct(producer.op) if isinstance(producer.op, MatMul | Conv) else producer.op
-        is_open = isinstance(op, FusedProduct) and op.epilogue is None
-        if is_open and has_gemm_kernel(operand.dtype) and node.inputs.count(operand) == 1:
-            assert isinstance(op, FusedProduct)
+        op = producer.op if isinstance(producer.op, FusedProduct) else FusedProduct(producer.op)
+        if (
+            op.epilogue is None
+            and operand.type == node.outputs[0].type
+            and has_gemm_kernel(operand.dtype)
+            and node.inputs.count(operand) == 1
+            and has_map_kernel(node)
+        ):
             return index, producer, op
     return None
 
 
-def _fuse_bias_or_floor(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
+def fuse_bias_and_bounds(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
+    """A bias and constant bounds (ReLU) are applied while the sums are still in registers."""
     found = _open_product(rewriter, node)
     if found is None or not isinstance(node.op, Map) or len(node.inputs) != 2:
         return None
@@ -44,8 +39,12 @@ def _fuse_bias_or_floor(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
     if op.ceiling is not None:
         return None
     rewriter.charge(producer, node)
-    is_row = other.shape[-1:] == (other.size,) == node.outputs[0].shape[-1:]
-    if functions == ["add"] and is_row and not op.has_bias and op.floor is None:
+    if (
+        functions == ["add"]
+        and is_row(other, node.outputs[0])
+        and not op.has_bias
+        and op.floor is None
+    ):
         return apply(replace(op, has_bias=True), *producer.inputs, other)
     if functions in (["maximum"], ["minimum"]) and other.constant is not None and other.size == 1:
         bound = float(other.value().item())
@@ -58,7 +57,8 @@ def _fuse_bias_or_floor(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
     return None
 
 
-def _fuse_epilogue(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
+def fuse_epilogues(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
+    """Any other map runs on each block of the product while that is still in the cache."""
     found = _open_product(rewriter, node)
     if found is None or not isinstance(node.op, Map):
         return None

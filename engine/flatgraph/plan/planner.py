@@ -32,6 +32,7 @@ def make_plan(block: TracedBlock, target: Target, threads: int) -> Plan:
     """The trace that made `block` must still be active."""
     block = optimize(block)
     schedule = Schedule(target, threads)
+    schedule.note_readers(block)
     for node in block.nodes:
         lower(schedule, node)
 

@@ -81,7 +81,7 @@ def trace_stage(
     carried = {s: scope[s] for s in (*read_now, *read_later) if s not in unknown}
     sequel = Sequel(
         results=tuple(s for s, x in carried.items() if x.constant is None and s not in given),
-        known={s: x for s, x in carried.items() if x.constant is not None},
+        known={s: Tensor(x.type, x.constant.settled()) for s, x in carried.items() if x.constant},
         in_numpy=Block(read_now, tuple(blocked), tuple(s for s in read_later if s in unknown)),
         pinned=tuple(pinned),
         rest=Block(read_later, tuple(later), block.outputs),

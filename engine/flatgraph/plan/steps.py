@@ -1,13 +1,15 @@
 """The steps of a plan, and the schedule that lowering writes them into."""
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
 
 from flatgraph.ir.block import Source
+from flatgraph.ir.types import Shape, dense_strides
 from flatgraph.kernels.code import Kernel
 from flatgraph.kernels.target import Target
-from flatgraph.trace.tensor import Tensor, TracedNode
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
 
 # Costs are rough nanoseconds on one core. They decide how work is cut, and are never reported.
 WORTH_SHARING = 5_000
@@ -84,6 +86,11 @@ def owner(step: Work) -> Source | None:
     return next(iter(step.node.sources), None)
 
 
+def float_bits(number: float) -> int:
+    """For a parameter, which is always an int64."""
+    return int(struct.unpack("q", struct.pack("d", number))[0])
+
+
 def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
@@ -98,6 +105,10 @@ class Schedule:
         self.threads = threads
         self.steps: list[Step] = []
         self._aliases: dict[Tensor, Tensor] = {}
+        # For those that are not the whole of their storage, in order: strides, and where it starts.
+        self.views: dict[Tensor, tuple[Shape, int]] = {}
+        # What reads each node's results. None is whatever follows its block.
+        self.readers: dict[TracedNode, list[TracedNode | None]] = {}
 
     def run(self, node: TracedNode, grid: Grid, *calls: Call) -> None:
         if grid.rows and grid.columns:
@@ -111,6 +122,24 @@ class Schedule:
 
     def alias(self, view: Tensor, base: Tensor) -> None:
         self._aliases[view] = self.storage(base)
+
+    def note_readers(self, block: TracedBlock) -> None:
+        readers: dict[Tensor, list[TracedNode | None]] = {x: [None] for x in block.outputs}
+        for node in reversed(block.nodes):
+            self.readers[node] = readers.get(node.outputs[0], []) if node.outputs else []
+            for operand in node.inputs:
+                readers.setdefault(operand, []).append(node)
+
+    def view(self, view: Tensor, base: Tensor, strides: Shape, start: int) -> None:
+        """A kernel gets the address of a view's first element, and must go by its strides."""
+        self.alias(view, base)
+        self.views[view] = strides, start + self.start(base)
+
+    def strides(self, x: Tensor) -> Shape:
+        return self.views[x][0] if x in self.views else dense_strides(x.shape)
+
+    def start(self, x: Tensor) -> int:
+        return self.views[x][1] if x in self.views else 0
 
     def storage(self, tensor: Tensor) -> Tensor:
         """The tensor whose memory this one uses."""

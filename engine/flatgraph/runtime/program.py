@@ -205,7 +205,7 @@ class _Encoder:
     def _place(self, tensor: Tensor) -> _Place:
         stored = self._plan.schedule.storage(tensor)
         if tensor.constant is not None:
-            return _Place(w.ABSOLUTE, 0, tensor.type, tensor.constant)
+            return _Place(w.ABSOLUTE, 0, tensor.type, tensor.constant.settled())
         if stored in self._arrays:
             return _Place(self._arrays[stored], 0, tensor.type)
         return _Place(w.ARENA, self.frame_bytes + self._plan.arena_offsets[stored], tensor.type)
@@ -213,7 +213,7 @@ class _Encoder:
     def _operand_words(self, tensor: Tensor) -> tuple[int, int]:
         array, offset, _, constant = self._place(tensor)
         if constant is None:
-            return array, offset
+            return array, offset + self._plan.schedule.start(tensor) * tensor.dtype.itemsize
         view = constant.array
         if not view.flags.c_contiguous:
             constant = active_trace().derive("dense", (constant,), partial(_dense_copy, view))

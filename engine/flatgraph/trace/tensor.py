@@ -9,13 +9,14 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.ir.block import Block, Node, Source
-from flatgraph.ir.constant import SMALL_BYTES, Constant, ConstantPool, buffer_of
+from flatgraph.ir.constant import SMALL_BYTES, Constant, ConstantPool, Deferred, buffer_of, key_of
 from flatgraph.ir.types import (
     BOOL,
     KINDS,
@@ -31,7 +32,7 @@ from flatgraph.ir.types import (
 from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import FUNCTIONS, Instruction, Map, convert
-from flatgraph.ops.movement import Broadcast, Reshape, Slice, Transpose
+from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive, require_kind, require_one_dtype
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.ledger import Ledger
@@ -40,6 +41,7 @@ from flatgraph.trace.randomness import Randomness
 # An empty tensor takes no memory, but its strides must still fit in 64 bits.
 _MOST_CELLS = 2**56
 _LONGEST_LIST = 2**20  # of integers that a rule reads into Python
+_LEAST_DEFERRED_BYTES, _DEEPEST_DEFERRED = 2**15, 8
 _VIEWS = Broadcast, Reshape, Slice, Transpose
 
 
@@ -246,7 +248,8 @@ class Trace:
     def charge(self, array: Array, made_from: Sequence[Constant] = ()) -> None:
         """A view of what it was made from is free."""
         buffer = buffer_of(array)
-        if buffer.nbytes > SMALL_BYTES and all(buffer is not buffer_of(x.array) for x in made_from):
+        at_hand = (x for x in made_from if x.is_settled)
+        if buffer.nbytes > SMALL_BYTES and all(buffer is not buffer_of(x.array) for x in at_hand):
             self.ledger.add(buffer)
             self.check_room(0)
 
@@ -273,13 +276,12 @@ class Trace:
             self.nodes.append(Node(op, operands, (result,), self.sources))
             return result
 
-        def compute() -> Array:
-            if not isinstance(op, _VIEWS):
-                self.check_room(type.nbytes)
-            return np.asarray(op.evaluate(*(constant.array for constant in constants)), type.dtype)
-
         if type.nbytes <= SMALL_BYTES:
-            return Tensor(type, Constant(compute()))
+            arrays = [constant.array for constant in constants]
+            return Tensor(type, Constant(np.asarray(op.evaluate(*arrays), type.dtype)))
+        if self.pool is not None and (deferred := _deferred(self.pool, op, type, operands)):
+            return Tensor(type, deferred)
+        compute = partial(_evaluate, op, type, constants)
         return Tensor(type, self.derive(repr(op) if self.pool else "", constants, compute))
 
     def derive(
@@ -291,6 +293,42 @@ class Trace:
             derived = self.pool.derive(recipe, operands, compute, self.deadline.check)
         self.charge(derived.array, operands)
         return derived
+
+
+def _evaluate(op: Primitive, type: TensorType, constants: Sequence[Constant]) -> Array:
+    arrays = [constant.glimpse() for constant in constants]
+    if not isinstance(op, _VIEWS):
+        active_trace().check_room(type.nbytes)
+    return np.asarray(op.evaluate(*arrays), type.dtype)
+
+
+def _deferred(
+    pool: ConstantPool, op: Primitive, type: TensorType, operands: Sequence[Tensor]
+) -> Deferred | None:
+    """For work on weights, which each new plan would otherwise do again, and then only pack."""
+    constants = [x.constant for x in operands if x.constant is not None]
+    depth = 1 + max((x.depth for x in constants if isinstance(x, Deferred)), default=0)
+    if (
+        type.nbytes < _LEAST_DEFERRED_BYTES
+        or depth > _DEEPEST_DEFERRED
+        or type.dtype == STRING
+        or not isinstance(op, Map | Reshape | Slice | Transpose | Concat)
+        or type.size > sum(x.size for x in operands)
+        or any(
+            not isinstance(x, Deferred) and 0 in x.array.strides and x.array.size > 1
+            for x in constants
+        )
+    ):
+        return None
+    recipe, compute = repr(op), partial(_evaluate, op, type, constants)
+
+    def settle() -> Constant:
+        trace = active_trace()
+        derived = pool.derive(recipe, constants, compute, trace.deadline.check)
+        trace.charge(derived.array, constants)
+        return derived
+
+    return Deferred(key_of(recipe, constants), compute, settle, depth)
 
 
 _active: ContextVar[Trace] = ContextVar("trace")

@@ -8,7 +8,7 @@ from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
-from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
+from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, Softmax
 from flatgraph.ops.windows import Pool
 from flatgraph.plan.lowering import (
     control,
@@ -40,6 +40,7 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
     Reduce: reductions.lower_reduce,
     ArgReduce: reductions.lower_reduce,
     Softmax: reductions.lower_softmax,
+    Normalize: reductions.lower_normalize,
     Pool: reductions.lower_pool,
 }
 

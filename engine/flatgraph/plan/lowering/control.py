@@ -61,6 +61,7 @@ def _inline(
         if inner.constant is None:
             schedule.alias(inner, outer)
     block = optimize(block)
+    schedule.note_readers(block)
     last_read = {x: position for position, node in enumerate(block.nodes) for x in node.inputs}
     last_read |= dict.fromkeys(block.outputs, len(block.nodes))
     read_until: dict[Tensor, int] = {}  # by storage, and so through every view

@@ -24,7 +24,7 @@ def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | Fuse
     conv = fused.product
     if isinstance(conv, Conv):
         if _is_depthwise(node, conv):
-            _lower_depthwise(schedule, node, conv, Finish.of(node, fused))
+            _lower_depthwise(schedule, node, conv, Finish.of(schedule, node, fused))
             return True
         node = replace(node, inputs=(_padded(schedule, node, conv), *node.inputs[1:]))
     lower_gemm(schedule, node, fused)
@@ -58,7 +58,7 @@ def _lower_depthwise(schedule: Schedule, node: TracedNode, conv: Conv, finish: F
         return (filler, *sizes)[-2:]
 
     channels, window = x.shape[-1], both(weights.shape[:-2])
-    parameters = DepthwiseParameters(
+    words = (
         channels,
         *both(x.shape[1:-1]),
         *both(result.shape[1:-1]),
@@ -69,7 +69,7 @@ def _lower_depthwise(schedule: Schedule, node: TracedNode, conv: Conv, finish: F
         *finish.bounds,
     )
     kernel = DepthwiseKernel(x.dtype, window[1], conv.strides[-1], conv.dilations[-1])
-    call = Call(kernel, (x, weights, finish.bias, result), parameters)
+    call = Call(kernel, (x, weights, finish.bias, result), DepthwiseParameters._make(words))
     pixels, line = result.size // channels, result.shape[-2]
     cost = result.size * (0.1 + 0.03 * window[0] * window[1] + finish.cell_cost)
     height = round_up(ceil_div(pixels, schedule.task_count(cost)), line)

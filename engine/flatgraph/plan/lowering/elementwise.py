@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from flatgraph.ir.types import Shape, dense_strides
+from flatgraph.ir.types import Shape
 from flatgraph.kernels.coverage import has_map_kernel
 from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.rows import merge_axes, row_table
 from flatgraph.ops.elementwise import Map
-from flatgraph.ops.primitive import padded_shape
 from flatgraph.plan.steps import Call, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
@@ -19,9 +18,9 @@ _CHEAP = frozenset(
 _VECTORISED = frozenset("divide sqrt exp expm1 tanh sigmoid".split())
 
 
-def broadcast_strides(shape: Shape, rank: int) -> Shape:
-    padded = padded_shape(shape, rank)
-    return tuple(0 if n == 1 else s for n, s in zip(padded, dense_strides(padded), strict=True))
+def broadcast_strides(schedule: Schedule, x: Tensor, rank: int) -> Shape:
+    own = [0 if n == 1 else s for n, s in zip(x.shape, schedule.strides(x), strict=True)]
+    return (0,) * (rank - len(own)) + tuple(own)
 
 
 def map_cost(op: Map) -> float:
@@ -31,11 +30,15 @@ def map_cost(op: Map) -> float:
 
 
 def map_call(
-    op: Map, inputs: Sequence[Tensor], result: Tensor, keep_last_axis: bool = False
+    schedule: Schedule,
+    op: Map,
+    inputs: Sequence[Tensor],
+    result: Tensor,
+    keep_last_axis: bool = False,
 ) -> tuple[Call, int, int]:
     """The call, and the rows and columns that it sees the result as."""
     operands, shape = (*inputs, result), result.shape
-    strides = [broadcast_strides(operand.shape, len(shape)) for operand in operands]
+    strides = [broadcast_strides(schedule, operand, len(shape)) for operand in operands]
     if keep_last_axis:
         axes = merge_axes(shape[:-1], [steps[:-1] for steps in strides])
         axes.append((shape[-1], tuple(steps[-1] for steps in strides)))
@@ -51,6 +54,6 @@ def map_call(
 def lower_map(schedule: Schedule, node: TracedNode, op: Map) -> bool:
     if not has_map_kernel(node):
         return False
-    call, rows, columns = map_call(op, node.inputs, node.outputs[0])
+    call, rows, columns = map_call(schedule, op, node.inputs, node.outputs[0])
     schedule.run(node, schedule.grid(rows, columns, map_cost(op)), call)
     return True

@@ -1,14 +1,13 @@
 """What a product's kernel does to its sums, whichever kernel it is."""
 
 import math
-import struct
 from typing import NamedTuple
 
 import numpy as np
 
 from flatgraph.ops.products import FusedProduct
 from flatgraph.plan.lowering.elementwise import map_call, map_cost
-from flatgraph.plan.steps import Call
+from flatgraph.plan.steps import Call, Schedule, float_bits
 from flatgraph.trace.tensor import Tensor, TracedNode, holding
 
 
@@ -20,15 +19,12 @@ class Finish(NamedTuple):
     cell_cost: float
 
     @staticmethod
-    def of(node: TracedNode, op: FusedProduct) -> "Finish":
+    def of(schedule: Schedule, node: TracedNode, op: FusedProduct) -> "Finish":
         rest, (result,) = list(node.inputs[2:]), node.outputs
         bias = rest.pop(0) if op.has_bias else holding(np.zeros(result.shape[-1], result.dtype))
-        bounds = _bits(op.floor, -math.inf), _bits(op.ceiling, math.inf)
+        floor = -math.inf if op.floor is None else op.floor
+        bounds = float_bits(floor), float_bits(math.inf if op.ceiling is None else op.ceiling)
         if op.epilogue is None:
             return Finish(bias, bounds, (), 0)
-        call, *_ = map_call(op.epilogue, (result, *rest), result, keep_last_axis=True)
+        call, *_ = map_call(schedule, op.epilogue, (result, *rest), result, keep_last_axis=True)
         return Finish(bias, bounds, (call,), map_cost(op.epilogue))
-
-
-def _bits(bound: float | None, default: float) -> int:
-    return int(struct.unpack("q", struct.pack("d", default if bound is None else bound))[0])

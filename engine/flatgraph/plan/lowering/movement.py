@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from flatgraph.ir.block import Node
+from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import STRING, DType, Shape, dense_strides
-from flatgraph.kernels.movement import CopyKernel, GatherKernel
+from flatgraph.kernels.movement import BLOCK, CopyKernel, GatherKernel, TransposeKernel
 from flatgraph.kernels.rows import merge_axes, row_table
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.plan.lowering.elementwise import broadcast_strides
-from flatgraph.plan.steps import Call, Schedule
+from flatgraph.plan.lowering.views import reshaped_strides, try_as_view
+from flatgraph.plan.steps import Call, Schedule, ceil_div
 from flatgraph.trace.tensor import Tensor, TracedNode, active_trace
 
 _LARGEST_REPEATED = 2**16  # bytes
@@ -38,6 +40,25 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
     if source.tensor.dtype == STRING:
         return False
     *outer, (columns, steps) = merge_axes(shape, (source.strides, result.strides)) or [(1, (1, 1))]
+    across = next((axis for axis in outer if axis[1][0] == 1 and axis[0] >= BLOCK), None)
+    if across and steps[0] > 1 == steps[1] and columns >= BLOCK:
+        outer.remove(across)
+        call = Call(
+            TransposeKernel(_same_width(source.tensor.dtype)),
+            (source.tensor, result.tensor),
+            [
+                source.start,
+                result.start,
+                steps[0],
+                across[1][1],
+                across[0],
+                columns,
+                *row_table(outer, 2),
+            ],
+        )
+        rows, strips = math.prod(size for size, _ in outer), ceil_div(across[0], BLOCK)
+        schedule.run(node, schedule.grid(rows, strips, 0.3 * BLOCK * columns, 2), call)
+        return True
     call = Call(
         CopyKernel(_same_width(source.tensor.dtype)),
         (source.tensor, result.tensor),
@@ -48,15 +69,25 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
     return True
 
 
-def _copy_to_result(schedule: Schedule, node: TracedNode, source: _View) -> bool:
-    return _copy(schedule, node, node.outputs[0].shape, source, _whole(node.outputs[0]))
+def _read(schedule: Schedule, x: Tensor) -> _View:
+    return _View(x, schedule.strides(x))
+
+
+def _see_or_copy(schedule: Schedule, node: TracedNode, source: _View) -> bool:
+    return try_as_view(schedule, node, source.strides, source.start) or _copy(
+        schedule, node, node.outputs[0].shape, source, _whole(node.outputs[0])
+    )
 
 
 def without_repeats(schedule: Schedule, node: TracedNode) -> TracedNode:
     """Each run broadcasts a large constant for itself, so that no plan holds the copies."""
 
     def replacement(x: Tensor) -> Tensor:
-        if x.constant is None or x.type.nbytes <= _LARGEST_REPEATED or x.dtype == STRING:
+        if (
+            type(x.constant) is not Constant
+            or x.type.nbytes <= _LARGEST_REPEATED
+            or x.dtype == STRING
+        ):
             return x
         core = pieces.unbroadcast(x.value())
         if core.shape == x.shape:
@@ -69,37 +100,44 @@ def without_repeats(schedule: Schedule, node: TracedNode) -> TracedNode:
         lower_broadcast(schedule, broadcast, broadcast.op)
         return whole
 
-    return replace(node, inputs=tuple(map(replacement, node.inputs)))
+    inputs = tuple(map(replacement, node.inputs))
+    return node if inputs == node.inputs else replace(node, inputs=inputs)
 
 
 def lower_reshape(schedule: Schedule, node: TracedNode, op: Reshape) -> bool:
-    schedule.alias(node.outputs[0], node.inputs[0])
-    return True
+    (x,), (result,) = node.inputs, node.outputs
+    if x not in schedule.views:
+        schedule.alias(result, x)
+        return True
+    strides = reshaped_strides(x.shape, schedule.strides(x), op.shape)
+    return (strides is not None and try_as_view(schedule, node, strides, 0)) or _copy(
+        schedule, node, x.shape, _read(schedule, x), _View(result, dense_strides(x.shape))
+    )
 
 
 def lower_transpose(schedule: Schedule, node: TracedNode, op: Transpose) -> bool:
     (x,) = node.inputs
-    strides = dense_strides(x.shape)
-    return _copy_to_result(schedule, node, _View(x, tuple(strides[axis] for axis in op.order)))
+    strides = schedule.strides(x)
+    return _see_or_copy(schedule, node, _View(x, tuple(strides[axis] for axis in op.order)))
 
 
 def lower_broadcast(schedule: Schedule, node: TracedNode, op: Broadcast) -> bool:
     (x,) = node.inputs
-    return _copy_to_result(schedule, node, _View(x, broadcast_strides(x.shape, len(op.shape))))
+    return _see_or_copy(schedule, node, _View(x, broadcast_strides(schedule, x, len(op.shape))))
 
 
 def lower_slice(schedule: Schedule, node: TracedNode, op: Slice) -> bool:
     (x,) = node.inputs
-    axes = list(zip(op.ranges, dense_strides(x.shape), strict=True))
+    axes = list(zip(op.ranges, schedule.strides(x), strict=True))
     strides = tuple(taken.step * stride for taken, stride in axes)
     start = sum(taken.start * stride for taken, stride in axes)
-    return _copy_to_result(schedule, node, _View(x, strides, start))
+    return _see_or_copy(schedule, node, _View(x, strides, start))
 
 
 def lower_concat(schedule: Schedule, node: TracedNode, op: Concat) -> bool:
     result, start = node.outputs[0], 0
     for part in node.inputs:
-        if not _copy(schedule, node, part.shape, _whole(part), _whole(result, start)):
+        if not _copy(schedule, node, part.shape, _read(schedule, part), _whole(result, start)):
             return False
         start += part.shape[op.axis] * dense_strides(result.shape)[op.axis]
     return True
@@ -115,7 +153,7 @@ def lower_pad(schedule: Schedule, node: TracedNode, op: Pad) -> bool:
             place = _whole(result, start + position * strides[axis])
             _copy(schedule, node, slab, _View(fill, (0,) * x.rank), place)
         start += low * strides[axis]
-    return _copy(schedule, node, x.shape, _whole(x), _whole(result, start))
+    return _copy(schedule, node, x.shape, _read(schedule, x), _whole(result, start))
 
 
 def lower_gather(schedule: Schedule, node: TracedNode, op: Gather) -> bool:

@@ -14,10 +14,11 @@ from flatgraph.kernels.gemm import (
     WIDEST_TILE,
     GemmKernel,
     GemmParameters,
-    PackKernel,
     panel_stride,
     tile_height,
 )
+from flatgraph.kernels.packing import PackKernel, PackParameters
+from flatgraph.kernels.rows import merge_axes
 from flatgraph.kernels.target import Target
 from flatgraph.ops import pieces
 from flatgraph.ops.products import Conv, FusedProduct
@@ -41,7 +42,7 @@ class _Rows(NamedTuple):
 
 def lower_gemm(schedule: Schedule, node: TracedNode, fused: FusedProduct) -> None:
     """The image of a convolution must be padded already."""
-    (a, b, *_), (result,), finish = node.inputs, node.outputs, Finish.of(node, fused)
+    (a, b, *_), (result,), finish = node.inputs, node.outputs, Finish.of(schedule, node, fused)
     groups = fused.product.groups if isinstance(fused.product, Conv) else 1
     columns = result.shape[-1]
     rows = result.size // columns
@@ -50,7 +51,7 @@ def lower_gemm(schedule: Schedule, node: TracedNode, fused: FusedProduct) -> Non
         source = _image_patches(fused.product, a.shape, b.shape, result.shape)
     else:
         matrices, depth = math.prod(b.shape[:-2]), b.shape[-2]
-        source = _Rows(_offsets((), ()), depth, _offsets((), ()))
+        source = _matrix_rows(a.shape, schedule.strides(a))
     packed = _packed(schedule, node, b, (matrices, depth, columns), groups)
     deepest = min(_BLOCK_BYTES // min(rows, ROWS_AT_ONCE), _DEEPEST_BLOCK_BYTES)
     blocks = ceil_div(depth * a.dtype.itemsize, deepest)
@@ -114,6 +115,12 @@ def _offsets(counts: Shape, strides: Shape) -> Tensor:
     return Tensor.holding(trace.derive(f"offsets {counts} {strides}", (), compute))
 
 
+def _matrix_rows(shape: Shape, strides: Shape) -> _Rows:
+    (_, (stride,)), *inner = merge_axes(shape[:-1], (strides[:-1],)) or [(1, (0,))]
+    table = _offsets(tuple(size for size, _ in inner), tuple(step for _, (step,) in inner))
+    return _Rows(table, stride, table)
+
+
 def _image_patches(op: Conv, image: Shape, weights: Shape, result: Shape) -> _Rows:
     image_stride, *strides, _ = dense_strides(image)
     moves = tuple(s * step for s, step in zip(strides, op.strides, strict=True))
@@ -129,16 +136,22 @@ def _packed(
     width = columns // groups
     type = TensorType(b.dtype, (matrices, groups * ceil_div(width, lanes), stride))
     if b.constant is None:
-        packed, sizes = Tensor(type), (depth, columns, width, stride, type.size // matrices)
-        grid = schedule.grid(matrices * depth, groups, 0.3 * width, 1)
-        schedule.run(node, grid, Call(PackKernel(b.dtype), (b, packed), sizes))
+        # A convolution's weights are dense, and their leading axes are all depth.
+        is_matrix = b.shape[-2] == depth
+        *outer, down, across = schedule.strides(b) if is_matrix else (columns, 1)
+        packed, starts = Tensor(type), _offsets(b.shape[: len(outer)], tuple(outer))
+        sizes = PackParameters(depth, width, down, across, stride, type.shape[1])
+        grid = schedule.grid(matrices * type.shape[1], depth, 0.3 * lanes)
+        schedule.run(node, grid, Call(PackKernel(b.dtype), (b, starts, packed), sizes))
         return packed
+
+    stored = b.constant
 
     def pack() -> Array:
         trace.reserve(type)
         panels, weights = (
             aligned_zeros(type),
-            pieces.reshaped(b.value(), (*shape[:2], groups, width)),
+            pieces.reshaped(stored.glimpse(), (*shape[:2], groups, width)),
         )
         cells = panels[..., : depth * lanes].reshape(matrices, groups, -1, depth, lanes)
         whole, rest = divmod(width, lanes)
@@ -149,4 +162,4 @@ def _packed(
         return panels
 
     trace = active_trace()
-    return Tensor.holding(trace.derive(f"pack {shape} {groups} {lanes}", (b.constant,), pack))
+    return Tensor.holding(trace.derive(f"pack {shape} {groups} {lanes}", (stored,), pack))

@@ -4,11 +4,12 @@ import math
 
 from flatgraph.kernels.code import Kernel
 from flatgraph.kernels.coverage import can_compute_in
+from flatgraph.kernels.normalization import NormalizeKernel
 from flatgraph.kernels.pooling import AXES, PoolAxis, PoolKernel
 from flatgraph.kernels.reductions import ArgReduceKernel, ReduceKernel, SoftmaxKernel
-from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
+from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, Softmax
 from flatgraph.ops.windows import Pool
-from flatgraph.plan.steps import Call, Schedule
+from flatgraph.plan.steps import Call, Schedule, float_bits
 from flatgraph.trace.tensor import TracedNode
 
 
@@ -35,6 +36,14 @@ def lower_softmax(schedule: Schedule, node: TracedNode, op: Softmax) -> bool:
     size = x.shape[-1]
     call = Call(SoftmaxKernel(x.dtype), (x, *node.outputs), (size,))
     schedule.run(node, schedule.grid(x.size // size, 1, 30 + 0.7 * size), call)
+    return True
+
+
+def lower_normalize(schedule: Schedule, node: TracedNode, op: Normalize) -> bool:
+    x, size = node.inputs[0], node.inputs[0].shape[-1]
+    kernel = NormalizeKernel(x.dtype, op.centres, op.has_scale, op.has_shift)
+    call = Call(kernel, (*node.inputs, *node.outputs), (size, float_bits(op.epsilon)))
+    schedule.run(node, schedule.grid(x.size // size, 1, 30 + 0.25 * size), call)
     return True
 
 

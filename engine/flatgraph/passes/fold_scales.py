@@ -1,0 +1,64 @@
+"""Moves constant scales and shifts after a product, as in batch normalisation, into it."""
+
+from collections import Counter
+
+import numpy as np
+
+from flatgraph.ops.products import Conv, MatMul
+from flatgraph.passes.rewriter import Rewriter, function_of, is_row
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, apply, elementwise
+
+# Inside these bounds, a scaled weight is as good as a scaled sum.
+_LEAST_SCALE, _MOST_SCALE = 1e-12, 1e12
+
+
+def fold_scales(block: TracedBlock) -> TracedBlock:
+    # Weights that several products share would be copied for each.
+    products = (node for node in block.nodes if isinstance(node.op, MatMul | Conv))
+    users = Counter(w.key for node in products if (w := node.inputs[1].constant) is not None)
+    shared = {key for key, count in users.items() if count > 1}
+    return Rewriter(block).run(lambda r, node: _fold(r, node, shared)) if users else block
+
+
+def _fold(rewriter: Rewriter, node: TracedNode, shared: set[bytes]) -> Tensor | None:
+    function, split = function_of(node), _with_constant(node)
+    if split is None or function not in ("add", "subtract", "multiply", "divide"):
+        return None
+    x, row = split
+    last = product = rewriter.sole_producer(x)
+    biased = _with_constant(last) if last and function_of(last) == "add" else None
+    if biased:
+        product = rewriter.sole_producer(biased[0])
+    if last is None or product is None or not isinstance(product.op, MatMul | Conv):
+        return None
+    result, (a, weights) = product.outputs[0], product.inputs
+    if function in ("multiply", "divide"):
+        if weights.constant is None or weights.constant.key in shared or not _is_mild(row):
+            return None
+        rewriter.charge(product, last, node)
+        scaled = elementwise(function, weights, fn.reshape(row, (row.size,)))
+        result = apply(product.op, a, scaled)
+        if not biased:
+            return result
+        rewriter.uses[result] = 1
+    elif not biased:
+        return result + -row if function == "subtract" else None
+    rewriter.charge(last, node)
+    return result + elementwise(function, biased[1], row)
+
+
+def _with_constant(node: TracedNode) -> tuple[Tensor, Tensor] | None:
+    """The operands of a map of floats and a constant row or number, in that order."""
+    if len(node.inputs) != 2 or node.outputs[0].dtype.kind != "f" or node.outputs[0].dtype == "f2":
+        return None
+    x, row = node.inputs
+    if row.constant is None and function_of(node) in ("add", "multiply"):
+        x, row = row, x
+    fits = x.shape == node.outputs[0].shape and (row.size == 1 or is_row(row, x))
+    return (x, row) if fits and row.constant is not None else None
+
+
+def _is_mild(scale: Tensor) -> bool:
+    sizes = np.abs(scale.value())
+    return bool(((sizes >= _LEAST_SCALE) & (sizes <= _MOST_SCALE)).all())

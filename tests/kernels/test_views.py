@@ -1,0 +1,80 @@
+"""Chains of reshapes, transposes, slices and broadcasts, into every kind of reader."""
+
+import math
+
+import numpy as np
+import pytest
+
+import flatgraph
+from flatgraph.runtime import words
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import constant
+from tests.support.tracing import compiled, graph_of, sample, stages
+
+
+def moved(x, rng):
+    """At random, but the same for the same generator."""
+    for _ in range(rng.integers(1, 5)):
+        move, axis = rng.integers(5), int(rng.integers(x.rank))
+        if move == 0:
+            x = fn.transpose(x, rng.permutation(x.rank).tolist())
+        elif move == 1:
+            start = int(rng.integers(x.shape[axis] // 2 + 1))
+            x = fn.slice_axis(x, axis, start, None, int(rng.choice([1, 1, 1, 2, -1])))
+        elif move == 2 and x.rank > 2:
+            axis = min(axis, x.rank - 2)
+            x = fn.reshape(x, (*x.shape[:axis], -1, *x.shape[axis + 2 :]))
+        elif move == 3:
+            part = math.gcd(x.shape[axis], int(rng.choice([2, 3, 6])))
+            x = fn.reshape(x, (*x.shape[:axis], part, -1, *x.shape[axis + 1 :]))
+        elif x.rank < 5:
+            x = fn.broadcast_to(fn.expand_dims(x, axis), (*x.shape[:axis], 2, *x.shape[axis:]))
+    return x
+
+
+def ramp(*shape):
+    return constant(np.sin(np.arange(math.prod(shape), dtype=np.float32)).reshape(shape))
+
+
+READERS = {
+    "output": lambda x: x,
+    "map": lambda x: x * ramp(*x.shape),
+    "left": lambda x: fn.matmul(x, ramp(x.shape[-1], 5)),
+    "right": lambda x: fn.matmul(ramp(*x.shape[:-2], 3, x.shape[-2]), x),
+    "both": lambda x: fn.matmul(fn.move_axis(x, -1, -2), x) if x.shape[-1] < 100 else x,
+    "epilogue": lambda x: fn.matmul(fn.softmax(x), ramp(x.shape[-1], x.shape[-1])) * x,
+    "reduce": lambda x: fn.reduce("sum", x, [-1]),
+    "join": lambda x: fn.pad(fn.concat([x, x], -1), [(1, 0)] * x.rank),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_a_view_reads_as_its_copy_would(rng, reader):
+    for seed in range(40):
+
+        def function(x, seed=seed):
+            return READERS[reader](moved(x, np.random.default_rng(seed)))
+
+        compiled(function, sample(rng, (2, 9, 3, 18)), scale=100)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+@pytest.mark.parametrize("shape", [(1, 8, 8), (3, 13, 29), (2, 500, 67)])
+def test_transposing_in_blocks(rng, dtype, shape):
+    x = sample(rng, shape, dtype)
+    assert (compiled(lambda x: fn.transpose(x, (0, 2, 1)), x) == x.transpose(0, 2, 1)).all()
+
+
+def test_attention_copies_nothing_on_the_way_in(every_width, rng):
+    def scores(x):
+        q, k = (fn.reshape(fn.slice_axis(x, -1, n, n + 72), (2, 19, 3, 24)) for n in (0, 72))
+        return fn.matmul(fn.transpose(q, (0, 2, 1, 3)), fn.transpose(k, (0, 2, 3, 1)))
+
+    x = sample(rng, (2, 19, 144))
+    compiled(scores, x, scale=10)
+    executor = flatgraph.Executor(graph_of(scores, 1))
+    executor.run({"x0": x})
+    table, position, steps = stages(executor)[0].program._words, words.FIRST_STEP, 0
+    while table[position] != words.END:
+        position, steps = table[position + words.NEXT], steps + 1
+    assert steps == 2  # packing, and the product
