@@ -119,7 +119,7 @@ def test_what_one_rule_holds_counts_together_and_what_it_frees_does_not(backend)
 
     assert run(lambda x: sum(ramp + n for n in range(50)) + x)[0] == sum(range(50))
     with pytest.raises(flatgraph.LimitExceededError, match="memory limit"):
-        run(lambda x: sum([ramp + n for n in range(50)]) + x)
+        run(lambda x: sum([y for n in range(50) if (y := ramp + n).value().size]) + x)
 
 
 def test_the_results_of_all_stages_count_together():

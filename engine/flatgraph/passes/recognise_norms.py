@@ -18,7 +18,9 @@ def recognise_norms(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
         return None
     for x, other in (node.inputs, node.inputs[::-1])[: 1 if function == "divide" else 2]:
         if x.shape == node.outputs[0].shape:
-            found = _fuse_affine(rewriter, node, x, other) or _Match(rewriter, node).norm(x, other)
+            found = _fuse_affine(rewriter, node, x, other)
+            if found is None and function != "add":
+                found = _Match(rewriter, node).norm(x, other)
             if found is not None:
                 return found
     return None
@@ -48,7 +50,7 @@ class _Match:
     def norm(self, x: Tensor, factor: Tensor) -> Tensor | None:
         """x / sqrt(mean(x * x) + epsilon), or x times the inverse, where x may be y - mean(y)."""
         function, root = function_of(self._nodes[0]), factor
-        if function == "add" or not x.rank or factor.shape != (*x.shape[:-1], 1):
+        if not x.rank or factor.shape != (*x.shape[:-1], 1):
             return None
         if function == "multiply":
             inverse = self._operands(factor, "divide")
@@ -61,7 +63,7 @@ class _Match:
             return None
         variance, epsilon = terms if terms[1].constant else terms[::-1]
         squares, number = self._averaged(variance, x), number_in(epsilon)
-        factors = squares and self._operands(squares, "multiply")
+        factors = None if squares is None else self._operands(squares, "multiply")
         if number is None or not factors or not all(self._is_same(y, x) for y in factors):
             return None
         recognised = len(self._nodes)

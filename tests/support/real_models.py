@@ -1,0 +1,54 @@
+"""Models that others made, for `make test-models` and the benchmarks."""
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from tests.support.models import ROOT
+
+LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
+
+
+def minilm(variant="model"):
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx"))
+
+
+def exported(name):
+    """By tests/models/export.py."""
+    return Path(os.environ.get("EXPORTED_MODELS", ROOT / "build" / "models"), f"{name}.onnx")
+
+
+def tokens(rng, batch, length):
+    """Every row but the first is padded."""
+    lengths = np.array([length, *rng.integers(1, length + 1, batch - 1)])
+    mask = (np.arange(length) < lengths[:, None]).astype(np.int64)
+    ids = rng.integers(1000, 30000, (batch, length)) * mask
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+def with_random_weights(name, rng):
+    """A light model makes each weight with ConstantOfShape. Its logits become an output too."""
+    model = onnx.load(LIGHT / f"light_{name}.onnx")
+    graph = model.graph
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    variances = {node.input[4] for node in graph.node if node.op_type == "BatchNormalization"}
+    for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
+        shape, (weight,) = stored[node.input[0]].tolist(), node.output
+        if weight in variances or len(shape) == 1:
+            values = rng.uniform(0.5, 1, shape) * (
+                1 if weight in variances else rng.choice([-1, 1], shape)
+            )
+        else:
+            values = rng.standard_normal(shape, np.float32) * math.sqrt(2 / math.prod(shape[1:]))
+        graph.initializer.append(numpy_helper.from_array(values.astype(np.float32), weight))
+        graph.node.remove(node)
+    model.ir_version = max(model.ir_version, 4)  # from which a weight need not be an input
+    if graph.node[-1].op_type == "Softmax":
+        graph.output.append(helper.make_empty_tensor_value_info(graph.node[-1].input[0]))
+    return model.SerializeToString()
