@@ -131,6 +131,7 @@ def ragged(values, splits):
         rows.to_tensor([7.0, 8.0], shape=[4, 2, 2]),
         nested.to_tensor(-1.0),
         by_id.to_tensor(),
+        tf.nest.flatten(tf.gather(rows, [2, 1, 0, 2]), expand_composites=True),
         list(
             raw.RaggedTensorToSparse(
                 rt_nested_splits=nested.nested_row_splits, rt_dense_values=values

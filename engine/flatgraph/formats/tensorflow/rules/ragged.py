@@ -164,3 +164,20 @@ def to_dense(
     kept = np.flatnonzero(np.all([x < n for x, n in zip(coordinates, sizes, strict=False)], axis=0))
     places = [constant(x[kept]) for x in coordinates]
     return scatter_at(fn.broadcast_to(default, sizes), places, fn.gather(values, constant(kept)))
+
+
+@op("RaggedGather", outputs=("output_nested_splits", "output_dense_values"), compiled=False)
+def ragged_gather(
+    splits: Tensor,
+    values: Tensor,
+    indices: Tensor,
+    *,
+    params_ragged_rank: Literal[1],
+    output_ragged_rank: Literal[1],
+) -> list[Tensor]:
+    lengths = _lengths(splits)
+    _require_nested([lengths], values)
+    chosen = _vector(within(indices, len(lengths)))
+    rows, places = _spread(lengths[chosen])
+    sources = _vector(splits)[chosen][rows] + places
+    return [_splits(lengths[chosen], splits.dtype), fn.gather(values, constant(sources))]
