@@ -69,7 +69,7 @@ REFUSALS = [
     ("ScatterND", [X, [[0, 3]], X[0, :1]], {}, "index 3 is outside"),
     ("ScatterND", [X, [[0, 1]], X[0]], {}, "expected updates of"),
     ("ReverseSequence", [X, [1, 3, 1]], {}, "is outside"),
-    ("ReverseSequence", [X, [1, -1, 1]], {}, "index -1 is negative"),
+    ("ReverseSequence", [X, [1, -1, 1]], {}, "index (-1 )?is negative"),
     ("TensorScatter", [X, X[:, :2], [0, 2]], {}, "index 2 is outside"),
 ]
 

@@ -48,13 +48,13 @@ def test_it_is_compiled_with_no_stop_for_a_value(function, fed, expected):
 @pytest.mark.parametrize(
     ("function", "fed", "cause"),
     [
-        (node("Gather"), [X, [0, -1]], "index -1 is negative"),
-        (node("GatherNd"), [X, [[1, -1]]], "index -1 is negative"),
+        (node("Gather"), [X, [0, -1]], "index (-1 )?is negative"),
+        (node("GatherNd"), [X, [[1, -1]]], "index (-1 )?is negative"),
         (node("GatherV2", 1, batch_dims=1), [X, [3, 0]], "index 3 is outside"),
         (node("StridedSlice", [1], shrink_axis_mask=1), [X, [2], [3]], "index 2 is outside"),
         (node("Slice", [2, 1, 4]), [X, [0, -1, 0]], "outside an axis"),
         (node("Slice", [2, 1, 4]), [X, [1, 0, 0]], "outside an axis"),
-        (node("TensorScatterUpdate"), [X, [[-1]], X[1:]], "index -1 is negative"),
+        (node("TensorScatterUpdate"), [X, [[-1]], X[1:]], "index (-1 )?is negative"),
         (node("DynamicPartition", num_partitions=2), [X, [0, 2]], "index 2 is outside"),
         (node("Range"), [5, 1, 1], "never reach"),
         (node("EnsureShape", shape=(2, -1, 5)), [X], "does not have the shape"),

@@ -8,6 +8,7 @@ import numpy as np
 from flatgraph.compose.shapes import positions, reshape_axes
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import INT64, INTEGERS, Shape, dense_strides
+from flatgraph.ops.movement import REFUSED_NEGATIVE
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_CELL, spend_on_sorting, stoppable
@@ -35,7 +36,7 @@ def never_negative(indices: Tensor) -> Tensor:
     require_kind(indices.dtype, INTEGERS, "indexing")
     indices = indices.astype(INT64)
     if indices.constant is None:
-        return fn.where(indices < 0, 2**63 - 1, indices)
+        return fn.where(indices < 0, REFUSED_NEGATIVE, indices)
     fn.spend(indices.size)
     if (lowest := indices.value().min(initial=0)) < 0:
         raise InvalidArgumentError(f"index {lowest} is negative")

@@ -16,6 +16,9 @@ from flatgraph.ops.primitive import (
     require_one_dtype,
 )
 
+# Put in place of a negative index where that is a fault. No axis is this long.
+REFUSED_NEGATIVE = 2**63 - 2**16
+
 
 @dataclass(frozen=True)
 class Reshape(Primitive):
@@ -148,6 +151,7 @@ class Gather(Primitive):
             some = pieces.part(indices, box)
             outside = some[(some < -size) | (some >= size)]
             if outside.size:
+                require(outside[0] != REFUSED_NEGATIVE, "an index is negative")
                 raise InvalidArgumentError(f"index {outside[0]} is outside an axis of size {size}")
         first, last = self.axis, self.axis + indices.ndim
         result = np.empty((*x.shape[:first], *indices.shape, *x.shape[first + 1 :]), x.dtype)

@@ -5,7 +5,7 @@ from typing import Literal
 from flatgraph.compose.diagonals import (
     matrix_shape,
 )
-from flatgraph.compose.indexing import never_negative
+from flatgraph.compose.indexing import within
 from flatgraph.compose.rearranging import from_depth, reversed_sequences, to_depth
 from flatgraph.compose.shapes import (
     blank,
@@ -14,6 +14,7 @@ from flatgraph.compose.shapes import (
 )
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ir.types import INT64
+from flatgraph.ops.primitive import normal_axis
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
@@ -32,7 +33,8 @@ def space_to_depth(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "
 def reverse_sequence(
     x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
 ) -> Tensor:
-    return reversed_sequences(x, never_negative(lengths), time_axis, batch_axis)
+    longest = x.shape[normal_axis(time_axis, x.rank)]
+    return reversed_sequences(x, within(lengths, longest + 1), time_axis, batch_axis)
 
 
 @op("Trilu")

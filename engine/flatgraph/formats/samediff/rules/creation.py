@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from flatgraph.compose.shapes import positions
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.shapes import positions, result_dtype
+from flatgraph.formats.samediff.rules.shapes import result_dtype
 from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, NUMBERS, DType, Shape
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn

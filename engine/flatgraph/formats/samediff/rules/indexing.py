@@ -1,10 +1,11 @@
 """Ops that read an array at positions which are themselves data."""
 
 from flatgraph.compose.indexing import gather_slices, inverse_permutation, one_hot, partitioned
+from flatgraph.compose.shapes import positions
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.joining import result_count
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.shapes import positions, result_dtype
+from flatgraph.formats.samediff.rules.shapes import result_dtype
 from flatgraph.ir.types import BOOL, FLOAT32, INT64, ORDERED
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn

@@ -2,9 +2,8 @@
 
 import math
 
-from flatgraph.compose.shapes import cut
+from flatgraph.compose.shapes import cut, reshape_axes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.shapes import reshape_axes
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable

@@ -9,9 +9,8 @@ import numpy as np
 
 from flatgraph.compose.indexing import indexed_rank
 from flatgraph.compose.scattering import Update, assign, scattered, stitching
-from flatgraph.compose.shapes import blank
+from flatgraph.compose.shapes import blank, reshape_axes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.shapes import reshape_axes
 from flatgraph.ir.types import INT64, Array, Shape, dense_strides
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn

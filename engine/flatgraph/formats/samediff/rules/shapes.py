@@ -5,8 +5,6 @@ import math
 import numpy as np
 
 from flatgraph.compose.shapes import copies, reshaped, tiled
-from flatgraph.compose.shapes import positions as positions
-from flatgraph.compose.shapes import reshape_axes as reshape_axes
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT32, INT64, DType

@@ -12,7 +12,7 @@ from flatgraph.compose.indexing import (
 from flatgraph.compose.scattering import (
     scatter_at,
 )
-from flatgraph.formats.tensorflow.rules.registry import op
+from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.ir.types import (
     FLOAT64,
     INT64,
@@ -181,3 +181,8 @@ def ragged_gather(
     rows, places = _spread(lengths[chosen])
     sources = _vector(splits)[chosen][rows] + places
     return [_splits(lengths[chosen], splits.dtype), fn.gather(values, constant(sources))]
+
+
+leave_out(
+    "a ragged array cannot be held as a variant", "RaggedTensorFromVariant", "RaggedTensorToVariant"
+)

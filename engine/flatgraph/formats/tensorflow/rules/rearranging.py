@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from flatgraph.compose.indexing import never_negative
+from flatgraph.compose.indexing import within
 from flatgraph.compose.padding import mirrored, padded, width_pairs
 from flatgraph.compose.rearranging import (
     flipped,
@@ -19,7 +19,7 @@ from flatgraph.compose.shapes import (
 )
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64
-from flatgraph.ops.primitive import require
+from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers, require_few
 from flatgraph.trace.tensor import Tensor, constant
@@ -50,7 +50,8 @@ def reverse_v2(x: Tensor, axes: Tensor) -> Tensor:
 
 @op("ReverseSequence")
 def reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int = 0) -> Tensor:
-    return reversed_sequences(x, never_negative(lengths), seq_dim, batch_dim)
+    longest = x.shape[normal_axis(seq_dim, x.rank)]
+    return reversed_sequences(x, within(lengths, longest + 1), seq_dim, batch_dim)
 
 
 @op("Roll", shape_operands=())

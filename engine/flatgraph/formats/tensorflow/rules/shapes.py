@@ -3,7 +3,7 @@
 import numpy as np
 
 from flatgraph.compose.shapes import reshaped, squeezed, tiled
-from flatgraph.formats.tensorflow.rules.registry import op
+from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.ir.types import INT32, INTEGERS, DType, Shape
 from flatgraph.ops.primitive import broadcast_shapes, require, require_kind
 from flatgraph.trace import functions as fn
@@ -79,3 +79,6 @@ def ensure_shape(x: Tensor, *, shape: tuple[int, ...] | None) -> Tensor:
         )
         require(fits, f"{x.type} does not have the shape {list(shape[:32])}")
     return x
+
+
+leave_out("it is for gradients", "BroadcastGradientArgs", "ConcatOffset")
