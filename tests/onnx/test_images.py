@@ -7,6 +7,7 @@ from onnx import helper
 import flatgraph
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from tests.support.onnx_models import check_op, model_of
+from tests.support.tracing import is_all_native
 
 IMAGES = np.random.default_rng(0).random((2, 2, 5, 7), "f4")
 TRANSFORMS = [
@@ -107,3 +108,17 @@ def test_bad_operands_are_named(op, operands, message):
     model = model_of([helper.make_node(op, ["x", *names], ["y"])], {"x": IMAGES}, ["y"], stored)
     with pytest.raises((InvalidArgumentError, LimitExceededError), match=message):
         flatgraph.Executor(flatgraph.load(model)).run({"x": IMAGES})
+
+
+def test_resizing_and_sampling_are_compiled():
+    nodes = [
+        helper.make_node("Resize", ["x", "", "scales"], ["doubled"]),
+        helper.make_node("Resize", ["doubled", "", "scales"], ["smooth"], mode="cubic"),
+        helper.make_node("CumSum", ["smooth", "axis"], ["sums"]),
+        helper.make_node("GridSample", ["sums", "grid"], ["y"], padding_mode="reflection"),
+    ]
+    inputs = {"x": IMAGES, "grid": IMAGES[..., :2].copy()}
+    model = model_of(nodes, inputs, ["y"], {"scales": floats(1, 1, 2, 2), "axis": np.array(1)})
+    executor = flatgraph.Executor(flatgraph.load(model))
+    executor.run(inputs)
+    assert is_all_native(executor)

@@ -9,7 +9,7 @@ import numpy as np
 
 from flatgraph.compose import resampling
 from flatgraph.compose.resampling import Axis, Rounding, Taps
-from flatgraph.formats.onnx.rules.registry import op
+from flatgraph.formats.onnx.rules.registry import leave_out, op
 from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS, Array, DType
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
@@ -36,6 +36,8 @@ _ROUNDINGS: dict[NearestMode, Rounding] = {
     "ceil": np.ceil,
 }
 
+leave_out("Image codecs are not run on untrusted bytes: decode in the client", "ImageDecoder")
+
 
 class _Change(NamedTuple):
     """What becomes of one axis. `start` and `end` are fractions of it."""
@@ -60,7 +62,7 @@ class _Change(NamedTuple):
         if new == 1 and transform in ("align_corners", "pytorch_half_pixel"):
             return pixels
         if transform == "align_corners":
-            return pixels * (old - 1) / (new - 1)
+            return np.asarray(pixels * (old - 1) / (new - 1))
         if transform == "asymmetric":
             return pixels / scale
         if transform == "half_pixel_symmetric":
