@@ -9,6 +9,7 @@ from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slic
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
 from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, Softmax
+from flatgraph.ops.trees import Forest
 from flatgraph.ops.windows import Pool
 from flatgraph.plan.lowering import (
     control,
@@ -17,6 +18,7 @@ from flatgraph.plan.lowering import (
     elementwise,
     movement,
     reductions,
+    trees,
 )
 from flatgraph.plan.steps import NumpyStep, Schedule
 from flatgraph.trace.control import Choice, Loop
@@ -42,6 +44,7 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
     Softmax: reductions.lower_softmax,
     Normalize: reductions.lower_normalize,
     Pool: reductions.lower_pool,
+    Forest: trees.lower_forest,
 }
 
 
