@@ -1,0 +1,118 @@
+"""Work on each string of an array, as the bytes that it stands for."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.ir.types import BOOL, STRING, DType, Shape
+from flatgraph.ops.primitive import broadcast_shapes, require
+from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import stoppable
+from flatgraph.trace.tensor import Tensor, constant
+
+OBJECT_BYTES = 64  # what Python needs for a string, beside its characters
+_BYTES_BETWEEN_LOOKS = 2**16
+_PER_REGEX_STEP = 2  # nanoseconds, for one instruction on one byte
+
+
+def encoded(text: str) -> bytes:
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        raise InvalidArgumentError(f"{quoted(text)} is not valid Unicode") from None
+
+
+def decoded(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
+def reserve_bytes(count: int) -> None:
+    fn.reserve([count], BOOL)
+
+
+def cells(x: Tensor) -> Iterator[bytes]:
+    require(x.dtype == STRING, f"it needs strings, not {x.type}")
+    return map(encoded, stoppable(x.value().flat))
+
+
+def single(x: Tensor) -> bytes:
+    require(x.size == 1, f"it needs one string, not {x.type}")
+    return next(cells(x))
+
+
+def metered(items: Iterable[bytes]) -> Iterator[bytes]:
+    """Keeps what is made within the memory limit and the deadline."""
+    total = checked = 0
+    for item in items:
+        total += OBJECT_BYTES + len(item)
+        if total - checked > _BYTES_BETWEEN_LOOKS:
+            reserve_bytes(checked := total)
+            fn.spend()
+        yield item
+
+
+def tensor_of(items: Iterable[Any], shape: Shape, dtype: DType = STRING) -> Tensor:
+    """Of bytes, or of numbers."""
+    fn.reserve(shape, dtype)
+    items = map(decoded, metered(items)) if dtype == STRING else items
+    return constant(np.fromiter(items, dtype).reshape(shape))
+
+
+def mapped(function: Callable[[bytes], object], x: Tensor, dtype: DType = STRING) -> Tensor:
+    return tensor_of(map(function, cells(x)), x.shape, dtype)
+
+
+def join(parts: Iterable[bytes], separator: bytes) -> bytes:
+    kept = list(metered(parts))
+    reserve_bytes(sum(map(len, kept)) + len(separator) * len(kept))
+    return separator.join(kept)
+
+
+def joined(parts: Sequence[Tensor], separator: bytes = b"") -> Tensor:
+    """Cell by cell, with broadcasting."""
+    require(parts, "there is nothing to join")
+    shape = broadcast_shapes(*(x.shape for x in parts))
+    groups = zip(*(cells(fn.broadcast_to(x, shape)) for x in parts), strict=True)
+    return tensor_of((join(group, separator) for group in groups), shape)
+
+
+def split_all(split: Callable[[bytes], list[bytes]], x: Tensor) -> tuple[Tensor, Tensor]:
+    """All the pieces in a vector, and how many each string gave."""
+    counts = []
+
+    def pieces() -> Iterator[bytes]:
+        for text in cells(x):
+            reserve_bytes(OBJECT_BYTES // 2 * len(text))
+            found = split(text)
+            counts.append(len(found))
+            yield from found
+
+    values = np.fromiter(map(decoded, metered(pieces())), STRING)
+    return constant(values), constant(np.array(counts, np.int64).reshape(x.shape))
+
+
+class Pattern:
+    """A regular expression of RE2, whose time is linear in the text whatever the pattern."""
+
+    def __init__(self, source: bytes) -> None:
+        import re2  # few graphs need it
+
+        options = re2.Options()
+        options.log_errors = False
+        try:
+            self._compiled = re2.compile(source, options)
+        except re2.error as error:
+            cause = error.args[0] if isinstance(error.args[0], str) else decoded(error.args[0])
+            raise InvalidArgumentError(f"the pattern is not valid: {quoted(cause)}") from None
+        self.groups: int = self._compiled.groups
+        self._cost = _PER_REGEX_STEP * self._compiled.programsize
+
+    def matches(self, text: bytes) -> bool:
+        fn.spend(self._cost * len(text))
+        return self._compiled.fullmatch(text) is not None
+
+    def search(self, text: bytes, start: int) -> Any:
+        fn.spend(self._cost * (len(text) - start))
+        return self._compiled.search(text, start)

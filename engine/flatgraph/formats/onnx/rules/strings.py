@@ -1,0 +1,147 @@
+"""Ops on strings, and on the n-grams of tokens."""
+
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from flatgraph.compose import strings
+from flatgraph.compose.lookup import Lookup
+from flatgraph.formats.onnx.rules.ml_scores import NOTHING, listed
+from flatgraph.formats.onnx.rules.registry import op
+from flatgraph.ir.types import BOOL, FLOAT32, INT64, STRING, Array
+from flatgraph.limits import load_limits
+from flatgraph.ops.primitive import require
+from flatgraph.trace import functions as fn
+from flatgraph.trace.costs import spend_on_sorting, stoppable
+from flatgraph.trace.tensor import Tensor, constant
+
+
+@op("StringConcat", since=20, compiled=False, shape_operands=())
+def string_concat(x: Tensor, y: Tensor) -> Tensor:
+    return strings.joined([x, y])
+
+
+@op("StringSplit", since=20, compiled=False)
+def string_split(x: Tensor, *, delimiter: str = "", maxsplit: int = -1) -> list[Tensor]:
+    separator = strings.encoded(delimiter)
+
+    def split(text: bytes) -> list[bytes]:
+        if separator:
+            return text.split(separator, maxsplit) if text else []
+        return text.strip().split(None, maxsplit)
+
+    pieces, counts = strings.split_all(split, x)
+    width = int(counts.value().max(initial=0))
+    fn.reserve((*x.shape, width), STRING)
+    padded = np.full((*x.shape, width), "", STRING)
+    padded[np.arange(width) < counts.value()[..., None]] = pieces.value()
+    return [constant(padded), counts]
+
+
+@op("RegexFullMatch", since=20, prepared=True, compiled=False, shape_operands=())
+def regex_full_match(*, pattern: str) -> fn.Unary:
+    compiled = strings.Pattern(strings.encoded(pattern))
+    return lambda x: strings.mapped(compiled.matches, x, BOOL)
+
+
+def _recased(change: Callable[[str], str], text: str) -> str:
+    """Letter for letter, as the C library does it: ß has no capital."""
+    if text.isascii():
+        return change(text)
+    return "".join(new if len(new := change(old)) == 1 else old for old in text)
+
+
+@op("StringNormalizer", since=10, prepared=True, compiled=False)
+def string_normalizer(
+    *,
+    case_change_action: Literal["NONE", "LOWER", "UPPER"] = "NONE",
+    is_case_sensitive: bool = False,
+    stopwords: tuple[str, ...] = (),
+    locale: Literal["", "en_US", "en-US", "en_US.UTF-8", "en_US.utf8", "C.UTF-8"] = "",
+) -> fn.Unary:
+    def key(text: str) -> str:
+        return text if is_case_sensitive else _recased(str.lower, text)
+
+    stopped = frozenset(map(key, stopwords))
+    change = {"LOWER": str.lower, "UPPER": str.upper}.get(case_change_action, str)
+
+    def normalized(x: Tensor) -> Tensor:
+        require(
+            x.dtype == STRING and x.rank and x.shape[:-1] in ((), (1,)),
+            f"it needs one row of strings, not {x.type}",
+        )
+        texts = stoppable(x.value().flat)
+        kept = [_recased(change, text) for text in texts if key(text) not in stopped] or [""]
+        return constant(np.array(kept, STRING).reshape(*x.shape[:-1], -1))
+
+    return normalized
+
+
+def _gram_keys(tokens: Array) -> Array:
+    """The last axis as one value that can be sorted."""
+    return np.ascontiguousarray(tokens, np.int32).view(f"S{4 * tokens.shape[-1]}")[..., 0]
+
+
+@op("TfIdfVectorizer", since=9, prepared=True, compiled=False, shape_operands=())
+def tf_idf_vectorizer(
+    *,
+    mode: Literal["TF", "IDF", "TFIDF"],
+    min_gram_length: int,
+    max_gram_length: int,
+    max_skip_count: int,
+    ngram_counts: tuple[int, ...],
+    ngram_indexes: Array,
+    pool_int64s: Array = NOTHING,
+    pool_strings: Array = NOTHING,
+    weights: Array = NOTHING,
+) -> fn.Unary:
+    require(bool(pool_int64s.size) != bool(pool_strings.size), "it needs one pool")
+    require(0 < min_gram_length <= max_gram_length, "the lengths of the n-grams are not valid")
+    require(max_skip_count >= 0, "max_skip_count cannot be negative")
+    dtype = STRING if pool_strings.size else INT64
+    pool = listed(pool_strings if pool_strings.size else pool_int64s, dtype, "the pool")
+    columns, scales = listed(ngram_indexes, INT64, "an index"), listed(weights, FLOAT32, "weights")
+    require(columns.size and columns.min() >= 0, "ngram_indexes must be positions")
+    width = int(columns.max()) + 1
+    require(scales.size in (0, columns.size), "each n-gram needs one weight")
+    load_limits().check_memory(width * FLOAT32.itemsize)
+    factors = np.ones(width, FLOAT32)
+    if scales.size and mode != "TF":
+        factors[columns] = scales
+    vocabulary, tokens = np.unique(pool, return_inverse=True)
+    lookup, tables, used = Lookup(vocabulary), {}, 0
+    bounds = zip(ngram_counts, (*ngram_counts[1:], pool.size), strict=False)
+    for length, (start, stop) in enumerate(bounds, 1):
+        count, rest = divmod(stop - start, length)
+        fits = 0 <= start <= stop <= pool.size and not rest and used + count <= columns.size
+        require(fits, "ngram_counts does not fit the pool and ngram_indexes")
+        if count and min_gram_length <= length <= max_gram_length:
+            keys = _gram_keys(tokens[start:stop].reshape(count, length))
+            order = np.argsort(keys)
+            tables[length] = keys[order], columns[used : used + count][order]
+        used += count
+
+    def vectorized(x: Tensor) -> Tensor:
+        require(x.rank in (1, 2), f"the tokens must be a vector or a matrix, not {x.type}")
+        rows = np.atleast_2d(lookup.positions(x))
+        fn.reserve((len(rows), width), FLOAT32)
+        counts = np.zeros((len(rows), width), FLOAT32)
+        for length, (keys, places) in tables.items():
+            for grams in _grams(rows, length, max_skip_count):
+                near = np.minimum(keys.searchsorted(grams), keys.size - 1)
+                is_known = keys[near] == grams
+                np.add.at(counts, (is_known.nonzero()[0], places[near[is_known]]), 1)
+        scores = (np.minimum(counts, 1) if mode == "IDF" else counts) * factors
+        return constant(scores.reshape(*x.shape[:-1], width))
+
+    return vectorized
+
+
+def _grams(rows: Array, length: int, most_skipped: int) -> Iterator[Array]:
+    """Their keys, for each distance between the tokens."""
+    widest = min(most_skipped + 1, (rows.shape[1] - 1) // (length - 1)) if length > 1 else 1
+    for step in range(1, widest + 1) if rows.size else ():
+        spend_on_sorting(rows.size * length)
+        windows = np.lib.stride_tricks.sliding_window_view(rows, (length - 1) * step + 1, 1)
+        yield _gram_keys(windows[..., ::step])

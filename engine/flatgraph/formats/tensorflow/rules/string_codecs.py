@@ -1,0 +1,88 @@
+"""Numbers and bytes to text, and back."""
+
+import base64
+import re
+from contextlib import suppress
+from typing import Literal
+
+import numpy as np
+
+from flatgraph.compose import strings
+from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.formats.tensorflow.rules.strings import cellwise_op
+from flatgraph.ir.types import FLOAT32, FLOAT64, KINDS, NUMBERS, DType, dtype_name, widened
+from flatgraph.ops.primitive import require, require_kind
+from flatgraph.trace.tensor import Tensor
+
+_BASE64 = re.compile(rb"[\w-]*")
+
+
+@cellwise_op("AsString")
+def as_string(
+    x: Tensor,
+    *,
+    precision: int = -1,
+    scientific: bool = False,
+    shortest: bool = False,
+    width: int = -1,
+    fill: Literal["", " ", "0", "+", "-", "#"] = "",
+) -> Tensor:
+    """As printf does it, with `fill` as a flag."""
+    require(not (scientific and shortest), "it cannot be both scientific and shortest")
+    require(
+        x.kind == "float" or (precision < 0 and not scientific and not shortest),
+        f"precision and notation are for floats, not for {x.type}",
+    )
+    strings.reserve_bytes(max(width, precision, 0))
+    if x.kind == "string":
+        return strings.mapped(
+            lambda text: text.ljust(width) if fill == "-" else text.rjust(width), x
+        )
+    numbers = (number.item() for number in widened(x.value()).flat)
+    if x.kind == "bool":
+        return strings.tensor_of((b"true" if flag else b"false" for flag in numbers), x.shape)
+    letter = "d" if x.kind != "float" else "g" if shortest else "e" if scientific else "f"
+    size = f"{width if width > 0 else ''}{f'.{precision}' if precision >= 0 else ''}"
+    flag = "" if x.kind == "uint" and fill in (" ", "+") else fill
+    usual, unfilled = (f"%{each}{size}{letter}".encode() for each in (flag, flag.strip("0")))
+    return strings.tensor_of(
+        ((usual if np.isfinite(n) else unfilled) % n for n in numbers), x.shape
+    )
+
+
+@cellwise_op("StringToNumber")
+def string_to_number(x: Tensor, *, out_type: DType = FLOAT32) -> Tensor:
+    require_kind(out_type, NUMBERS, "parsing")
+    is_float = KINDS[out_type] == "float"
+
+    def parse(text: bytes) -> float:
+        with suppress(ValueError, OverflowError):
+            if b"_" not in text:  # which only Python allows
+                if is_float:
+                    return float.fromhex(text.decode()) if b"x" in text.lower() else float(text)
+                if np.iinfo(out_type).min <= (number := int(text)) <= np.iinfo(out_type).max:
+                    return number
+        raise InvalidArgumentError(
+            f"{quoted(strings.decoded(text))} is not a number of type {dtype_name(out_type)}"
+        )
+
+    return strings.mapped(parse, x, FLOAT64 if is_float else out_type).astype(out_type)
+
+
+@cellwise_op("EncodeBase64")
+def encode_base64(x: Tensor, *, pad: bool = False) -> Tensor:
+    return strings.mapped(
+        lambda data: base64.urlsafe_b64encode(data).rstrip(b"" if pad else b"="), x
+    )
+
+
+@cellwise_op("DecodeBase64")
+def decode_base64(x: Tensor) -> Tensor:
+    def decode(text: bytes) -> bytes:
+        bare = text.rstrip(b"=")
+        padded = bare + b"=" * (-len(bare) % 4)
+        is_valid = _BASE64.fullmatch(bare) and len(bare) % 4 != 1 and text in (bare, padded)
+        require(is_valid, "a string is not web-safe base64")
+        return base64.urlsafe_b64decode(padded)
+
+    return strings.mapped(decode, x)
