@@ -11,11 +11,11 @@ from flatgraph.graph import Graph, Variable
 from flatgraph.ir.block import Block, Node, Source
 from flatgraph.ir.types import FLOAT32, INT64
 from flatgraph.plan.steps import KernelStep
-from flatgraph.runtime import compiled
 from flatgraph.trace.control import If, While
 from flatgraph.trace.operations import Composite, Symbol
 from flatgraph.trace.sequences import TensorList
 from flatgraph.trace.tensor import Trace, constant
+from tests.support.plans import plans_of
 
 inside = TensorList.inside
 X = np.arange(12, dtype="f4").reshape(4, 3)
@@ -47,21 +47,17 @@ def looping(start, step, end=lambda found: found.stack()):
     return Graph(id=0, variables=variables, nodes=[begun, loop, ended], declared_outputs=["y"])
 
 
-def answer(graph, n=4, first=0, **limits):
-    feeds = {"x": X, "first": np.int32(first), "n": np.int32(n)}
+def feeds(n=4, first=0):
+    return {"x": X, "first": np.int32(first), "n": np.int32(n)}
+
+
+def answer(graph, n=4, **limits):
     got, expected = (
-        flatgraph.Executor(graph, 1, backend, **limits).run(feeds)["y"]
+        flatgraph.Executor(graph, 1, backend, **limits).run(feeds(n))["y"]
         for backend in ("jit", "reference")
     )
     np.testing.assert_array_equal(got, expected, strict=True)
     return got
-
-
-@pytest.fixture
-def plans(monkeypatch):
-    made, make_plan = [], compiled.make_plan
-    monkeypatch.setattr(compiled, "make_plan", lambda *a: made.append(make_plan(*a)) or made[-1])
-    return made
 
 
 def blank(x):
@@ -72,9 +68,9 @@ def doubling(written, i, rows):
     return written.set(i, rows.get(i) * 2)
 
 
-def test_a_loop_learns_the_shape_and_writes_in_place(plans):
+def test_a_loop_learns_the_shape_and_writes_in_place():
     np.testing.assert_array_equal(answer(looping(blank, doubling), 3), [*X[:3] * 2, [0, 0, 0]])
-    (plan,) = plans
+    (plan,) = plans_of(looping(blank, doubling), feeds())
     steps = plan.schedule.work()
     assert all(isinstance(step, KernelStep) for step in steps)
     assert sum(step.grid.rows * step.grid.columns == X.size for step in steps) == 1  # the zeros
@@ -91,7 +87,7 @@ def test_a_list_that_is_read_after_a_write_keeps_its_value():
     np.testing.assert_array_equal(answer(looping(TensorList.from_tensor, step)), expected)
 
 
-def test_a_write_in_a_branch_stays_compiled(plans):
+def test_a_write_in_a_branch_stays_compiled():
     inputs = i, written, rows, _ = tuple(Symbol("") for _ in range(4))
     counted = node(lambda i: [i + 1, i > 1], [i], 2)
     write = block(lambda a, i, b: [doubling(inside(a), i, inside(b)).handle()], 3, 1)
@@ -100,7 +96,7 @@ def test_a_write_in_a_branch_stays_compiled(plans):
     )
     body = Block(inputs, (counted, choice), (counted.outputs[0], *choice.outputs))
     np.testing.assert_array_equal(answer(looping(blank, body)), X * [[0], [0], [2], [2]])
-    assert len(plans) == 1
+    assert len(plans_of(looping(blank, body), feeds())) == 1
 
 
 def test_a_list_may_grow_and_be_ragged():
@@ -117,7 +113,7 @@ def test_a_list_may_grow_and_be_ragged():
 def test_a_position_outside_is_refused(backend, first, n, bad, step):
     executor = flatgraph.Executor(looping(blank, step), 1, backend)
     with pytest.raises(InvalidArgumentError, match=f"a list of 4 has no element {bad}"):
-        executor.run({"x": X, "first": np.int32(first), "n": np.int32(n)})
+        executor.run(feeds(n, first))
 
 
 def test_a_growing_list_meets_the_memory_limit():

@@ -8,24 +8,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import flatgraph
 from tests.support.onnx_models import assert_matches
+
+# Bool, string, integers of 8 to 64 bits and floats of 16 to 64, with bfloat16.
+ORDINARY = {*range(TensorProto.FLOAT, TensorProto.UINT64 + 1), TensorProto.BFLOAT16}
 
 with warnings.catch_warnings(action="ignore"):
     CASES = {
         case.name.removeprefix("test_"): case
         for case in load_model_tests(kind="node")
         if all(
-            v.type.HasField("tensor_type")
-            for v in (*case.model.graph.input, *case.model.graph.output)
-        )
-        and all(
-            isinstance(x, np.ndarray | np.generic)
-            for data in case.data_sets
-            for xs in data
-            for x in xs
+            value.type.tensor_type.elem_type in ORDINARY
+            for value in (*case.model.graph.input, *case.model.graph.output)
         )
     }
 EXPECTED_FAILURES = dict(
@@ -33,6 +31,10 @@ EXPECTED_FAILURES = dict(
     for path in Path(__file__).with_name("expected_failures").glob("*.txt")
     for line in path.read_text().splitlines()
 )
+
+
+def as_array(x):
+    return numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x)
 
 
 def marked(name):
@@ -50,9 +52,9 @@ def test_case(name):
         executor = flatgraph.Executor(graph, 2, backend)
         for inputs, outputs in case.data_sets:
             names = (value.name for value in case.model.graph.input)
-            result = executor.run(dict(zip(names, inputs, strict=False)))
+            result = executor.run(dict(zip(names, map(as_array, inputs), strict=False)))
             for value, expected in zip(case.model.graph.output, outputs, strict=True):
-                expected = np.asarray(expected)
+                expected = as_array(expected)
                 if expected.dtype.kind == "U":
                     expected = expected.astype(object)
                 # As onnx's own runner does: the last bit of a bfloat16 is worth more than rtol.

@@ -4,7 +4,7 @@ import numpy as np
 
 import flatgraph
 from flatgraph import wire
-from tests.support import containers, models, stock
+from tests.support import containers, models, onnx_texts, stock
 from tests.support.recordings import recordings
 
 MOST_MADE_UP_CELLS = 4096
@@ -68,9 +68,14 @@ def built():
     yield stock.encode(table | {11: [{0: "f", 1: np.frombuffer(inner.to_bytes(), "u1")}]}), b""
 
 
+def onnx_examples():
+    for model, inputs in onnx_texts.EXAMPLES.values():
+        yield model, wire.write_request(0, inputs, [], False)
+
+
 # Each gives pairs of a graph's bytes, in any format, and a request's. With b"" as the request, the
 # inputs are made up from the graph's signature.
-SOURCES = [recorded, stock_requests, contained, built]
+SOURCES = [recorded, stock_requests, contained, built, onnx_examples]
 
 
 def seeds():

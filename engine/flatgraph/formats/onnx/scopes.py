@@ -42,6 +42,9 @@ from flatgraph.trace.operations import (
     Symbol,
 )
 
+# The ops that need neither a rule nor a definition.
+BUILT_IN_OPS = ("Constant", "Identity", *CONTROL_OPS)
+
 _BYTES_PER_BYTE = 8  # of a function, each time that it is expanded
 
 
@@ -165,8 +168,9 @@ class Scope:
         attributes: Attributes,
     ) -> Operation:
         present = [symbol is not None for symbol in inputs]
-        if name == "Identity" and present == [True] and not attributes:
-            return PASS_ON
+        if name == "Identity":
+            require(present == [True], "it takes one input")
+            return Missing(lack) if (lack := lacking(name, attributes, ())) else PASS_ON
         if not is_outdated(node, version):
             if (rule := RULES.find(name, version)) is not None:
                 values = {key: self._tensors.attribute(a) for key, a in attributes.items()}

@@ -81,7 +81,8 @@ class TensorReader:
         elif tensor.HasField("raw_data"):
             cells = _viewed(self._blobs.content(tensor.raw_data), dtype)
         else:
-            listed = np.array(getattr(tensor, _LISTS.get(dtype.str[1:], "int32_data")))
+            field = _LISTS.get(dtype.str[1:], "int32_data")
+            listed = np.array(getattr(tensor, field), np.uint64 if field == "uint64_data" else None)
             # 16-bit floats are listed by their bits.
             cells = listed.astype(np.uint16).view(dtype) if is_half(dtype) else listed.astype(dtype)
         require(cells.size == count, f"it has {cells.size} elements, not those of {list(shape)}")
@@ -94,6 +95,8 @@ class TensorReader:
         dense = np.full(shape, "" if cells.dtype == STRING else 0, cells.dtype)
         try:
             flat = positions if positions.ndim == 1 else np.ravel_multi_index(positions.T, shape)
+            if flat.shape != cells.shape or flat.dtype.kind != "i" or (flat < 0).any():
+                raise ValueError
             dense.reshape(-1)[flat] = cells
         except (ValueError, IndexError, TypeError):
             raise InvalidArgumentError("its indices do not fit its values and its shape") from None

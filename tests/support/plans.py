@@ -1,0 +1,18 @@
+"""The plans that the compiled back end makes for a run."""
+
+from unittest import mock
+
+import flatgraph
+from flatgraph.runtime import compiled
+
+
+def plans_of(graph, inputs):
+    made, make_plan = [], compiled.make_plan
+
+    def recording(*arguments):
+        made.append(make_plan(*arguments))
+        return made[-1]
+
+    with mock.patch.object(compiled, "make_plan", recording):
+        flatgraph.Executor(graph, 1).run(inputs)
+    return made
