@@ -51,6 +51,7 @@ def test_a_model_agrees_with_its_source(name):
         exported = to_onnx(model, x[:1]).SerializeToString()
     graph = flatgraph.load(exported)
     executor, reference = flatgraph.Executor(graph, 2), flatgraph.Executor(graph, 2, "reference")
+    assert all(len(y) == 0 for y in executor.run({"X": x[:0]}).values())
     for batch in (x[-1:], x[-7:], x[200:]):
         peer = list(peer_answers(exported, {"X": batch}).values())
         for ours in (list(each.run({"X": batch}).values()) for each in (executor, reference)):

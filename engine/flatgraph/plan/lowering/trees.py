@@ -5,7 +5,7 @@ from flatgraph.ops.trees import TREES_AT_ONCE, Forest
 from flatgraph.plan.steps import Call, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
-_ROWS_AT_ONCE = 4  # where there are too few trees to walk side by side
+_ROWS_AT_ONCE = 8  # where there are too few trees to walk side by side
 
 
 def lower_forest(schedule: Schedule, node: TracedNode, op: Forest) -> bool:
@@ -17,7 +17,7 @@ def lower_forest(schedule: Schedule, node: TracedNode, op: Forest) -> bool:
         op.aggregate,
         op.tests_equality,
         "only" if op.target_count == 1 else "each" if span == op.target_count else "some",
-        *((_ROWS_AT_ONCE, 1) if op.tree_count < _ROWS_AT_ONCE else (1, TREES_AT_ONCE)),
+        *((_ROWS_AT_ONCE, 1) if op.tree_count < TREES_AT_ONCE else (1, TREES_AT_ONCE)),
     )
     tables = map(Tensor.holding, (op.nodes, op.flags, op.roots, op.weights, op.first_targets))
     parameters = x.shape[1], op.target_count, op.tree_count, leaves, span

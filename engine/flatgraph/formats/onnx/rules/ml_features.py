@@ -130,7 +130,7 @@ def one_hot_encoder(
 def _mapping(keys: Array, values: Array, default: object) -> fn.Unary:
     require(keys.size == values.size, f"it has {keys.size} keys, but {values.size} values")
     lookup, table = Lookup(keys), np.append(values, np.array([default], values.dtype))
-    return lambda x: constant(table[lookup.positions(x)], table.dtype)
+    return lambda x: constant(table[lookup.positions(x), ...])
 
 
 @op("ai.onnx.ml.CategoryMapper", prepared=True, compiled=False, shape_operands=())

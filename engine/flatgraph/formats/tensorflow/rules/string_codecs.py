@@ -15,6 +15,7 @@ from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace.tensor import Tensor
 
 _BASE64 = re.compile(rb"[\w-]*")
+_WIDEST = 2**20
 
 
 @cellwise_op("AsString")
@@ -33,7 +34,7 @@ def as_string(
         x.kind == "float" or (precision < 0 and not scientific and not shortest),
         f"precision and notation are for floats, not for {x.type}",
     )
-    strings.reserve_bytes(max(width, precision, 0))
+    require(max(width, precision) <= _WIDEST, f"width and precision can be at most {_WIDEST}")
     if x.kind == "string":
         return strings.mapped(
             lambda text: text.ljust(width) if fill == "-" else text.rjust(width), x
