@@ -1,7 +1,10 @@
 """Connectionist temporal classification. Scores are log probabilities: [batch, frames, classes]."""
 
+from collections import deque
+
 import numpy as np
 
+from flatgraph.compose.alignments import arrivals, with_blanks
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, FLOATS, INT64, INTEGERS, Array
 from flatgraph.ops.primitive import require, require_kind
@@ -30,23 +33,12 @@ def _lengths(lengths: Tensor, batch: int) -> list[int]:
 
 
 def _alignment_loss(frames: Array, labels: Array, blank: int) -> float:
-    """The forward algorithm, over the labels with a blank before, between and after them."""
     labels = labels[: len(frames)]
     if not labels.size:
         return -np.inf  # ND4J's mark for an example with no labels or no frames
-    classes = frames.shape[1]
-    require(0 <= labels.min() <= labels.max() < classes, f"a label is not among {classes} classes")
-    states = np.full(2 * labels.size + 1, blank)
-    states[1::2] = labels
-    may_skip = (states[2:] != blank) & (states[2:] != states[:-2])
-    reach = np.full(states.size, -np.inf)
-    reach[:2] = frames[0, states[:2]]
-    for frame in stoppable(frames[1:]):
-        arriving = reach.copy()
-        arriving[1:] = np.logaddexp(reach[1:], reach[:-1])
-        arriving[2:] = np.logaddexp(arriving[2:], np.where(may_skip, reach[:-2], -np.inf))
-        reach = arriving + frame[states]
-    return -float(np.logaddexp(reach[-1], reach[-2]))
+    states = with_blanks(labels, blank, frames.shape[1])
+    (last,) = deque(arrivals(frames, states), maxlen=1)
+    return -float(np.logaddexp(*(last + frames[-1, states])[-2:]))
 
 
 @custom("ctc_loss", label_operand=0, compiled=False)
