@@ -52,6 +52,12 @@ def test_conv_transpose(attributes):
     check_op("ConvTranspose", [random(2, 4, 3, 4)], stored, **TOLERANCE, **attributes)
 
 
+@pytest.mark.parametrize(("window", "strides"), [((3, 3), [2, 2]), ((4, 5), [3, 2])])
+def test_conv_transpose_of_many_channels(window, strides):
+    fed, stored = [random(2, 64, 3, 4)], [random(64, 3, *window) / 8]
+    check_op("ConvTranspose", fed, stored, strides=strides, pads=[1, 0, 0, 1], **TOLERANCE)
+
+
 def test_deform_conv():
     fed = [random(2, 4, 5, 6), random(6, 2, 2, 3), random(2, 24, 3, 4) * 2, random(6)]
     window = {"strides": [2, 1], "pads": [1, 1, 0, 1], "dilations": [1, 2]}

@@ -1,9 +1,10 @@
 """Transposed convolutions.
 
 The outputs whose positions are equal modulo the stride are an ordinary convolution of the input. So
-one convolution gives every such phase as extra channels, and these are then interleaved.
+each such phase is computed as extra channels, and these are then interleaved.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -14,6 +15,8 @@ from flatgraph.ops.primitive import require
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
+
+_MANY_CHANNELS, _FEW_PHASES = 32, 8
 
 
 def transposed_conv(image: Tensor, weights: Tensor, window: Window, groups: int = 1) -> Tensor:
@@ -27,16 +30,10 @@ def transposed_conv(image: Tensor, weights: Tensor, window: Window, groups: int 
         f"the image has {image.shape[-1]} channels, but the weights expect {channels}",
     )
     require(groups > 0 and channels % groups == 0, f"{channels} channels are not {groups} groups")
-    weights, gaps = fn.reshape(weights, (*weights.shape[:-1], groups, channels // groups)), []
-    for axis in range(rank):
-        weights, gap = _by_phase(weights, 2 * axis, window.strides[axis], window.dilations[axis])
-        gaps.append(gap)
-    taps, phases = range(0, 2 * rank, 2), range(1, 2 * rank, 2)
-    weights = fn.transpose(weights, [*taps, -1, -2, *phases, -3])
-    sizes, width = weights.shape[:rank], groups * math.prod(window.strides) * columns
-    weights = fn.reshape(weights, (*weights.shape[: rank + 1], width))
-    pads = tuple(((size - 1) * gap,) * 2 for size, gap in zip(sizes, gaps, strict=True))
-    result = fn.conv(image, weights, Window(sizes, (1,) * rank, tuple(gaps), pads), groups)
+    if groups == 1 and _is_wasteful(window, channels):
+        result = _phase_by_phase(image, weights, window)
+    else:
+        result = _all_phases(image, weights, window, groups)
 
     batch, *coarse, _ = result.shape
     result = fn.reshape(result, (batch, *coarse, groups, *window.strides, columns))
@@ -53,6 +50,44 @@ def framed(image: Tensor, starts: Sequence[int], space: Shape) -> Tensor:
     image = fn.sliced(image, [slice(None), *kept])
     lacking = [(0, size - reached) for size, reached in zip(space, image.shape[1:-1], strict=True)]
     return fn.pad(image, [(0, 0), *lacking, (0, 0)])
+
+
+def _is_wasteful(window: Window, channels: int) -> bool:
+    """Whether the zeros that even out the phases' windows cost more than joining the phases."""
+    pairs = list(zip(window.sizes, window.strides, strict=True))
+    return (
+        channels >= _MANY_CHANNELS
+        and math.prod(window.strides) <= _FEW_PHASES
+        and max(window.dilations) == 1
+        and all(size >= stride for size, stride in pairs)
+        and any(size % stride for size, stride in pairs)
+    )
+
+
+def _phase_by_phase(image: Tensor, weights: Tensor, window: Window) -> Tensor:
+    ones, results = (1,) * len(window.sizes), []
+    pairs = list(zip(window.sizes, window.strides, strict=True))
+    for phase in itertools.product(*map(range, window.strides)):
+        taps = [range(first, *pair) for first, pair in zip(phase, pairs, strict=True)]
+        own = fn.sliced(weights, [slice(axis[-1], None, -axis.step) for axis in taps])
+        pads = tuple((len(axis) - 1, (axis.stop - 1) // axis.step) for axis in taps)
+        flipped = Window(own.shape[:-2], ones, ones, pads)
+        results.append(fn.conv(image, fn.move_axis(own, -1, -2), flipped))
+    return fn.concat(results, -1)
+
+
+def _all_phases(image: Tensor, weights: Tensor, window: Window, groups: int) -> Tensor:
+    rank, (columns, channels) = len(window.sizes), weights.shape[-2:]
+    weights, gaps = fn.reshape(weights, (*weights.shape[:-1], groups, channels // groups)), []
+    for axis in range(rank):
+        weights, gap = _by_phase(weights, 2 * axis, window.strides[axis], window.dilations[axis])
+        gaps.append(gap)
+    taps, phases = range(0, 2 * rank, 2), range(1, 2 * rank, 2)
+    weights = fn.transpose(weights, [*taps, -1, -2, *phases, -3])
+    sizes, width = weights.shape[:rank], groups * math.prod(window.strides) * columns
+    weights = fn.reshape(weights, (*weights.shape[: rank + 1], width))
+    pads = tuple(((size - 1) * gap,) * 2 for size, gap in zip(sizes, gaps, strict=True))
+    return fn.conv(image, weights, Window(sizes, (1,) * rank, tuple(gaps), pads), groups)
 
 
 def _by_phase(weights: Tensor, axis: int, stride: int, dilation: int) -> tuple[Tensor, int]:

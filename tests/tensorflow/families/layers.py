@@ -1,4 +1,7 @@
-"""Convolutions, pooling, normalisation, losses, CTC and the fused recurrent cells."""
+"""Convolutions, pooling, normalisation, losses, CTC and the fused recurrent cells.
+
+Record with TF_ENABLE_ONEDNN_OPTS=1: the plain kernels lack NCHW and some dilations.
+"""
 
 import numpy as np
 import tensorflow as tf
@@ -48,7 +51,6 @@ def convolutions(r):
     yield case(op, "two sizes", **short, **steps, padding="SAME")
     deep["out_backprop"] = r(1, 2, 3, 2, 3)
     yield case("Conv3DBackpropInputV2", "same", input_sizes=list(volume.shape), **deep)
-    yield case("Conv3DBackpropInput", "same", input=volume, **deep)
 
     for padding in ("SAME", "VALID"):
         window = {**steps, "rates": [1, 2, 1, 1], "padding": padding}
@@ -131,6 +133,7 @@ def ctc(rng):
         yield case("CTCBeamSearchDecoder", width, **given, **beam)
     given["labels_indices"] = [[0, 0], [0, 1], [0, 2], [1, 0], [2, 0], [3, 0], [3, 1]]
     given["labels_values"] = [1, 1, 2, 0, 1, 2, 2]
+    given["sequence_length"] = np.array([9, 7, 1, 2], "i4")
     yield case("CTCLoss", "defaults", **given)
     yield case("CTCLoss", "collapsed", **given, preprocess_collapse_repeated=True)
     yield case("CTCLoss", "unmerged", **given, ctc_merge_repeated=False)

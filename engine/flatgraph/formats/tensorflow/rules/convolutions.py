@@ -10,7 +10,7 @@ from flatgraph.compose.fitting import sizes
 from flatgraph.compose.transposed_conv import framed, transposed_conv
 from flatgraph.compose.windows import Layout, dilated, patches
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.tensorflow.rules.registry import op
+from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.formats.tensorflow.rules.windows import (
     DataFormat,
     Padding,
@@ -121,8 +121,7 @@ def conv(
 def _transposed(
     rank: int,
     is_depthwise: bool,
-    has_sizes: bool,
-    target: Tensor,
+    input_sizes: Tensor,
     weights: Tensor,
     x: Tensor,
     *,
@@ -132,9 +131,8 @@ def _transposed(
     data_format: DataFormat = "NHWC",
     dilations: Shape = (),
 ) -> Tensor:
-    """`target` is the result's sizes, or else an array that has them."""
     layout = layout_of(data_format, rank)
-    image, shape = layout.inward(x), few_integers(target) if has_sizes else target.shape
+    image, shape = layout.inward(x), few_integers(input_sizes)
     if len(shape) == rank:
         space, batch, channels = shape, x.shape[0], sizes(weights, rank + 2, "the filter")[-2]
     else:
@@ -151,11 +149,11 @@ def _transposed(
     return layout.outward(framed(whole, [before for before, _ in window.pads], space))
 
 
-op("Conv2DBackpropInput", ignores=_DEVICE_HINTS)(partial(_transposed, 2, False, True))
-op("Conv2DBackpropInputV2", ignores=_DEVICE_HINTS)(partial(_transposed, 2, False, False))
-op("Conv3DBackpropInput")(partial(_transposed, 3, False, False))
-op("Conv3DBackpropInputV2")(partial(_transposed, 3, False, True))
-op("DepthwiseConv2dNativeBackpropInput")(partial(_transposed, 2, True, True))
+op("Conv2DBackpropInput", ignores=_DEVICE_HINTS)(partial(_transposed, 2, False))
+leave_out("TensorFlow has removed it", "Conv3DBackpropInput")
+leave_out("only gradients use it", "Conv2DBackpropInputV2")
+op("Conv3DBackpropInputV2")(partial(_transposed, 3, False))
+op("DepthwiseConv2dNativeBackpropInput")(partial(_transposed, 2, True))
 
 
 @op("Dilation2D")

@@ -165,9 +165,12 @@ def ctc_loss(
         # A blank, or any number above it, ends the labels.
         labels = [*itertools.takewhile(lambda label: label < blank, whole)]
         require(min(whole[len(labels) :], default=blank) >= blank, "a label follows a blank")
-        if not len(frames) or (ignore_longer_outputs_than_inputs and len(whole) > len(frames)):
+        fits = len(whole) <= len(frames)
+        require(
+            fits or ignore_longer_outputs_than_inputs, f"example {row} has more labels than frames"
+        )
+        if not fits or not len(frames):
             continue
-        require(len(whole) <= len(frames), f"example {row} has more labels than frames")
         states = with_blanks(np.array(labels, INT64), blank, blank)
         losses[row], gradients[: len(frames), row] = _aligned(frames, states, ctc_merge_repeated)
     return [constant(result, logits.dtype) for result in (losses, gradients)]

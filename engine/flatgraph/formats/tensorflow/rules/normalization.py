@@ -5,7 +5,7 @@ from flatgraph.compose.fitting import fitted, precise, sizes
 from flatgraph.compose.indexing import gather_at, never_negative
 from flatgraph.compose.normalization import batch_normalized, moments, response_normalized
 from flatgraph.compose.shapes import positions
-from flatgraph.formats.tensorflow.rules.registry import op
+from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.formats.tensorflow.rules.windows import DataFormat, layout_of
 from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import broadcast_shapes, require
@@ -13,6 +13,8 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
 
 _STATISTICS = "y", "batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2"
+
+leave_out("TensorFlow has removed it", "BatchNormWithGlobalNormalization")
 
 
 @op("FusedBatchNormV3", outputs=(*_STATISTICS, "reserve_space_3"))
@@ -45,22 +47,6 @@ def fused_batch_norm(
             ]
     result = batch_normalized(image, [scale, offset, *used], epsilon, -1).astype(x.dtype)
     return [layout.outward(result), *running, *used, fn.full((), 0, scale.dtype)][:output_count]
-
-
-@op("BatchNormWithGlobalNormalization", outputs=("result",))
-def global_batch_norm(
-    x: Tensor,
-    mean: Tensor,
-    variance: Tensor,
-    offset: Tensor,
-    scale: Tensor,
-    *,
-    variance_epsilon: float,
-    scale_after_normalization: bool,
-) -> Tensor:
-    scale = scale if scale_after_normalization else fn.full(mean.shape, 1, x.dtype)
-    parameters = [scale, offset, mean, variance]
-    return batch_normalized(precise(x), parameters, variance_epsilon, -1).astype(x.dtype)
 
 
 @op("LRN")
