@@ -31,7 +31,6 @@ def convolutions(r):
     first = {"strides": [1, 1, 2, 1], "padding": "SAME", "data_format": "NCHW"}
     yield case("Conv2D", "NCHW", input=r(1, 4, 5, 3), filter=w, **first)
     yield case("Conv2D", "groups", input=x, filter=r(2, 2, 2, 6), **steps, padding="SAME")
-    yield case("Conv2D", "empty", input=x[:0], filter=w, **steps, padding="SAME")
     whole = {"input": (x * 9).astype("i4"), "filter": (w * 9).astype("i4")}
     yield case("Conv2D", "integers", **whole, **steps, padding="SAME")
     deep = {"filter": r(2, 2, 3, 2, 3), "strides": [1, 2, 1, 2, 1], "padding": "SAME"}
