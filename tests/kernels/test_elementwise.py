@@ -87,8 +87,60 @@ def test_a_chain_of_mixed_types_cut_into_tasks(every_width, rng, shape):
     assert_close(compiled(chain, x, counts, keep), expected)
 
 
-@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-def test_half_floats_run_in_numpy_between_native_steps(rng, dtype):
-    x = sample(rng, (5, 3), dtype)
-    result = compiled(lambda x: fn.exp(fn.transpose(x * x, (1, 0))), x, native=False)
-    assert_close(result, np.exp((x * x).T.astype(np.float32)).astype(dtype))
+@pytest.mark.parametrize(
+    ("name", "truth", "units"),
+    [
+        ("erf", scipy.special.erf, 7),
+        ("erfc", scipy.special.erfc, 8),
+        ("log", np.log, 2),
+        ("log1p", np.log1p, 2),
+    ],
+)
+def test_fitted_functions_over_all_of_float32(name, truth, units):
+    spread = np.arange(1, 0x7F800000, 20_011, np.int32).view("f4")
+    x = np.concatenate([spread, -spread, np.linspace(-11, 11, 400_001, dtype="f4")])
+    with np.errstate(all="ignore"):
+        x = x[np.isfinite(truth(x))]
+    expected = truth(x.astype("f8"))
+    error = np.abs(compiled(lambda x: elementwise(name, x), x) - expected)
+    assert (error / np.spacing(np.abs(expected).astype("f4"))).max() <= units
+
+
+def test_erf_reaches_exactly_one_so_that_gelu_vanishes():
+    x = np.geomspace(3.9, 3e38, 1000, dtype="f4")
+    assert (compiled(lambda x: elementwise("erf", -x), x) == -1).all()
+
+
+def assert_same_floats(got, expected):
+    """Bit for bit, but for a NaN's."""
+    assert got.dtype == expected.dtype
+    got, expected = got.astype("f4"), expected.astype("f4")
+    np.testing.assert_array_equal(got, expected)
+    assert (np.signbit(got) == np.signbit(expected))[~np.isnan(got)].all()
+
+
+@pytest.mark.parametrize("dtype", [np.dtype("f2"), np.dtype(ml_dtypes.bfloat16)], ids=str)
+class TestHalfFloats:
+    def test_every_value_is_loaded(self, dtype):
+        x = np.arange(2**16, dtype="u2").view(dtype)
+        with np.errstate(all="ignore"):
+            assert_same_floats(compiled(lambda x: x.astype(np.dtype("f4")), x), x.astype("f4"))
+
+    def test_ties_and_their_neighbours_are_rounded(self, dtype):
+        ties = np.arange(2**20, dtype="u4") << 12
+        x = np.concatenate([ties - 1, ties, ties + 1]).view("f4")
+        with np.errstate(all="ignore"):
+            assert_same_floats(compiled(lambda x: x.astype(dtype), x), x.astype(dtype))
+
+    def test_a_chain_rounds_after_each_step(self, dtype, every_width, rng):
+        x, y = sample(rng, (5, 37), dtype), sample(rng, (5, 1), dtype)
+        result = compiled(lambda x, y: fn.maximum(x * x + y, 0.25) / 3, x, y)
+        assert_same_floats(result, np.maximum(x * x + y, dtype.type(0.25)) / dtype.type(3))
+
+    def test_casts_with_every_other_type(self, dtype):
+        with np.errstate(all="ignore"):
+            x = awkward(np.dtype("f4")).astype(dtype)
+            compiled(lambda x: [x.astype(d) for d in NATIVE], x, outputs=len(NATIVE))
+            for other in NATIVE:
+                native = (other, dtype) != ("f8", "f2")
+                compiled(lambda x: x.astype(dtype), awkward(other), native=native)

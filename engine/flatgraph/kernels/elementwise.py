@@ -4,9 +4,10 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from flatgraph.ir.types import DType
+from flatgraph.ir.types import FLOAT32, DType, is_half
 from flatgraph.kernels import vector_math
 from flatgraph.kernels.code import Kernel, KernelCode
+from flatgraph.kernels.conversions import cast, from_memory, rounded_to, stored_as, to_memory
 from flatgraph.kernels.expr import Expr
 from flatgraph.kernels.rows import each_row
 from flatgraph.ops.elementwise import Instruction
@@ -41,13 +42,17 @@ def _from_llvm(name: str) -> Callable[..., Expr]:
     return lambda x: x.intrinsic(name)
 
 
-_C_FUNCTIONS = "log log1p sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh erf erfc"
+_C_FUNCTIONS = "sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh"
 
 EMITTERS: dict[str, Callable[..., Expr]] = {
     **{name: _from_c_library(name) for name in _C_FUNCTIONS.split()},
     **{name: _from_llvm(name) for name in ("floor", "ceil", "rint", "trunc", "sqrt")},
     "exp": vector_math.exp,
     "expm1": vector_math.expm1,
+    "log": vector_math.log,
+    "log1p": vector_math.log1p,
+    "erf": vector_math.erf,
+    "erfc": vector_math.erfc,
     "tanh": vector_math.tanh,
     "sigmoid": vector_math.sigmoid,
     "maximum": vector_math.maximum,
@@ -72,6 +77,8 @@ EMITTERS: dict[str, Callable[..., Expr]] = {
     "less_equal": operator.le,
     "where": Expr.choose,
 }
+# These need no rounding to a 16-bit float.
+_EXACT = frozenset("negative abs maximum minimum where floor ceil rint trunc fmod".split())
 
 
 def run_instructions(instructions: Sequence[Instruction], inputs: Sequence[Expr]) -> list[Expr]:
@@ -79,8 +86,11 @@ def run_instructions(instructions: Sequence[Instruction], inputs: Sequence[Expr]
     registers = list(inputs)
     for function, operands, dtype in instructions:
         arguments = [registers[index] for index in operands]
-        is_cast = function == "cast"
-        registers.append(arguments[0].astype(dtype) if is_cast else EMITTERS[function](*arguments))
+        if function == "cast":
+            registers.append(cast(arguments[0], dtype))
+        else:
+            result = EMITTERS[function](*arguments)
+            registers.append(result if function in _EXACT else rounded_to(result, dtype))
     return registers
 
 
@@ -99,8 +109,13 @@ class MapKernel(Kernel):
     def emit(self, code: KernelCode) -> None:
         dtypes = (*self.dtypes, self.instructions[-1].dtype)
         widest = max(*dtypes, *(step.dtype for step in self.instructions), key=lambda d: d.itemsize)
-        lanes = min(code.target.lanes(widest), 16)
-        *inputs, result = (code.operand(index, dtype) for index, dtype in enumerate(dtypes))
+        has_halves = any(map(is_half, dtypes))
+        lanes = min(
+            code.target.lanes(FLOAT32 if widest.itemsize < 4 and has_halves else widest), 16
+        )
+        *inputs, result = (
+            code.operand(index, stored_as(dtype)) for index, dtype in enumerate(dtypes)
+        )
         steps = code.parameters(len(inputs))
         fixed = {i: x[0].splat(lanes) for i, x in enumerate(inputs) if self.scalars[i]}
 
@@ -115,7 +130,6 @@ class MapKernel(Kernel):
                     rows[index] = (source + offsets[index]).unless(steps[index].equals(0), copies)
             for column, mask in code.vectors(code.region.left, code.region.right, lanes):
                 loaded = {i: (row + column * steps[i]).load(lanes, mask) for i, row in rows.items()}
-                registers = [(fixed | loaded)[index] for index in range(len(inputs))]
-                (result + offsets[-1] + column).store(
-                    run_instructions(self.instructions, registers)[-1], mask
-                )
+                registers = [from_memory((fixed | loaded)[i], d) for i, d in enumerate(self.dtypes)]
+                last = run_instructions(self.instructions, registers)[-1]
+                (result + offsets[-1] + column).store(to_memory(last, dtypes[-1]), mask)

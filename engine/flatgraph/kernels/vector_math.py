@@ -1,7 +1,7 @@
-"""exp, expm1, tanh and sigmoid on vectors, within a few units in the last place."""
+"""Exponentials, logarithms and error functions on vectors, within a few units in the last place."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,37 @@ from flatgraph.kernels.expr import Expr
 # ln 2 in two parts. The first has so few bits that multiplying it by an exponent is exact.
 _LN2_HIGH = 0.693145751953125
 _LN2_LOW = 1.4286068203094173e-06
+
+# For float32. These are minimax fits of the relative error, lowest power first.
+# erf(x) / x as a ratio of polynomials in x * x, up to where erf rounds to 1.
+_ERF_END = 3.875
+_ERF_ABOVE = (1.1283791, 0.18735987, 0.05121221, 0.0034902436, 0.0002295936)
+_ERF_BELOW = (1.0, 0.4993759, 0.111848444, 0.014239224, 0.0010347954, 2.3349572e-05, -1.1508003e-07)
+# erfc(x) * exp(x * x) as a ratio of polynomials in x, from 0 to where erfc rounds to 0.
+_ERFC_END = 10.1
+_ERFC_ABOVE = (1.0, 1.2364547, 0.72945267, 0.22815089, 0.032554533)
+_ERFC_BELOW = (1.0, 2.3648343, 2.3978748, 1.3213334, 0.40441385, 0.057700694)
+# exp(r) for |r| <= ln(2) / 2.
+_EXP = (1.0, 1.0, 0.49999994, 0.1666643, 0.04166801, 0.008374254, 0.0013843538)
+# (log(1 + f) - f) / f**2 for 1 + f between the roots of 1/2 and of 2.
+_LOG = (
+    -0.49999994,
+    0.3333395,
+    -0.25001478,
+    0.19961795,
+    -0.1657686,
+    0.14927642,
+    -0.14266413,
+    0.08656453,
+)
+_ROOT_HALF_BITS = 0x3F3504F3
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    total = x.alike(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.multiply_add(x, coefficient)
+    return total
 
 
 def _reduce(x: Expr) -> tuple[Expr, Expr]:
@@ -23,9 +54,7 @@ def _reduce(x: Expr) -> tuple[Expr, Expr]:
     r = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
     # Taylor's series, cut where the next term is below half a unit for |r| <= ln(2) / 2.
     degree = 7 if single else 13
-    tail = x.alike(1 / math.factorial(degree))
-    for power in range(degree - 1, 1, -1):
-        tail = tail.multiply_add(r, 1 / math.factorial(power))
+    tail = _polynomial(r, [1 / math.factorial(power) for power in range(2, degree + 1)])
     bits = INT32 if single else INT64
     return shifted.reinterpreted(bits) - shift.reinterpreted(bits), (r * r).multiply_add(tail, r)
 
@@ -63,6 +92,64 @@ def tanh(x: Expr) -> Expr:
 def sigmoid(x: Expr) -> Expr:
     small = exp(-abs(x))
     return (x < 0).choose(small, 1) / (small + 1)
+
+
+def erf(x: Expr) -> Expr:
+    if x.dtype != FLOAT32:
+        return x.per_lane("erf")
+    # Past the end only the factor x grows, so the result is cut to exactly 1.
+    square = (x * x).at_most(_ERF_END**2)
+    ratio = x * _polynomial(square, _ERF_ABOVE) / _polynomial(square, _ERF_BELOW)
+    return ratio.at_most(1).at_least(-1)
+
+
+def erfc(x: Expr) -> Expr:
+    if x.dtype != FLOAT32:
+        return x.per_lane("erfc")
+    size = abs(x).at_most(_ERFC_END)
+    # exp(-x * x) as in `_reduce`, but the square is not rounded: that would cost the tail 6 bits.
+    shift = x.alike(1.5 * 2**23)
+    shifted = (size * size).multiply_add(-1 / math.log(2), shift)
+    n = shifted - shift
+    r = n.multiply_add(-_LN2_LOW, (-size).multiply_add(size, n * -_LN2_HIGH))
+    # 2**n may be subnormal, so the ratio takes over a part of it.
+    scale = _power_of_two(shifted.reinterpreted(INT32) + 32, x)
+    above = _polynomial(size, [coefficient * 2**-32 for coefficient in _ERFC_ABOVE])
+    tail = above / _polynomial(size, _ERFC_BELOW) * (_polynomial(r, _EXP) * scale)
+    return (x < 0).choose(-tail + 2, tail)
+
+
+def _finite_log(x: Expr, exponent: Expr | float = 0) -> Expr:
+    """log(x * 2**exponent) for a positive, normal float32."""
+    bits = x.reinterpreted(INT32)
+    n = (bits - _ROOT_HALF_BITS) >> 23
+    f = (bits - (n << 23)).reinterpreted(FLOAT32) - 1
+    return (n.astype(FLOAT32) + exponent).multiply_add(
+        math.log(2), (f * f).multiply_add(_polynomial(f, _LOG), f)
+    )
+
+
+def _log_where_finite(x: Expr, result: Expr) -> Expr:
+    return (x > 0).choose(
+        (x < math.inf).choose(result, x), x.equals(0).choose(x.alike(-math.inf), math.nan)
+    )
+
+
+def log(x: Expr) -> Expr:
+    if x.dtype != FLOAT32:
+        return x.per_lane("log")
+    is_subnormal = x < 2.0**-126
+    normal = is_subnormal.choose(x * 2**23, x)
+    return _log_where_finite(x, _finite_log(normal, is_subnormal.choose(x.alike(-23), 0)))
+
+
+def log1p(x: Expr) -> Expr:
+    if x.dtype != FLOAT32:
+        return x.per_lane("log1p")
+    whole = x + 1
+    rounded_away = x - (whole - 1)
+    result = _log_where_finite(whole, _finite_log(whole) + rounded_away / whole)
+    return x.equals(0).choose(x, result)
 
 
 def maximum(x: Expr, y: Expr) -> Expr:

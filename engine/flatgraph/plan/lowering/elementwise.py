@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from flatgraph.ir.types import Shape
+from flatgraph.ir.types import FLOAT64, Shape, is_half
 from flatgraph.kernels.coverage import has_map_kernel
-from flatgraph.kernels.elementwise import MapKernel
+from flatgraph.kernels.elementwise import Instruction, MapKernel
 from flatgraph.kernels.rows import merge_axes, row_table
 from flatgraph.ops.elementwise import Map
 from flatgraph.plan.steps import Call, Schedule
@@ -16,6 +16,7 @@ _CHEAP = frozenset(
     "equal not_equal less less_equal floor ceil rint trunc shift_left shift_right".split()
 )
 _VECTORISED = frozenset("divide sqrt exp expm1 tanh sigmoid".split())
+_VECTORISED_SINGLE = _VECTORISED | {"log", "log1p", "erf", "erfc"}
 
 
 def broadcast_strides(schedule: Schedule, x: Tensor, rank: int) -> Shape:
@@ -25,8 +26,15 @@ def broadcast_strides(schedule: Schedule, x: Tensor, rank: int) -> Shape:
 
 def map_cost(op: Map) -> float:
     """For each element."""
-    functions = (step.function for step in op.instructions)
-    return 0.1 + sum(0.03 if f in _CHEAP else 0.5 if f in _VECTORISED else 8 for f in functions)
+    return 0.1 + sum(map(_instruction_cost, op.instructions))
+
+
+def _instruction_cost(step: Instruction) -> float:
+    rounding = 0.3 if is_half(step.dtype) else 0
+    if step.function in _CHEAP:
+        return 0.03 + rounding
+    is_vectorised = step.function in (_VECTORISED if step.dtype == FLOAT64 else _VECTORISED_SINGLE)
+    return (0.5 if is_vectorised else 8) + rounding
 
 
 def map_call(
