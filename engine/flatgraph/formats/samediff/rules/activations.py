@@ -2,8 +2,11 @@
 
 import math
 
+from flatgraph.compose import activations
+from flatgraph.compose.arithmetic import rounded
+from flatgraph.compose.quantisation import nudged_grid
 from flatgraph.formats.samediff.rules import formulas
-from flatgraph.formats.samediff.rules.formulas import computable, rounded, scalar
+from flatgraph.formats.samediff.rules.formulas import computable, scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOATS
 from flatgraph.ops.primitive import normal_axis, require, require_kind
@@ -23,12 +26,12 @@ def relu6(a: Arguments, x: Tensor) -> Tensor:
 
 @custom("lrelu")
 def lrelu(a: Arguments, x: Tensor) -> Tensor:
-    return formulas.leaky_relu(x, formulas.single(a.float(0, 0.01)))
+    return activations.leaky_relu(x, formulas.single(a.float(0, 0.01)))
 
 
 @custom("elu")
 def elu(a: Arguments, x: Tensor) -> Tensor:
-    return formulas.elu(x, a.float(0, 1))
+    return activations.elu(x, a.float(0, 1))
 
 
 @custom("thresholdedrelu")
@@ -52,7 +55,7 @@ def prelu(a: Arguments, x: Tensor, alpha: Tensor) -> Tensor:
     )
     shape = [1 if axis in shared else x.shape[axis] for axis in range(1, x.rank)]
     require(alpha.size == math.prod(shape), f"alpha must fit {shape}, but is {alpha.type}")
-    return formulas.leaky_relu(x, fn.reshape(alpha, shape).astype(x.dtype))
+    return activations.leaky_relu(x, fn.reshape(alpha, shape).astype(x.dtype))
 
 
 @custom("clipbyvalue", "ClipByValue")
@@ -69,13 +72,8 @@ def clip_by_value(
 def _fake_quantize(a: Arguments, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Rounds to an even grid over about [low, high], moved so that 0 lies on it."""
     require_kind(x.dtype, FLOATS, "fake quantisation")
-    bits = a.integer(0, 8)
-    require(2 <= bits <= 16, f"the number of bits must be from 2 to 16, not {bits}")
-    first, last = int(a.flag(0)), (1 << bits) - 1
     values, low, high = (computable(operand.astype(x.dtype)) for operand in (x, low, high))
-    step = (high - low) / (last - first)
-    zero = rounded("floor", fn.clip(first - low / step, first, last) + 0.5)
-    start, end = (first - zero) * step, (last - zero) * step
+    start, end, step = nudged_grid(low, high, a.integer(0, 8), a.flag(0))
     steps = rounded("floor", (fn.clip(values, start, end) - start) / step + 0.5)
     return (steps * step + start).astype(x.dtype)
 

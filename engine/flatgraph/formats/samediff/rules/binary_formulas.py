@@ -4,7 +4,8 @@ import math
 import operator
 from collections.abc import Callable
 
-from flatgraph.formats.samediff.rules.formulas import converted, rounded, square
+from flatgraph.compose.arithmetic import divide_or_zero, rounded, square
+from flatgraph.formats.samediff.rules.formulas import converted
 from flatgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT32
 from flatgraph.ops.primitive import broadcast_shapes
 from flatgraph.trace import functions as fn
@@ -64,10 +65,6 @@ def smaller_magnitude(x: Tensor, y: Tensor) -> Tensor:
 
 def squared_difference(x: Tensor, y: Tensor) -> Tensor:
     return square(x - y)
-
-
-def divide_or_zero(x: Tensor, y: Tensor) -> Tensor:
-    return fn.where(fn.equal(y, 0), 0, x / y)
 
 
 def floor_divide(x: Tensor, y: Tensor) -> Tensor:

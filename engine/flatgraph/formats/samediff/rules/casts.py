@@ -2,20 +2,16 @@
 
 import numpy as np
 
+from flatgraph.compose.conversions import reinterpreted
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.formulas import converted, extremes
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
 from flatgraph.ir.types import (
-    BOOL,
     INT64,
     KINDS,
-    ORDERED,
     DType,
-    dtype_name,
     is_bfloat16,
 )
-from flatgraph.ops.primitive import require, require_kind
-from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
 
@@ -42,22 +38,7 @@ legacy("TRANSFORM_ANY", 0, "old_assign", _assign)
 
 @custom("bitcast", "BitCast", compiled=False)
 def bitcast(a: Arguments, x: Tensor) -> Tensor:
-    """A narrower type adds a last axis, and a wider one takes it away."""
-    dtype, shape = dtype_of(a.integer(0)), x.shape
-    for end in (x.dtype, dtype):
-        require_kind(end, ORDERED, "a bit cast")
-    if dtype.itemsize < x.dtype.itemsize:
-        shape = (*shape, x.dtype.itemsize // dtype.itemsize)
-    elif dtype.itemsize > x.dtype.itemsize:
-        parts = dtype.itemsize // x.dtype.itemsize
-        require(
-            shape[-1:] == (parts,),
-            f"to become {dtype_name(dtype)}, {x.type} needs a last axis of {parts}",
-        )
-        shape = shape[:-1]
-    fn.reserve(shape, dtype)
-    data = np.ascontiguousarray(x.value()).reshape(-1).view(np.uint8)
-    return constant((data != 0 if dtype == BOOL else data.view(dtype)).reshape(shape))
+    return reinterpreted(x, dtype_of(a.integer(0)))
 
 
 @custom("min_max_datatype")

@@ -2,7 +2,8 @@
 
 import operator
 
-from flatgraph.formats.samediff.rules import formulas, operands
+from flatgraph.compose import arithmetic
+from flatgraph.formats.samediff.rules import operands
 from flatgraph.formats.samediff.rules.binary_formulas import Binary, in_int32
 from flatgraph.formats.samediff.rules.formulas import computable, meets_condition, promoted
 from flatgraph.formats.samediff.rules.operands import Formula, without_parameters
@@ -86,10 +87,10 @@ _LEGACY_RELATIONS: dict[int, tuple[str, Formula]] = {
 }
 
 _TESTS: dict[int, tuple[str, Lowering]] = {
-    1: ("isinf", lambda a, x: formulas.is_infinite(x)),
-    2: ("isnan", lambda a, x: formulas.is_nan(x)),
-    3: ("isfinite", lambda a, x: formulas.is_finite(x)),
-    4: ("is_inf_or_nan", lambda a, x: ~formulas.is_finite(x)),
+    1: ("isinf", lambda a, x: arithmetic.is_infinite(x)),
+    2: ("isnan", lambda a, x: arithmetic.is_nan(x)),
+    3: ("isfinite", lambda a, x: arithmetic.is_finite(x)),
+    4: ("is_inf_or_nan", lambda a, x: ~arithmetic.is_finite(x)),
     5: (
         "match_condition_transform",
         lambda a, x: meets_condition(x, a.float(0), a.float(1), a.float(2)),

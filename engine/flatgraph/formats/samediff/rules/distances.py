@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+from flatgraph.compose.arithmetic import square
 from flatgraph.errors import UnsupportedError
-from flatgraph.formats.samediff.rules.formulas import square
 from flatgraph.formats.samediff.rules.reductions import (
     Axes,
     as_float_of,

@@ -3,6 +3,7 @@
 import operator
 from functools import reduce
 
+from flatgraph.compose import activations, arithmetic
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules import binary_formulas as binary
 from flatgraph.formats.samediff.rules import formulas, operands
@@ -40,8 +41,8 @@ _FORMULAS: dict[str, tuple[Numbers, Binary]] = {
     "truncatemod": ((43, None, 36), in_int32(binary.exact_fmod)),
     "floordiv": ((20, 19, 18), binary.floor_divide),
     "floormod": ((21, 18, 19), binary.floor_mod),
-    "safe_divide": ((23, 21, 22), binary.divide_or_zero),
-    "divide_no_nan": ((46, 31, 38), binary.divide_or_zero),
+    "safe_divide": ((23, 21, 22), arithmetic.divide_or_zero),
+    "divide_no_nan": ((46, 31, 38), arithmetic.divide_or_zero),
     "squaredsubtract": ((22, 17, 20), binary.squared_difference),
     "squaredreversesubtract": ((44, None, None), binary.squared_difference),
     "atan2": ((26, 26, 16), in_floats(swapped(binary.atan2))),
@@ -55,14 +56,14 @@ _FORMULAS: dict[str, tuple[Numbers, Binary]] = {
     "log_x": ((38, None, None), in_floats(lambda x, y: fn.log(x) / fn.log(y))),
     "igamma": ((47, 32, 39), igamma),
     "igammac": ((48, 33, 40), igammac),
-    "replace_nans": ((37, None, 37), lambda x, y: fn.where(formulas.is_nan(x), y, x)),
+    "replace_nans": ((37, None, 37), lambda x, y: fn.where(arithmetic.is_nan(x), y, x)),
     "relative_error": ((None, None, 24), binary.relative_error),
     "log_poisson_loss": ((None, None, 32), in_floats(binary.log_poisson_loss)),
     "log_poisson_loss_full": ((None, None, 33), in_floats(binary.full_log_poisson_loss)),
     "smooth_labels": ((34, None, None), lambda x, y: x * (1 - y) + 0.5 * y),
-    "elu": ((7, None, None), in_floats(formulas.elu)),
+    "elu": ((7, None, None), in_floats(activations.elu)),
     "elu_derivative": ((8, None, None), in_floats(lambda x, y: fn.where(x >= 0, 1, y * fn.exp(x)))),
-    "leakyrelu": ((35, None, None), formulas.leaky_relu),
+    "leakyrelu": ((35, None, None), activations.leaky_relu),
     "leakyrelu_derivative": ((36, None, None), lambda x, y: fn.where(x >= 0, 1, y)),
     "relu": ((39, None, None), fn.maximum),
     "relu6": ((40, None, None), formulas.relu6),

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from flatgraph.compose.arithmetic import is_finite, is_infinite, is_nan
 from flatgraph.formats.samediff.rules.registry import Arguments
 from flatgraph.ir.types import BOOL, FLOAT32, INT32, INT64, INTEGERS, KINDS, ORDERED, DType, is_half
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Operand, Tensor, as_tensors, constant, elementwise
+from flatgraph.trace.tensor import Operand, Tensor, as_tensors, constant
 
-SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 FINITE_MODE, NOT_FINITE_MODE = 14, 15
 
 
@@ -85,24 +85,8 @@ def number_property(a: Arguments, name: str) -> float | None:
     return float(value) if isinstance(value, int | float) else None
 
 
-def square(x: Tensor) -> Tensor:
-    return x * x
-
-
 def sign(x: Tensor) -> Tensor:
     return fn.where(x > 0, 1, fn.where(x < 0, -1, constant(0, x.dtype)))
-
-
-def rounded(name: str, x: Tensor) -> Tensor:
-    return elementwise(name, x) if x.kind == "float" else x
-
-
-def softplus(x: Tensor) -> Tensor:
-    return fn.maximum(x, 0) + fn.log1p(fn.exp(-abs(x)))
-
-
-def leaky_relu(x: Tensor, slope: Operand) -> Tensor:
-    return fn.where(x < 0, x * slope, x)
 
 
 def relu6(x: Tensor, cutoff: Operand) -> Tensor:
@@ -115,32 +99,8 @@ def clip_by_value(x: Tensor, low: Operand, high: Operand) -> Tensor:
     return fn.where(x > high, high, fn.where(x < low, low, x))
 
 
-def elu(x: Tensor, alpha: Operand) -> Tensor:
-    return fn.where(x < 0, fn.expm1(x) * alpha, x)
-
-
-def selu(x: Tensor) -> Tensor:
-    return SELU_SCALE * elu(x, SELU_ALPHA)
-
-
-def softsign(x: Tensor) -> Tensor:
-    return x / (1 + abs(x))
-
-
 def hard_sigmoid(x: Tensor) -> Tensor:
     return fn.clip(single(0.2) * x + 0.5, 0, 1)
-
-
-def is_nan(x: Tensor) -> Tensor:
-    return fn.not_equal(x, x)
-
-
-def is_infinite(x: Tensor) -> Tensor:
-    return fn.equal(abs(x), np.inf) if x.kind == "float" else fn.full(x.shape, False, BOOL)
-
-
-def is_finite(x: Tensor) -> Tensor:
-    return abs(x) < np.inf if x.kind == "float" else fn.full(x.shape, True, BOOL)
 
 
 _CONDITIONS: tuple[Callable[[Tensor, Tensor, float], Tensor], ...] = (

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from flatgraph.compose.activations import softplus
+from flatgraph.compose.arithmetic import square
 from flatgraph.formats.samediff.rules.arg_reductions import positions
-from flatgraph.formats.samediff.rules.formulas import softplus, square
 from flatgraph.formats.samediff.rules.reductions import as_float_of, wide_float
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64

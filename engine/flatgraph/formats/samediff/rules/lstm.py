@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from flatgraph.compose.cells import Cell, block_lstm, clipped, in_block_order, with_forget_bias
+from flatgraph.compose import activations
 from flatgraph.compose.fitting import fitted, sizes
 from flatgraph.compose.sequences import (
     Step,
@@ -43,13 +44,13 @@ def _activations(a: Arguments, first: int) -> Iterator[fn.Unary]:
         (0, lambda x: fn.maximum(x, 0)),
         (0, fn.sigmoid),
         (2, lambda alpha, beta, x: x * alpha + beta),
-        (1, lambda slope, x: formulas.leaky_relu(x, slope)),
+        (1, lambda slope, x: activations.leaky_relu(x, slope)),
         (1, lambda threshold, x: fn.where(x > threshold, x, 0)),
         (2, lambda alpha, beta, x: fn.tanh(x * beta) * alpha),
         (0, formulas.hard_sigmoid),
-        (1, lambda alpha, x: formulas.elu(x, alpha)),
-        (0, formulas.softsign),
-        (0, formulas.softplus),
+        (1, lambda alpha, x: activations.elu(x, alpha)),
+        (0, activations.softsign),
+        (0, activations.softplus),
     )
     used = 1
     for index in range(first, first + 3):

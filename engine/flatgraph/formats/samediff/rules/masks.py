@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from flatgraph.compose.arithmetic import is_finite
 from flatgraph.errors import InvalidArgumentError, quoted
-from flatgraph.formats.samediff.rules.formulas import is_finite, meets_condition
+from flatgraph.formats.samediff.rules.formulas import meets_condition
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import BOOL, INT64, Array
 from flatgraph.ops.primitive import require

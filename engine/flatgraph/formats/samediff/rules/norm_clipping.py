@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from flatgraph.formats.samediff.rules.formulas import square
+from flatgraph.compose.arithmetic import square
 from flatgraph.formats.samediff.rules.reductions import (
     as_float_of,
     given_axes,

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from flatgraph.formats.samediff.rules.formulas import meets_condition, numeric, square
+from flatgraph.compose.arithmetic import square
+from flatgraph.formats.samediff.rules.formulas import meets_condition, numeric
 from flatgraph.formats.samediff.rules.registry import Arguments, custom, leave_out, legacy
 from flatgraph.ir.types import BOOL, FLOAT32, INT64, is_half
 from flatgraph.ops.primitive import normal_axis, require

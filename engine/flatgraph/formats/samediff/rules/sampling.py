@@ -1,12 +1,13 @@
 """Random ops. They draw from ND4J's distributions, but not its stream of numbers."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
+from flatgraph.compose import sampling
+from flatgraph.compose.sampling import Distribution
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
@@ -18,7 +19,6 @@ from flatgraph.ir.types import (
     FLOAT64,
     INT64,
     ORDERED,
-    Array,
     DType,
     Shape,
 )
@@ -32,31 +32,10 @@ from flatgraph.trace.costs import (
 )
 from flatgraph.trace.tensor import Tensor, constant
 
-# Draws for a shape, given two parameters that may be arrays. Some distributions use only one.
-Distribution = Callable[[Generator, Shape, Any, Any], Any]
-
 _PER_DRAW = 40  # nanoseconds
 _JAVA_TYPES = {
     DTYPE_NAMES[code]: code for code in (Code.HALF, Code.BFLOAT16, Code.FLOAT, Code.DOUBLE)
 }
-
-
-def _draw(
-    distribution: Distribution, shape: Shape, first: Any = 0, second: Any = 1, seed: int = 0
-) -> Array:
-    fn.reserve(shape, FLOAT64)
-    fn.spend(_PER_DRAW * math.prod(shape))
-    generator = fn.random_generator(seed)
-    try:
-        return np.asarray(distribution(generator, shape, first, second))
-    except (ValueError, OverflowError) as error:
-        raise InvalidArgumentError(
-            f"the distribution's parameters are not valid: {error}"
-        ) from None
-
-
-def _doubles(x: Tensor) -> Array:
-    return x.astype(FLOAT64).value()
 
 
 def _result_type(a: Arguments, default: DType = FLOAT32) -> DType:
@@ -64,16 +43,8 @@ def _result_type(a: Arguments, default: DType = FLOAT32) -> DType:
     return a.dtype(default)
 
 
-def _uniform(generator: Generator, shape: Shape, low: Any, high: Any) -> Any:
-    return low + (high - low) * generator.random(shape)
-
-
-def _normal(generator: Generator, shape: Shape, mean: Any, deviation: Any) -> Any:
-    return mean + deviation * generator.standard_normal(shape)
-
-
 def _log_normal(generator: Generator, shape: Shape, mean: Any, deviation: Any) -> Any:
-    return np.exp(_normal(generator, shape, mean, deviation))
+    return np.exp(sampling.normal(generator, shape, mean, deviation))
 
 
 def _truncated_normal(generator: Generator, shape: Shape, mean: Any, deviation: Any) -> Any:
@@ -82,24 +53,12 @@ def _truncated_normal(generator: Generator, shape: Shape, mean: Any, deviation: 
     return mean + deviation * np.select([abs(first) <= 2, abs(second) <= 2], [first, second])
 
 
-def _bernoulli(generator: Generator, shape: Shape, chance: Any, _: Any) -> Any:
-    return generator.random(shape) < chance
-
-
 def _binomial(generator: Generator, shape: Shape, trials: Any, chance: Any) -> Any:
     return generator.binomial(int(trials), chance, shape)
 
 
 def _exponential(generator: Generator, shape: Shape, rate: Any, _: Any) -> Any:
     return generator.standard_exponential(shape) / rate
-
-
-def _poisson(generator: Generator, shape: Shape, rate: Any, _: Any) -> Any:
-    return generator.poisson(rate, shape)
-
-
-def _gamma(generator: Generator, shape: Shape, alpha: Any, rate: Any) -> Any:
-    return generator.standard_gamma(alpha, shape) / rate
 
 
 def _legacy_shape(a: Arguments, source: Tensor | None) -> Shape:
@@ -124,7 +83,7 @@ def _legacy_dtype(a: Arguments) -> DType:
 def _legacy_draw(distribution: Distribution, parameter_count: int) -> Lowering:
     def lower(a: Arguments, shape: Tensor | None = None) -> Tensor:
         first, second = a.float(0), a.float(1) if parameter_count > 1 else 0
-        draws = _draw(distribution, _legacy_shape(a, shape), first, second)
+        draws = sampling.draw(distribution, _legacy_shape(a, shape), first, second)
         return constant(draws, _legacy_dtype(a))
 
     return lower
@@ -132,7 +91,9 @@ def _legacy_draw(distribution: Distribution, parameter_count: int) -> Lowering:
 
 def _mask(shape: Shape, chance: float, seed: int = 0) -> Tensor:
     require(0 <= chance <= 1, f"{chance} is not a probability")
-    return constant(True if chance == 1 else _draw(_bernoulli, shape, chance, seed=seed))
+    return constant(
+        True if chance == 1 else sampling.draw(sampling.bernoulli, shape, chance, seed=seed)
+    )
 
 
 def _dropout(a: Arguments, x: Tensor) -> Tensor:
@@ -164,28 +125,30 @@ def _linspace(a: Arguments, shape: Tensor | None = None) -> Tensor:
 
 def _choice(a: Arguments, x: Tensor, chances: Tensor) -> Tensor:
     require(x.size == chances.size > 0, f"{x.type} needs one chance each, not {chances.type}")
-    draws = _draw(_uniform, _legacy_shape(a, None) if "shape" in a.node.properties else x.shape)
+    draws = sampling.draw(
+        sampling.uniform, _legacy_shape(a, None) if "shape" in a.node.properties else x.shape
+    )
     spend_on_sorting(draws.size, x.size)
-    picked = np.searchsorted(np.cumsum(_doubles(chances))[:-1], draws, side="right")
+    picked = np.searchsorted(np.cumsum(sampling.doubles(chances))[:-1], draws, side="right")
     return fn.gather(fn.reshape(x, [x.size]), constant(picked))
 
 
 def _binomial_by_element(a: Arguments, chances: Tensor | None = None) -> Tensor:
     if chances is None:
-        draws = _draw(_binomial, _legacy_shape(a, None), a.float(0), a.float(1))
+        draws = sampling.draw(_binomial, _legacy_shape(a, None), a.float(0), a.float(1))
     else:
-        draws = _draw(_binomial, chances.shape, a.float(0), _doubles(chances))
+        draws = sampling.draw(_binomial, chances.shape, a.float(0), sampling.doubles(chances))
     return constant(draws, _legacy_dtype(a))
 
 
 _LEGACY: dict[int, tuple[str, Lowering]] = {
-    0: ("distribution_uniform", _legacy_draw(_uniform, 2)),
+    0: ("distribution_uniform", _legacy_draw(sampling.uniform, 2)),
     1: ("dropout", _dropout),
     2: ("dropout_inverted", _inverted_dropout),
     3: ("probablistic_merge", _probabilistic_merge),
     5: ("choice", _choice),
-    6: ("distribution_gaussian", _legacy_draw(_normal, 2)),
-    7: ("distribution_bernoulli", _legacy_draw(_bernoulli, 1)),
+    6: ("distribution_gaussian", _legacy_draw(sampling.normal, 2)),
+    7: ("distribution_bernoulli", _legacy_draw(sampling.bernoulli, 1)),
     8: ("distribution_binomial", _legacy_draw(_binomial, 2)),
     9: ("distribution_binomial_ex", _binomial_by_element),
     10: ("distribution_lognormal", _legacy_draw(_log_normal, 2)),
@@ -193,8 +156,8 @@ _LEGACY: dict[int, tuple[str, Lowering]] = {
     12: ("alpha_dropout", _alpha_dropout),
     13: ("distribution_exponential", _legacy_draw(_exponential, 1)),
     14: ("distribution_exponential_inv", _legacy_draw(_exponential, 1)),
-    15: ("distribution_poisson", _legacy_draw(_poisson, 1)),
-    16: ("distribution_gamma", _legacy_draw(_gamma, 2)),
+    15: ("distribution_poisson", _legacy_draw(sampling.poisson, 1)),
+    16: ("distribution_gamma", _legacy_draw(sampling.gamma, 2)),
 }
 
 for _number, (_name, _rule) in _LEGACY.items():
@@ -212,41 +175,53 @@ def random_uniform(
     dtype = dtype_of(a.integer(0)) if a.integers else FLOAT32
     require_kind(dtype, ORDERED, "a random draw")
     bounds = [
-        a.float(index, default) if given is None else _doubles(scalar(given, "a bound"))
+        a.float(index, default) if given is None else sampling.doubles(scalar(given, "a bound"))
         for index, (given, default) in enumerate([(low, 0), (high, extremes(dtype)[1])])
     ]
     return constant(
-        _draw(_uniform, few_integers(shape), bounds[0], bounds[1], a.integer(1, 0)), dtype
+        sampling.draw(sampling.uniform, few_integers(shape), bounds[0], bounds[1], a.integer(1, 0)),
+        dtype,
     )
 
 
 @custom("random_normal", "randomnormal", compiled=False)
 def random_normal(a: Arguments, shape: Tensor) -> Tensor:
-    return constant(_draw(_normal, few_integers(shape), a.float(0), a.float(1)), _result_type(a))
+    return constant(
+        sampling.draw(sampling.normal, few_integers(shape), a.float(0), a.float(1)), _result_type(a)
+    )
 
 
 @custom("random_bernoulli", compiled=False)
 def random_bernoulli(a: Arguments, shape: Tensor) -> Tensor:
-    return constant(_draw(_bernoulli, few_integers(shape), a.float(0)), _result_type(a))
+    return constant(
+        sampling.draw(sampling.bernoulli, few_integers(shape), a.float(0)), _result_type(a)
+    )
 
 
 @custom("random_exponential", compiled=False)
 def random_exponential(a: Arguments, shape: Tensor) -> Tensor:
     require(a.float(0) > 0, "the rate must be positive")
-    return constant(_draw(_exponential, few_integers(shape), a.float(0)), _result_type(a))
+    return constant(sampling.draw(_exponential, few_integers(shape), a.float(0)), _result_type(a))
 
 
 @custom("random_gamma", compiled=False)
 def random_gamma(a: Arguments, shape: Tensor, alpha: Tensor, rate: Tensor | None = None) -> Tensor:
     rate = constant(1.0) if rate is None else rate
     sizes = few_integers(shape) + broadcast_shapes(alpha.shape, rate.shape)
-    draws = _draw(_gamma, sizes, _doubles(alpha), _doubles(rate), a.integer(0, 0))
+    draws = sampling.draw(
+        sampling.gamma, sizes, sampling.doubles(alpha), sampling.doubles(rate), a.integer(0, 0)
+    )
     return constant(draws, _result_type(a, fn.floating(alpha).dtype))
 
 
 @custom("random_poisson", compiled=False)
 def random_poisson(a: Arguments, shape: Tensor, rate: Tensor) -> Tensor:
-    draws = _draw(_poisson, few_integers(shape) + rate.shape, _doubles(rate), seed=a.integer(0, 0))
+    draws = sampling.draw(
+        sampling.poisson,
+        few_integers(shape) + rate.shape,
+        sampling.doubles(rate),
+        seed=a.integer(0, 0),
+    )
     return constant(draws, _result_type(a))
 
 
@@ -257,7 +232,7 @@ def random_multinomial(a: Arguments, logits: Tensor, count: Tensor) -> Tensor:
     batch_axis = normal_axis(a.integer(0, -1), 2)
     rows = fn.move_axis(logits, batch_axis, 0).astype(FLOAT64)
     bounds = np.cumsum(fn.softmax(rows).value(), axis=1)[:, :-1]
-    draws = _draw(_uniform, (rows.shape[0], scalar(count, "the count").integer()))
+    draws = sampling.draw(sampling.uniform, (rows.shape[0], scalar(count, "the count").integer()))
     spend_on_sorting(draws.size, rows.shape[1])
     fn.spend(5 * PER_OBJECT * len(draws))
     picked = [np.searchsorted(row, mine, "right") for row, mine in zip(bounds, draws, strict=True)]

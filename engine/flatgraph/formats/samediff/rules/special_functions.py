@@ -1,40 +1,16 @@
 """The gamma family. These run in SciPy, in double precision."""
 
-import math
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 
+from flatgraph.compose.special_functions import evaluate, special
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT64, Array
-from flatgraph.ops.primitive import broadcast_shapes, require
+from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import stoppable
 from flatgraph.trace.tensor import Tensor, constant
 
 # With the smallest shape, the denominator passes 1e12 within this many terms.
 _MOST_TERMS = 21
-# An element can take a thousand times longer than the usual, so the work is done in pieces.
-_PIECE = 2048
-
-
-def _special() -> Any:
-    import scipy.special  # slow to import, and few graphs need it
-
-    return scipy.special
-
-
-def _evaluate(function: Callable[..., Array], *operands: Tensor) -> Tensor:
-    """The result has the last operand's type, if that is a float."""
-    shape = broadcast_shapes(*(x.shape for x in operands))
-    fn.reserve(shape, FLOAT64)
-    values = np.broadcast_arrays(*(x.astype(FLOAT64).value() for x in operands))
-    result = np.empty(math.prod(shape))
-    for start in stoppable(range(0, result.size, _PIECE)):
-        piece = slice(start, start + _PIECE)
-        result[piece] = function(*(x.flat[piece] for x in values))
-    return constant(result.reshape(shape), fn.floating(operands[-1]).dtype)
 
 
 def _gamma_series(shape: Array, x: Array) -> Array:
@@ -44,11 +20,11 @@ def _gamma_series(shape: Array, x: Array) -> Array:
         is_needed = denominator < 1e12
         denominator = denominator * (shape + power)
         total += np.where(is_needed, x**power / denominator, 0)
-    return np.asarray(total * x**shape / (np.exp(x) * _special().gamma(shape)))
+    return np.asarray(total * x**shape / (np.exp(x) * special().gamma(shape)))
 
 
 def igamma(shape: Tensor, x: Tensor) -> Tensor:
-    return fn.where(shape <= 1e-6, 0, _evaluate(_gamma_series, shape, x))
+    return fn.where(shape <= 1e-6, 0, evaluate(_gamma_series, shape, x))
 
 
 def igammac(shape: Tensor, x: Tensor) -> Tensor:
@@ -57,14 +33,14 @@ def igammac(shape: Tensor, x: Tensor) -> Tensor:
 
 @custom("lgamma", compiled=False)
 def lgamma(a: Arguments, x: Tensor) -> Tensor:
-    return _evaluate(_special().gammaln, x)
+    return evaluate(special().gammaln, x)
 
 
 @custom("digamma", compiled=False)
 def digamma(a: Arguments, x: Tensor) -> Tensor:
     values = x.astype(FLOAT64).value()
     is_pole = constant((values <= 0) & (values == np.floor(values)))
-    return fn.where(is_pole, np.inf, _evaluate(_special().digamma, x))
+    return fn.where(is_pole, np.inf, evaluate(special().digamma, x))
 
 
 @custom("polygamma", "PolyGamma", "polyGamma", compiled=False)
@@ -73,14 +49,14 @@ def polygamma(a: Arguments, order: Tensor, x: Tensor) -> Tensor:
     require(not (orders < 0).any(), "the order cannot be negative")
     require(not (x.astype(FLOAT64).value() <= 0).any(), "x must be positive")
     is_whole = constant(orders == np.floor(orders))
-    return fn.where(is_whole, _evaluate(_special().polygamma, order, x), np.nan)
+    return fn.where(is_whole, evaluate(special().polygamma, order, x), np.nan)
 
 
 @custom("zeta", "Zeta", compiled=False)
 def zeta(a: Arguments, x: Tensor, q: Tensor) -> Tensor:
     require(not (x.astype(FLOAT64).value() <= 1).any(), "x must be above 1")
     require(not (q.astype(FLOAT64).value() <= 0).any(), "q must be positive")
-    return _evaluate(_special().zeta, x, q)
+    return evaluate(special().zeta, x, q)
 
 
 @custom("betainc", "BetaInc", "betaInc", compiled=False)
@@ -89,4 +65,4 @@ def betainc(a: Arguments, alpha: Tensor, beta: Tensor, x: Tensor) -> Tensor:
         require((shape.astype(FLOAT64).value() > 0).all(), "a and b must be positive")
     values = x.astype(FLOAT64).value()
     require(((values >= 0) & (values <= 1)).all(), "x must be from 0 to 1")
-    return _evaluate(_special().betainc, alpha, beta, x)
+    return evaluate(special().betainc, alpha, beta, x)

@@ -7,8 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from flatgraph.compose import activations
+from flatgraph.compose.arithmetic import rounded, square
 from flatgraph.formats.samediff.rules import formulas
-from flatgraph.formats.samediff.rules.formulas import computable, rounded, single, square
+from flatgraph.formats.samediff.rules.formulas import computable, single
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, elementwise
@@ -46,11 +48,11 @@ def _swish_slope(x: Tensor) -> Tensor:
 
 
 def _selu_slope(x: Tensor) -> Tensor:
-    return formulas.SELU_SCALE * fn.where(x > 0, 1, formulas.SELU_ALPHA * fn.exp(x))
+    return activations.SELU_SCALE * fn.where(x > 0, 1, activations.SELU_ALPHA * fn.exp(x))
 
 
 def _mish_slope(x: Tensor) -> Tensor:
-    soft = formulas.softplus(x)
+    soft = activations.softplus(x)
     return fn.tanh(soft) + x * _tanh_slope(soft) * fn.sigmoid(x)
 
 
@@ -128,27 +130,27 @@ _STRICT: dict[int, tuple[str, fn.Unary]] = {
     24: ("log", fn.log),
     26: ("sigmoid", fn.sigmoid),
     27: ("sin", _primitive("sin")),
-    28: ("softplus", formulas.softplus),
+    28: ("softplus", activations.softplus),
     29: ("tanh", fn.tanh),
     30: ("acos", _primitive("acos")),
     31: ("asin", _primitive("asin")),
     32: ("atan", _primitive("atan")),
     33: ("hardtanh", lambda x: fn.clip(x, -1, 1)),
-    34: ("softsign", formulas.softsign),
+    34: ("softsign", activations.softsign),
     36: ("hard_sigmoid", formulas.hard_sigmoid),
     37: ("rational_tanh", _rational_tanh),
     38: ("rectified_tanh", lambda x: fn.maximum(fn.tanh(x), 0)),
     39: ("sinh", _primitive("sinh")),
     40: ("cosh", _primitive("cosh")),
     41: ("tan", _primitive("tan")),
-    42: ("selu", formulas.selu),
+    42: ("selu", activations.selu),
     43: ("swish", lambda x: x * fn.sigmoid(x)),
     44: ("log1p", fn.log1p),
     45: ("erf", _primitive("erf")),
     46: ("acosh", _primitive("acosh")),
     47: ("asinh", _primitive("asinh")),
     48: ("rint", partial(rounded, "rint")),
-    49: ("logsigmoid", lambda x: -formulas.softplus(-x)),
+    49: ("logsigmoid", lambda x: -activations.softplus(-x)),
     50: ("erfc", _primitive("erfc")),
     51: ("expm1", fn.expm1),
     52: ("atanh", _primitive("atanh")),
@@ -156,7 +158,7 @@ _STRICT: dict[int, tuple[str, fn.Unary]] = {
     54: ("_geluderivative", lambda x: _swish_slope(_GELU_SLOPE * x)),
     55: ("precise_gelu", _precise_gelu),
     56: ("_precise_geluderivative", _precise_gelu_slope),
-    57: ("mish", lambda x: x * fn.tanh(formulas.softplus(x))),
+    57: ("mish", lambda x: x * fn.tanh(activations.softplus(x))),
     58: ("_mishderivative", _mish_slope),
 }
 
