@@ -47,7 +47,7 @@ def to_memory(x: Expr, dtype: DType) -> Expr:
 
 
 def _shifted_to_even(bits: Expr, count: int) -> Expr:
-    return (bits + ((bits >> count) & 1) + (2 ** (count - 1) - 1)) >> count
+    return (bits + ((bits >> count) & 1) + ((1 << count - 1) - 1)) >> count
 
 
 def rounded_to(x: Expr, dtype: DType) -> Expr:

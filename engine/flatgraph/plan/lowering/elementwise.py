@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from flatgraph.ir.types import FLOAT64, Shape, is_half
 from flatgraph.kernels.coverage import has_map_kernel
-from flatgraph.kernels.elementwise import Instruction, MapKernel
+from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.rows import merge_axes, row_table
-from flatgraph.ops.elementwise import Map
+from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.plan.steps import Call, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 

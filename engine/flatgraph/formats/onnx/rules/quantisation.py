@@ -16,8 +16,13 @@ UINT8: DType = np.dtype(np.uint8)
 leave_out("It needs types narrower than a byte.", "DequantizePacked")
 
 
-def is_zero(point: Tensor) -> bool:
+def _is_zero(point: Tensor) -> bool:
     return point.constant is not None and not point.value().any()
+
+
+def single(parameter: Tensor) -> Tensor:
+    require(parameter.size == 1, f"needs one scale and one zero point, not {parameter.type}")
+    return fn.reshape(parameter, ())
 
 
 def spread(parameter: Tensor, x: Tensor, axis: int = 1, block_size: int = 0) -> Tensor:
@@ -43,7 +48,7 @@ def spread(parameter: Tensor, x: Tensor, axis: int = 1, block_size: int = 0) -> 
 def saturated(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     require_kind(dtype, INTEGERS, "quantisation")
     whole = elementwise("rint", steps)
-    return (whole if zero is None or is_zero(zero) else whole + zero.astype(whole.dtype)).astype(
+    return (whole if zero is None or _is_zero(zero) else whole + zero.astype(whole.dtype)).astype(
         dtype
     )
 
@@ -53,7 +58,7 @@ def centred(x: Tensor, zero: Tensor | None, dtype: DType = INT32) -> Tensor:
     if zero is not None:
         require_one_dtype(x.type, zero.type)
     return (
-        x.astype(dtype) if zero is None or is_zero(zero) else x.astype(dtype) - zero.astype(dtype)
+        x.astype(dtype) if zero is None or _is_zero(zero) else x.astype(dtype) - zero.astype(dtype)
     )
 
 

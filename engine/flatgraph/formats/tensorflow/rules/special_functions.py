@@ -8,10 +8,10 @@ from flatgraph.compose.special_functions import evaluate, special
 from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.rulebook import Lowering
 from flatgraph.formats.tensorflow.rules.registry import op
-from flatgraph.ir.types import FLOAT32, FLOAT64, FLOATS, INT32, INTEGERS, NUMBERS, Array, widened
-from flatgraph.ops.primitive import broadcast_shapes, require, require_kind, require_one_dtype
+from flatgraph.ir.types import FLOATS, INTEGERS, Array, widened
+from flatgraph.ops.primitive import broadcast_shapes, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import spend_on_operands, spend_on_sorting
+from flatgraph.trace.costs import spend_on_operands
 from flatgraph.trace.tensor import Tensor, constant
 
 _SCIPY_NAMES = {
@@ -90,17 +90,6 @@ def next_after(x: Tensor, toward: Tensor) -> Tensor:
 def population_count(x: Tensor) -> Tensor:
     require_kind(x.dtype, INTEGERS, "PopulationCount")
     return constant(np.bitwise_count(x.value().astype(f"u{x.dtype.itemsize}")))
-
-
-@_in_numpy("Bucketize")
-def bucketize(x: Tensor, *, boundaries: tuple[float, ...]) -> Tensor:
-    require_kind(x.dtype, NUMBERS, "Bucketize")
-    spend_on_sorting(x.size, len(boundaries))
-    bounds = np.array(boundaries, FLOAT32)
-    require((bounds[:-1] <= bounds[1:]).all(), "the boundaries are not sorted")
-    # C++ compares an integer with a float as a float.
-    cells = x if x.dtype == FLOAT64 else x.astype(FLOAT32)
-    return constant(bounds.searchsorted(cells.value(), "right"), INT32)
 
 
 @op("CheckNumerics", "CheckNumericsV2", compiled=False, shape_operands=())
