@@ -14,7 +14,9 @@ ODD = np.float32([0, -0.0, 0.5, -0.5, 1, -1.5, 2.5, 7, -30, np.inf, -np.inf, np.
 def run(op, *arrays, outputs=1, opset=21, **attributes):
     inputs = {f"in{index}": np.asarray(x) for index, x in enumerate(arrays)}
     names = [f"out{index}" for index in range(outputs)]
-    model = model_of([helper.make_node(op, inputs, names, **attributes)], inputs, names, opset=opset)
+    model = model_of(
+        [helper.make_node(op, inputs, names, **attributes)], inputs, names, opset=opset
+    )
     return list(flatgraph.Executor(flatgraph.load(model), 1).run(inputs).values())
 
 

@@ -36,7 +36,9 @@ def test_ties_and_saturation(dtype):
 )
 def test_scales_for_each_slice_or_block(rng, shape, attributes):
     fed = [rng.random(shape, "f4") / 50 + 0.001, whole(rng, shape, "i1")]
-    quantised = check_op("QuantizeLinear", [rng.random((2, 5, 3), "f4"), *fed], **attributes)["out0"]
+    quantised = check_op("QuantizeLinear", [rng.random((2, 5, 3), "f4"), *fed], **attributes)[
+        "out0"
+    ]
     check_op("DequantizeLinear", [quantised, *fed], rtol=0, atol=0, **attributes)
 
 

@@ -35,16 +35,16 @@ def reinterpreted(x: Tensor, dtype: DType) -> Tensor:
     return constant((data != 0 if dtype == BOOL else data.view(dtype)).reshape(shape))
 
 
-def printed(x: Tensor, spell: Callable[[Any], str], longest: int = 0) -> Tensor:
+def printed(x: Tensor, spell: Callable[[Any], str]) -> Tensor:
     """`spell` gets each element as a Python value."""
     values = x.value()
-    fn.reserve((x.size, _STRING_BYTES + longest), BOOL)
-    fn.spend((_PER_CONVERSION + longest) * x.size)
+    fn.reserve((x.size, _STRING_BYTES), BOOL)
+    fn.spend(_PER_CONVERSION * x.size)
     texts = [spell(cell) for cell in widened(values).reshape(-1).tolist()]
     return constant(np.array(texts, STRING).reshape(x.shape))
 
 
-def parsed(x: Tensor, dtype: DType, whole: Callable[[str], int] = int) -> Tensor:
+def parsed(x: Tensor, dtype: DType, whole: Callable[[str], int]) -> Tensor:
     """`whole` reads an integer, or raises ValueError."""
     require(x.dtype == STRING, f"expected strings, not {x.type}")
     require_kind(dtype, ORDERED, "reading a number")

@@ -17,7 +17,6 @@ def each(names, **attributes):
         inputs = [operand.name for operand in op_def_registry.get(name).input_arg]
         inputs = ["condition", "x", "y"] if name == "Select" else inputs
         return getattr(ops, name)(**dict(zip(inputs, arrays, strict=False)), **attributes)
-        inputs = ["condition", "x", "y"] if name == "Select" else inputs
 
     return lambda *arrays: [apply(name, arrays) for name in names.split()]
 
@@ -125,11 +124,14 @@ def quantisation(rng):
     for signed, given, axis in itertools.product((False, True), (False, True), (-1, 1)):
         form = {"signed_input": signed, "range_given": given, "axis": axis}
 
-        def versions(x, low, high, form=form):
+        # The kernel of V4 refuses a given range for each slice.
+        newest = f"QuantizeAndDequantizeV{2 if given and axis == 1 else 4}"
+
+        def versions(x, low, high, form=form, newest=newest):
             return [
                 each("QuantizeAndDequantizeV2", num_bits=4, **form)(x, low, high),
                 each("QuantizeAndDequantizeV3", narrow_range=True, **form)(x, low, high, 5),
-                each("QuantizeAndDequantizeV4", round_mode="HALF_UP", **form)(x, low, high),
+                each(newest, round_mode="HALF_UP", **form)(x, low, high),
             ]
 
         bounds = (lows, abs(highs)) if axis == 1 else (lows[0], highs[0])

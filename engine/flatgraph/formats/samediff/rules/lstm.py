@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from flatgraph.compose.cells import Cell, block_lstm, clipped, in_block_order, with_forget_bias
 from flatgraph.compose import activations
+from flatgraph.compose.cells import Cell, block_lstm, clipped, in_block_order, with_forget_bias
 from flatgraph.compose.fitting import fitted, sizes
 from flatgraph.compose.sequences import (
     Step,
