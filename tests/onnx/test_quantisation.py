@@ -110,4 +110,4 @@ def test_layers_of_two_operands(rng, dtype):
     check_op("com.microsoft.QLinearAdd", a, b + result)
     check_op("com.microsoft.QLinearMul", a, b + result)
     check_op("com.microsoft.QLinearConcat", result + a, b, axis=-1)
-    check_op("com.microsoft.QLinearWhere", [a[0] > 60, *a], b + result)
+    check_op("com.microsoft.QLinearWhere", [a[0] > 60, a[0]], a[1:] + b + result)

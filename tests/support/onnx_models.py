@@ -19,6 +19,7 @@ def model_of(nodes, inputs, outputs, weights=None, opset=21, functions=()):
     stored = [numpy_helper.from_array(x, name) for name, x in (weights or {}).items()]
     graph = helper.make_graph(nodes, "test", declared, results, stored)
     versions = {"": opset, "ai.onnx.ml": 3, **{function.domain: 1 for function in functions}}
+    versions |= {node.domain: 1 for node in nodes if node.domain == "com.microsoft"}
     opsets = [helper.make_opsetid(*pair) for pair in versions.items()]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10, functions=functions)
     return model.SerializeToString()

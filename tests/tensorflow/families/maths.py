@@ -49,7 +49,8 @@ def binary(rng):
     yield "Binary integers", each(plain), WHOLE[:, None], WHOLE[1:5]
     yield "Zeros win", each("DivNoNan MulNoNan Xdivy Xlogy Xlog1py"), ODD[[0, 2, 11], None], few
     yield "Pow constants", lambda x: [x**p for p in (1.0, 2.0, 3.0, 4.0, -1.0, -2.0, 1.7)], ODD
-    yield "Pow roots", lambda x: [x**0.5, x**-0.5], ODD
+    # TensorFlow's optimiser makes these square roots, which changes them at -0 and minus infinity.
+    yield "Pow roots", lambda x: [x**0.5, x**-0.5], ODD[2:12]
     yield "Pow integers", each("Pow"), WHOLE[:, None], np.arange(4, dtype="i4")
     bits = each("BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift")
     for dtype in ("i1", "u2", "i8"):
@@ -124,14 +125,12 @@ def quantisation(rng):
     for signed, given, axis in itertools.product((False, True), (False, True), (-1, 1)):
         form = {"signed_input": signed, "range_given": given, "axis": axis}
 
-        # The kernel of V4 refuses a given range for each slice.
-        newest = f"QuantizeAndDequantizeV{2 if given and axis == 1 else 4}"
-
-        def versions(x, low, high, form=form, newest=newest):
+        def versions(x, low, high, form=form):
+            # Each gets its own bounds, because the kernels write to them.
             return [
-                each("QuantizeAndDequantizeV2", num_bits=4, **form)(x, low, high),
-                each("QuantizeAndDequantizeV3", narrow_range=True, **form)(x, low, high, 5),
-                each(newest, round_mode="HALF_UP", **form)(x, low, high),
+                each("QuantizeAndDequantizeV2", num_bits=4, **form)(x, low * 2, high * 2),
+                each("QuantizeAndDequantizeV3", narrow_range=True, **form)(x, low * 3, high * 3, 5),
+                each("QuantizeAndDequantizeV4", round_mode="HALF_UP", **form)(x, low / 2, high / 2),
             ]
 
         bounds = (lows, abs(highs)) if axis == 1 else (lows[0], highs[0])

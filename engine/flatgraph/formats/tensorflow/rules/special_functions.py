@@ -23,7 +23,7 @@ _SCIPY_NAMES = {
     **{f"Bessel{name}": name.lower() for name in "I0 I0e I1 I1e J0 J1 K0 K0e K1 K1e Y0 Y1".split()},
 }
 _FORMULAS: dict[str, Callable[[Array], Array]] = {
-    "Digamma": lambda x: np.where((x <= 0) & (x == np.floor(x)), np.nan, special().digamma(x)),
+    "Digamma": lambda x: np.where((x < 0) & (x == np.floor(x)), np.nan, special().digamma(x)),
     "Expint": lambda x: np.where(x < 0, np.nan, special().expi(x)),
     "FresnelSin": lambda x: special().fresnel(x)[0],
     "FresnelCos": lambda x: special().fresnel(x)[1],
