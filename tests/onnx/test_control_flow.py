@@ -31,9 +31,11 @@ def test_a_loop_of_fixed_length_is_all_kernels(name):
     assert {type(step) for step in plan.schedule.steps} == {KernelStep, Label, Jump}
 
 
-def test_a_loop_that_may_end_early_is_compiled():
-    model, inputs = EXAMPLES["bounded"]
-    assert Jump in map(type, plans_of(flatgraph.load(model), inputs)[0].schedule.steps)
+@pytest.mark.parametrize("name", ["bounded", "fed count"])
+def test_a_loop_with_a_limit_is_compiled(name):
+    model, inputs = EXAMPLES[name]
+    plans = plans_of(flatgraph.load(model), inputs)
+    assert any(isinstance(step, Jump) for plan in plans for step in plan.schedule.steps)
 
 
 @pytest.mark.parametrize("count", ["n", "many"])

@@ -78,7 +78,7 @@ def _check_call(schema: OpSchema, call: onnx.NodeProto) -> None:
     for name, attribute in schema.attributes.items():
         if name not in given and attribute.required:
             raise InvalidArgumentError(f'attribute "{name}" is missing')
-        if name in given and given[name] != int(attribute.type):
+        if name in given and given[name] != attribute.type.value:  # type: ignore[attr-defined]
             raise InvalidArgumentError(f'attribute "{name}" has the wrong type')
 
 

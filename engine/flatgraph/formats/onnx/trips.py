@@ -32,12 +32,20 @@ def of_rank(rank: int, x: Tensor) -> Tensor:
     return fn.reshape(x, (1,) * rank)
 
 
-def blank_record(limit: Tensor) -> Tensor:
+def capacity(limit: Tensor) -> Tensor:
+    """An empty tensor, as long as a scan output can get.
+
+    So the loop is planned for a limit that is fed, once for each power of two.
+    """
+    trace, length = active_trace(), max(limit.integer(), 0)
+    if not trace.is_planning:
+        length = 1 << max(length - 1, 0).bit_length()
+    return fn.full((length if length <= trace.memory_limit // _BYTES_PER_TRIP else 0, 0), 0, BOOL)
+
+
+def blank_record(room: Tensor) -> Tensor:
     """The list for a scan output. A loop can be compiled only if all of it is reserved."""
-    trace = active_trace()
-    length = limit.integer() if trace.is_planning and limit.constant is not None else 0
-    is_modest = 0 <= length <= trace.memory_limit // _BYTES_PER_TRIP
-    return TensorList.reserve(length if is_modest else 0, FLOAT32).handle()
+    return TensorList.reserve(room.shape[0] if active_trace().is_planning else 0, FLOAT32).handle()
 
 
 def record(handle: Tensor, trip: Tensor, x: Tensor) -> Tensor:
