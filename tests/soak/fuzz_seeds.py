@@ -4,7 +4,7 @@ import numpy as np
 
 import flatgraph
 from flatgraph import wire
-from tests.support import containers, models, onnx_texts, stock
+from tests.support import containers, models, onnx_texts, stock, tensorflow_recordings
 from tests.support.recordings import recordings
 
 MOST_MADE_UP_CELLS = 4096
@@ -73,9 +73,19 @@ def onnx_examples():
         yield model, wire.write_request(0, inputs, [], False)
 
 
+def tensorflow_graphs():
+    for recording in tensorflow_recordings.recordings():
+        yield recording.graph, wire.write_request(0, recording.inputs, [*recording.expected], False)
+    for main in sorted((models.ROOT / "tests/tensorflow/saved_models").glob("*/saved_model.*")):
+        files = {
+            str(p.relative_to(main.parent)): p.read_bytes() for p in wire.saved_model_files(main)
+        }
+        yield containers.zipped(files, method=0), b""
+
+
 # Each gives pairs of a graph's bytes, in any format, and a request's. With b"" as the request, the
 # inputs are made up from the graph's signature.
-SOURCES = [recorded, stock_requests, contained, built, onnx_examples]
+SOURCES = [recorded, stock_requests, contained, built, onnx_examples, tensorflow_graphs]
 
 
 def seeds():

@@ -5,6 +5,7 @@
 
 import io
 import math
+import re
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
@@ -28,6 +29,8 @@ _MOST_INDEX_BYTES = 64 * 2**20
 _LONGEST_KEY = 4096
 _PIECE_BYTES = 2**20
 _BYTES_PER_STRING = 64
+_PART = re.compile(rb"((?:\d{1,18} ){1,32})((?:(?:-|\d{1,16},\d{1,16})(?::|$)){1,32})")
+_SLICED_OTHERWISE = "a variable that was saved in other slices than it is restored in"
 _DAMAGED = "it is cut short, or damaged"
 
 
@@ -45,17 +48,20 @@ class Bundle:
         if self._header.endianness:
             raise UnsupportedError("the SavedModel's variables were written big-endian")
 
-    def read(self, key: bytes) -> Array:
-        """Raises UnsupportedError with the kind of tensor that we cannot read."""
+    def read(self, name: bytes, part: bytes = b"") -> Array:
+        """`part` is as RestoreV2 takes it. An UnsupportedError says what we cannot read."""
         try:
-            require(key in self._entries, f"it is not in {INDEX}")
+            require(name in self._entries, f"it is not in {INDEX}")
+            key = _key_of_part(name, part) if part else name
+            if key not in self._entries:
+                raise UnsupportedError(_SLICED_OTHERWISE)
             return self._tensor(pb.BundleEntry.FromString(self._entries[key]))
         except (InvalidArgumentError, DecodeError) as error:
-            raise InvalidArgumentError(f"the variable {quoted(text(key))}: {error}") from None
+            raise InvalidArgumentError(f"the variable {quoted(text(name))}: {error}") from None
 
     def _tensor(self, entry: pb.BundleEntry) -> Array:
         if entry.slices:
-            raise UnsupportedError("a variable that was saved in slices")
+            raise UnsupportedError(_SLICED_OTHERWISE)
         dtype, shape = dtype_of(entry.dtype), known_shape(entry.shape)
         name = f"variables/variables.data-{entry.shard_id:05}-of-{self._header.num_shards:05}"
         shard = self._open(name)
@@ -71,6 +77,23 @@ class Bundle:
             array, checked = from_bytes(data, dtype, shape), data.data
         require(_checksum(checked) == entry.crc32c, f"its checksum is wrong, so {name} is damaged")
         return array.reshape(shape)
+
+
+def _key_of_part(name: bytes, part: bytes) -> bytes:
+    """A part such as `130 4 65,65:-` is the whole's shape, and a start and size for each axis."""
+    if not (match := _PART.fullmatch(part)):
+        raise InvalidArgumentError(f"{quoted(text(part))} does not describe a slice")
+    extents = match[2].split(b":")
+    if extents == [b"-"] * len(extents):
+        return name
+    numbers = (int(n) for x in extents for n in (b"0,-1" if x in b"-" else x).split(b","))
+    return b"\0%b\0\1\1%c%b" % (name, len(extents), b"".join(map(_sortable, numbers)))
+
+
+def _sortable(number: int) -> bytes:
+    """TensorFlow's OrderedCode: two's complement, with a leading bit flipped for each byte."""
+    size = max(number, ~number).bit_length() // 7 + 1
+    return ((number % 256**size) ^ ((2**size - 1) << 7 * size)).to_bytes(size)
 
 
 def _strings(data: bytes, count: int) -> tuple[Array, memoryview]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from typing import BinaryIO
 
-from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
+from flatgraph.errors import UnsupportedError, quoted, quoted_list
 from flatgraph.formats.tensorflow import messages
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.bundle import Bundle
@@ -17,6 +17,7 @@ from flatgraph.formats.tensorflow.tensors import TensorReader, dtype_of, shape_o
 from flatgraph.graph import Graph
 from flatgraph.ops.primitive import require
 
+_Key = tuple[bytes, bytes]  # a tensor's name, and which part of it
 _DEFAULT = "serving_default"
 _INITIALISER = "__saved_model_init_op"
 
@@ -92,26 +93,31 @@ def _terminals(
     return inputs, outputs
 
 
-def _keys(restoring: Sequence[Record]) -> Iterator[tuple[Record, bytes]]:
-    """Each variable that the restore op assigns, with the name of its tensor in the bundle."""
+def _keys(restoring: Sequence[Record]) -> Iterator[tuple[Record, _Key]]:
+    """Each variable that the restore op assigns, with where its value is in the bundle."""
     original = Originals()
     for record in restoring:
         if record.kind in ("Assign", "AssignVariableOp") and len(record.inputs) == 2:
             (variable, _), (restore, index) = map(original, record.inputs)
             if restore.kind == "RestoreV2" and len(restore.inputs) == 3:
-                keys = original(restore.inputs[1]).record["value"].tensor.string_val
-                if not 0 <= index < len(keys):
-                    raise InvalidArgumentError(f"{restore} has no name for its output {index}")
-                yield variable, keys[index]
+                names, parts = (
+                    original(x).record["value"].tensor.string_val for x in restore.inputs[1:]
+                )
+                yield variable, (_item(names, index), _item(parts, index))
+
+
+def _item(texts: Sequence[bytes], index: int) -> bytes:
+    """A short list repeats its last value."""
+    return texts[min(index, len(texts) - 1)] if texts else b""
 
 
 def _restore(
-    variables: Sequence[Record], keys: Mapping[Record, bytes], bundle: Bundle, context: Context
+    variables: Sequence[Record], keys: Mapping[Record, _Key], bundle: Bundle, context: Context
 ) -> None:
     for variable in variables:
         try:
             if variable not in keys:
                 raise UnsupportedError("a variable that the SavedModel does not restore")
-            context.values[variable] = bundle.read(keys[variable])
+            context.values[variable] = bundle.read(*keys[variable])
         except UnsupportedError as lack:
             variable.lack = f"{variable.op} of {lack}"
