@@ -98,7 +98,7 @@ def calls(x):
 
 
 def call_by_name(x):
-    return old_functions.Defun(tf.float32)(lambda y: (y * y, y + 2))(x)
+    return old_functions.Defun(tf.float32, func_name="pair")(lambda y: (y * y, y + 2))(x)
 
 
 def call_in_a_branch(x, p):

@@ -4,7 +4,7 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.registry import op
-from flatgraph.ir.types import INT64, STRING, Array
+from flatgraph.ir.types import INT64, STRING, Array, DType
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant, holding
@@ -13,17 +13,25 @@ _PER_KEY = 300  # nanoseconds
 _NAMING = ("container", "shared_name", "use_node_name_sharing", "key_dtype", "value_dtype")
 
 
-class _Table:
-    def __init__(self, keys: Array, values: Array) -> None:
-        self.key_dtype, self.values = keys.dtype, values
-        self.rows = {key: row for row, key in enumerate(keys.tolist())}
+class _Table(str):
+    """To any other op it is a string, as a table's handle was in TensorFlow 1."""
+
+    __slots__ = ("key_dtype", "rows", "values")
+    key_dtype: DType
+    rows: dict[object, int]
+    values: Array
 
 
 @op("HashTable", "HashTableV2", compiled=False, ignores=_NAMING)
 def table(keys: Tensor, values: Tensor) -> Tensor:
     require(keys.shape == values.shape, f"{keys.type} are not the keys of {values.type}")
     fn.spend(_PER_KEY * keys.size)
-    return holding(np.array(_Table(keys.value().ravel(), values.value().ravel()), STRING))
+    made = _Table("table")
+    made.key_dtype, made.values = keys.dtype, values.value().ravel()
+    made.rows = {key: row for row, key in enumerate(keys.value().ravel().tolist())}
+    handle = np.empty((), STRING)
+    handle[()] = made
+    return holding(handle)
 
 
 @op("LookupTableFind", "LookupTableFindV2", compiled=False, shape_operands=(0,))
