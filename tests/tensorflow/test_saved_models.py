@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import flatgraph
 from flatgraph import InvalidArgumentError, UnsupportedError, wire
 from flatserve.cli import main
+from flatserve.cli.serve import _sources, serve
 from flatserve.graphs.sources import Sources
 from tests.support.models import ROOT
 from tests.support.onnx_models import assert_matches
@@ -133,6 +134,23 @@ def test_a_server_takes_a_folder_an_upload_and_both_layouts_of_repository(start,
     assert client.register(model, "uploaded").inputs[0].name == "x"
     for name in "plain", "serving", "triton", "7", "version_1", "uploaded":
         check("version_1", lambda x, outputs, name=name: client.infer(name, x, outputs=outputs))
+
+
+def test_serve_tells_a_saved_model_from_a_repository(tmp_path):
+    arguments = [str(MODELS / "recurrent"), str(tmp_path), "--seal", "recurrent"]
+    sources = _sources(serve.make_context("serve", arguments).params)
+    assert sources.files == {"recurrent": MODELS / "recurrent"}
+    assert sources.repositories == [tmp_path]
+
+
+def test_a_key_takes_a_nodes_name_without_renaming_the_node():
+    files = files_of("in_text")
+    files["saved_model.pbtxt"] = files["saved_model.pbtxt"].replace(b'key: "y"', b'key: "product"')
+    executor = flatgraph.Executor(flatgraph.load(zipped(files)), backend="reference")
+    result = executor.run(answer("in_text")[0], ["product", "product:0", "sum", "dense/w_bias"])
+    np.testing.assert_array_equal(result["product"], result["sum"])
+    np.testing.assert_array_equal(result["product:0"] + result["dense/w_bias"], result["sum"])
+    assert ("product", "MatMul") in {(each.name, each.op) for each in result.timings}
 
 
 def test_inspect_takes_a_folder():

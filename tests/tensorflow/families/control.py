@@ -102,8 +102,8 @@ def call_by_name(x):
 
 
 def call_in_a_branch(x, p):
-    five = tf.function(lambda _: tf.constant([5.0, 5, 5]))
-    return tf.cond(p, lambda: five(x), lambda: x)
+    plus_five = tf.function(lambda y: y + 5)
+    return tf.cond(p, lambda: plus_five(x), lambda: x)
 
 
 def copies(x):

@@ -93,7 +93,7 @@ def _key_of_part(name: bytes, part: bytes) -> bytes:
 def _sortable(number: int) -> bytes:
     """TensorFlow's OrderedCode: two's complement, with a leading bit flipped for each byte."""
     size = max(number, ~number).bit_length() // 7 + 1
-    return ((number % 256**size) ^ ((2**size - 1) << 7 * size)).to_bytes(size)
+    return ((number % (1 << 8 * size)) ^ (((1 << size) - 1) << 7 * size)).to_bytes(size)
 
 
 def _strings(data: bytes, count: int) -> tuple[Array, memoryview]:

@@ -48,9 +48,9 @@ def assemble(
     names: dict[Port, str] = {}
     aliases: dict[str, str] = {}
     for terminal in inputs:
-        name = context.unique(terminal.name)
+        name = context.variable_names.unique(terminal.name)
         aliases[name] = names.setdefault(terminal.port, name)
-    results = [Symbol(context.unique(terminal.name)) for terminal in outputs]
+    results = [Symbol(context.variable_names.unique(terminal.name)) for terminal in outputs]
     scope = Scope(context, records, names)
     unstructured = scope.nodes()
     for index, (terminal, symbol) in enumerate(zip(outputs, results, strict=True)):

@@ -49,7 +49,7 @@ class Port(NamedTuple):
 @dataclass(eq=False, slots=True)
 class Record:
     name: str
-    # As the file has it, for people. `kind` is what the node does.
+    # As the file has it, for people, or empty if we made the node. `kind` is what it does.
     op: str
     kind: str
     attributes: Mapping[str, pb.Attribute] = field(default_factory=dict)
@@ -96,6 +96,7 @@ def records_of(nodes: Sequence[pb.Node]) -> dict[str, Record]:
     records: dict[str, Record] = {}
     for position, node in enumerate(nodes):
         require(node.name not in records, f"two nodes have the name {quoted(node.name)}")
+        require(node.op, f"node {quoted(node.name)} has no op")
         attributes = {name: node.attr[name] for name in sorted(node.attr) if name[:1] != "_"}
         kind = _SYNONYMS.get(node.op, node.op)
         records[node.name] = Record(node.name, node.op, kind, attributes, (position,))

@@ -48,17 +48,10 @@ _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21
 _OUTPUTS_PER_NODE = 8  # this many cost as much as a node
 
 
-class Context:
-    """What the scopes of one graph share."""
-
-    def __init__(self, graph: pb.Graph, tensors: TensorReader) -> None:
-        self.library, self.tensors = Library(graph), tensors
-        self.version = graph.versions.producer
-        self.values: dict[Record, Array] = {}  # of variables
-        self.variables: list[Variable] = []
+class Names:
+    def __init__(self) -> None:
         self._names: set[str] = set()
         self._clashes: Counter[str] = Counter()
-        self._node_count = self._output_count = 0
 
     def unique(self, *choices: str) -> str:
         """The first of these names that is free, or else the last with a number."""
@@ -69,13 +62,25 @@ class Context:
         self._names.add(name)
         return name
 
+
+class Context:
+    """What the scopes of one graph share."""
+
+    def __init__(self, graph: pb.Graph, tensors: TensorReader) -> None:
+        self.library, self.tensors = Library(graph), tensors
+        self.version = graph.versions.producer
+        self.values: dict[Record, Array] = {}  # of variables
+        self.variables: list[Variable] = []
+        self.variable_names, self._node_names = Names(), Names()
+        self._node_count = self._output_count = 0
+
     def source(self, record: Record) -> Source:
         """A node of a function keeps its own name, unless that is taken."""
         self._node_count += 1
         self._output_count += record.output_count()
         load_limits().check_nodes(self._output_count // _OUTPUTS_PER_NODE)
         longer = [f"{record.caller.name}/{record.name}"] if record.caller else []
-        return Source(self._node_count, self.unique(record.name, *longer), record.op)
+        return Source(self._node_count, self._node_names.unique(record.name, *longer), record.op)
 
 
 class Scope:
@@ -176,8 +181,10 @@ class Scope:
         if source is None:
             return Symbol(port.record.name)
         name = self._names.get(port)
-        if name is None:
-            name = self._context.unique(self.own_name(port)) if index else source.name
+        if name is None:  # a signature's key may have taken the short name
+            name = self._context.variable_names.unique(
+                self.own_name(port), f"{source.name}:{index}"
+            )
         if array is not None and dtype is None:
             dtype, shape = array.dtype, array.shape
         symbol = Symbol(name, None if array is None else Constant(array))
