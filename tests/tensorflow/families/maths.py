@@ -134,7 +134,11 @@ def quantisation(rng):
             ]
 
         bounds = (lows, abs(highs)) if axis == 1 else (lows[0], highs[0])
-        yield f"QuantizeAndDequantize {signed} {given} {axis}", versions, x, *bounds
+        if given and axis == 1:  # which the kernels of V2 and V4 refuse
+            function = each("QuantizeAndDequantizeV3", num_bits=5, **form)
+        else:
+            function = versions
+        yield f"QuantizeAndDequantize {signed} {given} {axis}", function, x, *bounds
 
 
 def stateless(rng):
