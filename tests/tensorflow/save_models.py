@@ -21,7 +21,7 @@ def weights(*shape):
 
 
 class Recurrent(tf.Module):
-    """Variables that a loop reads, and three signatures, of which one writes."""
+    """Variables that a loop reads, and four signatures, of which two write."""
 
     def __init__(self):
         self.embedding = tf.Variable(weights(5, 3), name="embedding")
@@ -46,11 +46,16 @@ class Recurrent(tf.Module):
         self.calls.assign_add(by)
         return {"by_twice": by * 2}
 
+    @tf.function(input_signature=[tf.TensorSpec([], tf.float32, "rate")])
+    def decay(self, rate):
+        self.kernel.assign(self.kernel * rate)
+        return {"rate_twice": rate * 2}
+
 
 def recurrent(folder):
     model, tokens = Recurrent(), np.int32([[0, 4, 2, 2], [1, 3, 0, 4]])
     signatures = {"serving_default": model.encode, "project": model.project, "count": model.count}
-    tf.saved_model.save(model, folder, signatures)
+    tf.saved_model.save(model, folder, signatures | {"decay": model.decay})
     return {"tokens": tokens, "project/x": X}, {
         **model.encode(tokens),
         "project/y": model.project(X)["y"],

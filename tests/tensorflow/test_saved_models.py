@@ -87,10 +87,11 @@ def test_a_request_replaces_a_variable_that_a_loop_reads():
     np.testing.assert_allclose(result["last"], np.tanh(result["embedding"][3:4]), 1e-5)
 
 
-def test_a_signature_that_writes_a_variable_is_refused_though_its_result_does_not_read_it():
+def test_a_write_is_refused_unless_no_signature_could_show_it():
     executor = flatgraph.Executor(flatgraph.load(MODELS / "recurrent"), backend="reference")
-    with pytest.raises(UnsupportedError, match="AssignAddVariableOp, which changes a variable"):
-        executor.run({"count/by": 1}, ["count/by_twice"])
+    with pytest.raises(UnsupportedError, match="AssignVariableOp, which changes a variable"):
+        executor.run({"decay/rate": 0.5}, ["decay/rate_twice"])
+    assert executor.run({"count/by": 4}, ["count/by_twice"])["count/by_twice"] == 8
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from flatgraph.graph import Graph
 from flatgraph.ops.primitive import require
 
 _Key = tuple[bytes, bytes]  # a tensor's name, and which part of it
+_WRITES = "AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"
 _DEFAULT = "serving_default"
 _INITIALISER = "__saved_model_init_op"
 
@@ -37,6 +38,8 @@ def load_saved_model(stream: BinaryIO, open_file: Callable[[str], BinaryIO]) -> 
     inputs, outputs = _terminals(meta, records, context)
     if outputs:
         terminals = inputs + outputs
+        ends = [each.port.record for each in outputs]
+        _drop_unseen_writes(reached(ends), ends)
         # The default signature's nodes come first, and so keep their own names.
         default = reached(each.port.record for each in terminals if each.is_default)
         needed = list(dict.fromkeys(default + reached(each.port.record for each in terminals)))
@@ -91,6 +94,24 @@ def _terminals(
                 full_name = key if is_default else f"{name}/{key}"
                 terminals.append(Terminal(full_name, port, dtype, shape, is_default))
     return inputs, outputs
+
+
+def _drop_unseen_writes(records: Sequence[Record], outputs: Sequence[Record]) -> None:
+    """Keras advances a dropout's seed even in inference. No signature's result can show that."""
+    writes = [record for record in records if record.kind in _WRITES and record.inputs]
+    # Whatever is run for its effect, and not merely to be waited for, may show a variable too.
+    frontier = [*outputs, *(r for r in records if r.kind in ("Assert", "If", "Case", "While"))]
+    seen = set(frontier)
+    while writes and frontier:
+        new = {port.record for port in frontier.pop().inputs} - seen
+        seen |= new
+        frontier += new
+    original = Originals()
+    names = {record["shared_name"].s for record in seen if record.kind == "VarHandleOp"}
+    for write in writes:
+        variable = original(write.inputs[0]).record
+        if variable.kind == "VarHandleOp" and variable["shared_name"].s not in names:
+            write.kind, write.inputs = "NoOp", []
 
 
 def _keys(restoring: Sequence[Record]) -> Iterator[tuple[Record, _Key]]:

@@ -12,6 +12,7 @@ from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.library import Library
 from flatgraph.formats.tensorflow.records import COPIES, DONE, VARIABLES, Port, Record
 from flatgraph.formats.tensorflow.rules import RULES
+from flatgraph.formats.tensorflow.rules.plumbing import to_bool
 from flatgraph.formats.tensorflow.rules.refusals import REFUSED
 from flatgraph.formats.tensorflow.switches import IndexSwitches, case_nodes, merge_nodes
 from flatgraph.formats.tensorflow.tensors import TensorReader, dtype_of, shape_of
@@ -21,7 +22,6 @@ from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import Array, DType, Shape
 from flatgraph.limits import load_limits
 from flatgraph.ops.primitive import require
-from flatgraph.trace import functions as fn
 from flatgraph.trace.control import If
 from flatgraph.trace.operations import (
     NO_VALUE,
@@ -33,7 +33,7 @@ from flatgraph.trace.operations import (
     Operation,
     Symbol,
 )
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor
 
 ARGUMENT = "_Arg"
 
@@ -320,13 +320,4 @@ def _truth(value: Symbol, sources: tuple[Source, ...]) -> LoadedNode:
     return Node(_TRUTH, (value,), (Symbol(value.name),), sources)
 
 
-def _is_true(x: Tensor) -> list[Tensor]:
-    """A scalar is true unless it is zero or the empty string, and anything else unless empty."""
-    if x.rank:
-        return [constant(x.size > 0)]
-    if x.kind == "string":
-        return [constant(bool(x.value().item()))]
-    return [x if x.kind == "bool" else fn.not_equal(x, 0)]
-
-
-_TRUTH = Composite(_is_true, 1)
+_TRUTH = Composite(lambda x: [to_bool(x)], 1)

@@ -7,6 +7,7 @@ from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.tensorflow.rules.registry import RULES, op
 from flatgraph.ir.types import BOOL, INT32, DType
 from flatgraph.ops.primitive import require
+from flatgraph.trace import functions as fn
 from flatgraph.trace.operations import NO_VALUE
 from flatgraph.trace.tensor import Tensor, constant
 
@@ -33,6 +34,16 @@ def assertion(condition: Tensor, *data: Tensor, summarize: int = 3) -> Tensor:
         shown = " ".join(str(item) for x in data for item in x.value().flat[:most])
         raise InvalidArgumentError(f"the assertion failed: {quoted(shown)}")
     return Tensor.holding(NO_VALUE)
+
+
+@op("ToBool")
+def to_bool(x: Tensor) -> Tensor:
+    """A scalar is true unless it is zero or the empty string, and anything else unless empty."""
+    if x.rank:
+        return constant(x.size > 0)
+    if x.kind == "string":
+        return constant(bool(x.value().item()))
+    return x if x.kind == "bool" else fn.not_equal(x, 0)
 
 
 @op("VarIsInitializedOp", "IsVariableInitialized", ignores=("dtype",))
