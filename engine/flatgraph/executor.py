@@ -11,7 +11,7 @@ import numpy as np
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.feeds import conform
 from flatgraph.graph import Graph
-from flatgraph.ir.types import STRING, Array
+from flatgraph.ir.types import STRING, Array, Precision
 from flatgraph.limits import (
     DEFAULT_MEMORY_LIMIT,
     DEFAULT_PLAN_LIMIT,
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _WARM_UP_SECONDS = 0.25
 _MOST_THREADS = 1024
+_MOST_BLOCKS = 8  # kept for the next shape of the same inputs and outputs
 
 
 class Executor:
@@ -47,6 +48,7 @@ class Executor:
         threads: int | None = None,
         backend: Literal["jit", "reference"] = "jit",
         *,
+        precision: Precision = "float32",
         memory_limit: int = DEFAULT_MEMORY_LIMIT,
         step_limit: float = DEFAULT_STEP_LIMIT,
         plan_limit: int = DEFAULT_PLAN_LIMIT,
@@ -60,7 +62,10 @@ class Executor:
         check_count("plan_memory_limit", plan_memory_limit, 0)
         if backend not in ("jit", "reference"):
             raise InvalidArgumentError(f'backend must be "jit" or "reference", not {backend!r}')
+        if precision not in ("float32", "bfloat16"):
+            raise InvalidArgumentError(f'precision is "float32" or "bfloat16", not {precision!r}')
         self.graph = graph
+        self._blocks: dict[tuple[Any, ...], LoadedBlock] = {}
         self.threads = int(threads or min(usable_cores(), _MOST_THREADS))
         self._limits = RunLimits(memory_limit, step_limit)
         fit_blas_to_quota()
@@ -72,7 +77,7 @@ class Executor:
 
             cache = plans.PlanCache(plan_limit, plan_memory_limit)
             self._compiled = compiled.CompiledBackend(
-                self.threads, self._limits, cache, graph._weights
+                self.threads, precision, self._limits, cache, graph._weights
             )
 
     @property
@@ -170,7 +175,15 @@ class Executor:
 
     def _extract(self, key: tuple[Any, ...]) -> LoadedBlock:
         wanted, fed = key[0], dict.fromkeys(key[1::3])
-        return self.graph._extract(fed, dict.fromkeys(wanted) or self.graph.choose_outputs(fed))
+        block = self._blocks.get((wanted, *fed))
+        if block is None:
+            block = self.graph._extract(
+                fed, dict.fromkeys(wanted) or self.graph.choose_outputs(fed)
+            )
+            if len(self._blocks) >= _MOST_BLOCKS:
+                self._blocks.clear()
+            self._blocks[wanted, *fed] = block
+        return block
 
 
 def _checked(timeout: float | None) -> float | None:

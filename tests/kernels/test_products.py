@@ -5,10 +5,12 @@ import pytest
 import scipy.signal
 
 import flatgraph
+from flatgraph.ir.types import bfloat16
 from flatgraph.ops.windows import Window
+from flatgraph.plan.lowering import convolutions
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import constant
-from tests.support.tracing import assert_close, compiled, graph_of, sample
+from tests.support.tracing import assert_close, compiled, graph_of, run_guarded, sample
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -135,3 +137,68 @@ def test_a_grouped_convolution_is_one_for_each_group(
     result = compiled(partial(layer, together), x, weights)
     apart = flatgraph.Executor(graph_of(partial(layer, one_by_one), 2), backend="reference")
     assert_close(result, apart.run({"x0": x, "x1": weights})["y0"])
+
+
+@pytest.mark.parametrize("side", [2, 4])
+@pytest.mark.parametrize(
+    ("space", "pads", "channels", "filters"),
+    [
+        ((7, 7), ((1, 1), (1, 1)), 16, 16),
+        ((13, 10), ((0, 2), (3, 0)), 21, 37),
+        ((3, 3), ((0, 0), (0, 0)), 40, 17),
+        ((30, 41), ((1, 1), (1, 1)), 24, 32),
+    ],
+)
+def test_winograd(every_width, rng, monkeypatch, side, space, pads, channels, filters):
+    monkeypatch.setattr(convolutions, "tile_side", lambda *_: side)
+    window, x = Window((3, 3), (1, 1), (1, 1), pads), sample(rng, (3, *space, channels))
+    weights, bias = sample(rng, (3, 3, channels, filters)) / 16, sample(rng, (filters,))
+    residual = sample(rng, (3, *window.positions(space), filters))
+
+    def layer(x):
+        return fn.clip(fn.conv(x, constant(weights), window) + constant(bias), -1, 2)
+
+    compiled(layer, x)
+    compiled(lambda x, residual: layer(x) + residual, x, residual)
+
+
+def test_an_image_has_the_same_bits_in_any_batch(rng):
+    x, weights = sample(rng, (5, 14, 14, 64)), constant(sample(rng, (3, 3, 64, 64)))
+    graph = graph_of(
+        lambda x: fn.conv(x, weights, Window((3, 3), (1, 1), (1, 1), ((1, 1),) * 2)), 1
+    )
+    whole, one = (flatgraph.Executor(graph, n).run({"x0": x[-n:]})["y0"] for n in (5, 1))
+    np.testing.assert_array_equal(one, whole[-1:])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_widening_products_are_exact(every_width, rng, dtype):
+    for rows, depth, columns in [(1, 2, 1), (5, 7, 33), (13, 384, 70), (200, 4301, 19)]:
+        a = rng.integers(-255, 256, (2, rows, depth), np.int16)
+        b = rng.integers(-128 if dtype == "int8" else -255, 128, (depth, columns), dtype)
+        exact = (a.astype("f8") @ b).astype(np.int32)
+        assert_close(compiled(lambda x, b=b: fn.widening_matmul(x, constant(b)), a), exact)
+
+    def scaled(x):
+        return fn.widening_matmul(x, constant(b)).astype(np.dtype("f4")) * 0.5
+
+    assert_close(compiled(scaled, a), exact.astype("f4") / 2)
+    assert_close(compiled(fn.widening_matmul, a[:, :3], b), exact[:, :3])
+
+
+def test_bfloat16_rounds_the_weights_and_nothing_else(every_width, rng):
+    window = Window((2, 3), (1, 2), (1, 1), ((0, 1), (1, 1)))
+    for product, left, right in [
+        (fn.matmul, (1, 1300), (1300, 77)),
+        (fn.matmul, (31, 6), (6, 9)),
+        (lambda x, w: fn.conv(x, w, window), (2, 5, 9, 3), (2, 3, 3, 20)),
+    ]:
+        x, weights = sample(rng, left), sample(rng, right)
+        rounded = weights.astype(bfloat16()).astype(np.float32)
+        narrow, wide = (
+            graph_of(lambda x, p=product, w=w: p(x, constant(w)), 1) for w in (weights, rounded)
+        )
+        result = run_guarded(flatgraph.Executor(narrow, precision="bfloat16"), {"x0": x})
+        assert_close(
+            result["y0"], flatgraph.Executor(wide, backend="reference").run({"x0": x})["y0"], 10
+        )

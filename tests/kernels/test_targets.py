@@ -10,6 +10,7 @@ from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.gemm import GemmKernel
 from flatgraph.kernels.reductions import SoftmaxKernel
 from flatgraph.kernels.target import Target
+from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.ops.elementwise import Instruction
 from flatgraph.runtime.compiler import optimized_module, target_machine
 
@@ -32,7 +33,7 @@ def assembly(kernel, target):
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_main_tile_keeps_its_sums_in_registers(name):
     target, tile, multiply, count = TARGETS[name]
-    function = assembly(GemmKernel(FLOAT32, False), target).split(f"tile_{tile}:")[1]
+    function = assembly(GemmKernel(WeightFormat(FLOAT32), False), target).split(f"tile_{tile}:")[1]
     blocks = re.split(r"^\.LBB\w+:", function.split(".Lfunc_end")[0], flags=re.M)
     loop = max(blocks, key=lambda block: len(re.findall(multiply, block)))
     loop = re.split(r"\t(?:j\w+|b\.\w+)\t", loop)[0]

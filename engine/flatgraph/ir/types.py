@@ -9,6 +9,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 Kind: TypeAlias = Literal["bool", "int", "uint", "float", "string"]
+Precision: TypeAlias = Literal["float32", "bfloat16"]
 
 MAX_RANK = 32  # ND4J's own limit
 

@@ -260,6 +260,11 @@ class Pointer:
         chosen = self.builder.select(condition.value, other.value, self.value)
         return Pointer(self.builder, chosen, self.dtype)
 
+    def prefetch(self) -> None:
+        """Into the second level of the cache. The address need not be valid."""
+        hints = _LANE(0), _LANE(2), _LANE(1)  # for reading, with moderate locality, as data
+        call_external(self.builder, "llvm.prefetch.p0", ir.VoidType(), self.value, *hints)
+
     def load(self, lanes: int, mask: Expr | None = None) -> Expr:
         """Lanes outside `mask` are not touched, and read as 0."""
         type = llvm_type(self._stored, lanes)

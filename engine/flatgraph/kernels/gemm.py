@@ -8,7 +8,6 @@ Every element is summed from its bias upward in the order of k, whichever tile i
 result does not depend on the batch around it or on the number of threads.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -16,6 +15,8 @@ from flatgraph.ir.types import FLOAT64, INT64, DType
 from flatgraph.kernels.code import Code, Kernel, KernelCode
 from flatgraph.kernels.expr import POINTER, WORD, Expr, Pointer, first_lanes, llvm_type
 from flatgraph.kernels.target import Target
+from flatgraph.kernels.weight_formats import WeightFormat
+from flatgraph.ops.reductions import identity_of
 
 T = TypeVar("T")
 
@@ -29,14 +30,14 @@ def tile_height(width: int, target: Target) -> int:
     return max(min((target.registers - 1 - width) // width, TALLEST_TILE), 1)
 
 
-def panel_stride(depth: int, dtype: DType, target: Target) -> int:
-    """In elements. An odd number of cache lines keeps a tile's panels in different cache sets."""
-    lines = -(-depth * target.vector_bytes // 64)
+def panel_stride(cells: int, dtype: DType) -> int:
+    """In cells. An odd number of cache lines keeps a tile's panels in different cache sets."""
+    lines = -(-cells * dtype.itemsize // 64)
     return (lines | 1) * 64 // dtype.itemsize
 
 
 class GemmParameters(NamedTuple, Generic[T]):
-    depth: T
+    depth: T  # in packed rows
     depth_block: T
     columns: T
     tile_width: T
@@ -46,6 +47,7 @@ class GemmParameters(NamedTuple, Generic[T]):
     # Each run of this many rows has its own B.
     matrix_rows: T
     matrix_stride: T
+    matrix_gap: T  # between the matrices of C
     panel_stride: T
     # Each run of this many columns has its own B, and reads A this much further on.
     group_columns: T
@@ -63,6 +65,8 @@ class _Tile(NamedTuple):
     b: Pointer
     start: Pointer  # what the sums start from: the bias, or C itself after the first depth block
     c: Pointer
+    ahead: Pointer  # this tile's share of the panels that come next, which it prefetches
+    ahead_step: Expr
     depth: Expr
     panel_stride: Expr
     start_stride: Expr
@@ -79,8 +83,12 @@ class GemmKernel(Kernel):
     A region's left edge must be a multiple of the vector width from that of its group.
     """
 
-    dtype: DType
+    format: WeightFormat
     gathers: bool  # if not, depth_offset[k] is k and the table is not read
+
+    @property
+    def dtype(self) -> DType:
+        return self.format.dtype
 
     def emit(self, code: KernelCode) -> None:
         given = GemmParameters(*code.parameters(len(GemmParameters._fields)))
@@ -119,7 +127,9 @@ class GemmKernel(Kernel):
     ) -> None:
         """One block of rows and of depth, across the region's columns."""
         lanes = code.target.lanes(self.dtype)
-        a, b, bias, c = (code.operand(index, self.dtype) for index in (0, 3, 4, 5))
+        a, bias, c = (code.operand(index, self.dtype) for index in (0, 4, 5))
+        b, c = code.operand(3, self.format.cell), c + matrix * given.matrix_gap
+        first_term = k * self.format.terms
         depth = given.depth_block.at_most(given.depth - k)
         floor, ceiling = (
             bits.reinterpreted(FLOAT64).astype(self.dtype)
@@ -137,23 +147,29 @@ class GemmKernel(Kernel):
             tiles = height.ceil_div(self._tallest(code, width))
             short, taller = height / tiles, height % tiles  # 32 rows go 6, 6, 5, 5, 5, 5
             panels = b + (matrix * given.matrix_stride + panel * given.panel_stride)
+            # Weights mostly come from main memory, so each panel is fetched during the last ones.
+            ahead_step = code.number(lanes) / (tiles / width).at_least(1).at_most(lanes)
             for index in code.range(0, tiles):
+                share = (index / width * ahead_step).at_most(ahead_step * -1 + lanes) * depth
+                ahead = (width + index % width) * given.panel_stride + k * lanes + share
                 first = index * short + index.at_most(taller)
                 corner = c + ((row + first) * given.columns + column)
                 tile = _Tile(
-                    a=a + group * given.group_shift if self.gathers else a + k,
+                    a=a + group * given.group_shift if self.gathers else a + first_term,
                     row_offsets=row_offsets + first,
-                    depth_offsets=code.operand(2, INT64) + k,
+                    depth_offsets=code.operand(2, INT64) + first_term,
                     b=panels + k * lanes,
                     start=corner.unless(k.equals(0), bias + column),
                     c=corner,
+                    ahead=panels + ahead,
+                    ahead_step=ahead_step,
                     depth=depth,
                     panel_stride=given.panel_stride,
                     start_stride=k.equals(0).choose(0, given.columns),
                     c_stride=given.columns,
                     last_lanes=(right - column - (width - 1) * lanes).at_most(lanes),
-                    floor=is_last.choose(floor, -math.inf),
-                    ceiling=is_last.choose(ceiling, math.inf),
+                    floor=is_last.choose(floor, identity_of("max", self.dtype)),
+                    ceiling=is_last.choose(ceiling, identity_of("min", self.dtype)),
                 )
                 self._call_tile(code, short + (index < taller).astype(INT64), width, tile)
             next_column.set(right.at_most(column + width * lanes))
@@ -182,14 +198,16 @@ class GemmKernel(Kernel):
 
     def _tile_function(self, caller: Code, height: int, width: int) -> Any:
         dtype, lanes = self.dtype, caller.target.lanes(self.dtype)
-        types = [POINTER] * 6 + [WORD] * 5 + [llvm_type(dtype)] * 2
+        types = [POINTER] * 7 + [WORD] * 6 + [llvm_type(dtype)] * 2
         code = Code(caller.module, f"tile_{height}x{width}", types, caller.target)
         code.function.linkage = "internal"
         code.function.attributes.add("noinline")
         values = code.function.args
-        pointed = zip(values, (dtype, INT64, INT64, dtype, dtype, dtype), strict=False)
+        format = self.format
+        kinds = dtype, INT64, INT64, format.cell, dtype, dtype, format.cell
+        pointed = zip(values, kinds, strict=False)
         arguments: list[Any] = [Pointer(code.builder, *pair) for pair in pointed]
-        arguments += [Expr(code.builder, value) for value in values[6:-2]]
+        arguments += [Expr(code.builder, value) for value in values[7:-2]]
         tile = _Tile(*arguments, *(Expr(code.builder, value, dtype) for value in values[-2:]))
 
         cells = [(i, j) for i in range(height) for j in range(width)]
@@ -203,12 +221,18 @@ class GemmKernel(Kernel):
         rows = [tile.a + tile.row_offsets[i] for i in range(height)]
         panels = [tile.b + tile.panel_stride * j for j in range(width)]
         for k in code.range(0, tile.depth):
-            offset = tile.depth_offsets[k] if self.gathers else k
-            weights = [(panel + k * lanes).load(lanes) for panel in panels]
-            for i, row in enumerate(rows):
-                x = row[offset].splat(lanes)
-                for j, weight in enumerate(weights):
-                    sums[i, j].set(x.multiply_add(weight, sums[i, j].get()))
+            if height > 2:  # a single pass over the panels is prefetched by the processor
+                (tile.ahead + k * tile.ahead_step).prefetch()
+            for term in range(format.terms):
+                position = k * format.terms + term
+                offset = tile.depth_offsets[position] if self.gathers else position
+                weights = [format.load(panel + k * lanes, lanes, term) for panel in panels]
+                for i, row in enumerate(rows):
+                    x = row[offset].splat(lanes)
+                    for j, weight in enumerate(weights):
+                        sums[i, j].set(
+                            format.multiply_add(x, weight, sums[i, j].get(), code.target)
+                        )
 
         for ragged in code.either(is_ragged):
             for i, j in cells:

@@ -5,7 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import FLOAT32, FLOATS, NUMBERS, Array, Shape, TensorType, is_half
+from flatgraph.ir.types import (
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    INT32,
+    INT64,
+    NUMBERS,
+    Array,
+    Shape,
+    TensorType,
+    is_half,
+)
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Pad
@@ -30,6 +41,21 @@ class MatMul(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         a, b = operands
         return pieces.product(a, b, a.dtype)
+
+
+@dataclass(frozen=True)
+class WideningMatMul(MatMul):
+    """int16 [..., M, K] by constant int8 or int16 [K, N], for an even K. The sums are int32."""
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        a, b = operands
+        are_narrow = a.dtype == np.int16 and b.dtype in (np.int8, np.int16)
+        require(are_narrow and b.rank == 2 and b.shape[0] % 2 == 0, "the operands do not widen")
+        return super().infer(*(TensorType(INT32, x.shape) for x in operands))
+
+    def evaluate(self, *operands: Array) -> Array:
+        a, b = (pieces.copied(x, FLOAT64) for x in operands)  # exact, and far quicker in NumPy
+        return pieces.copied(pieces.copied(pieces.product(a, b, FLOAT64), INT64), INT32)
 
 
 @dataclass(frozen=True)
@@ -95,6 +121,7 @@ class FusedProduct(Primitive):
     """`epilogue(clip(product(a, b) + bias, floor, ceiling), *rest)`, where each part is optional.
 
     Operands: a, b, the bias (one number a column) if there is one, then the epilogue's others.
+    The epilogue works in place, so its result's elements are as wide as the sums.
     """
 
     product: MatMul | Conv
@@ -104,7 +131,8 @@ class FusedProduct(Primitive):
     epilogue: Map | None = None
 
     def infer(self, *operands: TensorType) -> TensorType:
-        return self.product.infer(*operands[:2])
+        sums = self.product.infer(*operands[:2])
+        return sums if self.epilogue is None else self.epilogue.infer(sums)
 
     def evaluate(self, *operands: Array) -> Array:
         result = self.product.evaluate(*operands[:2])

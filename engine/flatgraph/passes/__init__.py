@@ -6,12 +6,13 @@ from flatgraph.passes.fuse_products import fuse_bias_and_bounds, fuse_epilogues
 from flatgraph.passes.layout import sink_reshapes, sink_transposes
 from flatgraph.passes.recognise_norms import recognise_norms
 from flatgraph.passes.rewriter import Rewriter
+from flatgraph.passes.share_repeats import share_repeats
 from flatgraph.trace.tensor import TracedBlock
 
 
 def optimize(block: TracedBlock) -> TracedBlock:
     """A trace must be active: new constants are folded through it."""
-    block = block.pruned()
+    block = share_repeats(block.pruned())
     for rule in (recognise_norms, sink_transposes, sink_reshapes):
         block = Rewriter(block).run(rule)
     # A bias and bounds go into a product's registers before maps are joined.

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from flatgraph.kernels.coverage import has_gemm_kernel, has_map_kernel
 from flatgraph.ops.elementwise import Map
-from flatgraph.ops.products import Conv, FusedProduct, MatMul
+from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
 from flatgraph.passes.rewriter import Rewriter, is_row
 from flatgraph.trace.tensor import Tensor, TracedNode, apply
 
@@ -12,7 +12,7 @@ from flatgraph.trace.tensor import Tensor, TracedNode, apply
 def _open_product(
     rewriter: Rewriter, node: TracedNode
 ) -> tuple[int, TracedNode, FusedProduct] | None:
-    """An operand of this map that is a product of the same type, and is read by nothing else."""
+    """A product among this map's operands that it can overwrite, and that nothing else reads."""
     for index, operand in enumerate(node.inputs if type(node.op) is Map else ()):
         producer = rewriter.sole_producer(operand)
         if producer is None or not isinstance(producer.op, MatMul | Conv | FusedProduct):
@@ -20,8 +20,12 @@ def _open_product(
         op = producer.op if isinstance(producer.op, FusedProduct) else FusedProduct(producer.op)
         if (
             op.epilogue is None
-            and operand.type == node.outputs[0].type
-            and has_gemm_kernel(operand.dtype)
+            and operand.shape == node.outputs[0].shape
+            and operand.dtype.itemsize == node.outputs[0].dtype.itemsize
+            and (
+                isinstance(op.product, WideningMatMul)
+                or (has_gemm_kernel(operand.dtype) and operand.dtype == node.outputs[0].dtype)
+            )
             and node.inputs.count(operand) == 1
             and has_map_kernel(node)
         ):
@@ -36,7 +40,7 @@ def fuse_bias_and_bounds(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
         return None
     index, producer, op = found
     functions, other = [step.function for step in node.op.instructions], node.inputs[1 - index]
-    if op.ceiling is not None:
+    if op.ceiling is not None or isinstance(op.product, WideningMatMul):
         return None
     rewriter.charge(producer, node)
     if (

@@ -64,7 +64,7 @@ class _Match:
         variance, epsilon = terms if terms[1].constant else terms[::-1]
         squares, number = self._averaged(variance, x), number_in(epsilon)
         factors = None if squares is None else self._operands(squares, "multiply")
-        if number is None or not factors or not all(self._is_same(y, x) for y in factors):
+        if number is None or factors != (x, x):
             return None
         recognised = len(self._nodes)
         parts = self._operands(x, "subtract")
@@ -79,16 +79,6 @@ class _Match:
             return None
         self._nodes.append(producer)
         return producer.inputs
-
-    def _is_same(self, x: Tensor, y: Tensor) -> bool:
-        """Some exporters subtract the mean twice."""
-        first, second = self._rewriter.producer(x), self._rewriter.producer(y)
-        return x is y or (
-            first is not None
-            and second is not None
-            and function_of(first) == function_of(second) == "subtract"
-            and first.inputs == second.inputs
-        )
 
     def _averaged(self, mean: Tensor, like: Tensor) -> Tensor | None:
         """What it is the mean of, along the last axis."""

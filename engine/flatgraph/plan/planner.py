@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from flatgraph.ir.block import Node
-from flatgraph.ir.types import STRING
+from flatgraph.ir.types import STRING, Precision
 from flatgraph.kernels.target import Target
 from flatgraph.ops import pieces
 from flatgraph.ops.movement import Broadcast
@@ -28,10 +28,10 @@ class Plan:
     footprint: int  # all the bytes that a run allocates
 
 
-def make_plan(block: TracedBlock, target: Target, threads: int) -> Plan:
+def make_plan(block: TracedBlock, target: Target, threads: int, precision: Precision) -> Plan:
     """The trace that made `block` must still be active."""
     block = optimize(block)
-    schedule = Schedule(target, threads)
+    schedule = Schedule(target, threads, precision)
     schedule.note_readers(block)
     for node in block.nodes:
         lower(schedule, node)

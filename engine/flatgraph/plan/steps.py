@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
 
 from flatgraph.ir.block import Source
-from flatgraph.ir.types import Shape, dense_strides
+from flatgraph.ir.types import Precision, Shape, dense_strides
 from flatgraph.kernels.code import Kernel
 from flatgraph.kernels.target import Target
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
@@ -100,7 +100,8 @@ def ceil_div(number: int, divisor: int) -> int:
 
 
 class Schedule:
-    def __init__(self, target: Target, threads: int) -> None:
+    def __init__(self, target: Target, threads: int, precision: Precision = "float32") -> None:
+        self.precision = precision
         self.target = target
         self.threads = threads
         self.steps: list[Step] = []

@@ -9,7 +9,7 @@ import numpy as np
 from flatgraph.ir.block import Block
 from flatgraph.ir.constant import Constant, ConstantPool, buffer_of
 from flatgraph.ir.turns import Turns
-from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
+from flatgraph.ir.types import ABSENT, STRING, Array, Precision, TensorType
 from flatgraph.kernels.target import host_target
 from flatgraph.limits import RunLimits
 from flatgraph.ops import pieces
@@ -33,10 +33,16 @@ _NODE_BYTES = 200  # roughly, in a stage's tables and its sequel
 
 class CompiledBackend:
     def __init__(
-        self, threads: int, limits: RunLimits, plans: PlanCache, weights: Iterable[Constant]
+        self,
+        threads: int,
+        precision: Precision,
+        limits: RunLimits,
+        plans: PlanCache,
+        weights: Iterable[Constant],
     ) -> None:
         self.plans = plans
         self._threads = threads
+        self._precision = precision
         self._limits = limits
         self._host = shared_host()
         self._target = host_target()
@@ -155,7 +161,7 @@ class CompiledBackend:
             inputs = [tensors[symbol] for symbol in block.inputs]
             results, sequel = trace_stage(Interpreter(trace, deadline), block, inputs, depth)
             traced = Block(tuple(slots.values()), tuple(trace.nodes), tuple(results))
-            plan = make_plan(traced, self._target, self._threads)
+            plan = make_plan(traced, self._target, self._threads, self._precision)
             program = Program(plan, self._host, timers, self._limits)
         carriers = dict(previous.carriers) if previous else {}
         for step in plan.schedule.work():

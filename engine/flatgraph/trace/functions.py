@@ -9,7 +9,17 @@ from typing import Literal
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
-from flatgraph.ir.types import BOOL, FLOAT32, INT64, MAX_RANK, DType, Shape, TensorType
+from flatgraph.ir.types import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    MAX_RANK,
+    DType,
+    Shape,
+    TensorType,
+)
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import (
@@ -19,7 +29,7 @@ from flatgraph.ops.primitive import (
     require_kind,
     require_one_dtype,
 )
-from flatgraph.ops.products import Conv, MatMul
+from flatgraph.ops.products import Conv, MatMul, WideningMatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Reduction, Softmax
 from flatgraph.ops.windows import Pool, Window
 from flatgraph.trace.tensor import (
@@ -174,6 +184,15 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
         shared = math.prod(b.shape[:-2]) == 1
         b = reshape(b, b.shape[-2:]) if shared else broadcast_to(b, batch + b.shape[-2:])
     return apply(MatMul(), a, b)
+
+
+def widening_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """Of int8 or int16 operands, with exact int32 sums."""
+    if b.constant is None or b.rank != 2 or a.rank < 2 or a.shape[-1] != b.shape[0] or not b.size:
+        return matmul(a.astype(FLOAT64), b.astype(FLOAT64)).astype(INT64).astype(INT32)
+    odd = (0, b.shape[0] % 2)
+    a = pad(a.astype(np.dtype(np.int16)), [(0, 0)] * (a.rank - 1) + [odd])
+    return apply(WideningMatMul(), a, pad(b, [odd, (0, 0)]))
 
 
 def conv(x: Tensor, weights: Tensor, window: Window, groups: int = 1) -> Tensor:

@@ -279,10 +279,26 @@ class Trace:
         if type.nbytes <= SMALL_BYTES:
             arrays = [constant.array for constant in constants]
             return Tensor(type, Constant(np.asarray(op.evaluate(*arrays), type.dtype)))
-        if self.pool is not None and (deferred := _deferred(self.pool, op, type, operands)):
-            return Tensor(type, deferred)
         compute = partial(_evaluate, op, type, constants)
+        if self.pool is not None and _can_wait(op, type, operands):
+            return Tensor(type, self.defer(repr(op), constants, compute))
         return Tensor(type, self.derive(repr(op) if self.pool else "", constants, compute))
+
+    def defer(
+        self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
+    ) -> Constant:
+        """Like `derive`, but `compute` waits until the array is read, in whatever trace that is."""
+        pool = self.pool
+        if pool is None:
+            return self.derive(recipe, operands, compute)
+
+        def settle() -> Constant:
+            trace = active_trace()
+            derived = pool.derive(recipe, operands, compute, trace.deadline.check)
+            trace.charge(derived.array, operands)
+            return derived
+
+        return Deferred(key_of(recipe, operands), compute, settle, 1 + _depth(operands))
 
     def derive(
         self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
@@ -302,33 +318,22 @@ def _evaluate(op: Primitive, type: TensorType, constants: Sequence[Constant]) ->
     return np.asarray(op.evaluate(*arrays), type.dtype)
 
 
-def _deferred(
-    pool: ConstantPool, op: Primitive, type: TensorType, operands: Sequence[Tensor]
-) -> Deferred | None:
-    """For work on weights, which each new plan would otherwise do again, and then only pack."""
+def _depth(constants: Sequence[Constant]) -> int:
+    return max((x.depth for x in constants if isinstance(x, Deferred)), default=0)
+
+
+def _can_wait(op: Primitive, type: TensorType, operands: Sequence[Tensor]) -> bool:
+    """Work on weights, which each new plan would otherwise do again, and then only pack."""
     constants = [x.constant for x in operands if x.constant is not None]
-    depth = 1 + max((x.depth for x in constants if isinstance(x, Deferred)), default=0)
-    if (
-        type.nbytes < _LEAST_DEFERRED_BYTES
-        or depth > _DEEPEST_DEFERRED
-        or type.dtype == STRING
-        or not isinstance(op, Map | Reshape | Slice | Transpose | Concat)
-        or type.size > sum(x.size for x in operands)
-        or any(
-            not isinstance(x, Deferred) and 0 in x.array.strides and x.array.size > 1
-            for x in constants
-        )
-    ):
-        return None
-    recipe, compute = repr(op), partial(_evaluate, op, type, constants)
-
-    def settle() -> Constant:
-        trace = active_trace()
-        derived = pool.derive(recipe, constants, compute, trace.deadline.check)
-        trace.charge(derived.array, constants)
-        return derived
-
-    return Deferred(key_of(recipe, constants), compute, settle, depth)
+    arrays = (x.array for x in constants if not isinstance(x, Deferred))
+    return (
+        type.nbytes >= _LEAST_DEFERRED_BYTES
+        and isinstance(op, Map | Reshape | Slice | Transpose | Concat)
+        and type.dtype != STRING
+        and type.size <= sum(x.size for x in operands)
+        and _depth(constants) < _DEEPEST_DEFERRED
+        and not any(0 in array.strides and array.size > 1 for array in arrays)  # a broadcast
+    )
 
 
 _active: ContextVar[Trace] = ContextVar("trace")

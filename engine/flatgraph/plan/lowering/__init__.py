@@ -7,7 +7,7 @@ from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
-from flatgraph.ops.products import Conv, FusedProduct, MatMul
+from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
 from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, Softmax
 from flatgraph.ops.trees import Forest
 from flatgraph.ops.windows import Pool
@@ -37,6 +37,7 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
     GetElement: elements.lower_get,
     SetElement: elements.lower_set,
     MatMul: convolutions.lower_product,
+    WideningMatMul: convolutions.lower_product,
     Conv: convolutions.lower_product,
     FusedProduct: convolutions.lower_product,
     Reduce: reductions.lower_reduce,

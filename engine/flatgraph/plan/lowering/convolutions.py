@@ -6,10 +6,11 @@ from flatgraph.ir.block import Node
 from flatgraph.kernels.coverage import has_gemm_kernel
 from flatgraph.kernels.depthwise import WIDEST_WINDOW, DepthwiseKernel, DepthwiseParameters
 from flatgraph.ops.movement import Pad
-from flatgraph.ops.products import Conv, FusedProduct, MatMul
+from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
 from flatgraph.plan.lowering.finishing import Finish
 from flatgraph.plan.lowering.movement import lower_pad
 from flatgraph.plan.lowering.products import lower_gemm
+from flatgraph.plan.lowering.winograd import lower_winograd, tile_side
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
 from flatgraph.trace.tensor import Tensor, TracedNode, constant
 
@@ -18,14 +19,19 @@ _CACHED_BYTES = 128 * 1024
 
 
 def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | FusedProduct) -> bool:
-    if not has_gemm_kernel(node.outputs[0].dtype):
-        return False
     fused = op if isinstance(op, FusedProduct) else FusedProduct(op)
     conv = fused.product
+    if not (has_gemm_kernel(node.inputs[0].dtype) or isinstance(conv, WideningMatMul)):
+        return False
     if isinstance(conv, Conv):
         if _is_depthwise(node, conv):
             _lower_depthwise(schedule, node, conv, Finish.of(schedule, node, fused))
             return True
+        if side := tile_side(schedule, node, conv):
+            lower_winograd(schedule, node, conv, Finish.of(schedule, node, fused), side)
+            return True
+        if _is_pointwise(node, conv):
+            fused = replace(fused, product=MatMul())
         node = replace(node, inputs=(_padded(schedule, node, conv), *node.inputs[1:]))
     lower_gemm(schedule, node, fused)
     return True
@@ -39,6 +45,11 @@ def _padded(schedule: Schedule, node: TracedNode, conv: Conv) -> Tensor:
     padded = Tensor(conv.padded_type(x.type))
     lower_pad(schedule, Node(pad, (x, zero), (padded,), node.sources), pad)
     return padded
+
+
+def _is_pointwise(node: TracedNode, conv: Conv) -> bool:
+    """It is then a plain product, whose leading axes of 1 make a single matrix."""
+    return conv.groups == max(*node.inputs[1].shape[:-2], *conv.strides) == 1
 
 
 def _is_depthwise(node: TracedNode, conv: Conv) -> bool:

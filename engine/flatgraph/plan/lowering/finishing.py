@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatgraph.ops.products import FusedProduct
+from flatgraph.ir.types import INT32, TensorType
+from flatgraph.ops.products import FusedProduct, WideningMatMul
 from flatgraph.plan.lowering.elementwise import map_call, map_cost
 from flatgraph.plan.steps import Call, Schedule, float_bits
 from flatgraph.trace.tensor import Tensor, TracedNode, holding
@@ -26,5 +27,8 @@ class Finish(NamedTuple):
         bounds = float_bits(floor), float_bits(math.inf if op.ceiling is None else op.ceiling)
         if op.epilogue is None:
             return Finish(bias, bounds, (), 0)
-        call, *_ = map_call(schedule, op.epilogue, (result, *rest), result, keep_last_axis=True)
+        dtype = INT32 if isinstance(op.product, WideningMatMul) else result.dtype
+        sums = Tensor(TensorType(dtype, result.shape))
+        schedule.alias(sums, result)
+        call, *_ = map_call(schedule, op.epilogue, (sums, *rest), result, keep_last_axis=True)
         return Finish(bias, bounds, (call,), map_cost(op.epilogue))

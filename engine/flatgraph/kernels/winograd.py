@@ -1,0 +1,184 @@
+"""The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3), on channels-last images.
+
+A tile of the image and the window are evaluated as polynomials at a few points, multiplied point
+by point (which over the channels is a matrix product), and interpolated. The points are 0,
+infinity, and some pairs +-p.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from flatgraph.ir.types import FLOAT32, FLOAT64, Array
+from flatgraph.kernels.code import Kernel, KernelCode
+from flatgraph.kernels.expr import Expr
+
+T = TypeVar("T")
+
+# By the side of a tile of the result. Points near 1 lose less than the textbook's 1 and 2.
+_PAIRS = {2: (1.0,), 4: (0.625, 1.5)}
+
+
+def window_transform(side: int) -> Array:
+    """The matrix that takes a 3x3 window, flattened, to its values at every pair of points."""
+    points = [0.0, *(sign * p for p in _PAIRS[side] for sign in (1, -1))]
+    rows = [np.array([1, p, p * p]) / np.prod([p - q for q in points if q != p]) for p in points]
+    along_one_axis = np.array([*rows, [0, 0, 1]])
+    return np.kron(along_one_axis, along_one_axis)
+
+
+def _evaluated(d: Sequence[Expr]) -> list[Expr]:
+    """Each point's coefficients are those of the polynomial whose roots are the other points."""
+    if len(d) == 4:
+        return [d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]]
+    a, b = _PAIRS[4]
+
+    def ends(low: Expr, middle: Expr, high: Expr) -> Expr:
+        return low.multiply_add(a * a * b * b, middle.multiply_add(-(a * a + b * b), high))
+
+    pairs: list[Expr] = []
+    for p, other in ((a, b), (b, a)):
+        even, odd = (d[i].multiply_add(-other * other, d[i + 2]) for i in (2, 1))
+        pairs += odd.multiply_add(p, even), odd.multiply_add(-p, even)
+    return [ends(d[0], d[2], d[4]), *pairs, ends(d[1], d[3], d[5])]
+
+
+def _interpolated(m: Sequence[Expr]) -> list[Expr]:
+    if len(m) == 4:
+        return [m[0] + (m[1] + m[2]), (m[1] - m[2]) + m[3]]
+    (a, b), evens, odds = _PAIRS[4], (m[1] + m[2], m[3] + m[4]), (m[1] - m[2], m[3] - m[4])
+    return [
+        m[0] + (evens[0] + evens[1]),
+        odds[0].multiply_add(a, odds[1] * b),
+        evens[0].multiply_add(a**2, evens[1] * b**2),
+        odds[0].multiply_add(a**3, odds[1].multiply_add(b**3, m[5])),
+    ]
+
+
+class TileParameters(NamedTuple, Generic[T]):
+    """Of the image that a transform reads or writes. Planes are [point][tile][channel]."""
+
+    channels: T
+    height: T
+    width: T
+    tiles_down: T
+    tiles_across: T
+    plane_stride: T
+
+
+def _channels(code: KernelCode, count: Expr) -> Iterator[Expr]:
+    """There are a vector's worth or more, so the last vector can overlap."""
+    lanes = code.target.lanes(FLOAT32)
+    for index in code.range(0, count, lanes):
+        yield index.at_most(count - lanes)
+
+
+@dataclass(frozen=True)
+class WinogradInputKernel(Kernel):
+    """Rows are tiles. Operands: the image, the planes. Parameters: TileParameters, the pads."""
+
+    side: int
+
+    def emit(self, code: KernelCode) -> None:
+        *words, pad_top, pad_left = code.parameters(len(TileParameters._fields) + 2)
+        given, size, lanes = TileParameters(*words), self.side + 2, code.target.lanes(FLOAT32)
+        zeros = code.constant_array("zeros", FLOAT32, [0] * lanes)
+        half = code.stack_array(FLOAT32, size * size * lanes)
+        for tile in code.range(code.region.top, code.region.bottom):
+            row = tile / given.tiles_across
+            top = row % given.tiles_down * self.side - pad_top
+            left = tile % given.tiles_across * self.side - pad_left
+            corner = (row / given.tiles_down * given.height + top) * given.width + left
+            is_inside = (left >= 0) & (left + size <= given.width)
+            for channel in _channels(code, given.channels):
+                cells = code.operand(0, FLOAT32) + (corner * given.channels + channel)
+                for y in code.range(0, code.number(size)):
+                    line = cells + y * given.width * given.channels
+                    has_row = (top + y >= 0) & (top + y < given.height)
+                    for is_plain in code.either(is_inside & has_row):
+                        places = [line + given.channels * x for x in range(size)]
+                        if not is_plain:
+                            seen = (
+                                has_row & (left + x >= 0) & (left + x < given.width)
+                                for x in range(size)
+                            )
+                            places = [
+                                zeros.unless(*pair) for pair in zip(seen, places, strict=True)
+                            ]
+                        for x, value in enumerate(_evaluated([p.load(lanes) for p in places])):
+                            (half + (y + x * size) * lanes).store(value)
+                planes = code.operand(1, FLOAT32) + (tile * given.channels + channel)
+                for across in code.range(0, code.number(size)):
+                    column = [(half + (across * size + y) * lanes).load(lanes) for y in range(size)]
+                    for point, value in enumerate(_evaluated(column)):
+                        (planes + (across + point * size) * given.plane_stride).store(value)
+
+
+@dataclass(frozen=True)
+class WinogradOutputKernel(Kernel):
+    """Rows are the result's pixels, in whole lines. Operands: the planes, the bias, the result.
+
+    Parameters: TileParameters, then the bits of the floor and the ceiling.
+    """
+
+    side: int
+
+    def emit(self, code: KernelCode) -> None:
+        *words, floor, ceiling = code.parameters(len(TileParameters._fields) + 2)
+        given = TileParameters(*words)
+        bounds = [bits.reinterpreted(FLOAT64).astype(FLOAT32) for bits in (floor, ceiling)]
+        next_line, last = (
+            code.variable(code.region.top / given.width),
+            code.region.bottom / given.width,
+        )
+        for line in code.while_below(next_line, last):
+            y = line % given.height
+            first = y % self.side  # the lines of this row of tiles that are the region's
+            stop = first + (given.height - y).at_most(last - line).at_most(first * -1 + self.side)
+            row = line / given.height * given.tiles_down + y / self.side
+            for across in code.range(0, given.tiles_across):
+                corner = (line - first) * given.width + across * self.side
+                wide = given.width - across * self.side
+                self._tile(
+                    code,
+                    given,
+                    row * given.tiles_across + across,
+                    corner,
+                    (first, stop, wide),
+                    bounds,
+                )
+            next_line.set(line + stop - first)
+
+    def _tile(
+        self,
+        code: KernelCode,
+        given: TileParameters[Expr],
+        tile: Expr,
+        corner: Expr,
+        extent: tuple[Expr, Expr, Expr],
+        bounds: Sequence[Expr],
+    ) -> None:
+        size, lanes, (first, stop, wide) = self.side + 2, code.target.lanes(FLOAT32), extent
+        half = code.stack_array(FLOAT32, self.side * size * lanes)
+        for channel in _channels(code, given.channels):
+            planes = code.operand(0, FLOAT32) + (tile * given.channels + channel)
+            for x in code.range(0, code.number(size)):
+                column = [
+                    (planes + (x + y * size) * given.plane_stride).load(lanes) for y in range(size)
+                ]
+                for index, value in enumerate(_interpolated(column)):
+                    (half + (x + index * size) * lanes).store(value)
+            bias = (code.operand(1, FLOAT32) + channel).load(lanes)
+            for y in code.range(first, stop):
+                line = code.operand(2, FLOAT32) + (
+                    (corner + y * given.width) * given.channels + channel
+                )
+                values = _interpolated(
+                    [(half + (y * size + i) * lanes).load(lanes) for i in range(size)]
+                )
+                for index, value in enumerate(values):
+                    with code.when(wide > index):
+                        bounded = (value + bias).at_least(bounds[0]).at_most(bounds[1])
+                        (line + given.channels * index).store(bounded)

@@ -1,0 +1,28 @@
+"""Computes once what a graph computes several times, such as the quantising of one input."""
+
+from collections.abc import Hashable
+
+from flatgraph.ir.constant import SMALL_BYTES
+from flatgraph.ops.elementwise import Map
+from flatgraph.ops.movement import Broadcast, Reshape, Slice, Transpose
+from flatgraph.ops.reductions import Reduce
+from flatgraph.passes.rewriter import Rewriter
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
+
+_SHARED = frozenset({Map, Reshape, Transpose, Slice, Broadcast, Reduce})
+
+
+def share_repeats(block: TracedBlock) -> TracedBlock:
+    results: dict[Hashable, Tensor] = {}
+
+    def earlier(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
+        if type(node.op) not in _SHARED:
+            return None
+        operands = (
+            x.constant.key if x.constant and x.type.nbytes <= SMALL_BYTES else x
+            for x in node.inputs
+        )
+        first = results.setdefault((node.op, *operands), node.outputs[0])
+        return None if first is node.outputs[0] else first
+
+    return Rewriter(block).run(earlier)

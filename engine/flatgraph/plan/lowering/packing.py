@@ -1,0 +1,83 @@
+"""Lays the right operand of a product out in panels: once if it is constant, else in each run."""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from flatgraph.ir.types import FLOAT32, INT64, Array, Shape, TensorType
+from flatgraph.kernels.gemm import panel_stride
+from flatgraph.kernels.packing import PackKernel, PackParameters
+from flatgraph.kernels.weight_formats import WeightFormat
+from flatgraph.ops import pieces
+from flatgraph.plan.memory import aligned_zeros
+from flatgraph.plan.steps import Call, Schedule, ceil_div
+from flatgraph.trace.tensor import Tensor, TracedNode, active_trace, holding
+
+_NO_OFFSET = holding(np.zeros(1, INT64))
+
+
+def offsets(counts: Shape, strides: Shape) -> Tensor:
+    """The offset of every cell of a strided box, in C order."""
+
+    def compute() -> Array:
+        trace.reserve(TensorType(INT64, counts))
+        table = np.zeros(counts, INT64)
+        for box in pieces.boxes(counts):
+            axes = zip(box, counts, strides, strict=True)
+            steps = (np.arange(*part.indices(count)) * stride for part, count, stride in axes)
+            table[box] = reduce(np.add.outer, steps, np.zeros((), INT64))
+        return table.reshape(-1)
+
+    if not counts:
+        return _NO_OFFSET
+    trace = active_trace()
+    return Tensor.holding(trace.derive(f"offsets {counts} {strides}", (), compute))
+
+
+def packed(
+    schedule: Schedule, node: TracedNode, b: Tensor, depth: int, groups: int, format: WeightFormat
+) -> Tensor:
+    """As [matrices, panels, cells]. `depth` is in rows of B."""
+    columns, lanes = b.shape[-1], schedule.target.lanes(format.dtype)
+    matrices, width, pair = b.size // (depth * columns), columns // groups, 2 if format.pairs else 1
+    stride = panel_stride(depth // pair * lanes, format.cell)
+    type = TensorType(format.cell, (matrices, groups * ceil_div(width, lanes), stride))
+    if b.constant is None:
+        # A convolution's weights are dense, and their leading axes are all depth.
+        *outer, down, across = schedule.strides(b) if b.shape[-2] == depth else (columns, 1)
+        panels, starts = Tensor(type), offsets(b.shape[: len(outer)], tuple(outer))
+        sizes = PackParameters(depth, width, down, across, stride, type.shape[1])
+        grid = schedule.grid(math.prod(type.shape[:2]), depth, 0.3 * lanes)
+        schedule.run(node, grid, Call(PackKernel(b.dtype), (b, starts, panels), sizes))
+        return panels
+    stored, trace = b.constant, active_trace()
+
+    def pack() -> Array:
+        trace.reserve(type)
+        weights = _as_bfloat16(stored.glimpse()) if format.pairs == "bfloat16" else stored.glimpse()
+        weights = pieces.reshaped(weights, (matrices, -1, pair, groups, width))
+        panels = aligned_zeros(type)
+        cells = panels.view(weights.dtype)[..., : depth * lanes]
+        cells = cells.reshape(matrices, groups, -1, depth // pair, lanes, pair)
+        whole, rest = divmod(width, lanes)
+        vectors = weights[..., : whole * lanes].reshape(*weights.shape[:-1], whole, lanes)
+        pieces.fill(cells[:, :, :whole], vectors.transpose(0, 3, 4, 1, 5, 2))
+        if rest:
+            pieces.fill(cells[:, :, whole, :, :rest], weights[..., -rest:].transpose(0, 3, 1, 4, 2))
+        return panels
+
+    recipe = f"pack {matrices} {depth} {groups} {lanes} {format.pairs}"
+    return Tensor(type, trace.derive(recipe, (stored,), pack))
+
+
+def _as_bfloat16(weights: Array) -> Array:
+    """The bits, rounded to the nearest even."""
+    assert weights.dtype == FLOAT32
+    halves = np.empty(weights.shape, np.uint16)
+    for box in pieces.boxes(weights.shape):
+        bits = weights[box].view(np.uint32)
+        halves[box] = np.where(
+            np.isnan(weights[box]), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        )
+    return halves
