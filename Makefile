@@ -3,7 +3,7 @@ FLATC ?= flatc
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-deploy test-java soak fixtures lint format bench docs generate example clean
+.PHONY: run test test-deploy test-models test-java soak fixtures lint format bench docs generate example clean
 
 run: $(VENV)/.installed
 	@echo "When the server is listening, paste this into another terminal:"
@@ -19,6 +19,16 @@ test: $(VENV)/.dev
 test-deploy: $(VENV)/.dev
 	tests/deploy/install-tools
 	DEPLOY_TESTS=all $(BIN)/pytest tests/deploy
+
+# Downloads about 1 GB of models, and PyTorch to export them.
+test-models: $(VENV)/.models build/models/.exported
+	EXPORTED_MODELS=build/models $(BIN)/pytest tests/models
+
+build/models/.exported: tests/models/export.py | $(BIN)/pip
+	$(BIN)/python -m venv build/torch
+	build/torch/bin/pip install --quiet torch transformers timm onnx onnxscript
+	build/torch/bin/python tests/models/export.py build/models
+	@touch $@
 
 soak: $(VENV)/.soak
 	$(BIN)/python -m tests.soak.scenarios
@@ -41,14 +51,15 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: $(VENV)/.dev
+bench: $(VENV)/.models build/models/.exported
 	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.samediff
 
 docs: $(VENV)/.installed
-	$(BIN)/python -m flatgraph.formats.samediff.catalogue > docs/ops.md
+	$(BIN)/python -m flatgraph.formats.catalogue > docs/ops.md
 
 # Needs flatc 25.12.19, which conda-forge's flatbuffers package has.
 generate: $(VENV)/.generate
@@ -74,6 +85,6 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.generate $(VENV)/.example $(VENV)/.soak: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.dev $(VENV)/.generate $(VENV)/.example $(VENV)/.soak $(VENV)/.models: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@ $(VENV)/.installed

@@ -1,45 +1,91 @@
-"""`Executor.run` beside ONNX Runtime's `run`, on the same networks and inputs."""
+"""flatgraph beside ONNX Runtime and OpenVINO: `python -m benchmarks.engine [WORD ...]`.
+
+Words choose the rows whose names hold any of them.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 
-import flatgraph
+from benchmarks import networks, peers
 from benchmarks.measuring import describe_machine, median_seconds
-from benchmarks.networks import Network, lenet, mlp
+from tests.support.real_models import exported, minilm, tokens
+
+PEERS = "ONNX Runtime", "OpenVINO"
 
 
-def onnx_session(network: Network, threads: int) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    return onnxruntime.InferenceSession(network.as_onnx(), options, ["CPUExecutionProvider"])
+class Row(NamedTuple):
+    name: str
+    make: Callable[[], tuple[peers.Model, dict]]
+    peers: tuple[str, ...] = PEERS
+    precision: str = "float32"
+    # For the root of the mean square of the error, over that of the answer.
+    tolerance: float = 1e-4
 
 
-def compare(network: Network, batch: int, threads: int) -> dict[str, float]:
-    inputs = {"in": np.random.default_rng(1).random((batch, network.features), np.float32)}
-    executor = flatgraph.Executor(flatgraph.load(network.as_flatgraph()), threads)
-    session = onnx_session(network, threads)
-    expected = session.run(None, inputs)[0]
-    np.testing.assert_allclose(executor.run(inputs)["out"], expected, rtol=1e-4, atol=1e-7)
-    return median_seconds(
-        {"ours": lambda: executor.run(inputs)["out"], "peer": lambda: session.run(None, inputs)[0]}
-    )
+def rows() -> Iterator[Row]:
+    random = np.random.default_rng(1)
+
+    def written(network: networks.Network, batch: int) -> Callable:
+        return lambda: (network.as_onnx(), {"in": random.random((batch, network.features), "f4")})
+
+    def text(length: int, variant: str = "model") -> Callable:
+        return lambda: (minilm(variant), tokens(random, 1, length))
+
+    def image(name: str) -> Callable:
+        return lambda: (exported(name), {"pixel_values": random.random((1, 3, 224, 224), "f4")})
+
+    for batch in (1, 32):
+        yield Row(
+            f"MLP 784-256-128-10, batch {batch}", written(networks.mlp(784, 256, 128, 10), batch)
+        )
+    yield Row("LeNet, batch 8", written(networks.lenet(), 8))
+    yield Row("LSTM 128-256, 100 steps", lambda: networks.lstm(100, 128, 256))
+    yield Row("Scalar loop, 10,000 trips", lambda: networks.scalar_loop(10_000))
+    for length in (16, 128):
+        yield Row(f"MiniLM, {length} tokens", text(length))
+    yield Row("ResNet-50", image("resnet50"))
+    yield Row("MobileNetV2", image("mobilenet"))
+    yield Row("ViT-base", image("vit"))
+    for length in (16, 128):
+        yield Row(f"MiniLM in bfloat16, {length} tokens", text(length), PEERS[1:], "bfloat16", 0.02)
+    for length in (16, 128):
+        quantised = text(length, "model_quantized")
+        yield Row(f"Quantised MiniLM, {length} tokens", quantised, PEERS[:1], tolerance=0.1)
 
 
-def main() -> None:
-    print(describe_machine("numba", "onnxruntime"), end="\n\n")
-    print("| Network | Batch | Threads | flatgraph, µs | ONNX Runtime, µs | Ratio |")
+def compare(row: Row, threads: int) -> dict[str, float]:
+    model, inputs = row.make()
+    reference = peers.onnx_runtime(model, inputs, threads)
+    calls = {"flatgraph": peers.ours(model, inputs, threads, row.precision)}
+    if "ONNX Runtime" in row.peers:
+        calls["ONNX Runtime"] = reference
+    if "OpenVINO" in row.peers:
+        calls["OpenVINO"] = peers.openvino(model, inputs, threads, row.precision)
+    for name, call in calls.items():
+        for got, expected in zip(call(), reference(), strict=True):
+            error = np.linalg.norm(got - expected) / np.linalg.norm(expected)
+            assert error <= row.tolerance, f"{name} is off by {error:.1e} on {row.name}"
+    return median_seconds(calls)
+
+
+def milliseconds(seconds: float | None) -> str:
+    return "" if seconds is None else f"{seconds * 1e3:#.3g}".rstrip(".")
+
+
+def main(words: list[str]) -> None:
+    print(describe_machine("numba", "onnxruntime", "openvino"), end="\n\n")
+    print("| Model | Threads | flatgraph, ms | ONNX Runtime, ms | OpenVINO, ms | Ratio |")
     print("|---|--:|--:|--:|--:|--:|")
-    for name, network, batch in (
-        ("MLP 784-256-128-10", mlp(784, 256, 128, 10), 1),
-        ("MLP 784-256-128-10", mlp(784, 256, 128, 10), 32),
-        ("LeNet", lenet(), 8),
-    ):
-        for threads in (1, 2):
-            times = compare(network, batch, threads)
-            ours, peer = times["ours"] * 1e6, times["peer"] * 1e6
-            print(f"| {name} | {batch} | {threads} | {ours:.1f} | {peer:.1f} | {peer / ours:.2f} |")
+    for row in rows():
+        for threads in (1, 2) if not words or any(word in row.name for word in words) else ():
+            times = compare(row, threads)
+            ratio = min(times[peer] for peer in row.peers) / times["flatgraph"]
+            shown = " | ".join(milliseconds(times.get(name)) for name in ("flatgraph", *PEERS))
+            print(f"| {row.name} | {threads} | {shown} | {ratio:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -7,6 +7,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 import flatgraph
+from tests.support.onnx_models import model_of
 
 
 class Network:
@@ -102,3 +103,33 @@ def lenet() -> Network:
     network.dense(500, 10)
     network.softmax()
     return network
+
+
+def lstm(steps: int, features: int, hidden: int) -> tuple[bytes, dict]:
+    """An ONNX model and its inputs, like the next."""
+    random = np.random.default_rng(0)
+    shapes = {"w": (1, 4 * hidden, features), "r": (1, 4 * hidden, hidden), "b": (1, 8 * hidden)}
+    weights = {n: random.standard_normal(shape, np.float32) / 16 for n, shape in shapes.items()}
+    inputs = {"x": random.standard_normal((steps, 1, features), np.float32)}
+    node = helper.make_node("LSTM", ["x", *weights], ["y"], hidden_size=hidden)
+    return model_of([node], inputs, ["y"], weights, opset=20), inputs
+
+
+def scalar_loop(trips: int) -> tuple[bytes, dict]:
+    def scalars(*typed: tuple[str, int]) -> list:
+        return [helper.make_tensor_value_info(name, kind, ()) for name, kind in typed]
+
+    body = helper.make_graph(
+        [
+            helper.make_node("Identity", ["going"], ["still"]),
+            helper.make_node("Mul", ["y", "half"], ["halved"]),
+            helper.make_node("Add", ["halved", "x"], ["next"]),
+        ],
+        "body",
+        scalars(("trip", TensorProto.INT64), ("going", TensorProto.BOOL), ("y", TensorProto.FLOAT)),
+        scalars(("still", TensorProto.BOOL), ("next", TensorProto.FLOAT)),
+    )
+    weights = {"trips": np.array(trips), "true": np.array(True), "half": np.array(0.5, np.float32)}
+    node = helper.make_node("Loop", ["trips", "true", "x"], ["out"], body=body)
+    inputs = {"x": np.array(3, np.float32)}
+    return model_of([node], inputs, ["out"], weights, opset=20), inputs

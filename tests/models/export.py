@@ -36,7 +36,21 @@ def export(path, model, inputs, *, dynamo=True, **options):
     )
 
 
+def mobilenet():
+    """Random weights, with the statistics that keep its activations of an ordinary size."""
+    model = hub.MobileNetV2ForImageClassification(
+        hub.MobileNetV2Config(num_labels=1000, tf_padding=False)
+    )
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = None
+    with torch.no_grad():
+        model.train()(torch.randn(8, 3, 224, 224))
+    return model
+
+
 def main(folder):
+    torch.manual_seed(0)
     image = {"pixel_values": torch.randn(2, 3, 224, 224)}
     text = {name: torch.ones(2, 9, dtype=torch.long) for name in ("input_ids", "attention_mask")}
     classifier, writer = hub.AutoModelForImageClassification, hub.AutoModelForCausalLM
@@ -47,6 +61,7 @@ def main(folder):
             image,
             {"dynamo": False},
         ),
+        "mobilenet": (mobilenet, image, {"dynamo": False}),
         "vit": (lambda: classifier.from_pretrained("google/vit-base-patch16-224"), image, {}),
         "distilgpt2": (
             lambda: writer.from_pretrained("distilbert/distilgpt2"),

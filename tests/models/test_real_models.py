@@ -49,7 +49,7 @@ def test_quantised_minilm(rng):
     assert is_all_native(executor)
 
 
-@pytest.mark.parametrize("name", ["resnet18", "resnet50", "vit"])
+@pytest.mark.parametrize("name", ["resnet18", "resnet50", "mobilenet", "vit"])
 def test_an_image_classifier(rng, name):
     feeds = ({"pixel_values": rng.standard_normal((n, 3, 224, 224), np.float32)} for n in (1, 2, 5))
     assert is_all_native(agreeing(exported(name), feeds))

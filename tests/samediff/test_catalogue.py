@@ -1,6 +1,6 @@
 import csv
 
-from flatgraph.formats.samediff.catalogue import page
+from flatgraph.formats.catalogue import page
 from flatgraph.formats.samediff.rules.logic import CUSTOM_TWINS, INVOKE
 from flatgraph.formats.samediff.rules.registry import BY_NUMBER, CUSTOM_BY_NAME, LEFT_OUT
 from tests.samediff.test_recordings import rules_of

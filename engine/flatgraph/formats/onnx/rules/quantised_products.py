@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from flatgraph.compose.fitting import with_bias
 from flatgraph.formats.onnx.rules.quantisation import centred, saturated, single, spread
 from flatgraph.formats.onnx.rules.registry import op
@@ -18,6 +20,8 @@ from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
 
+_INT8: DType = np.dtype(np.int8)
+_INT16: DType = np.dtype(np.int16)
 _WIDEST_STEP = 255  # from a byte to its zero point
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -41,10 +45,16 @@ def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
     _require_bytes(a, b)
-    return fn.matmul(
-        centred(a, None if a_zero is None else _per_line(a_zero, a, -2)),
-        centred(b, None if b_zero is None else _per_line(b_zero, b, -1)),
-    )
+    left = centred(a, None if a_zero is None else _per_line(a_zero, a, -2), _INT16)
+    if b_zero is not None and b_zero.constant is not None and b.dtype == b_zero.dtype:
+        # Weights about the middle of their range stay one byte wide.
+        middle = 0 if b.dtype == _INT8 else 128
+        if (_per_line(b_zero, b, -1).value() == middle).all():
+            return fn.widening_matmul(left, (b ^ middle).astype(_INT8) if middle else b)
+    if b_zero is None and b.dtype == _INT8:
+        return fn.widening_matmul(left, b)
+    right = centred(b, None if b_zero is None else _per_line(b_zero, b, -1), _INT16)
+    return fn.widening_matmul(left, right)
 
 
 def product_scale(a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor) -> Tensor:

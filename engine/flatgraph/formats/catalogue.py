@@ -1,0 +1,89 @@
+"""Prints docs/ops.md from the registries: python -m flatgraph.formats.catalogue"""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from flatgraph.formats.onnx import definitions
+from flatgraph.formats.onnx import rules as onnx_rules
+from flatgraph.formats.onnx import scopes as onnx_scopes
+from flatgraph.formats.rulebook import Rulebook
+from flatgraph.formats.samediff.rules.logic import INVOKE, Logic
+from flatgraph.formats.samediff.rules.registry import BY_NUMBER, LEFT_OUT
+from flatgraph.formats.samediff.schema import OP_TYPES
+from flatgraph.formats.tensorflow import rules as tensorflow_rules
+from flatgraph.formats.tensorflow import scopes as tensorflow_scopes
+
+_INTRODUCTION = """\
+# Supported ops
+
+`make docs` writes this page from the registries. The pages on [ONNX](onnx.md),
+[TensorFlow](tensorflow.md) and [SameDiff](samediff.md) say how ops are checked, and
+`flatserve inspect FILE` lists any that a model needs and we lack.
+
+*Compiled* ops run inside the tape. Even these take a NumPy step for strings, for products and
+reductions of 16-bit floats, for plain integer products and powers, or for a shape or axes operand
+that is known only at run time. The others always run in NumPy, between compiled stretches.
+"""
+
+
+def page() -> str:
+    return "\n".join([_INTRODUCTION, *_onnx(), *_tensorflow(), *_samediff()])
+
+
+def _onnx() -> Iterator[str]:
+    yield "## ONNX\n"
+    yield from _rules(onnx_rules.RULES, onnx_scopes.BUILT_IN_OPS)
+    yield _paragraph("By their ONNX definitions", map(_code, definitions.defined_ops()))
+    yield _left_out(onnx_rules.RULES.left_out)
+
+
+def _tensorflow() -> Iterator[str]:
+    yield "## TensorFlow\n"
+    yield from _rules(tensorflow_rules.RULES, tensorflow_scopes.BUILT_IN_OPS)
+    yield _left_out(tensorflow_rules.RULES.left_out)
+
+
+def _rules(book: Rulebook, built_in: Iterable[str]) -> Iterator[str]:
+    in_numpy = {name for name, (newest, *_) in book.rules.items() if not newest.compiled}
+    yield _paragraph("Compiled", map(_code, {*book.rules, *built_in} - in_numpy))
+    yield _paragraph("NumPy", map(_code, in_numpy))
+
+
+def _samediff() -> Iterator[str]:
+    yield "## SameDiff\n"
+    yield "A legacy op's number follows its name.\n"
+    for family in ("CUSTOM", *(name for name in OP_TYPES.values() if name != "CUSTOM")):
+        rules = [rule for rule in BY_NUMBER.values() if rule.op_type == family]
+        for heading, compiled in (("compiled", True), ("NumPy", False)):
+            names = [
+                _code(rule.name) + ("" if family == "CUSTOM" else f" {rule.op_num}")
+                for rule in rules
+                if rule.compiled == compiled
+            ]
+            if names:
+                yield _paragraph(f"{family}, {heading}", names)
+    control = [f"{_code(logic.op_name)} {logic.op_num}" for logic in Logic]
+    yield _paragraph("Control flow", [*control, _code(INVOKE)])
+    yield _left_out(LEFT_OUT)
+
+
+def _left_out(reasons: Mapping[str, str]) -> str:
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for name, reason in sorted(reasons.items()):
+        groups[reason].append(_code(name))
+    rows = (f"| {', '.join(names)} | {reason} |\n" for reason, names in groups.items())
+    return "| Left out | Reason |\n|---|---|\n" + "".join(rows)
+
+
+def _code(name: str) -> str:
+    return f"`{name}`"
+
+
+def _paragraph(heading: str, names: Iterable[str]) -> str:
+    listed = ", ".join(sorted(names, key=lambda name: (name.lower(), name)))
+    return textwrap.fill(f"**{heading}:** {listed}", 100) + "\n"
+
+
+if __name__ == "__main__":
+    print(page(), end="")
