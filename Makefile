@@ -13,7 +13,7 @@ run: $(VENV)/.installed
 	@exec $(BIN)/flatserve serve examples/digits/digits.fb --store .store
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Building the image needs root, buildah and mmdebstrap. The script fetches the other tools.
 test-deploy: $(VENV)/.dev

@@ -45,9 +45,7 @@ def main() -> None:
         "MobileNetV2": (exported("mobilenet"), image),
         "ViT-base": (exported("vit"), image),
     }
-    print(
-        "\n| Model | File, MB | flatgraph, s | Peak, MB | ONNX Runtime, s | Peak, MB |"
-    )
+    print("\n| Model | File, MB | flatgraph, s | Peak, MB | ONNX Runtime, s | Peak, MB |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, (model, inputs) in models.items():
         files = [] if isinstance(model, bytes) else model.parent.glob(f"{model.name}*")

@@ -20,12 +20,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def private_code_cache():
+def pytest_configure(config):
     """Tests start cold and leave the user's cache alone, unless FLATGRAPH_CACHE_DIR is set."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.setdefault("FLATGRAPH_CACHE_DIR", folder)
-        yield
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ.setdefault("FLATGRAPH_CACHE_DIR", folder.name)  # the workers inherit it
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from flatgraph.formats.rulebook import Rulebook
 from flatgraph.formats.samediff.rules.logic import INVOKE, Logic
 from flatgraph.formats.samediff.rules.registry import BY_NUMBER, LEFT_OUT
 from flatgraph.formats.samediff.schema import OP_TYPES
+from flatgraph.formats.tensorflow import records
 from flatgraph.formats.tensorflow import rules as tensorflow_rules
-from flatgraph.formats.tensorflow import scopes as tensorflow_scopes
 
 _INTRODUCTION = """\
 # Supported ops
@@ -40,7 +40,7 @@ def _onnx() -> Iterator[str]:
 
 def _tensorflow() -> Iterator[str]:
     yield "## TensorFlow\n"
-    yield from _rules(tensorflow_rules.RULES, tensorflow_scopes.BUILT_IN_OPS)
+    yield from _rules(tensorflow_rules.RULES, records.BUILT_IN_OPS)
     yield _left_out(tensorflow_rules.RULES.left_out)
 
 

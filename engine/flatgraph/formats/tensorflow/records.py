@@ -37,6 +37,8 @@ _SYNONYMS = {
     "HostConst": "Const",
     "ControlTrigger": "NoOp",
 }
+# The ops that the importer itself deals with, and so have no rule.
+BUILT_IN_OPS = frozenset({*_OUTPUTS, *_SYNONYMS, "NoOp"})
 _INDEX = re.compile(r"[0-9]{1,6}")
 _UNSET = pb.Attribute()
 
