@@ -3,7 +3,7 @@ FLATC ?= flatc
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-deploy test-models test-java soak fixtures lint format bench docs generate example clean
+.PHONY: run test test-deploy test-models test-java soak fixtures lint format bench bench-serving docs generate example clean
 
 run: $(VENV)/.installed
 	@echo "When the server is listening, paste this into another terminal:"
@@ -57,6 +57,10 @@ bench: $(VENV)/.models build/models/.exported
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.samediff
+
+# Needs Linux and two cores. Triton and MLServer install themselves in build/peers, or SERVING_PEERS.
+bench-serving: $(VENV)/.models
+	$(BIN)/python -m benchmarks.serving
 
 docs: $(VENV)/.installed
 	$(BIN)/python -m flatgraph.formats.catalogue > docs/ops.md

@@ -1,0 +1,216 @@
+"""A closed-loop gRPC load generator that checks every reply, for unary calls and for streams.
+
+It speaks HTTP/2 itself, because grpcio's client costs more than the servers do, and h2load
+neither streams nor looks at replies.
+"""
+
+import itertools
+import selectors
+import socket
+import struct
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+_DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GO_AWAY, _WINDOW_UPDATE = 0, 1, 3, 4, 6, 7, 8
+_END_STREAM, _ACK, _END_HEADERS = 1, 1, 4
+_INITIAL_WINDOW_SETTING = 4
+_FIRST_WINDOW, _OUR_WINDOW, _LARGEST_FRAME = 65535, 2**30, 16384
+_HEADER, _NUMBER, _PREFIX = struct.Struct(">IBI"), struct.Struct(">I"), struct.Struct(">BI")
+_POST_OVER_HTTP = b"\x83\x86"
+_CALLS_PER_CONNECTION = 4
+_SILENT_SECONDS = 60
+
+
+class WrongReplyError(Exception):
+    pass
+
+
+class Exchange:
+    """A request, and the float32 tensor that its reply must end with, as both protocols' do."""
+
+    def __init__(self, request: bytes, expected: np.ndarray) -> None:
+        self.message = _PREFIX.pack(0, len(request)) + request
+        if len(self.message) > _LARGEST_FRAME:
+            raise ValueError("a request must fit in one frame")
+        self._expected = expected.ravel()
+        self._accepted: set[bytes] = set()
+
+    def check(self, reply: bytes) -> None:
+        tensor = reply[-self._expected.nbytes :]
+        if tensor in self._accepted:
+            return
+        if len(tensor) != self._expected.nbytes or not np.allclose(
+            np.frombuffer(tensor, np.float32), self._expected, rtol=1e-3, atol=1e-4
+        ):
+            raise WrongReplyError(f"a wrong reply of {len(reply)} bytes: {reply[:200]!r}")
+        self._accepted.add(tensor)
+
+
+class Target(NamedTuple):
+    address: str
+    method: str
+    exchanges: Sequence[Exchange]
+    is_stream: bool = False
+
+
+class Load(NamedTuple):
+    per_second: float
+    latencies: list[float]
+    # The share of the time in which the generator was not waiting for the server.
+    generator_busy: float
+
+
+def apply_load(target: Target, concurrency: int, seconds: float) -> Load:
+    """Each client has one request in flight: in a new call, or on a stream of its own."""
+    latencies: list[float] = []
+    exchanges = itertools.cycle(target.exchanges)
+    with ExitStack() as stack:
+        selector = stack.enter_context(selectors.DefaultSelector())
+        start, cpu_start = time.perf_counter(), time.thread_time()
+        for first in range(0, concurrency, _CALLS_PER_CONNECTION):
+            host, port = target.address.rsplit(":", 1)
+            link = stack.enter_context(socket.create_connection((host, int(port))))
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection = _Connection(link, target, exchanges, latencies, start + seconds)
+            connection.open(min(_CALLS_PER_CONNECTION, concurrency - first))
+            selector.register(link, selectors.EVENT_READ, connection)
+        while selector.get_map():
+            ready = selector.select(_SILENT_SECONDS)
+            if not ready:
+                raise WrongReplyError("the server has stopped answering")
+            for key, _ in ready:
+                if not key.data.receive():
+                    selector.unregister(key.fileobj)
+        elapsed, busy = time.perf_counter() - start, time.thread_time() - cpu_start
+    return Load(len(latencies) / elapsed, latencies, busy / elapsed)
+
+
+class _Call:
+    __slots__ = ("credit", "exchange", "id", "received", "sent_at")
+
+    def __init__(self, id: int) -> None:
+        self.id, self.credit, self.received = id, 0, b""
+
+
+class _Connection:
+    def __init__(
+        self,
+        link: socket.socket,
+        target: Target,
+        exchanges: Iterator[Exchange],
+        latencies: list[float],
+        stop: float,
+    ) -> None:
+        self._link, self._is_stream, self._exchanges = link, target.is_stream, exchanges
+        self._latencies, self._stop = latencies, stop
+        self._ids = itertools.count(1, 2)
+        self._calls: dict[int, _Call] = {}
+        self._unsent: deque[_Call] = deque()
+        self._window = self._stream_window = _FIRST_WINDOW
+        self._input, self._output = b"", [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"]
+        self._frame(_SETTINGS, 0, 0, struct.pack(">HI", _INITIAL_WINDOW_SETTING, _OUR_WINDOW))
+        self._frame(_WINDOW_UPDATE, 0, 0, _NUMBER.pack(_OUR_WINDOW))
+        fields = {
+            ":path": target.method,
+            ":authority": target.address,
+            "content-type": "application/grpc",
+            "te": "trailers",
+        }
+        # HPACK: the first call puts the fields in the table, and later ones refer to them.
+        spelt = "".join(f"\x40{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in fields.items())
+        self._headers = itertools.chain(
+            [_POST_OVER_HTTP + spelt.encode()],
+            itertools.repeat(_POST_OVER_HTTP + b"\xc1\xc0\xbf\xbe"),
+        )
+
+    def open(self, clients: int) -> None:
+        for _ in range(clients):
+            self._request(self._new_call(), time.perf_counter())
+        self._flush()
+
+    def receive(self) -> bool:
+        """Whether any call is still in flight."""
+        if not (arrived := self._link.recv(2**16)):
+            raise WrongReplyError("the server closed the connection")
+        data, start = self._input + arrived, 0
+        while start + _HEADER.size <= len(data):
+            size_and_kind, flags, id = _HEADER.unpack_from(data, start)
+            end = start + _HEADER.size + (size_and_kind >> 8)
+            if end > len(data):
+                break
+            self._handle(size_and_kind & 255, flags, id, data[start + _HEADER.size : end])
+            start = end
+        self._input = data[start:]
+        self._flush()
+        return bool(self._calls)
+
+    def _handle(self, kind: int, flags: int, id: int, payload: bytes) -> None:
+        call = self._calls.get(id)
+        if kind == _DATA and call:
+            call.received += payload
+            if self._is_stream and _is_whole(call.received):
+                self._finish(call)
+        elif kind == _HEADERS and call and flags & _END_STREAM:
+            if not _is_whole(call.received):
+                raise WrongReplyError(f"a call ended without a reply: {payload!r}")
+            self._finish(call)
+        elif kind == _WINDOW_UPDATE:
+            if call:
+                call.credit += _NUMBER.unpack(payload)[0]
+            elif id == 0:
+                self._window += _NUMBER.unpack(payload)[0]
+        elif kind == _SETTINGS and not flags & _ACK:
+            settings = dict(struct.iter_unpack(">HI", payload))
+            self._stream_window = settings.get(_INITIAL_WINDOW_SETTING, self._stream_window)
+            self._frame(_SETTINGS, _ACK, 0, b"")
+        elif kind == _PING and not flags & _ACK:
+            self._frame(_PING, _ACK, 0, payload)
+        elif kind == _GO_AWAY or (kind == _RESET and call):
+            raise WrongReplyError(f"the server dropped a call: {payload!r}")
+
+    def _finish(self, call: _Call) -> None:
+        now = time.perf_counter()
+        call.exchange.check(call.received[_PREFIX.size :])
+        self._latencies.append(now - call.sent_at)
+        if now >= self._stop or not self._is_stream:
+            del self._calls[call.id]
+        if now < self._stop:
+            self._request(call if self._is_stream else self._new_call(), now)
+
+    def _new_call(self) -> _Call:
+        call = _Call(next(self._ids))
+        self._calls[call.id] = call
+        self._frame(_HEADERS, _END_HEADERS, call.id, next(self._headers))
+        return call
+
+    def _request(self, call: _Call, now: float) -> None:
+        call.exchange, call.sent_at, call.received = next(self._exchanges), now, b""
+        self._unsent.append(call)
+
+    def _flush(self) -> None:
+        for _ in range(len(self._unsent)):
+            call = self._unsent.popleft()
+            message = call.exchange.message
+            if len(message) > min(self._window, self._stream_window + call.credit):
+                self._unsent.append(call)
+                continue
+            self._window -= len(message)
+            call.credit -= len(message)
+            self._frame(_DATA, 0 if self._is_stream else _END_STREAM, call.id, message)
+        if self._output:
+            self._link.sendall(b"".join(self._output))
+            self._output.clear()
+
+    def _frame(self, kind: int, flags: int, id: int, payload: bytes) -> None:
+        self._output += _HEADER.pack(len(payload) << 8 | kind, flags, id), payload
+
+
+def _is_whole(message: bytes) -> bool:
+    return len(message) >= _PREFIX.size and (
+        len(message) == _PREFIX.size + _PREFIX.unpack_from(message)[1]
+    )
