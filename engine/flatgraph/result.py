@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import overload
@@ -100,6 +100,9 @@ class Result(Mapping[str, Array]):
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]
+
+    def items(self) -> ItemsView[str, Array]:
+        return self._arrays.items()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._arrays)

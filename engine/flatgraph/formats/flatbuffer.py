@@ -20,6 +20,7 @@ BYTE, INT, LONG = struct.Struct("<b"), struct.Struct("<i"), struct.Struct("<q")
 _MOST_REREADING = 8
 _MOST_BYTES_REREAD = 2**28
 _TABLE_COST = 16
+_LONGEST_TRACE = 1024
 LONGEST_NAME = 4096
 ANY_LENGTH = math.inf  # for text that is not a name, and so is never repeated
 
@@ -66,13 +67,15 @@ class Buffer:
         self.quota = quota or Quota()
         self.size = len(data)
         self.what = what
+        # Made a list, it gets the start and end of all that is read, or is dropped if that is much.
+        self.trace: list[tuple[int, int]] | None = None
         self._outer = outer  # which pays for what is read here
         self._allowance = min(_MOST_REREADING * self.size, self.size + _MOST_BYTES_REREAD) + 4096
 
     def root(self) -> "Table":
         if self.size < 8:
             raise self.damage(f"it has only {self.size} bytes")
-        return Table(self, _unpack_offset(self.data)[0])
+        return self.table(0)
 
     def damage(self, cause: str) -> InvalidArgumentError:
         return InvalidArgumentError(f"not a valid {self.what}: {cause}")
@@ -87,6 +90,12 @@ class Buffer:
         self._allowance -= size
         if self._allowance < 0:
             raise LimitExceededError(f"this {self.what} refers to the same bytes too many times")
+
+    def note(self, *spans: tuple[int, int]) -> None:
+        if self.trace is not None and len(self.trace) < _LONGEST_TRACE:
+            self.trace += spans
+        else:
+            self.trace = None
 
     def take_entries(self, count: int) -> None:
         if count > (longest := self.quota.longest_list):
@@ -111,6 +120,8 @@ class Buffer:
         if start + count * width > self.size:
             raise self.overrun(f"a vector of {count} elements", start - 4)
         self.spend(count * width + 4)
+        if self.trace is not None:
+            self.note((pointer, pointer + 4), (start - 4, start), (start, start + count * width))
         return start, count
 
     def string(self, pointer: int, longest: float = LONGEST_NAME) -> str:
@@ -126,6 +137,8 @@ class Buffer:
             raise self.damage(f"the string at byte {start} is not UTF-8") from None
 
     def table(self, pointer: int) -> "Table":
+        if self.trace is not None:
+            self.note((pointer, pointer + 4))
         return Table(self, pointer + _unpack_offset(self.data, pointer)[0])
 
 
@@ -145,6 +158,8 @@ class Table:
         if vtable_size < 4 or vtable + vtable_size > size or position + table_size > size:
             raise buffer.overrun("a table", position)
         buffer.spend(_TABLE_COST)
+        if buffer.trace is not None:
+            buffer.note((position, position + 4), (vtable, vtable + vtable_size))
         self.buffer = buffer
         self._position = position
         slots = min(vtable_size // 2 - 2, _MOST_SLOTS)
@@ -158,6 +173,8 @@ class Table:
         position = self._position + offset
         if position + width > self.buffer.size:
             raise self.buffer.overrun("a field", position)
+        if self.buffer.trace is not None:
+            self.buffer.note((position, position + width))
         return position
 
     def has(self, slot: int) -> bool:

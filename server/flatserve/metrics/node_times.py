@@ -4,6 +4,8 @@ import threading
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
 import flatgraph
 from flatgraph.wire import Array
 
@@ -24,11 +26,11 @@ class NodeTimes:
         """Returns the run's nanoseconds."""
         timings = result.timings
         nanoseconds = timings.nanoseconds
-        total = int(nanoseconds.sum())
+        total = int(np.add.reduce(nanoseconds))
         with self._lock:
             pending = self._pending.get(timings.nodes)
             if pending is not None:
-                pending[0][...] += nanoseconds
+                np.add(pending[0], nanoseconds, pending[0])
             else:
                 if len(self._pending) >= _MOST_PENDING:
                     self._settle()

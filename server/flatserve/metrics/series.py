@@ -4,17 +4,11 @@ import threading
 from collections.abc import Callable
 
 import grpc
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    PlatformCollector,
-    ProcessCollector,
-)
+from prometheus_client import CollectorRegistry, Gauge, PlatformCollector, ProcessCollector
 
 import flatgraph
 from flatserve.metrics.node_times import NodeTimes
+from flatserve.metrics.tallies import Count, Counter, Distribution, Histogram
 
 _LATENCY_BUCKETS = tuple(
     float(f"{digits}e{power}") for power in range(-5, 2) for digits in (1, 2.5, 5)
@@ -41,12 +35,14 @@ class Metrics:
         self.plan_hits = self._counter("plan_cache_hits", "Inferences that found their plan.")
         self.plan_misses = self._counter("plan_cache_misses", "Inferences that made a plan.")
         self.loads = self._counter("graph_loads", "Attempts to load a graph.", "result")
-        self.load_time = Histogram(
+        load_time = Histogram(
             "flatserve_graph_load_duration_seconds",
             "Reading and warming a graph.",
-            registry=registry,
-            buckets=_LOAD_BUCKETS,
+            (),
+            _LOAD_BUCKETS,
         )
+        registry.register(load_time)
+        self.load_time = load_time.labels()
         self.in_flight: set[object] = set()
         self.watch("requests_in_flight", "Requests that have not finished.", self.in_flight.__len__)
         # For calls that name no graph, or an unknown one.
@@ -57,10 +53,11 @@ class Metrics:
 
     def drop(self, graph: str) -> None:
         for family in self._by_graph:
-            family.remove_by_labels({"graph": graph})
+            family.drop(graph)
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
-        counter = Counter(f"flatserve_{name}", text, ("graph", *labels), registry=self.registry)
+        counter = Counter(f"flatserve_{name}", text, ("graph", *labels))
+        self.registry.register(counter)
         self._by_graph.append(counter)
         return counter
 
@@ -68,12 +65,9 @@ class Metrics:
         self, name: str, text: str, *labels: str, buckets: tuple[float, ...] = _LATENCY_BUCKETS
     ) -> Histogram:
         histogram = Histogram(
-            f"flatserve_{name}_duration_seconds",
-            text,
-            ("graph", *labels),
-            registry=self.registry,
-            buckets=buckets,
+            f"flatserve_{name}_duration_seconds", text, ("graph", *labels), buckets
         )
+        self.registry.register(histogram)
         self._by_graph.append(histogram)
         return histogram
 
@@ -85,7 +79,7 @@ class GraphMetrics:
         self._metrics = metrics
         self.graph = graph
         self._is_closed = False
-        self._calls: dict[tuple[str, str], tuple[Counter, Histogram]] = {}
+        self._calls: dict[tuple[str, str], tuple[Count, Distribution]] = {}
         self._adding = threading.Lock()
         self.node_times = NodeTimes()
         self._good_loads = metrics.loads.labels(graph, "ok")

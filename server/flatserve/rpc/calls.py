@@ -12,6 +12,8 @@ from flatserve.metrics.series import Metrics
 from flatserve.rpc.lanes import Lane, arrival_time
 from flatserve.scheduler import Caller
 
+_OK = grpc.StatusCode.OK
+
 
 class Connection:
     """The server's end of one RPC, which may carry many requests."""
@@ -68,7 +70,7 @@ class Call:
         self._method = method
         self._arrival = arrival
         self.series = metrics.unnamed
-        self.status = grpc.StatusCode.OK
+        self.status = _OK
         self.message = ""
 
     def __enter__(self) -> "Call":

@@ -4,20 +4,25 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 import grpc
 
 from flatgraph import LimitExceededError
+from flatserve import logs
 
-T = TypeVar("T")
+# When it arrived, and the call to make.
+_Job: TypeAlias = tuple[float, Callable[..., object], tuple[Any, ...], dict[str, Any]]
 
 _IDLE_SECONDS = 30
 # In a full lane, a call that has sent nothing for this long gives way to a new one.
 _PATIENCE_SECONDS = 0.5
 
 _thread_state = threading.local()
+
+# grpcio uses a call's future only to count calls, for a limit that we do not set.
+_HANDED_OVER: Future[Any] = Future()
+_HANDED_OVER.set_result(None)
 
 
 def arrival_time() -> float:
@@ -28,7 +33,7 @@ def arrival_time() -> float:
 
 class _Worker:
     def __init__(self) -> None:
-        self.job: Callable[[], None] | None = None
+        self.job: _Job | None = None
         self.alarm = threading.Lock()
         self.alarm.acquire()
 
@@ -71,16 +76,16 @@ class Lane(ThreadPoolExecutor):
             context.cancel()
         return len(silent)
 
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future: Future[T] = Future()
-        job = partial(_run, future, time.perf_counter(), partial(fn, *args, **kwargs))
+    def submit(self, fn: Callable[..., object], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """The future says only that a thread has the call."""
+        job = time.perf_counter(), fn, args, kwargs
         with self._lock:
             self.calls += 1
             worker = self._idle.pop() if self._idle else None
         if worker is not None:
             worker.job = job
             worker.alarm.release()
-            return future
+            return _HANDED_OVER
         worker = _Worker()
         worker.job = job
         try:
@@ -90,12 +95,12 @@ class Lane(ThreadPoolExecutor):
             # Out of threads. An error here would end grpcio's only polling thread.
             with self._lock:
                 self.calls -= 1
-            return _last_resort.submit(_run_now, time.perf_counter(), partial(fn, *args, **kwargs))
-        return future
+            _last_resort.submit(_run, job)
+        return _HANDED_OVER
 
     def _work(self, worker: _Worker) -> None:
         while worker.job is not None:
-            worker.job()
+            _run(worker.job)
             worker.job = None
             with self._lock:
                 self.calls -= 1
@@ -108,16 +113,12 @@ class Lane(ThreadPoolExecutor):
                 worker.alarm.acquire()
 
 
-def _run(future: Future[T], arrival: float, work: Callable[[], T]) -> None:
+def _run(job: _Job) -> None:
+    _thread_state.arrival, work, arguments, options = job
     try:
-        future.set_result(_run_now(arrival, work))
-    except Exception as error:
-        future.set_exception(error)
-
-
-def _run_now(arrival: float, work: Callable[[], T]) -> T:
-    _thread_state.arrival = arrival
-    return work()
+        work(*arguments, **options)
+    except Exception:
+        logs.bug("a call failed outside its handler")
 
 
 _last_resort = ThreadPoolExecutor(1, "flatserve-spare")

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -92,6 +93,34 @@ def read_array(table: Table) -> Array:
         return np.asarray(_arrange(cells, shape, strides, info[-1]), order="C")
     cells = _arrange(_cells(data, TensorType(dtype, shape)), shape, strides, info[-1])
     return _decoded(cells, byte_order == ByteOrder.BE)
+
+
+class Placement(NamedTuple):
+    """Where a message has an array's cells, side by side in C order."""
+
+    start: int
+    end: int
+    dtype: DType
+    shape: Shape
+    big_endian: bool
+    is_native: bool
+
+    def read(self, message: bytes) -> Array:
+        cells: Array = np.ndarray(self.shape, self.dtype, message, self.start)
+        return cells if self.is_native else _decoded(cells, self.big_endian)
+
+
+def placement_of(table: Table, array: Array) -> Placement | None:
+    """For the array that `read_array` made of this table. None if it is stored in another way."""
+    if array.dtype == STRING or not array.size or table.has(ARRAY.bufferChunks):
+        return None
+    strides = table.numbers(ARRAY.shape, "q")[array.ndim + 1 : -3]
+    start, size = table.span(ARRAY.buffer, 1)
+    if strides != dense_strides(array.shape) or size != array.nbytes:
+        return None
+    big_endian = table.number(ARRAY.byteOrder, BYTE) == ByteOrder.BE
+    is_native = not big_endian and array.dtype != BOOL
+    return Placement(start, start + size, array.dtype, array.shape, big_endian, is_native)
 
 
 def inline_bytes(table: Table) -> memoryview:

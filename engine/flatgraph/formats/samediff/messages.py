@@ -6,8 +6,8 @@ as a template, and each message is that template with its numbers patched and it
 
 import struct
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,8 +15,15 @@ import numpy as np
 
 from flatgraph.errors import Error, InvalidArgumentError, LimitExceededError, quoted
 from flatgraph.formats.flatbuffer import ANY_LENGTH, BYTE, INT, LONG, Buffer, Quota, Table
+from flatgraph.formats.outlines import Outlines
 from flatgraph.formats.samediff import flatgraph_generated as generated
-from flatgraph.formats.samediff.arrays import CODES, array_bytes, read_array
+from flatgraph.formats.samediff.arrays import (
+    CODES,
+    Placement,
+    array_bytes,
+    placement_of,
+    read_array,
+)
 from flatgraph.formats.samediff.generations import refuse_old_variables
 from flatgraph.formats.samediff.reader import read_output_mode, read_pair
 from flatgraph.formats.samediff.records import Pair
@@ -35,7 +42,7 @@ from flatgraph.formats.samediff.schema import (
 from flatgraph.formats.samediff.writer import array_header, serialize
 from flatgraph.graph import Graph, OutputMode
 from flatgraph.ir.block import Source
-from flatgraph.ir.types import Array, DType, Shape, TensorType
+from flatgraph.ir.types import STRING, Array, DType, Shape, TensorType
 from flatgraph.result import Result, TimedNodes
 from flatgraph.trace.interpreter import Panic
 
@@ -46,6 +53,7 @@ _DATA_ALIGNMENT = 16
 # A request is read before its deadline is looked at, so these keep that within about a second.
 _REQUEST_QUOTA = 2**15, 2**20, 2**22
 _MOST_TEMPLATES, _MOST_TEMPLATE_BYTES = 256, 2**25
+_MOST_OUTLINES, _LONGEST_OUTLINE = 512, 4096
 _PANICS: dict[str, Panic] = {"NAN_PANIC": "nan", "INF_PANIC": "inf", "ANY_PANIC": "any"}
 _OFFSET = struct.Struct("<I")
 
@@ -75,8 +83,56 @@ class Reply(NamedTuple):
     message: str
 
 
+class _Form(NamedTuple):
+    """A request without its variables, and where they lie."""
+
+    request: Request
+    variables: list[tuple[str | Pair, Placement]]
+
+
+_forms: Outlines[_Form] = Outlines(_MOST_OUTLINES)
+
+
 def read_request(data: bytes) -> Request:
-    root = Buffer(data, "FlatInferenceRequest", Quota(*_REQUEST_QUOTA)).root()
+    """A client's requests differ mostly in their arrays' cells, so the rest is parsed once."""
+    if form := _forms.find(data):
+        known = form.request
+        return Request(
+            known.id,
+            known.name,
+            known.version,
+            [(key, place.read(data)) for key, place in form.variables],
+            known.outputs,
+            known.output_mode,
+            known.panic,
+            known.omit_timings,
+        )
+    buffer = _request_buffer(data)
+    buffer.trace = []
+    request = _parse_request(buffer)
+    if buffer.trace and len(data) - sum(x.nbytes for _, x in request.variables) <= _LONGEST_OUTLINE:
+        _remember_form(data, request, buffer.trace)
+    return request
+
+
+def _remember_form(data: bytes, request: Request, read: list[tuple[int, int]]) -> None:
+    variables = []
+    tables = _request_buffer(data).root().tables(REQUEST.variables)
+    for (key, array), variable in zip(request.variables, tables, strict=True):
+        table = variable.table(VARIABLE.ndarray)
+        if table is None or (place := placement_of(table, array)) is None:
+            return
+        variables.append((key, place))
+    form = _Form(replace(request, variables=[]), variables)
+    _forms.add(data, [(place.start, place.end) for _, place in variables], read, form)
+
+
+def _request_buffer(data: bytes) -> Buffer:
+    return Buffer(data, "FlatInferenceRequest", Quota(*_REQUEST_QUOTA))
+
+
+def _parse_request(buffer: Buffer) -> Request:
+    root = buffer.root()
     configuration = root.table(REQUEST.configuration)
     profiling = configuration.number(CONFIGURATION.profilingMode, BYTE) if configuration else 0
     return Request(
@@ -107,7 +163,8 @@ def _read_value(variable: Table) -> tuple[str | Pair, Array]:
 
 def read_reply(data: bytes) -> Reply:
     root = Buffer(data, "FlatResult").root()
-    arrays = {str(key): x.copy() for key, x in map(_read_value, root.tables(RESULT.variables))}
+    values = map(_read_value, root.tables(RESULT.variables))
+    arrays = {str(key): x if x.flags.writeable else x.copy() for key, x in values}
     timings = root.tables(RESULT.timing)
     nodes = TimedNodes(
         tuple(
@@ -145,45 +202,64 @@ def write_request(
 def write_result(
     graph: Graph, graph_id: int, version: str, result: Result, omit_timings: bool
 ) -> bytes:
-    named, variables = [(name, result[name]) for name in result], graph.variables
-    signature = tuple([(name, variables[name].id, x.dtype, x.shape) for name, x in named])
+    variables, arrays, signature = graph.variables, [], []
+    for name, x in result.items():
+        arrays.append(x)
+        signature.append((name, variables[name].id, x.dtype, x.shape))
     timings = None if omit_timings else result.timings
     nodes = None if timings is None else weakref.ref(timings.nodes)  # a plan may be dropped
-    template = _result_template(graph_id, version, result.footprint, signature, nodes)
-    return template.filled([x for _, x in named], None if timings is None else timings.nanoseconds)
+    template = _result_template(graph_id, version, result.footprint, tuple(signature), nodes)
+    return template.filled(arrays, None if timings is None else timings.nanoseconds)
 
 
 class _Template:
-    def __init__(self, message: Any, variables_slot: int, timings_slot: int | None) -> None:
-        self._head = serialize(message)
-        root = Buffer(self._head, "template").root()
+    def __init__(
+        self, message: Any, signature: _Signature, variables_slot: int, timings_slot: int | None
+    ) -> None:
+        head = serialize(message)
+        root = Buffer(head, "template").root()
         arrays = (variable.table(VARIABLE.ndarray) for variable in root.tables(variables_slot))
         self._buffer_pointers = [array.locate(ARRAY.buffer) for array in arrays if array]
         pairs = (t.table(TIMING.timing) for t in root.tables(timings_slot)) if timings_slot else ()
-        words = [
-            (pair.locate(PAIR.first) // 8, pair.locate(PAIR.second) // 8) for pair in pairs if pair
-        ]
-        self._timing_words = np.array(words, np.intp).T.copy()
+        words = [(p.locate(PAIR.first) // 8, p.locate(PAIR.second) // 8) for p in pairs if p]
+        self._firsts, self._seconds = np.array(words, np.intp).reshape(-1, 2).T.copy()
+        self._head: Array = np.frombuffer(head + bytes(-len(head) % 8), np.int64).copy()
+        # Only the size of an array of strings depends on its values.
+        self._prefixes: list[bytes] | None = None
+        if all(dtype != STRING for _, _, dtype, _ in signature):
+            sizes = [TensorType(dtype, shape).nbytes for _, _, dtype, shape in signature]
+            self._prefixes = self._lay_out(self._head, sizes)
 
     @property
     def size(self) -> int:
-        return len(self._head)
+        return self._head.nbytes
 
     def filled(self, arrays: Sequence[Array], nanoseconds: Array | None) -> bytes:
-        head = bytearray(self._head)
-        if nanoseconds is not None and len(nanoseconds):
-            np.frombuffer(head, np.int64, len(head) // 8)[self._timing_words] = nanoseconds
-        parts: list[bytes | bytearray | memoryview] = [head]
-        size = len(head)
-        for pointer, array in zip(self._buffer_pointers, arrays, strict=True):
-            data, padding = array_bytes(array), -(size + 4) % _DATA_ALIGNMENT
-            vector = size + padding
-            size = vector + 4 + len(data)
-            if size > _LARGEST_MESSAGE:
-                raise LimitExceededError("the arrays do not fit in one message of 2 GiB")
-            _OFFSET.pack_into(head, pointer, vector - pointer)
-            parts += bytes(padding) + _OFFSET.pack(len(data)), data
+        head = self._head.copy()
+        if nanoseconds is not None:
+            head[self._firsts] = head[self._seconds] = nanoseconds
+        parts: list[Any] = [head]
+        if self._prefixes is None:
+            contents = [array_bytes(array) for array in arrays]
+            for pair in zip(self._lay_out(head, map(len, contents)), contents, strict=True):
+                parts += pair
+        else:
+            for index, prefix in enumerate(self._prefixes):
+                parts += prefix, arrays[index].ravel()
         return b"".join(parts)
+
+    def _lay_out(self, head: Array, sizes: Iterable[int]) -> list[bytes]:
+        """Points the head at arrays that will follow it, and returns what goes before each."""
+        prefixes, end = [], head.nbytes
+        for pointer, size in zip(self._buffer_pointers, sizes, strict=True):
+            padding = -(end + 4) % _DATA_ALIGNMENT
+            vector = end + padding
+            end = vector + 4 + size
+            if end > _LARGEST_MESSAGE:
+                raise LimitExceededError("the arrays do not fit in one message of 2 GiB")
+            _OFFSET.pack_into(head.data, pointer, vector - pointer)
+            prefixes.append(bytes(padding) + _OFFSET.pack(size))
+        return prefixes
 
 
 def _remembered(build: Callable[..., _Template]) -> Callable[..., _Template]:
@@ -229,7 +305,7 @@ def _request_template(
         outputs=outputs,
         omitTimings=omit_timings,
     )
-    return _Template(message, REQUEST.variables, None)
+    return _Template(message, signature, REQUEST.variables, None)
 
 
 @_remembered
@@ -248,4 +324,4 @@ def _result_template(
             generated.FlatTimingT(source.id, source.name, generated.LongPairT(1, 1), carrier or 0)
             for source, carrier in zip(nodes.sources, nodes.charged_to, strict=True)
         ]
-    return _Template(message, RESULT.variables, RESULT.timing)
+    return _Template(message, signature, RESULT.variables, RESULT.timing)
