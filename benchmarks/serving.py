@@ -87,7 +87,8 @@ def print_peers(folder: Path, launcher: Sequence[str]) -> None:
         mlserver = stack.enter_context(peers.mlserver(folder / "mlserver", weights, launcher))
         targets = {
             "flatserve, unary": Target(ours, UNARY, flat),
-            "flatserve, streamed": Target(ours, STREAM, flat, is_stream=True),
+            "flatserve, a stream each": Target(ours, STREAM, flat, is_stream=True),
+            "flatserve, one stream": Target(ours, STREAM, flat, is_stream=True, is_pipelined=True),
             "Triton": Target(triton, peers.INFER, plain),
             "Triton, dynamic batching": Target(triton, peers.INFER, batched),
             "MLServer": Target(mlserver, peers.INFER, plain),

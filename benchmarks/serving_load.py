@@ -56,6 +56,8 @@ class Target(NamedTuple):
     method: str
     exchanges: Sequence[Exchange]
     is_stream: bool = False
+    # All the requests in flight share one stream, as those of `Client.stream` do.
+    is_pipelined: bool = False
 
 
 class Load(NamedTuple):
@@ -72,12 +74,13 @@ def apply_load(target: Target, concurrency: int, seconds: float) -> Load:
     with ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
         start, cpu_start = time.perf_counter(), time.thread_time()
-        for first in range(0, concurrency, _CALLS_PER_CONNECTION):
+        calls, depth = (1, concurrency) if target.is_pipelined else (concurrency, 1)
+        for first in range(0, calls, _CALLS_PER_CONNECTION):
             host, port = target.address.rsplit(":", 1)
             link = stack.enter_context(socket.create_connection((host, int(port))))
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             connection = _Connection(link, target, exchanges, latencies, start + seconds)
-            connection.open(min(_CALLS_PER_CONNECTION, concurrency - first))
+            connection.open(min(_CALLS_PER_CONNECTION, calls - first), depth)
             selector.register(link, selectors.EVENT_READ, connection)
         while selector.get_map():
             ready = selector.select(_SILENT_SECONDS)
@@ -91,10 +94,22 @@ def apply_load(target: Target, concurrency: int, seconds: float) -> Load:
 
 
 class _Call:
-    __slots__ = ("credit", "exchange", "id", "received", "sent_at")
+    __slots__ = ("awaited", "credit", "id", "received")
 
     def __init__(self, id: int) -> None:
         self.id, self.credit, self.received = id, 0, b""
+        self.awaited: deque[tuple[Exchange, float]] = deque()
+
+    def take_reply(self) -> bytes | None:
+        """None until the whole of it has come."""
+        data = self.received
+        if len(data) < _PREFIX.size:
+            return None
+        end = _PREFIX.size + _PREFIX.unpack_from(data)[1]
+        if len(data) < end:
+            return None
+        self.received = data[end:]
+        return data[_PREFIX.size : end]
 
 
 class _Connection:
@@ -110,7 +125,7 @@ class _Connection:
         self._latencies, self._stop = latencies, stop
         self._ids = itertools.count(1, 2)
         self._calls: dict[int, _Call] = {}
-        self._unsent: deque[_Call] = deque()
+        self._unsent: deque[tuple[_Call, bytes]] = deque()
         self._window = self._stream_window = _FIRST_WINDOW
         self._input, self._output = b"", [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"]
         self._frame(_SETTINGS, 0, 0, struct.pack(">HI", _INITIAL_WINDOW_SETTING, _OUR_WINDOW))
@@ -128,9 +143,11 @@ class _Connection:
             itertools.repeat(_POST_OVER_HTTP + b"\xc1\xc0\xbf\xbe"),
         )
 
-    def open(self, clients: int) -> None:
-        for _ in range(clients):
-            self._request(self._new_call(), time.perf_counter())
+    def open(self, calls: int, depth: int) -> None:
+        for _ in range(calls):
+            call = self._new_call()
+            for _ in range(depth):
+                self._request(call, time.perf_counter())
         self._flush()
 
     def receive(self) -> bool:
@@ -153,12 +170,12 @@ class _Connection:
         call = self._calls.get(id)
         if kind == _DATA and call:
             call.received += payload
-            if self._is_stream and _is_whole(call.received):
-                self._finish(call)
+            while self._is_stream and (reply := call.take_reply()) is not None:
+                self._finish(call, reply)
         elif kind == _HEADERS and call and flags & _END_STREAM:
-            if not _is_whole(call.received):
+            if (reply := call.take_reply()) is None:
                 raise WrongReplyError(f"a call ended without a reply: {payload!r}")
-            self._finish(call)
+            self._finish(call, reply)
         elif kind == _WINDOW_UPDATE:
             if call:
                 call.credit += _NUMBER.unpack(payload)[0]
@@ -173,14 +190,14 @@ class _Connection:
         elif kind == _GO_AWAY or (kind == _RESET and call):
             raise WrongReplyError(f"the server dropped a call: {payload!r}")
 
-    def _finish(self, call: _Call) -> None:
-        now = time.perf_counter()
-        call.exchange.check(call.received[_PREFIX.size :])
-        self._latencies.append(now - call.sent_at)
-        if now >= self._stop or not self._is_stream:
-            del self._calls[call.id]
+    def _finish(self, call: _Call, reply: bytes) -> None:
+        now, (exchange, sent_at) = time.perf_counter(), call.awaited.popleft()
+        exchange.check(reply)
+        self._latencies.append(now - sent_at)
         if now < self._stop:
             self._request(call if self._is_stream else self._new_call(), now)
+        if not call.awaited:
+            del self._calls[call.id]
 
     def _new_call(self) -> _Call:
         call = _Call(next(self._ids))
@@ -189,16 +206,16 @@ class _Connection:
         return call
 
     def _request(self, call: _Call, now: float) -> None:
-        call.exchange, call.sent_at, call.received = next(self._exchanges), now, b""
-        self._unsent.append(call)
+        exchange = next(self._exchanges)
+        call.awaited.append((exchange, now))
+        self._unsent.append((call, exchange.message))
 
     def _flush(self) -> None:
-        for _ in range(len(self._unsent)):
-            call = self._unsent.popleft()
-            message = call.exchange.message
+        while self._unsent:
+            call, message = self._unsent[0]
             if len(message) > min(self._window, self._stream_window + call.credit):
-                self._unsent.append(call)
-                continue
+                break
+            self._unsent.popleft()
             self._window -= len(message)
             call.credit -= len(message)
             self._frame(_DATA, 0 if self._is_stream else _END_STREAM, call.id, message)
@@ -208,9 +225,3 @@ class _Connection:
 
     def _frame(self, kind: int, flags: int, id: int, payload: bytes) -> None:
         self._output += _HEADER.pack(len(payload) << 8 | kind, flags, id), payload
-
-
-def _is_whole(message: bytes) -> bool:
-    return len(message) >= _PREFIX.size and (
-        len(message) == _PREFIX.size + _PREFIX.unpack_from(message)[1]
-    )

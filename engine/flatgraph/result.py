@@ -74,7 +74,7 @@ class Timings(Sequence[Timing]):
 class Result(Mapping[str, Array]):
     """Output arrays by name. They belong to the caller."""
 
-    __slots__ = ("_arrays", "_nanoseconds", "_nodes", "planning_seconds")
+    __slots__ = ("_arrays", "_nanoseconds", "_nodes", "_timings", "planning_seconds")
 
     def __init__(
         self,
@@ -86,6 +86,7 @@ class Result(Mapping[str, Array]):
         self._arrays = arrays
         self._nodes = nodes
         self._nanoseconds = nanoseconds
+        self._timings: Timings | None = None
         # Time spent planning and compiling for this run: 0 if its plan was in the cache.
         self.planning_seconds = planning_seconds
 
@@ -96,7 +97,9 @@ class Result(Mapping[str, Array]):
 
     @property
     def timings(self) -> Timings:
-        return Timings(self._nodes, self._nanoseconds[: len(self._nodes.sources)])
+        if self._timings is None:
+            self._timings = Timings(self._nodes, self._nanoseconds[: len(self._nodes.sources)])
+        return self._timings
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]

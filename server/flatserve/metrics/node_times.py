@@ -11,6 +11,7 @@ from flatgraph.wire import Array
 
 _MOST_PENDING = 64
 _LONGEST_LABEL = 200
+_MOST_SUMMED_IN_PYTHON = 64  # NumPy takes longer than that to start a reduction
 
 
 class NodeTimes:
@@ -26,7 +27,8 @@ class NodeTimes:
         """Returns the run's nanoseconds."""
         timings = result.timings
         nanoseconds = timings.nanoseconds
-        total = int(np.add.reduce(nanoseconds))
+        is_short = len(nanoseconds) <= _MOST_SUMMED_IN_PYTHON
+        total: int = sum(nanoseconds.tolist()) if is_short else int(np.add.reduce(nanoseconds))
         with self._lock:
             pending = self._pending.get(timings.nodes)
             if pending is not None:

@@ -105,7 +105,7 @@ class GraphMetrics:
         self._failed_loads.inc()
 
     def record_call(self, method: str, status: grpc.StatusCode, seconds: float) -> None:
-        series = self._calls.get((method, status.name))
+        series = self._calls.get((method, status._name_))  # `name` is a slow property
         if series is None:
             with self._adding:
                 if not self._is_closed:

@@ -26,7 +26,7 @@ _PATIENCE_WHEN_SHORT = 1
 
 class _Route(NamedTuple):
     method: str
-    right: Right | None
+    right: Right | None  # that a token must give
     lane: Lane
     handler: Handler
 
@@ -84,7 +84,8 @@ class Door(grpc.GenericRpcHandler):
     ) -> None:
         behavior: Any = handler.stream_unary or handler.stream_stream
         behavior.experimental_thread_pool = lane  # grpcio reads this
-        self._routes[f"/{service}/{method}"] = _Route(method, right, lane, handler)
+        needed = None if right in self._access.open else right
+        self._routes[f"/{service}/{method}"] = _Route(method, needed, lane, handler)
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> "Handler | None":
         """grpcio calls this on its one polling thread, and then gives the call to its lane."""
@@ -92,7 +93,7 @@ class Door(grpc.GenericRpcHandler):
         if route is None:
             return None
         try:
-            if route.right is not None and route.right not in self._access.open:
+            if route.right is not None:
                 header = dict(handler_call_details.invocation_metadata).get("authorization", "")
                 self._access.check(route.right, str(header))
             if route.lane in self._heavy:

@@ -20,8 +20,15 @@ _PATIENCE_SECONDS = 0.5
 
 _thread_state = threading.local()
 
-# grpcio uses a call's future only to count calls, for a limit that we do not set.
-_HANDED_OVER: Future[Any] = Future()
+
+class _HandedOver(Future[Any]):
+    """grpcio uses a call's future only to count calls, for a limit that we do not set."""
+
+    def add_done_callback(self, fn: Callable[[Future[Any]], object]) -> None:
+        fn(self)
+
+
+_HANDED_OVER = _HandedOver()
 _HANDED_OVER.set_result(None)
 
 
