@@ -240,7 +240,9 @@ def test_a_dropped_executor_frees_its_weights_without_the_collector():
                 executor.run(inputs, timeout=timeout)
             except flatgraph.Error:
                 pass
-        packed = [x for stage in stages(executor) for x in stage.program.constants]
+        packed = [
+            x for stage in stages(executor) for x in stage.program.constants if x.array.size > 1
+        ]
         held = [weakref.ref(x.array) for x in (*executor.graph._weights, *packed)]
         del executor, packed
         assert len(held) > 1

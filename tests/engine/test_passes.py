@@ -186,3 +186,9 @@ def test_work_on_weights_is_not_done_again_for_a_new_shape(rng, monkeypatch):
     monkeypatch.setattr(Map, "evaluate", None)
     x = sample(rng, (4, 300))
     assert_close(executor.run({"x0": x})["y0"], 6 * x @ weights.value().T.astype("f4"), scale=100)
+
+
+def test_rounding_by_a_large_shift_is_not_folded_away(rng):
+    x = sample(rng, (5, 3))
+    result = compiled(lambda x: fn.matmul(x, ones(3, 2)) + 12582912 - 12582912, x)
+    np.testing.assert_array_equal(result, np.rint(result))

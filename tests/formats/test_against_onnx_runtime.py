@@ -8,8 +8,8 @@ import pytest
 from onnx import TensorProto, helper
 
 import flatgraph
-from benchmarks.engine import onnx_session
 from benchmarks.networks import lenet, mlp
+from tests.support.onnx_models import peer_answers
 from tests.support.tracing import assert_close, is_all_native, sample
 
 
@@ -69,11 +69,8 @@ def test_pooling(rng, backend, op_name, rank):
 @pytest.mark.parametrize("make", [lambda: mlp(784, 256, 128, 10), lenet], ids=["mlp", "lenet"])
 def test_whole_networks_run_with_no_numpy_step(rng, make):
     network = make()
-    executor, session = (
-        flatgraph.Executor(flatgraph.load(network.as_flatgraph())),
-        onnx_session(network, 1),
-    )
+    executor = flatgraph.Executor(flatgraph.load(network.as_flatgraph()))
     for batch in (1, 3, 8, 50):
         inputs = {"in": rng.random((batch, 784), np.float32)}
-        assert_close(executor.run(inputs)["out"], session.run(None, inputs)[0])
+        assert_close(executor.run(inputs)["out"], peer_answers(network.as_onnx(), inputs)["out"])
     assert is_all_native(executor)

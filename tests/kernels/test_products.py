@@ -171,11 +171,14 @@ def test_an_image_has_the_same_bits_in_any_batch(rng):
     np.testing.assert_array_equal(one, whole[-1:])
 
 
-@pytest.mark.parametrize("dtype", ["int8", "int16"])
-def test_widening_products_are_exact(every_width, rng, dtype):
+@pytest.mark.parametrize(
+    ("left", "right", "reach"), [("uint8", "int8", 64), ("uint8", "int8", 128), ("i2", "i2", 255)]
+)
+def test_widening_products_are_exact(every_width, rng, left, right, reach):
     for rows, depth, columns in [(1, 2, 1), (5, 7, 33), (13, 384, 70), (200, 4301, 19)]:
-        a = rng.integers(-255, 256, (2, rows, depth), np.int16)
-        b = rng.integers(-128 if dtype == "int8" else -255, 128, (depth, columns), dtype)
+        a = rng.integers(0 if left == "uint8" else -255, 256, (2, rows, depth), left)
+        b = rng.integers(-reach, reach, (depth, columns), right)
+        a[0, 0], b[:, 0] = 255, -reach
         exact = (a.astype("f8") @ b).astype(np.int32)
         assert_close(compiled(lambda x, b=b: fn.widening_matmul(x, constant(b)), a), exact)
 
@@ -202,3 +205,30 @@ def test_bfloat16_rounds_the_weights_and_nothing_else(every_width, rng):
         assert_close(
             result["y0"], flatgraph.Executor(wide, backend="reference").run({"x0": x})["y0"], 10
         )
+
+
+def test_integer_weights_that_are_one_number_repeated(rng):
+    x = rng.integers(0, 256, (3, 2048), np.uint8)
+    result = compiled(lambda x: fn.widening_matmul(x, fn.full((2048, 40), 1, np.dtype("i1"))), x)
+    np.testing.assert_array_equal(result, x.sum(1, keepdims=True).repeat(40, 1))
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 5, 3), (13, 2100, 45), (200, 9, 64)])
+def test_a_residual_is_added_in_the_tile(every_width, rng, rows, depth, columns):
+    x, residual = sample(rng, (rows, depth)), sample(rng, (rows, columns))
+    weights = constant(sample(rng, (depth, columns)))
+    compiled(lambda x, y: fn.matmul(x, weights) + y, x, residual, scale=20)
+    compiled(lambda x, y: fn.maximum(y + fn.matmul(x, weights), 0.5), x, residual, scale=20)
+    compiled(lambda x, y: fn.maximum(fn.matmul(x, weights), 0) + y, x, residual, scale=20)
+
+
+@pytest.mark.parametrize("size", [16, 37, 208, 400])
+def test_weights_that_are_read_again_and_again(every_width, rng, size):
+    weights = constant(sample(rng, (size, size)) / size**0.5)
+
+    def recurrence(x):
+        for _ in range(4):
+            x = fn.tanh(fn.matmul(x, weights))
+        return x
+
+    compiled(recurrence, sample(rng, (2, size)))

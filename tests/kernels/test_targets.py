@@ -5,12 +5,12 @@ import re
 import llvmlite.binding as llvm
 import pytest
 
-from flatgraph.ir.types import FLOAT32
+from flatgraph.ir.types import FLOAT32, INT32
 from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.gemm import GemmKernel
 from flatgraph.kernels.reductions import SoftmaxKernel
 from flatgraph.kernels.target import Target
-from flatgraph.kernels.weight_formats import WeightFormat
+from flatgraph.kernels.weight_formats import WeightFormat, can_take_quads
 from flatgraph.ops.elementwise import Instruction
 from flatgraph.runtime.compiler import optimized_module, target_machine
 
@@ -46,3 +46,18 @@ def test_vector_maths_calls_no_library(name):
     tanh = MapKernel((Instruction("tanh", (0,), FLOAT32),), (FLOAT32,), (False,))
     for kernel in (tanh, SoftmaxKernel(FLOAT32)):
         assert not re.search(r"\t(callq?|blr?)\t", assembly(kernel, TARGETS[name][0]))
+
+
+@pytest.mark.parametrize(
+    ("cpu", "features", "instruction"),
+    [
+        ("znver4", "+avx,+avx2,+avx512f,+avx512bw,+avx512vnni", "vpdpbusd.*zmm"),
+        ("alderlake", "+avx,+avx2,+avxvnni", "vpdpbusd.*ymm"),
+        ("skylake-avx512", "+avx,+avx2,+avx512f,+avx512bw", "vpmaddubsw.*zmm"),
+    ],
+)
+def test_byte_products_use_the_processors_own_instructions(cpu, features, instruction):
+    target = Target.of(X86, cpu, features)
+    code = assembly(GemmKernel(WeightFormat(INT32, "quads"), False), target)
+    assert re.search(instruction, code)
+    assert can_take_quads(target, may_saturate=True) == instruction.startswith("vpdpbusd")

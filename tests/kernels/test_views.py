@@ -78,3 +78,10 @@ def test_attention_copies_nothing_on_the_way_in(every_width, rng):
     while table[position] != words.END:
         position, steps = table[position + words.NEXT], steps + 1
     assert steps == 2  # packing, and the product
+
+
+def test_a_product_times_one_element_of_an_input(rng):
+    def gated(x, gates):
+        return fn.matmul(x, ramp(3, 4)) * fn.reshape(fn.slice_axis(gates, 0, 1, 2), ())
+
+    compiled(gated, sample(rng, (2, 3)), sample(rng, (3,)))

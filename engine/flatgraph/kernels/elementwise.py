@@ -1,7 +1,7 @@
 """A chain of elementwise functions in one pass, with broadcasting."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from flatgraph.ir.types import FLOAT32, DType, is_half
@@ -43,6 +43,9 @@ def _from_llvm(name: str) -> Callable[..., Expr]:
 
 
 _C_FUNCTIONS = "sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh"
+_POLYNOMIAL = frozenset("exp expm1 tanh sigmoid erf erfc log log1p".split())
+_PER_LANE = frozenset({*_C_FUNCTIONS.split(), "power", "fmod"})
+_VECTORS_AT_ONCE = 4
 
 EMITTERS: dict[str, Callable[..., Expr]] = {
     **{name: _from_c_library(name) for name in _C_FUNCTIONS.split()},
@@ -117,19 +120,35 @@ class MapKernel(Kernel):
             code.operand(index, stored_as(dtype)) for index, dtype in enumerate(dtypes)
         )
         steps = code.parameters(len(inputs))
-        fixed = {i: x[0].splat(lanes) for i, x in enumerate(inputs) if self.scalars[i]}
+        fixed = {i: x[0] for i, x in enumerate(inputs) if self.scalars[i]}
+        functions = [step.function for step in self.instructions]
+        # A polynomial waits on its own last step, so several vectors go through it side by side.
+        is_slow = widest == FLOAT32 and not _PER_LANE & {*functions} and _POLYNOMIAL & {*functions}
+        wide = _VECTORS_AT_ONCE * lanes if is_slow else lanes
 
         for offsets in each_row(code, code.parameter_words + len(dtypes), len(dtypes)):
             rows = {}
             for index, source in enumerate(inputs):
                 if index not in fixed:
                     # An input that repeats along the row is read from a vector of copies.
-                    copies = code.stack_array(source.dtype, lanes)
+                    copies = code.stack_array(source.dtype, wide)
                     with code.when(steps[index].equals(0)):
-                        copies.store(source[offsets[index]].splat(lanes))
+                        copies.store(source[offsets[index]].splat(wide))
                     rows[index] = (source + offsets[index]).unless(steps[index].equals(0), copies)
-            for column, mask in code.vectors(code.region.left, code.region.right, lanes):
-                loaded = {i: (row + column * steps[i]).load(lanes, mask) for i, row in rows.items()}
-                registers = [from_memory((fixed | loaded)[i], d) for i, d in enumerate(self.dtypes)]
+            for column, count, mask in self._vectors(code, lanes, wide):
+                loaded = {i: (row + column * steps[i]).load(count, mask) for i, row in rows.items()}
+                loaded |= {i: number.splat(count) for i, number in fixed.items()}
+                registers = [from_memory(loaded[i], dtype) for i, dtype in enumerate(self.dtypes)]
                 last = run_instructions(self.instructions, registers)[-1]
                 (result + offsets[-1] + column).store(to_memory(last, dtypes[-1]), mask)
+
+    def _vectors(
+        self, code: KernelCode, lanes: int, wide: int
+    ) -> Iterator[tuple[Expr, int, Expr | None]]:
+        left, right = code.region.left, code.region.right
+        if wide > lanes:
+            left = right - ((right - left) & (wide - 1))
+            for column in code.range(code.region.left, left, wide):
+                yield column, wide, None
+        for column, mask in code.vectors(left, right, lanes):
+            yield column, lanes, mask

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 from flatgraph.ir.types import FLOAT64, INT64, KINDS, DType
@@ -20,6 +21,8 @@ COMBINE: dict[Reduction, Callable[[Expr, Expr], Expr]] = {
     "min": vector_math.minimum,
 }
 
+_AT_ONCE = 4  # vectors in flight, to hide the latency of each step
+_SUMMED_IN_PLACE = 2048  # elements, whose sum then goes into a float64
 _BAND = 256  # columns summed at once down a middle axis, so that memory is read along its rows
 
 
@@ -31,11 +34,23 @@ def _running_type(reduction: Reduction, dtype: DType) -> DType:
     return FLOAT64 if KINDS[dtype] == "float" and reduction not in ("max", "min") else dtype
 
 
-def _fold_row(code: KernelCode, reduction: Reduction, row: Pointer, size: Expr) -> Expr:
+def _fold_row(
+    code: KernelCode,
+    reduction: Reduction,
+    row: Pointer,
+    size: Expr,
+    combine: Callable[[Expr, Expr], Expr],
+) -> Expr:
     dtype, lanes = _running_type(reduction, row.dtype), _lanes(code, row.dtype)
-    combine, neutral = COMBINE[reduction], code.number(identity_of(reduction, dtype), dtype, lanes)
-    total = code.variable(neutral)
-    for index, mask in code.vectors(0, size, lanes):
+    neutral = code.number(identity_of(reduction, dtype), dtype, lanes)
+    totals, whole = [code.variable(neutral) for _ in range(_AT_ONCE)], size & -(_AT_ONCE * lanes)
+    for index in code.range(0, whole, _AT_ONCE * lanes):
+        for place, total in enumerate(totals):
+            total.set(
+                combine(total.get(), (row + (index + place * lanes)).load(lanes).astype(dtype))
+            )
+    total = code.variable(reduce(combine, (total.get() for total in totals)))
+    for index, mask in code.vectors(whole, size, lanes):
         x = (row + index).load(lanes, mask).astype(dtype)
         total.set(combine(total.get(), x if mask is None else mask.choose(x, neutral)))
     return vector_math.across_lanes(combine, total.get())
@@ -55,7 +70,8 @@ class ReduceKernel(Kernel):
             for row in code.range(code.region.top, code.region.bottom):
                 block = source + row * size * columns
                 if is_last_axis:
-                    result[row] = self._finish(_fold_row(code, self.reduction, block, size), size)
+                    total = _fold_row(code, self.reduction, block, size, COMBINE[self.reduction])
+                    result[row] = self._finish(total, size)
                 else:
                     self._fold_down(code, block, result + row * columns, size, columns)
 
@@ -121,18 +137,35 @@ class SoftmaxKernel(Kernel):
         lanes = code.target.lanes(self.dtype)
         for row in code.range(code.region.top, code.region.bottom):
             source, result = (code.operand(index, self.dtype) + row * size for index in (0, 1))
-            largest = _fold_row(code, "max", source, size)
-            total = code.variable(code.number(0, FLOAT64, lanes))
+            # This may pass over a NaN, which then spoils the sum instead.
+            largest = _fold_row(code, "max", source, size, Expr.at_least)
+            total = code.variable(code.number(0, FLOAT64))
             # The ragged end waits in a register: reading back a masked store is slow.
             last = code.variable(code.number(0, self.dtype, lanes))
-            for index, mask in code.vectors(0, size, lanes):
-                x = (source + index).load(lanes, mask) - largest
-                last.set(vector_math.exp(x if mask is None else mask.choose(x, -math.inf)))
-                total.set(total.get() + last.get().astype(FLOAT64))
-                if mask is None:
-                    (result + index).store(last.get())
-            whole = vector_math.across_lanes(operator.add, total.get())
-            scale = (whole.alike(1) / whole).astype(self.dtype)
+            for start in code.range(0, size, _SUMMED_IN_PLACE):
+                stop = size.at_most(start + _SUMMED_IN_PLACE)
+                whole, part = (
+                    stop & -(_AT_ONCE * lanes),
+                    code.variable(code.number(0, self.dtype, lanes)),
+                )
+                for index in code.range(start, whole, _AT_ONCE * lanes):
+                    powers = vector_math.decay((source + index).load(_AT_ONCE * lanes) - largest)
+                    (result + index).store(powers)
+                    vectors = (
+                        powers.shuffled([*range(n * lanes, (n + 1) * lanes)])
+                        for n in range(_AT_ONCE)
+                    )
+                    part.set(part.get() + reduce(operator.add, vectors))
+                for index, mask in code.vectors(whole, stop, lanes):
+                    x = (source + index).load(lanes, mask) - largest
+                    last.set(vector_math.decay(x if mask is None else mask.choose(x, -math.inf)))
+                    part.set(part.get() + last.get())
+                    if mask is None:
+                        (result + index).store(last.get())
+                total.set(
+                    total.get() + vector_math.across_lanes(operator.add, part.get()).astype(FLOAT64)
+                )
+            scale = code.number(1, self.dtype) / total.get().astype(self.dtype)
             for index, mask in code.vectors(0, size, lanes):
                 powers = (result + index).load(lanes) if mask is None else last.get()
                 (result + index).store(powers * scale, mask)

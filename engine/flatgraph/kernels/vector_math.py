@@ -74,6 +74,14 @@ def exp(x: Expr) -> Expr:
     return vanishes.choose(0, (e + 1) * _power_of_two(half, x) * _power_of_two(n - half, x))
 
 
+def decay(x: Expr) -> Expr:
+    """exp of what is 0 or less, or NaN. A result that would be subnormal is 0."""
+    vanishes = x < math.log(np.finfo(x.dtype).tiny) + 0.5
+    n, e = _reduce(vanishes.choose(0, x))
+    scale = _power_of_two(n, x)
+    return vanishes.choose(0, e.multiply_add(scale, scale))
+
+
 def _small_expm1(x: Expr) -> Expr:
     n, e = _reduce(x)
     scale = _power_of_two(n, x)

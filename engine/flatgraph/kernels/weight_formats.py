@@ -1,5 +1,6 @@
 """How a product's packed weights are stored, and multiplied."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,38 +13,54 @@ from flatgraph.kernels.target import Target
 
 _INT8: DType = np.dtype(np.int8)
 _INT16: DType = np.dtype(np.int16)
-# By vector width: the feature that has x86's pmaddwd, and its intrinsic.
+# By vector width: the feature that has an instruction of x86, and its intrinsic.
 _PAIR_PRODUCTS = {
-    16: ("+sse2", "llvm.x86.sse2.pmadd.wd"),
-    32: ("+avx2", "llvm.x86.avx2.pmadd.wd"),
-    64: ("+avx512bw", "llvm.x86.avx512.pmaddw.d.512"),
+    16: ("sse2", "sse2.pmadd.wd"),
+    32: ("avx2", "avx2.pmadd.wd"),
+    64: ("avx512bw", "avx512.pmaddw.d.512"),
 }
+_BYTE_PAIR_PRODUCTS = {  # their sums saturate at 16 bits
+    16: ("ssse3", "ssse3.pmadd.ub.sw.128"),
+    32: ("avx2", "avx2.pmadd.ub.sw"),
+    64: ("avx512bw", "avx512.pmaddubs.w.512"),
+}
+_QUAD_PRODUCTS = {32: ("avxvnni", "avx512.vpdpbusd.256"), 64: ("avx512vnni", "avx512.vpdpbusd.512")}
+
+
+def can_take_quads(target: Target, may_saturate: bool) -> bool:
+    instructions = [_QUAD_PRODUCTS] if may_saturate else [_QUAD_PRODUCTS, _BYTE_PAIR_PRODUCTS]
+    return any(_intrinsic(instruction, target) for instruction in instructions)
 
 
 @dataclass(frozen=True)
 class WeightFormat:
-    """A cell of a packed row is one weight of `dtype`, or a pair from two neighbouring rows of B.
+    """A cell of a packed row is one weight of `dtype`, or those of neighbouring rows of B.
 
-    `dtype` is that of the sums. With pairs of integers, A is read as pairs of int16.
+    `dtype` is that of the sums. Beside integer pairs A is int16, and beside quads of int8, uint8.
     """
 
     dtype: DType
-    pairs: Literal["int8", "int16", "bfloat16"] | None = None
+    cells: Literal["plain", "bfloat16 pairs", "int16 pairs", "int8 pairs", "quads"] = "plain"
 
     @property
     def cell(self) -> DType:
-        return {None: self.dtype, "int8": _INT16}.get(self.pairs, INT32)
+        return {"plain": self.dtype, "int8 pairs": _INT16}.get(self.cells, INT32)
+
+    @property
+    def rows(self) -> int:
+        """Of B, in a cell."""
+        return {"plain": 1, "quads": 4}.get(self.cells, 2)
 
     @property
     def terms(self) -> int:
-        """How many elements of A, of `dtype`, go with one cell."""
-        return 2 if self.pairs == "bfloat16" else 1
+        """How many words of A, as wide as `dtype`, go with one cell."""
+        return 2 if self.cells == "bfloat16 pairs" else 1
 
     def load(self, row: Pointer, lanes: int, term: int) -> Expr:
         cells = row.load(lanes)
-        if self.pairs == "bfloat16":
+        if self.cells == "bfloat16 pairs":
             return (cells & -(2**16) if term else cells << 16).reinterpreted(FLOAT32)
-        if self.pairs == "int8":
+        if self.cells == "int8 pairs":
             return _split(_split(cells, _INT8).astype(_INT16), INT32)
         return cells
 
@@ -51,14 +68,30 @@ class WeightFormat:
         if self.dtype != INT32:
             return x.multiply_add(weights, sums)
         left, right = _split(x, _INT16), _split(weights, _INT16)
-        feature, intrinsic = _PAIR_PRODUCTS[target.vector_bytes]
-        if feature in target.features.split(","):
-            result = llvm_type(INT32, sums.lanes)
-            pairs = call_external(x.builder, intrinsic, result, left.value, right.value)
-            return sums + sums.derived(pairs)
+        if self.cells == "quads":
+            operands = _split(x, _INT8), _split(weights, _INT8)
+            if name := _intrinsic(_QUAD_PRODUCTS, target):
+                return _call(name, sums, sums, *operands)
+            left, right = (
+                _call(_intrinsic(_BYTE_PAIR_PRODUCTS, target), left, *operands),
+                left.alike(1),
+            )
+        if name := _intrinsic(_PAIR_PRODUCTS, target):
+            return sums + _call(name, sums, left, right)
         products = left.astype(INT32) * right.astype(INT32)
         even, odd = (products.shuffled([*range(first, left.lanes, 2)]) for first in (0, 1))
         return sums + (even + odd)
+
+
+def _intrinsic(instruction: Mapping[int, tuple[str, str]], target: Target) -> str:
+    """Empty if the target lacks it."""
+    feature, name = instruction.get(target.vector_bytes, ("", ""))
+    return f"llvm.x86.{name}" if f"+{feature}," in f"{target.features}," else ""
+
+
+def _call(name: str, like: Expr, *arguments: Expr) -> Expr:
+    values = (argument.value for argument in arguments)
+    return like.derived(call_external(like.builder, name, like.value.type, *values))
 
 
 def _split(x: Expr, dtype: DType) -> Expr:

@@ -45,12 +45,12 @@ class MatMul(Primitive):
 
 @dataclass(frozen=True)
 class WideningMatMul(MatMul):
-    """int16 [..., M, K] by constant int8 or int16 [K, N], for an even K. The sums are int32."""
+    """uint8 by int8, or int16 by int16, with int32 sums. B is a constant, of 4k rows."""
 
     def infer(self, *operands: TensorType) -> TensorType:
         a, b = operands
-        are_narrow = a.dtype == np.int16 and b.dtype in (np.int8, np.int16)
-        require(are_narrow and b.rank == 2 and b.shape[0] % 2 == 0, "the operands do not widen")
+        are_narrow = (a.dtype, b.dtype) in ((np.uint8, np.int8), (np.int16, np.int16))
+        require(are_narrow and b.rank == 2 and b.shape[0] % 4 == 0, "the operands do not widen")
         return super().infer(*(TensorType(INT32, x.shape) for x in operands))
 
     def evaluate(self, *operands: Array) -> Array:

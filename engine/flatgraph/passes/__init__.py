@@ -1,4 +1,4 @@
-"""Rewrites of a traced block. Each keeps its meaning, and the sources of every node."""
+"""Rewrites of a traced block. Each keeps its meaning, and the sources of all work that remains."""
 
 from flatgraph.passes.fold_scales import fold_scales
 from flatgraph.passes.fuse_maps import fuse_maps

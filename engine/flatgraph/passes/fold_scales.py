@@ -11,6 +11,7 @@ from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, apply, eleme
 
 # Inside these bounds, a scaled weight is as good as a scaled sum.
 _LEAST_SCALE, _MOST_SCALE = 1e-12, 1e12
+_MOST_SHIFT = 2**10  # adding and subtracting a larger number is a way to round
 
 
 def fold_scales(block: TracedBlock) -> TracedBlock:
@@ -44,6 +45,8 @@ def _fold(rewriter: Rewriter, node: TracedNode, shared: set[bytes]) -> Tensor | 
         rewriter.uses[result] = 1
     elif not biased:
         return result + -row if function == "subtract" else None
+    elif max(np.abs(shift.value()).max() for shift in (row, biased[1])) > _MOST_SHIFT:
+        return None
     rewriter.charge(last, node)
     return result + elementwise(function, biased[1], row)
 

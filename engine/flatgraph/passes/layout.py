@@ -29,6 +29,7 @@ def sink_transposes(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
         return None
     first, (source, order) = next(iter(transposed.items()))
     if isinstance(node.op, Transpose):
+        rewriter.charge(node, rewriter.producer(first) or node)
         return fn.transpose(source, [order[axis] for axis in node.op.order])
     if isinstance(node.op, Map) and first.shape != node.outputs[0].shape:
         return None

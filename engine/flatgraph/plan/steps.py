@@ -1,6 +1,7 @@
 """The steps of a plan, and the schedule that lowering writes them into."""
 
 import struct
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, TypeAlias
@@ -108,6 +109,7 @@ class Schedule:
         self._aliases: dict[Tensor, Tensor] = {}
         # For those that are not the whole of their storage, in order: strides, and where it starts.
         self.views: dict[Tensor, tuple[Shape, int]] = {}
+        self.sweeps: Counter[bytes] = Counter()  # how many products have read each packed weight
         # What reads each node's results. None is whatever follows its block.
         self.readers: dict[TracedNode, list[TracedNode | None]] = {}
 

@@ -187,12 +187,11 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 
 
 def widening_matmul(a: Tensor, b: Tensor) -> Tensor:
-    """Of int8 or int16 operands, with exact int32 sums."""
+    """uint8 by int8, or int16 by int16, with exact int32 sums."""
     if b.constant is None or b.rank != 2 or a.rank < 2 or a.shape[-1] != b.shape[0] or not b.size:
         return matmul(a.astype(FLOAT64), b.astype(FLOAT64)).astype(INT64).astype(INT32)
-    odd = (0, b.shape[0] % 2)
-    a = pad(a.astype(np.dtype(np.int16)), [(0, 0)] * (a.rank - 1) + [odd])
-    return apply(WideningMatMul(), a, pad(b, [odd, (0, 0)]))
+    more = (0, -b.shape[0] % 4)
+    return apply(WideningMatMul(), pad(a, [(0, 0)] * (a.rank - 1) + [more]), pad(b, [more, (0, 0)]))
 
 
 def conv(x: Tensor, weights: Tensor, window: Window, groups: int = 1) -> Tensor:

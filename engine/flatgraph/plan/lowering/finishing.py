@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from flatgraph.ir.types import INT32, TensorType
+from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import FusedProduct, WideningMatMul
+from flatgraph.passes.rewriter import number_in
 from flatgraph.plan.lowering.elementwise import map_call, map_cost
 from flatgraph.plan.steps import Call, Schedule, float_bits
 from flatgraph.trace.tensor import Tensor, TracedNode, holding
@@ -18,17 +20,39 @@ class Finish(NamedTuple):
     # For the same region of the result, as rows by its last axis.
     calls: tuple[Call, ...]
     cell_cost: float
+    addend: Tensor | None = None  # of the result's shape, and added before the bounds apply
 
     @staticmethod
-    def of(schedule: Schedule, node: TracedNode, op: FusedProduct) -> "Finish":
+    def of(
+        schedule: Schedule, node: TracedNode, op: FusedProduct, can_add: bool = False
+    ) -> "Finish":
         rest, (result,) = list(node.inputs[2:]), node.outputs
         bias = rest.pop(0) if op.has_bias else holding(np.zeros(result.shape[-1], result.dtype))
         floor = -math.inf if op.floor is None else op.floor
         bounds = float_bits(floor), float_bits(math.inf if op.ceiling is None else op.ceiling)
         if op.epilogue is None:
             return Finish(bias, bounds, (), 0)
+        if (
+            can_add
+            and op.floor is op.ceiling is None
+            and _is_residual(schedule, op.epilogue, rest, result)
+        ):
+            floor = number_in(rest[1]) if len(rest) > 1 else -math.inf
+            if floor is not None and not math.isnan(floor):
+                return Finish(bias, (float_bits(floor), bounds[1]), (), 0, rest[0])
         dtype = INT32 if isinstance(op.product, WideningMatMul) else result.dtype
         sums = Tensor(TensorType(dtype, result.shape))
         schedule.alias(sums, result)
         call, *_ = map_call(schedule, op.epilogue, (sums, *rest), result, keep_last_axis=True)
         return Finish(bias, bounds, (call,), map_cost(op.epilogue))
+
+
+def _is_residual(schedule: Schedule, epilogue: Map, rest: list[Tensor], result: Tensor) -> bool:
+    """Whether it adds a whole array, and perhaps takes the maximum with one more operand."""
+    steps = [(step.function, sorted(step.operands)) for step in epilogue.instructions]
+    return (
+        steps in ([("add", [0, 1])], [("add", [0, 1]), ("maximum", [2, 3])])
+        and len(rest) == len(steps)
+        and (rest[0].size, rest[0].dtype.kind) == (result.size, "f")
+        and rest[0] not in schedule.views
+    )

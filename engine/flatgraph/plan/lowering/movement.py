@@ -14,6 +14,7 @@ from flatgraph.kernels.rows import merge_axes, row_table
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from flatgraph.ops.products import WideningMatMul
 from flatgraph.plan.lowering.elementwise import broadcast_strides
 from flatgraph.plan.lowering.views import reshaped_strides, try_as_view
 from flatgraph.plan.steps import Call, Schedule, ceil_div
@@ -59,6 +60,8 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
         rows, strips = math.prod(size for size, _ in outer), ceil_div(across[0], BLOCK)
         schedule.run(node, schedule.grid(rows, strips, 0.3 * BLOCK * columns, 2), call)
         return True
+    if outer and columns < BLOCK <= outer[-1][0]:  # a few channels, say: longer rows cost less
+        outer[-1], (columns, steps) = (columns, steps), outer[-1]
     call = Call(
         CopyKernel(_same_width(source.tensor.dtype)),
         (source.tensor, result.tensor),
@@ -100,7 +103,9 @@ def without_repeats(schedule: Schedule, node: TracedNode) -> TracedNode:
         lower_broadcast(schedule, broadcast, broadcast.op)
         return whole
 
-    inputs = tuple(map(replacement, node.inputs))
+    # Integer weights can only be packed beforehand.
+    kept = 1 if isinstance(getattr(node.op, "product", node.op), WideningMatMul) else None
+    inputs = tuple([x if index == kept else replacement(x) for index, x in enumerate(node.inputs)])
     return node if inputs == node.inputs else replace(node, inputs=inputs)
 
 

@@ -40,10 +40,11 @@ def packed(
 ) -> Tensor:
     """As [matrices, panels, cells]. `depth` is in rows of B."""
     columns, lanes = b.shape[-1], schedule.target.lanes(format.dtype)
-    matrices, width, pair = b.size // (depth * columns), columns // groups, 2 if format.pairs else 1
-    stride = panel_stride(depth // pair * lanes, format.cell)
+    matrices, width, in_cell = b.size // (depth * columns), columns // groups, format.rows
+    stride = panel_stride(depth // in_cell * lanes, format.cell)
     type = TensorType(format.cell, (matrices, groups * ceil_div(width, lanes), stride))
     if b.constant is None:
+        assert format.cells == "plain"
         # A convolution's weights are dense, and their leading axes are all depth.
         *outer, down, across = schedule.strides(b) if b.shape[-2] == depth else (columns, 1)
         panels, starts = Tensor(type), offsets(b.shape[: len(outer)], tuple(outer))
@@ -55,11 +56,13 @@ def packed(
 
     def pack() -> Array:
         trace.reserve(type)
-        weights = _as_bfloat16(stored.glimpse()) if format.pairs == "bfloat16" else stored.glimpse()
-        weights = pieces.reshaped(weights, (matrices, -1, pair, groups, width))
+        weights = (
+            _as_bfloat16(stored.glimpse()) if format.cells == "bfloat16 pairs" else stored.glimpse()
+        )
+        weights = pieces.reshaped(weights, (matrices, -1, in_cell, groups, width))
         panels = aligned_zeros(type)
         cells = panels.view(weights.dtype)[..., : depth * lanes]
-        cells = cells.reshape(matrices, groups, -1, depth // pair, lanes, pair)
+        cells = cells.reshape(matrices, groups, -1, depth // in_cell, lanes, in_cell)
         whole, rest = divmod(width, lanes)
         vectors = weights[..., : whole * lanes].reshape(*weights.shape[:-1], whole, lanes)
         pieces.fill(cells[:, :, :whole], vectors.transpose(0, 3, 4, 1, 5, 2))
@@ -67,7 +70,7 @@ def packed(
             pieces.fill(cells[:, :, whole, :, :rest], weights[..., -rest:].transpose(0, 3, 1, 4, 2))
         return panels
 
-    recipe = f"pack {matrices} {depth} {groups} {lanes} {format.pairs}"
+    recipe = f"pack {matrices} {depth} {groups} {lanes} {format.cells}"
     return Tensor(type, trace.derive(recipe, (stored,), pack))
 
 

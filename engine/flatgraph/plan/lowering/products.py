@@ -2,21 +2,16 @@
 
 from typing import NamedTuple
 
-from flatgraph.ir.types import FLOAT32, INT32, DType, Shape, dense_strides
+from flatgraph.ir.types import FLOAT32, DType, Shape, dense_strides
 from flatgraph.kernels.code import Stoppable
-from flatgraph.kernels.gemm import (
-    ROWS_AT_ONCE,
-    TALLEST_TILE,
-    WIDEST_TILE,
-    GemmKernel,
-    GemmParameters,
-    tile_height,
-)
+from flatgraph.kernels.gemm import ROWS_AT_ONCE, GemmKernel, GemmParameters
 from flatgraph.kernels.rows import merge_axes
 from flatgraph.kernels.target import Target
+from flatgraph.kernels.tiles import TALLEST_TILE, WIDEST_TILE, tile_height
 from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.ops.products import Conv, FusedProduct, WideningMatMul
 from flatgraph.plan.lowering.finishing import Finish
+from flatgraph.plan.lowering.integers import integer_operands
 from flatgraph.plan.lowering.packing import offsets, packed
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
 from flatgraph.trace.tensor import Tensor, TracedNode
@@ -24,6 +19,7 @@ from flatgraph.trace.tensor import Tensor, TracedNode
 # A block of A, and the panels of B that pass over it, stay in a 512 KiB level-2 cache.
 _BLOCK_BYTES = 384 * 1024
 _DEEPEST_BLOCK_BYTES = 4096
+_FINISHED_BYTES = 96 * 1024
 
 
 class _Rows(NamedTuple):
@@ -38,25 +34,28 @@ def lower_gemm(
     schedule: Schedule, node: TracedNode, fused: FusedProduct, keeps_precision: bool = False
 ) -> None:
     """The image of a convolution must be padded already."""
-    (a, b, *_), (result,), finish = node.inputs, node.outputs, Finish.of(schedule, node, fused)
+    (a, b, *_), (result,), finish = (
+        node.inputs,
+        node.outputs,
+        Finish.of(schedule, node, fused, can_add=True),
+    )
     product, columns = fused.product, result.shape[-1]
     rows, groups, depth = result.size // columns, 1, b.shape[-2]
+    format = WeightFormat(b.dtype)
     if isinstance(product, Conv):
         groups, depth = product.groups, b.size // columns
         source = _image_patches(product, a.shape, b.shape, result.shape)
     elif isinstance(product, WideningMatMul):
-        source = _Rows(offsets((), ()), depth // 2, offsets((), ()))
+        a, format = integer_operands(schedule, node)
+        source = _Rows(offsets((), ()), depth // format.rows, offsets((), ()))
     else:
         source = _matrix_rows(a.shape, schedule.strides(a))
-    if isinstance(product, WideningMatMul):
-        format = WeightFormat(INT32, "int8" if b.dtype.itemsize == 1 else "int16")
-    else:
-        narrows = schedule.precision == "bfloat16" and not keeps_precision and b.dtype == FLOAT32
-        format = WeightFormat(
-            b.dtype, "bfloat16" if narrows and b.constant and depth % 2 == 0 else None
-        )
+    narrows = schedule.precision == "bfloat16" and not keeps_precision
+    if narrows and b.dtype == FLOAT32 and b.constant and depth % 2 == 0:
+        format = WeightFormat(FLOAT32, "bfloat16 pairs")
+    lanes = schedule.target.lanes(format.dtype)
     panels = packed(schedule, node, b, depth, groups, format)
-    matrix_rows, cells = rows // panels.shape[0], depth // 2 if format.pairs else depth
+    matrix_rows, cells = rows // panels.shape[0], depth // format.rows
     deepest = min(_BLOCK_BYTES // min(matrix_rows, ROWS_AT_ONCE), _DEEPEST_BLOCK_BYTES)
     parameters = GemmParameters(
         depth=cells,
@@ -73,16 +72,25 @@ def lower_gemm(
         panel_stride=panels.shape[-1],
         group_columns=columns // groups,
         group_shift=b.shape[-2],
+        goes_backward=groups == 1
+        and _goes_backward(schedule, panels, matrix_rows, columns % lanes),
+        has_addend=finish.addend is not None,
         floor_bits=finish.bounds[0],
         ceiling_bits=finish.bounds[1],
     )
     # Always stoppable: that costs next to nothing here, and a narrow product's cost is uncertain.
     kernel = Stoppable(GemmKernel(format, gathers=isinstance(product, Conv)))
-    operands = (a, source.offsets, source.depth_offsets, panels, finish.bias, result)
+    addend = result if finish.addend is None else finish.addend
+    operands = (a, source.offsets, source.depth_offsets, panels, finish.bias, result, addend)
     cell_cost = product_cost(schedule, format.dtype, matrix_rows, cells * format.terms)
-    lanes = schedule.target.lanes(format.dtype)
     tile_columns = parameters.tile_width * lanes if groups == 1 else columns // groups
-    grid = _grid(schedule, rows, matrix_rows, columns, cell_cost + finish.cell_cost, tile_columns)
+    cost = rows * columns * (cell_cost + finish.cell_cost)
+    tasks = schedule.task_count(cost)
+    if finish.calls:  # they read a task's sums, which should still be in the cache
+        tasks = round_up(
+            max(tasks, result.type.nbytes // _FINISHED_BYTES), schedule.threads if tasks > 1 else 1
+        )
+    grid = _grid(rows, matrix_rows, columns, tile_columns, tasks, cost)
     schedule.run(node, grid, Call(kernel, operands, parameters), *finish.calls)
 
 
@@ -96,17 +104,19 @@ def _tile_width(rows: int, target: Target) -> int:
     return max(w for w in range(1, WIDEST_TILE + 1) if tile_height(w, target) >= height)
 
 
+def _goes_backward(schedule: Schedule, panels: Tensor, rows: int, ragged_columns: int) -> bool:
+    """A recurrent cell reads its weights at every step, and the last ones are still cached."""
+    if panels.constant is None or rows > TALLEST_TILE or ragged_columns:
+        return False
+    schedule.sweeps[panels.constant.key] += 1
+    return schedule.sweeps[panels.constant.key] % 2 == 0
+
+
 def _grid(
-    schedule: Schedule,
-    rows: int,
-    matrix_rows: int,
-    columns: int,
-    cell_cost: float,
-    tile_columns: int,
+    rows: int, matrix_rows: int, columns: int, tile_columns: int, tasks: int, cost: float
 ) -> Grid:
     """Cuts between columns when rows are few: each thread then keeps its own weights in cache."""
-    cost = rows * columns * cell_cost
-    tasks, tiles = schedule.task_count(cost), ceil_div(columns, tile_columns)
+    tiles = ceil_div(columns, tile_columns)
     if rows // matrix_rows >= max(tasks, 2):
         return Grid(
             rows, columns, ceil_div(rows // matrix_rows, tasks) * matrix_rows, columns, cost

@@ -55,7 +55,7 @@ def _can_read(reader: TracedNode, x: Tensor, strides: Shape, axes: list[tuple[in
     fused = op if isinstance(op, FusedProduct) else FusedProduct(op)
     is_matrix = isinstance(fused.product, MatMul)
     fits = (
-        is_matrix and (strides[-1] == 1 or x.shape[-1] == 1),
+        is_matrix and (1,) in (strides[-1:], x.shape[-1:]),
         is_matrix,
         *[False] * fused.has_bias,
         *[has_rows] * len(reader.inputs),

@@ -16,11 +16,12 @@ from flatgraph.formats.onnx.rules.windows import (
     window_over,
 )
 from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, DType, Shape
-from flatgraph.ops.primitive import require
+from flatgraph.ops.primitive import require, require_one_dtype
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.tensor import Tensor, constant
 
 _INT8: DType = np.dtype(np.int8)
+_UINT8: DType = np.dtype(np.uint8)
 _INT16: DType = np.dtype(np.int16)
 _WIDEST_STEP = 255  # from a byte to its zero point
 _EXACT_IN_FLOAT32 = 2**24
@@ -45,16 +46,23 @@ def matmul_integer(
     a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
     _require_bytes(a, b)
-    left = centred(a, None if a_zero is None else _per_line(a_zero, a, -2), _INT16)
-    if b_zero is not None and b_zero.constant is not None and b.dtype == b_zero.dtype:
-        # Weights about the middle of their range stay one byte wide.
-        middle = 0 if b.dtype == _INT8 else 128
-        if (_per_line(b_zero, b, -1).value() == middle).all():
-            return fn.widening_matmul(left, (b ^ middle).astype(_INT8) if middle else b)
-    if b_zero is None and b.dtype == _INT8:
-        return fn.widening_matmul(left, b)
-    right = centred(b, None if b_zero is None else _per_line(b_zero, b, -1), _INT16)
-    return fn.widening_matmul(left, right)
+    a_zero = None if a_zero is None else _per_line(a_zero, a, -2)
+    b_zero = None if b_zero is None else _per_line(b_zero, b, -1)
+    for x, zero in ((a, a_zero), (b, b_zero)):
+        require_one_dtype(x.type, (x if zero is None else zero).type)
+    middle = 0 if b.dtype == _INT8 else 128
+    is_known = b.constant is not None and (b_zero is None or b_zero.constant is not None)
+    if not (
+        is_known and b.rank == 2 and np.all((0 if b_zero is None else b_zero.value()) == middle)
+    ):
+        return fn.widening_matmul(centred(a, a_zero, _INT16), centred(b, b_zero, _INT16))
+    # Weights about the middle of their range stay one byte wide. So does a, whose zero point
+    # comes off afterwards.
+    weights = (b ^ middle).astype(_INT8) if middle else b
+    zero = constant(0, INT32) if a_zero is None else a_zero.astype(INT32)
+    if a.dtype == _INT8:
+        a, zero = a.astype(_UINT8) ^ 128, zero + 128
+    return fn.widening_matmul(a, weights) - zero * fn.reduce("sum", weights.astype(INT32), [0])
 
 
 def product_scale(a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor) -> Tensor:
