@@ -24,6 +24,10 @@ class Security:
     open_admin: bool = False
     tls: ServerTls | None = None
 
+    def access_on(self, host: str) -> "Access":
+        is_private = is_loopback(host) and not self.tokens.get(Right.INFER)
+        return Access(self.tokens, self.open_admin or is_private)
+
 
 class Access:
     """A right with no tokens of its own is open to all, except as `open_admin` says."""

@@ -49,7 +49,8 @@ class Client:
         self._metadata = (
             None if token is None else (("authorization", f"Bearer {checked_token(token)}"),)
         )
-        options = [("grpc.max_receive_message_length", -1)]
+        # Clients in one process would otherwise share a connection, and so a server's worker.
+        options = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
         # grpcio's type stubs cannot describe calls that have no serialiser.
         self._channel: Any = (
             grpc.secure_channel(address, channel_credentials(ca, cert, key), options)

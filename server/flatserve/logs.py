@@ -25,6 +25,16 @@ def bug(event: str, **fields: object) -> None:
     _logger.exception(event, extra={"fields": fields})
 
 
+def relay(line: str, **fields: object) -> None:
+    """A line of another process's log. What is not an event, such as a crash, is made into one."""
+    try:
+        event = json.loads(line)
+        level = logging.getLevelNamesMapping()[event["level"].upper()]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        event, level = {"text": line.rstrip()}, logging.WARNING
+    _logger.log(level, "a worker printed", extra={"fields": {**event, **fields}})
+
+
 class JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {

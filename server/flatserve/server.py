@@ -1,22 +1,23 @@
 """Puts the parts together, starts them in order, and drains them."""
 
 import os
-import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Literal, Self
+from pathlib import Path
+from typing import Literal, Self, TypeAlias
 
 import grpc
+from prometheus_client import disable_created_metrics
 
 import flatgraph
 from flatgraph import wire
 from flatserve import logs, web
-from flatserve.access import Access, Right, Security, is_loopback
-from flatserve.errors import UnavailableError
+from flatserve.access import Right, Security
 from flatserve.garbage import FullCollections
-from flatserve.graphs.loading import start_engine
+from flatserve.graphs.loading import Loader, Precision, start_engine
 from flatserve.graphs.manager import Manager
 from flatserve.graphs.registry import Registry
 from flatserve.graphs.repository import Repositories
@@ -24,6 +25,7 @@ from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Store
 from flatserve.inference import Inference
 from flatserve.limits import Limits
+from flatserve.listening import address_of, cannot_listen, listener
 from flatserve.memory import MemoryGuard
 from flatserve.metrics.graph_state import GraphState
 from flatserve.metrics.series import Metrics
@@ -33,20 +35,33 @@ from flatserve.rpc.health import HealthService
 from flatserve.rpc.management import ManagementService
 from flatserve.scheduler import Scheduler
 
+State: TypeAlias = Literal["starting", "ready", "stopping"]
+
+# A request takes the GIL about ten times. While another thread loads or plans a graph, each
+# time would cost CPython's default of 5 ms.
+_GIL_TURN_SECONDS = 0.0002
 _HOUSEKEEPING_SECONDS = 0.1
 _LAST_WORDS_SECONDS = 1
 
 _OPTIONS = (
-    # By default grpcio shares a port that is in use, and each server gets some of the calls.
-    ("grpc.so_reuseport", 0),
     # A peer that vanishes would otherwise keep its streams for two hours.
     ("grpc.keepalive_time_ms", 60_000),
     ("grpc.keepalive_timeout_ms", 60_000),
 )
 
 
+def prepare_process() -> None:
+    """For a process that does nothing but serve."""
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log is not JSON
+    disable_created_metrics()  # type: ignore[no-untyped-call]
+    sys.setswitchinterval(_GIL_TURN_SECONDS)
+
+
 class Server:
     """Entering it loads the graphs, and leaving it drains the calls. Port 0 picks a free one."""
+
+    # By default grpcio shares a port that is in use, and each server gets some of the calls.
+    _shares_port = False
 
     def __init__(
         self,
@@ -55,6 +70,7 @@ class Server:
         http_port: int,
         threads: int | None = None,
         *,
+        precision: Precision = "float32",
         sources: Sources | None = None,
         limits: Limits | None = None,
         security: Security | None = None,
@@ -66,18 +82,19 @@ class Server:
         self._limits = limits = limits or Limits()
         self._security = security = security or Security()
         self._drain_delay, self._drain_seconds = drain_delay, drain_seconds
-        self.state: Literal["starting", "ready", "stopping"] = "starting"
+        self.state: State = "starting"
         # Setting it, which a signal handler may do, cuts short whatever is being loaded from disk.
         self.stopping = wire.Cancellation()
         self._running = ExitStack()
 
-        is_private = is_loopback(self.host) and not security.tokens.get(Right.INFER)
-        self._access = Access(security.tokens, security.open_admin or is_private)
+        self._collections = FullCollections()
+        self._access = security.access_on(self.host)
         self.memory = MemoryGuard(limits.max_memory)
         self._store = Store(sources.store) if sources.store else None
         self.metrics = metrics = Metrics()
         self.registry = Registry(metrics)
-        self._manager = Manager(self.registry, self._store, limits, threads, sources.seal_all)
+        loader = Loader(limits, threads, precision, lambda: [s.loaded for s in self.registry.all()])
+        self._manager = self._new_manager(loader)
         scheduler = Scheduler(limits)
         self.door = door = Door(self._access, limits, scheduler.most_requests, self.memory, metrics)
         self.repositories = Repositories(sources, self._manager, self.stopping)
@@ -95,16 +112,15 @@ class Server:
 
     @property
     def address(self) -> str:
-        return self._address(self.port)
+        return address_of(self.host, self.port)
 
     @property
     def metrics_url(self) -> str:
-        scheme = "https" if self._security.tls else "http"
-        return f"{scheme}://{self._address(self.http_port)}/metrics"
+        return web.metrics_url(self.host, self.http_port, self._security)
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._collections = stack.enter_context(FullCollections())
+            stack.enter_context(self._collections)
             if self._store:
                 stack.enter_context(self._store)
             self._start_http(stack)
@@ -115,59 +131,83 @@ class Server:
                 metrics=self.metrics_url,
                 without_token=sorted(right.name.lower() for right in self._access.open),
             )
-            self._load_graphs(stack)
-            self.state = "ready"
-            self._health.set_ready(True)
+            self._load_graphs()
+            self._watch(stack)
+            self._set_state("ready")
             logs.info("ready", graphs=len(self.registry.all()))
             self._running = stack.pop_all()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.state = "stopping"
-        self._health.set_ready(False)
+        self._set_state("stopping")
         logs.info("stopping")
         time.sleep(self._drain_delay)
         self._running.close()
 
-    def _load_graphs(self, stack: ExitStack) -> None:
-        sources, manager = self._sources, self._manager
+    def wait(self) -> None:
+        """Until `stopping` is set."""
+        while not self.stopping.flag[0]:
+            time.sleep(0.05)
+
+    def _new_manager(self, loader: Loader) -> Manager:
+        return Manager(self.registry, self._store, self._limits, loader, self._sources.seal_all)
+
+    def _credentials(self) -> grpc.ServerCredentials | None:
+        return self._security.tls.for_grpc() if self._security.tls else None
+
+    def _set_state(self, state: State) -> None:
+        self.state = state
+        self._health.set_ready(state == "ready")
+
+    def _load_graphs(self) -> None:
         start_engine()
-        for name, path in sources.files.items():
-            try:
-                terms = sources.terms_of(name)
-                with manager.loading(path, wire.model_size(path), terms, self.stopping) as loaded:
-                    manager.publish(loaded, terms, "1", "file")
-            except flatgraph.Error as error:
-                raise type(error)(f"{path}: {error}") from None
+        for name, path in self._sources.files.items():
+            self._load_file(name, path)
         self.repositories.poll()
-        manager.restore(self.stopping)
+        self._manager.restore(self.stopping)
+
+    def _load_file(self, name: str, path: Path) -> None:
+        try:
+            terms = self._sources.terms_of(name)
+            with self._manager.loading(path, wire.model_size(path), terms, self.stopping) as loaded:
+                self._manager.publish(loaded, terms, "1", "file")
+        except flatgraph.Error as error:
+            raise type(error)(f"{path}: {error}") from None
+
+    def _watch(self, stack: ExitStack) -> None:
+        """From here on, the graphs may change."""
         self.registry.is_starting = False
-        if sources.repositories:
-            _repeat(stack, "watcher", sources.poll_seconds, self.repositories.poll)
+        if self._sources.repositories:
+            repeat(stack, "watcher", self._sources.poll_seconds, self.repositories.poll)
             stack.callback(self.stopping.set)
 
     def _start_http(self, stack: ExitStack) -> None:
         tls = self._security.tls.for_http() if self._security.tls else None
-        listener = stack.enter_context(self._listener(self.http_port))
-        self.http_port = listener.getsockname()[1]
+        http = stack.enter_context(listener(self.host, self.http_port))
+        self.http_port = http.getsockname()[1]
         site = web.Site(self.metrics.registry, self._access, lambda: self.state)
-        stack.enter_context(web.serving(site, listener, tls))
+        stack.enter_context(web.serving(site, http, tls))
 
     def _start_grpc(self, stack: ExitStack) -> None:
         stack.callback(self.door.refusals.shutdown, wait=False)
-        options = (*_OPTIONS, ("grpc.max_receive_message_length", self._limits.max_message))
+        options = (
+            *_OPTIONS,
+            ("grpc.so_reuseport", int(self._shares_port)),
+            ("grpc.max_receive_message_length", self._limits.max_message),
+        )
         server = grpc.server(self.door.refusals, [self.door], options=options)
-        # grpcio hides the cause, and succeeds if it can bind any one of a name's addresses.
-        self._listener(self.port).close()
+        if not self._shares_port:
+            # grpcio hides the cause, and succeeds if it can bind any one of a name's addresses.
+            listener(self.host, self.port).close()
         try:
-            if self._security.tls:
-                self.port = server.add_secure_port(self.address, self._security.tls.for_grpc())
+            if credentials := self._credentials():
+                self.port = server.add_secure_port(self.address, credentials)
             else:
                 self.port = server.add_insecure_port(self.address)
         except RuntimeError:
-            raise self._cannot_listen(self.port, "gRPC could not bind it") from None
+            raise cannot_listen(self.host, self.port, "gRPC could not bind it") from None
         server.start()
-        _repeat(stack, "housekeeper", _HOUSEKEEPING_SECONDS, self._keep_house)
+        repeat(stack, "housekeeper", _HOUSEKEEPING_SECONDS, self._keep_house)
         stack.callback(self._drain, server)
 
     def _keep_house(self) -> None:
@@ -186,23 +226,8 @@ class Server:
         server.stop(None)  # idle streams and watches would never end
         self.door.wait_until_idle(_LAST_WORDS_SECONDS)
 
-    def _listener(self, port: int) -> socket.socket:
-        try:
-            family, *_, address = socket.getaddrinfo(self.host, port, type=socket.SOCK_STREAM)[0]
-            both = self.host == "::" and socket.has_dualstack_ipv6()
-            return socket.create_server(address, family=family, dualstack_ipv6=both)
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise self._cannot_listen(port, cause) from None
 
-    def _address(self, port: int) -> str:
-        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
-
-    def _cannot_listen(self, port: int, cause: str | None) -> UnavailableError:
-        return UnavailableError(f"cannot listen on {self._address(port)}: {cause}")
-
-
-def _repeat(stack: ExitStack, name: str, seconds: float, work: Callable[[], None]) -> None:
+def repeat(stack: ExitStack, name: str, seconds: float, work: Callable[[], None]) -> None:
     done = threading.Event()
 
     def loop() -> None:

@@ -3,7 +3,7 @@
 import os
 import ssl
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import grpc
 
@@ -11,6 +11,12 @@ from flatgraph import InvalidArgumentError
 from flatgraph.wire import quoted, read_file
 
 File: TypeAlias = str | os.PathLike[str]
+
+
+class Pems(NamedTuple):
+    key: bytes
+    cert: bytes
+    client_ca: bytes | None
 
 
 @dataclass(frozen=True)
@@ -21,14 +27,21 @@ class ServerTls:
     key: File
     client_ca: File | None = None
 
-    def for_grpc(self) -> grpc.ServerCredentials:
+    def pems(self) -> Pems:
         self.for_http()
         authority = None if self.client_ca is None else _authority(self.client_ca)
-        pair = read_file(self.key), read_file(self.cert)
-        return grpc.ssl_server_credentials([pair], authority, authority is not None)
+        return Pems(read_file(self.key), read_file(self.cert), authority)
+
+    def for_grpc(self) -> grpc.ServerCredentials:
+        return server_credentials(self.pems())
 
     def for_http(self) -> ssl.SSLContext:
         return _with_identity(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), self.cert, self.key)
+
+
+def server_credentials(pems: Pems) -> grpc.ServerCredentials:
+    key, cert, authority = pems
+    return grpc.ssl_server_credentials([(key, cert)], authority, authority is not None)
 
 
 def channel_credentials(

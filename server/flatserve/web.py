@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import prometheus_client
 import uvicorn
 
-from flatserve.access import Access, Right
+from flatserve.access import Access, Right, Security
 from flatserve.errors import PermissionDeniedError, UnauthenticatedError
+from flatserve.listening import address_of
 
 
 class _Reply(NamedTuple):
@@ -65,6 +66,10 @@ class Site:
             return _Reply(403, f"{error}\n".encode())
         text = await asyncio.to_thread(prometheus_client.generate_latest, self._metrics)
         return _Reply(200, text, {"content-type": "text/plain; version=0.0.4; charset=utf-8"})
+
+
+def metrics_url(host: str, port: int, security: Security) -> str:
+    return f"{'https' if security.tls else 'http'}://{address_of(host, port)}/metrics"
 
 
 @contextmanager

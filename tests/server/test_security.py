@@ -10,8 +10,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import flatgraph
 import flatserve
-from flatserve import Client
-from flatserve import server as server_module
+from flatserve import Client, access
 from flatserve.access import Right, Security, is_loopback
 from flatserve.cli import main
 from flatserve.graphs.sources import Sources
@@ -88,7 +87,7 @@ def test_each_token_has_its_own_rights(start):
     ],
 )
 def test_who_may_change_graphs(start, monkeypatch, loopback, tokens, open_admin, token, changing):
-    monkeypatch.setattr(server_module, "is_loopback", lambda host: loopback)
+    monkeypatch.setattr(access, "is_loopback", lambda host: loopback)
     server, _ = start(sources=FILES, security=Security(tokens, open_admin))
     assert outcomes(server, token) == ({None}, {changing})
     if token:

@@ -1,10 +1,8 @@
 """`flatserve serve`"""
 
 import dataclasses
-import os
 import signal
 import sys
-import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any
 
 import click
 
-from flatgraph.wire import CancelledError, model_name, quoted, saved_model_files
+from flatgraph.wire import CancelledError, model_name, quoted, saved_model_files, usable_cores
 from flatserve import logs
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
@@ -26,9 +24,6 @@ _PATH = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PORT = click.IntRange(0, 65535)
 _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
-# A request takes the GIL about ten times. While another thread loads or plans a graph, each
-# time would cost CPython's default of 5 ms.
-_GIL_TURN_SECONDS = 0.0002
 
 
 @click.command()
@@ -42,10 +37,17 @@ _GIL_TURN_SECONDS = 0.0002
     type=click.Path(file_okay=False, path_type=Path),
     help="A folder that keeps uploaded graphs across restarts.",
 )
+@setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes that share the port.")
+@setting(
+    "--precision",
+    type=click.Choice(["float32", "bfloat16"]),
+    default="float32",
+    help="bfloat16 trades accuracy for speed.",
+)
 @setting(
     "--threads",
     type=click.IntRange(1, 1024),
-    help="Threads that one request may use.  [default: all cores]",
+    help="Threads that one request may use.  [default: the cores, over the workers]",
 )
 @setting("--id", "ids", multiple=True, metavar="[GRAPH=]ID", help="An id for stock ND4J clients.")
 @setting(
@@ -69,36 +71,49 @@ def serve(**given: Any) -> None:
     With more than one graph, --id and --outputs must say which they are for.
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
-    from prometheus_client import disable_created_metrics
+    # The other commands start faster without these.
+    from flatserve.server import Server, prepare_process
+    from flatserve.workers.supervisor import Supervisor
 
-    from flatserve.server import Server  # the other commands start faster without it
-
-    sources = _sources(given)
-    stated = {limit.name: given[limit.name] for limit in dataclasses.fields(Limits)}
-    limits = Limits(**{name: value for name, value in stated.items() if value is not None})
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log is not JSON
-    disable_created_metrics()  # type: ignore[no-untyped-call]
+    workers, threads = given["workers"], given["threads"]
+    if workers > 1 and sys.platform != "linux":
+        raise click.UsageError("--workers needs Linux, which spreads a port's connections")
+    sources, limits = _sources(given), _limits(given)
+    prepare_process()
     with logs.sent_to_stderr(given["log_level"]):
         load_plugins(given["plugins"])
-        server = Server(
-            given["host"],
-            given["port"],
-            given["http_port"],
-            given["threads"],
-            sources=sources,
-            limits=limits,
-            security=security_from(given),
-            drain_delay=given["drain_delay"],
-            drain_seconds=given["drain_seconds"],
-        )
+        where = given["host"], given["port"], given["http_port"]
+        options = {name: given[name] for name in ("precision", "drain_delay", "drain_seconds")}
+        options |= {"sources": sources, "limits": limits, "security": security_from(given)}
+        server: Server | Supervisor
+        if workers == 1:
+            server = Server(*where, threads, **options)
+        else:
+            options |= {"plugins": given["plugins"], "log_level": given["log_level"]}
+            server = Supervisor(workers, *where, threads or _cores_each(workers), **options)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: server.stopping.set())
-        sys.setswitchinterval(_GIL_TURN_SECONDS)
         with suppress(CancelledError), server:
             click.echo(f"Listening on {server.address}; metrics at {server.metrics_url}")
-            while not server.stopping.flag[0]:
-                time.sleep(0.05)
+            server.wait()
         logs.info("stopped")
+
+
+def _cores_each(workers: int) -> int:
+    return max(usable_cores() // workers, 1)
+
+
+def _limits(given: dict[str, Any]) -> Limits:
+    """Those of one worker."""
+    stated = {limit.name: given[limit.name] for limit in dataclasses.fields(Limits)}
+    limits = Limits(**{name: value for name, value in stated.items() if value is not None})
+    workers = given["workers"]
+    return dataclasses.replace(
+        limits,
+        max_memory=max(limits.max_memory // workers, 1),
+        max_graph_memory=max(limits.max_graph_memory // workers, 1),
+        max_running=stated["max_running"] or max(_cores_each(workers), 4),
+    )
 
 
 def _sources(given: dict[str, Any]) -> Sources:

@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 import flatgraph
 from flatgraph import wire
 from flatserve.graphs.terms import Terms
 from flatserve.graphs.warm_up import Warmth, warm_up
 from flatserve.limits import Limits
+
+Precision: TypeAlias = Literal["float32", "bfloat16"]
 
 _BYTES_PER_NODE = 2048
 
@@ -44,10 +47,15 @@ class LoadedGraph:
 
 class Loader:
     def __init__(
-        self, limits: Limits, threads: int | None, served: Callable[[], list[LoadedGraph]]
+        self,
+        limits: Limits,
+        threads: int | None,
+        precision: Precision,
+        served: Callable[[], list[LoadedGraph]],
     ) -> None:
         self._limits = limits
         self._threads = threads
+        self._precision: Precision = precision
         self._served = served
         self._lock = threading.Lock()
         self.reserved = 0
@@ -80,10 +88,13 @@ class Loader:
         return sum(loaded.memory_bytes for loaded in self._served())
 
     @contextmanager
-    def room_for(self, size: int) -> Iterator[None]:
+    def room_for(self, size: int, is_granted: bool = False) -> Iterator[None]:
         """So that loads at the same time do not each count on the same room."""
         with self._lock:
-            self.check_room(self.reserved + size)
+            if is_granted:
+                self.shed_plans(self.reserved + size)
+            else:
+                self.check_room(self.reserved + size)
             self.reserved += size
         try:
             yield
@@ -91,17 +102,19 @@ class Loader:
             with self._lock:
                 self.reserved -= size
 
-    def read(self, source: Path | bytes, size: int) -> LoadedGraph:
+    def read(self, source: Path | bytes, size: int, is_granted: bool = False) -> LoadedGraph:
         limits, start = self._limits, time.perf_counter()
+        taken = 0 if is_granted else self._served_bytes()
         graph = flatgraph.load(
             source,
             node_limit=limits.max_nodes,
             nesting_limit=limits.max_nesting,
-            memory_limit=max(limits.max_graph_memory - self._served_bytes(), 1),
+            memory_limit=max(limits.max_graph_memory - taken, 1),
         )
         executor = flatgraph.Executor(
             graph,
             self._threads,
+            precision=self._precision,
             memory_limit=limits.max_run_memory,
             step_limit=limits.max_step_seconds,
             plan_limit=limits.max_plans,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,14 +25,14 @@ class Manager:
         registry: Registry,
         store: Store | None,
         limits: Limits,
-        threads: int | None,
+        loader: Loader,
         seal_all: bool,
     ) -> None:
         self.registry = registry
         self._store = store
         self._seal_all = seal_all
         self._limits = limits
-        self._loader = Loader(limits, threads, lambda: [served.loaded for served in registry.all()])
+        self._loader = loader
 
     @property
     def is_loading(self) -> bool:
@@ -67,15 +67,13 @@ class Manager:
 
     def forget(self, key: str | int) -> None:
         self._check_has_started()
-        with self.registry.changing:
+        with self._changing():
             terms = self.registry.terms_of(key)
             name = terms.name if terms else key
             if isinstance(name, int) or not (self.registry.origin_of(name) or self._stores(name)):
                 name = self.registry.find(key).terms.name
             self._check_is_not_watched(name)
-            if self._store and self.registry.origin_of(name) != "file":  # which may hide another
-                self._store.remove(name)
-            self.registry.remove(name)
+            self._remove(name)
         return_freed_memory()
 
     def keep_within_memory(self, is_short: bool) -> None:
@@ -113,6 +111,15 @@ class Manager:
             else:
                 self._restore(entry, cancellation)
 
+    def _changing(self) -> AbstractContextManager[object]:
+        """Around a change that a caller asked for, from its last checks to its effect."""
+        return self.registry.changing
+
+    def _remove(self, name: str) -> None:
+        if self._store and self.registry.origin_of(name) != "file":  # which may hide another
+            self._store.remove(name)
+        self.registry.remove(name)
+
     def _restore(self, entry: Entry, cancellation: wire.Cancellation) -> None:
         terms = replace(entry.terms, sealed=entry.terms.sealed or self._seal_all)
         if terms.id is not None and self.registry.terms_of(terms.id):
@@ -139,7 +146,7 @@ class Manager:
         self._loader.warm(loaded, warmed_for, cancellation)
         with ExitStack() as stack:
             staged = stack.enter_context(self._store.staging(data)) if self._store else None
-            with self.registry.changing:
+            with self._changing():
                 terms = self._settled(wish, graph.id, may_replace)
                 if terms.outputs != warmed_for.outputs:  # another change came in between
                     graph.check_supported(terms.outputs or graph.outputs)

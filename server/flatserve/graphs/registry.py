@@ -126,8 +126,7 @@ class Registry:
         self._by_name[terms.name] = served
         if terms.id is not None:
             self._by_id[terms.id] = served
-        if old and old.terms.id is not None and old.terms.id != terms.id:
-            del self._by_id[old.terms.id]
+        self._release_id(old)
         self.failures.pop(terms.name, None)
         served.metrics.record_load(loaded.seconds)
         cold = {} if loaded.warmth.is_warm else {"cold_because": loaded.warmth.obstacle}
@@ -154,13 +153,19 @@ class Registry:
                 )
 
     def remove(self, name: str) -> None:
-        served = self._by_name.pop(name, None)
-        if served and served.terms.id is not None:
-            del self._by_id[served.terms.id]
+        self.stop_serving(name)
         self.failures.pop(name, None)
         if name in self._series:
             self._series.pop(name).close()
         logs.info("forgot a graph", graph=name)
+
+    def stop_serving(self, name: str) -> None:
+        self._release_id(self._by_name.pop(name, None))
+
+    def _release_id(self, old: ServedGraph | None) -> None:
+        """Unless another has it by now: a worker may hear of two changes in either order."""
+        if old and old.terms.id is not None and self._by_id.get(old.terms.id) is old:
+            del self._by_id[old.terms.id]
 
     def _open_series(self, name: str) -> GraphMetrics:
         if name not in self._series:

@@ -1,6 +1,7 @@
 """Keeps each graph of the model repositories on its newest version that works."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -43,7 +44,9 @@ class Repositories:
         cancellation: wire.Cancellation,
     ) -> None:
         self._sources = sources
-        self._repositories = [layout.Repository(root) for root in sources.repositories]
+        self.layouts: Sequence[layout.Repository] = [
+            layout.Repository(root) for root in sources.repositories
+        ]
         self._manager, self._registry = manager, manager.registry
         self._cancellation = cancellation
         self._watched: dict[str, _Watched] = {}
@@ -54,7 +57,7 @@ class Repositories:
         """Except at start, files must be the same at two polls before they are loaded."""
         complaints: set[tuple[str, Path]] = set()
         folders: dict[str, Path] = {}
-        for repository in self._repositories:
+        for repository in self.layouts:
             root = repository.root
             try:
                 self._listings[root] = repository.graph_folders()

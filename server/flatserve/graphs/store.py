@@ -4,6 +4,7 @@
     graphs/<key>.<serial>/graph           the bytes that were uploaded
     graphs/<key>.<serial>/manifest.json
     scratch/<random>/                     entries on their way in or out
+    scratch/commit.lock                   held for a change, if several processes make them
 
 The key is a hash of the graph's name, so no name is ever a path. The highest serial counts.
 """
@@ -66,6 +67,16 @@ class Unreadable(NamedTuple):
     message: str
 
 
+class Stamp(NamedTuple):
+    """Tells one entry from the next. A serial alone would not: it starts again after a forget."""
+
+    folder: Path
+    written: int
+
+    def entry(self) -> Entry | Unreadable:
+        return _read_entry(self.folder)
+
+
 class Staged(NamedTuple):
     folder: Path
     size: int
@@ -73,11 +84,15 @@ class Staged(NamedTuple):
 
 
 class Store:
-    """One server at a time may have it open. That server makes one `commit` or `remove` at once."""
+    """One server at a time may have it open. That server makes one `commit` or `remove` at once.
+
+    Its workers use it without opening it, and take turns through `locked`.
+    """
 
     def __init__(self, root: Path) -> None:
         self._root, self._graphs, self._scratch = root, root / "graphs", root / "scratch"
         self._lock = filelock.FileLock(root / "lock", blocking=False, thread_local=False)
+        self._turn = filelock.FileLock(self._scratch / "commit.lock")
 
     def __enter__(self) -> Self:
         with _translating(f"open the store {quoted(str(self._root))}"):
@@ -102,10 +117,31 @@ class Store:
         newest = {key: folder for key, _, folder in self._folders()}
         return [_read_entry(folder) for folder in newest.values()]
 
+    def stamps(self) -> set[Stamp]:
+        """Of the entries that count. It is much quicker than reading them."""
+        newest = {key: folder for key, _, folder in self._folders()}
+        return {Stamp(folder, _written(folder)) for folder in newest.values()}
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """No other process is halfway through a change meanwhile. A thread may nest it."""
+        with _translating("lock the store"):
+            self._turn.acquire(poll_interval=0.002)
+        try:
+            yield
+        finally:
+            self._turn.release()
+
+    def sweep(self, pid: int) -> None:
+        """Removes what a process that has died was writing."""
+        with suppress(OSError):
+            for leftover in self._scratch.glob(f"{pid:08x}{'[0-9a-f]' * 24}"):
+                shutil.rmtree(leftover, ignore_errors=True)
+
     @contextmanager
     def staging(self, data: bytes) -> Iterator[Staged]:
         """The slow part of a write. Unless it is committed, it leaves nothing behind."""
-        folder = self._scratch / secrets.token_hex(16)
+        folder = self._new_scratch()
         try:
             with _translating("store the graph"):
                 folder.mkdir()
@@ -174,8 +210,11 @@ class Store:
             matches = [(_ENTRY.fullmatch(path.name), path) for path in self._graphs.iterdir()]
         return sorted((match[1], int(match[2]), path) for match, path in matches if match)
 
+    def _new_scratch(self) -> Path:
+        return self._scratch / f"{os.getpid():08x}{secrets.token_hex(12)}"
+
     def _discard(self, folder: Path) -> None:
-        trash = self._scratch / secrets.token_hex(16)
+        trash = self._new_scratch()
         self._move(folder, trash)
         shutil.rmtree(trash, ignore_errors=True)
 
@@ -190,6 +229,13 @@ class Store:
 
 def _key(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def _written(folder: Path) -> int:
+    try:
+        return (folder / "manifest.json").stat().st_mtime_ns
+    except OSError:  # reading it will say why
+        return 0
 
 
 def _read_entry(folder: Path) -> Entry | Unreadable:

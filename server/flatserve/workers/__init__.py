@@ -1,0 +1,1 @@
+"""`--workers`: processes that share the port, and the supervisor that keeps them."""

@@ -1,0 +1,115 @@
+"""A server that shares its port and its store, and leaves HTTP to the supervisor."""
+
+import time
+from collections.abc import Collection
+from concurrent.futures import wait
+from contextlib import ExitStack
+from typing import Self
+
+import grpc
+
+from flatgraph import InvalidArgumentError, wire
+from flatserve.graphs.loading import Loader, start_engine
+from flatserve.graphs.shared_manager import SharedManager
+from flatserve.graphs.store import Store
+from flatserve.server import Server, repeat
+from flatserve.tls import server_credentials
+from flatserve.workers.link import Link
+from flatserve.workers.orders import Orders, digest_of
+
+
+class Worker(Server):
+    _manager: SharedManager
+    _shares_port = True
+
+    def __init__(self, orders: Orders, supervisor: Link) -> None:
+        self._orders, self._supervisor = orders, supervisor
+        super().__init__(
+            orders.host,
+            orders.port,
+            0,
+            orders.threads,
+            precision=orders.precision,
+            sources=orders.sources,
+            limits=orders.limits,
+            security=orders.security,
+        )
+        self._drain_seconds = orders.drain_seconds
+        self.repositories.layouts = orders.layouts
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(self._collections)
+            if self._orders.verdicts is None:
+                self._start_with_the_others(stack)
+            else:
+                self._join_the_others(stack)
+            repeat(stack, "follower", self._sources.poll_seconds, self._follow)
+            self._running = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._set_state("stopping")
+        time.sleep(self._orders.drain_delay)
+        self._running.close()
+
+    def catch_up(self) -> None:
+        self._manager.catch_up()
+
+    def confirm(self) -> None:
+        self._supervisor.ask("confirm").result()
+
+    def note_forgotten(self, name: str) -> None:
+        self._supervisor.ask("note_forgotten", name).result()
+
+    def forgotten_files(self) -> Collection[str]:
+        names: Collection[str] = self._supervisor.ask("forgotten_files").result()
+        return names
+
+    def _start_with_the_others(self, stack: ExitStack) -> None:
+        self._start_grpc(stack)
+        self._load_graphs()
+        self._report_loaded()
+        self._watch(stack)
+        self._set_state("ready")
+
+    def _join_the_others(self, stack: ExitStack) -> None:
+        """It comes to serve what they do, which is not what a restart would, and then listens."""
+        start_engine()
+        self._manager.catch_up(self.stopping)
+        for name, path in self._sources.files.items():
+            if self.registry.origin_of(name) is None and name not in self.forgotten_files():
+                if digest_of(path) != self._orders.digests[name]:
+                    raise InvalidArgumentError(
+                        f"{path} is no longer what the other workers serve: put it back, "
+                        "replace or forget its graph, or restart the server"
+                    )
+                self._load_file(name, path)
+        self.repositories.poll()
+        self._manager.catch_up(self.stopping)  # so that few changes have to wait for the next
+        self._report_loaded()
+        self._manager.catch_up(self.stopping)  # every later change waits for this worker
+        self._watch(stack)
+        self._set_state("ready")
+        self._start_grpc(stack)
+
+    def _report_loaded(self) -> None:
+        """The first workers are answered when all have reported."""
+        reply = self._supervisor.ask("loaded", self._manager.verdicts)
+        while not self.stopping.flag[0]:
+            if wait([reply], 0.05).done:
+                return
+        raise wire.CancelledError("it is stopping")
+
+    def _follow(self) -> None:
+        self._manager.catch_up()
+        self._manager.retry_failures()
+
+    def _new_manager(self, loader: Loader) -> SharedManager:
+        store, verdicts = Store(self._orders.store), self._orders.verdicts or {}
+        return SharedManager(
+            self.registry, store, self._limits, loader, self._sources, self, verdicts
+        )
+
+    def _credentials(self) -> grpc.ServerCredentials | None:
+        return server_credentials(self._orders.pems) if self._orders.pems else None
