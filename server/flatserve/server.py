@@ -32,6 +32,7 @@ from flatserve.metrics.series import Metrics
 from flatserve.rpc.door import Door
 from flatserve.rpc.flat_service import FlatService
 from flatserve.rpc.health import HealthService
+from flatserve.rpc.lanes import wake_without_preempting
 from flatserve.rpc.management import ManagementService
 from flatserve.scheduler import Scheduler
 
@@ -55,6 +56,7 @@ def prepare_process() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log is not JSON
     disable_created_metrics()  # type: ignore[no-untyped-call]
     sys.setswitchinterval(_GIL_TURN_SECONDS)
+    wake_without_preempting()
 
 
 class Server:

@@ -1,9 +1,12 @@
 """Threads for one kind of call, so that slow calls of one kind never hold up another kind."""
 
+import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import grpc
@@ -36,6 +39,18 @@ def arrival_time() -> float:
     """When the call on this thread reached the server, by `time.perf_counter`."""
     arrival: float = _thread_state.arrival
     return arrival
+
+
+def wake_without_preempting() -> None:
+    """For this thread and those that it starts, if they are confined to one core.
+
+    There, a thread that is handed a call preempts the one that has the GIL, only to go back to
+    sleep. Linux's batch policy lets the waker finish first, and is otherwise the usual one.
+    """
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == 1:
+        with suppress(OSError):  # a sandbox may forbid it
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 class _Worker:
