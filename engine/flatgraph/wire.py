@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from flatgraph.batching.joiner import Joiner, padded_size
+from flatgraph.batching.proof import batching_obstacle
+from flatgraph.batching.rows import UnprovenError
 from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quoted_list
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array
@@ -25,7 +28,7 @@ from flatgraph.formats.samediff.messages import (
     write_result,
 )
 from flatgraph.graph import OutputMode
-from flatgraph.ir.types import Array, DType, dtype_name
+from flatgraph.ir.types import Array, DType, TensorType, dtype_name
 from flatgraph.limits import (
     DEFAULT_MEMORY_LIMIT,
     DEFAULT_NESTING_LIMIT,
@@ -50,14 +53,19 @@ __all__ = [
     "Cancellation",
     "CancelledError",
     "DType",
+    "Joiner",
     "Request",
     "Responder",
+    "TensorType",
+    "UnprovenError",
     "as_array",
+    "batching_obstacle",
     "dtype_name",
     "is_companion",
     "model_files",
     "model_name",
     "model_size",
+    "padded_size",
     "quoted",
     "quoted_list",
     "read_drop_request",
@@ -90,16 +98,20 @@ class Responder:
         timeout: float | None = None,
         cancellation: Cancellation | None = None,
     ) -> Result:
+        inputs, outputs = self.resolve(request)
+        return self.executor.run(
+            inputs, outputs, timeout, panic=request.panic, _cancellation=cancellation
+        )
+
+    def resolve(self, request: Request) -> tuple[dict[str, Array], tuple[str, ...]]:
+        """Its inputs by name, and the outputs that it gets."""
         graph = self.executor.graph
         inputs: dict[str, Array] = {}
         for key, array in request.variables:
             name = key if isinstance(key, str) else graph.variable(key).name
             if inputs.setdefault(name, array) is not array:
                 raise InvalidArgumentError(f"the request has two values for {quoted(name)}")
-        outputs = request.outputs or self._choose(request, tuple(inputs))
-        return self.executor.run(
-            inputs, outputs, timeout, panic=request.panic, _cancellation=cancellation
-        )
+        return inputs, request.outputs or self._choose(request, tuple(inputs))
 
     def _choose(self, request: Request, fed: tuple[str, ...]) -> tuple[str, ...]:
         graph = self.executor.graph

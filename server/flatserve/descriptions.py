@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import flatgraph
-from flatgraph.wire import dtype_name
+from flatgraph.wire import TensorType, batching_obstacle, dtype_name, quoted
 from flatserve.protos import management_pb2 as pb
+
+# Tried in turn for sizes that vary, other than the batch: a sequence, then an image.
+_LENGTHS = (16, 224)
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,27 @@ def describe(
         missing_ops=graph.missing_ops,
         weight_bytes=graph.weight_bytes,
     )
+
+
+def why_not_batched(graph: flatgraph.Graph) -> str:
+    """For requests of the declared types that want the default outputs. Empty if they are."""
+    inputs = [v for v in map(graph.variable, graph.inputs) if not v.has_value]
+    for v in inputs:
+        if v.dtype is None or not v.shape or 0 in v.shape:
+            return f"input {quoted(v.name)} declares no type with a leading axis"
+    if not inputs:
+        return "it has no inputs"
+    obstacles = []
+    for length in _LENGTHS:
+        rows = {
+            v.name: TensorType(v.dtype, tuple(length if n < 0 else n for n in v.shape[1:]))
+            for v in inputs
+            if v.dtype is not None and v.shape
+        }
+        obstacles.append(batching_obstacle(graph, rows))
+        if not obstacles[-1] or all(n >= 0 for v in inputs for n in (v.shape or ())[1:]):
+            break
+    return obstacles[-1] and obstacles[0]
 
 
 def to_message(info: GraphInfo) -> pb.GraphInfo:

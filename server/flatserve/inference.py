@@ -1,17 +1,20 @@
 """One request's way to its result, whatever protocol it came by."""
 
+import time
+
 import flatgraph
 from flatgraph import wire
 from flatserve.graphs.registry import ServedGraph
 from flatserve.graphs.sealing import confine
 from flatserve.limits import Limits
 from flatserve.memory import MemoryGuard
-from flatserve.scheduler import Caller, Scheduler
+from flatserve.scheduler import Batch, Caller, Scheduler, Ticket
 
 
 class Inference:
     def __init__(self, limits: Limits, scheduler: Scheduler, memory: MemoryGuard) -> None:
         self._longest_run = limits.max_run_seconds
+        self._is_batching = limits.max_batch > 1
         self._scheduler = scheduler
         self._memory = memory
 
@@ -27,19 +30,60 @@ class Inference:
         if served.terms.sealed:
             confine(request, served.responder)
         self._memory.check()
-        waited = self._scheduler.begin(served.usage, size, timeout, caller)
-        left = timeout - waited
+        if not self._scheduler.begin_if_idle(served.usage):
+            return self._run_among_others(served, request, size, timeout, caller)
         try:
-            if left <= 0:
-                raise flatgraph.DeadlineExceededError("the deadline passed before the run began")
-            result = served.responder.run(request, min(left, self._longest_run), caller)
+            result = self._run_alone(served, request, timeout, caller)
+        finally:
+            self._scheduler.end(served.usage)
+        served.metrics.record_run(result, 0)
+        return result
+
+    def _run_alone(
+        self, served: ServedGraph, request: wire.Request, left: float, caller: Caller
+    ) -> flatgraph.Result:
+        if left <= 0:
+            raise flatgraph.DeadlineExceededError("the deadline passed before the run began")
+        if left <= self._longest_run:
+            return served.responder.run(request, left, caller)
+        try:
+            return served.responder.run(request, self._longest_run, caller)
         except flatgraph.DeadlineExceededError:
-            if left <= self._longest_run:
-                raise
             raise flatgraph.DeadlineExceededError(
                 f"the run passed the server's limit of {self._longest_run:g} s (--max-run-seconds)"
             ) from None
+
+    def _run_among_others(
+        self, served: ServedGraph, request: wire.Request, size: int, timeout: float, caller: Caller
+    ) -> flatgraph.Result:
+        scheduler, arrival = self._scheduler, time.perf_counter()
+        offer = served.batcher.offer(request) if self._is_batching else None
+        ticket = Ticket(served.usage, size, arrival, arrival + timeout, caller, offer)
+        scheduler.enter(ticket)
+        scheduler.wait(ticket)
+        if ticket.batch is not None:
+            self._run_batch(served, ticket, ticket.batch)
+            scheduler.wait(ticket)
+        if ticket.result is not None:
+            return ticket.result
+        waited = time.perf_counter() - arrival if ticket.turn else 0
+        try:
+            result = self._run_alone(served, request, timeout - waited, caller)
+            if offer is not None:
+                left = min(ticket.expiry - time.perf_counter(), self._longest_run)
+                served.batcher.learn(offer, result, left, caller)
         finally:
-            self._scheduler.end(served.usage)
+            scheduler.end(served.usage, ticket.is_paced)
         served.metrics.record_run(result, waited)
         return result
+
+    def _run_batch(self, served: ServedGraph, runner: Ticket, batch: Batch) -> None:
+        start, results = time.perf_counter(), None
+        try:
+            offers = [member.offer for member in batch.members if member.offer]
+            left = min(runner.expiry - start, self._longest_run)
+            results = served.batcher.run(offers, left, batch.cancellation)
+            if results is not None:
+                served.metrics.record_batch(results[0], [start - m.arrival for m in batch.members])
+        finally:
+            self._scheduler.end_batch(runner, batch, results)

@@ -39,6 +39,7 @@ class Limits:
         "seconds", wire.DEFAULT_STEP_LIMIT, "Estimated time of a step that cannot be stopped."
     )
     max_running: int = _limit("count", 0, "Runs of one graph at once.", "the cores, at least 4")
+    max_batch: int = _limit("count", 32, "Requests in one batch. 1 turns batching off.")
     max_queue: int = _limit("count", 256, "Requests waiting for one graph.")
     max_queue_memory: int = _limit("bytes", GIB, "The size of those requests.")
     max_streams: int = _limit("count", 256, "Open inference streams.")

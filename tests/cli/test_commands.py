@@ -105,6 +105,17 @@ def test_inspect_lists_every_missing_op_as_text(run, tmp_path):
     assert json.loads(run("inspect", "model.fb", "--json"))["weight_bytes"] == 36
 
 
+def test_inspect_names_the_node_that_prevents_batching(run, tmp_path):
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder("x", "float32", (-1, 4))
+    mean = builder.op("reduce_mean", x, dimensions=[0], name="mean")
+    (tmp_path / "centred.fb").write_bytes(builder.to_bytes([x - mean]))
+    obstacle = 'node "mean" (reduce_mean): it mixes the rows of a batch'
+    assert f"Not batched: {obstacle}" in run("inspect", "centred.fb")
+    assert json.loads(run("inspect", "centred.fb", "--json"))["not_batched"] == obstacle
+    assert "Requests can be batched." in run("inspect", str(models.DIGITS))
+
+
 def test_serve_takes_paths_a_file_and_the_environment(tmp_path):
     path = tmp_path / "model.fb"
     path.write_bytes(models.trained(id=99))

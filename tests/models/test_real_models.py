@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import flatgraph
+from flatserve.descriptions import why_not_batched
+from tests.support.batches import check_batch
 from tests.support.onnx_models import peer_answers
 from tests.support.real_models import exported, minilm, tokens
 from tests.support.tracing import is_all_native
@@ -59,3 +61,16 @@ def test_distilgpt2(rng):
     feeds = (tokens(rng, *sizes) for sizes in BATCHES_AND_LENGTHS)
     without_types = ({n: x[n] for n in ("input_ids", "attention_mask")} for x in feeds)
     assert is_all_native(agreeing(exported("distilgpt2"), without_types))
+
+
+def test_minilm_batches_unless_it_is_quantised(rng):
+    check_batch(
+        flatgraph.Executor(flatgraph.load(minilm())), [tokens(rng, n, 16) for n in (1, 3, 5)]
+    )
+    assert "DynamicQuantizeLinear" in why_not_batched(flatgraph.load(minilm("model_quantized")))
+
+
+@pytest.mark.parametrize("name", ["resnet50", "mobilenet", "vit"])
+def test_an_image_classifier_batches(rng, name):
+    images = [{"pixel_values": rng.standard_normal((n, 3, 224, 224), np.float32)} for n in (1, 2)]
+    check_batch(flatgraph.Executor(flatgraph.load(exported(name))), images)

@@ -8,6 +8,7 @@ from skl2onnx import to_onnx
 from sklearn import compose, ensemble, impute, linear_model, pipeline, preprocessing, svm, tree
 
 import flatgraph
+from tests.support.batches import check_batch
 from tests.support.onnx_models import peer_answers
 from tests.support.tracing import is_all_native
 
@@ -52,6 +53,8 @@ def test_a_model_agrees_with_its_source(name):
     graph = flatgraph.load(exported)
     executor, reference = flatgraph.Executor(graph, 2), flatgraph.Executor(graph, 2, "reference")
     assert all(len(y) == 0 for y in executor.run({"X": x[:0]}).values())
+    if "named" not in name:  # strings are not batched
+        check_batch(executor, [{"X": rows} for rows in (x[:1], x[1:8], x[8:9])])
     for batch in (x[-1:], x[-7:], x[200:]):
         peer = list(peer_answers(exported, {"X": batch}).values())
         for ours in (list(each.run({"X": batch}).values()) for each in (executor, reference)):

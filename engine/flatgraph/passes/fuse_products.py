@@ -5,7 +5,7 @@ from dataclasses import replace
 from flatgraph.kernels.coverage import has_gemm_kernel, has_map_kernel
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
-from flatgraph.passes.rewriter import Rewriter, is_row
+from flatgraph.passes.rewriter import Rewriter, is_parameter
 from flatgraph.trace.tensor import Tensor, TracedNode, apply
 
 
@@ -45,7 +45,7 @@ def fuse_bias_and_bounds(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
     rewriter.charge(producer, node)
     if (
         functions == ["add"]
-        and is_row(other, node.outputs[0])
+        and is_parameter(other, node.outputs[0])
         and not op.has_bias
         and op.floor is None
     ):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from flatgraph.ir.types import FLOAT32, FLOAT64
 from flatgraph.ops.movement import Reshape
 from flatgraph.ops.reductions import Normalize, Reduce
-from flatgraph.passes.rewriter import Rewriter, function_of, is_row, number_in
+from flatgraph.passes.rewriter import Rewriter, function_of, is_parameter, number_in
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, TracedNode, apply
 
@@ -28,7 +28,7 @@ def recognise_norms(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
 
 def _fuse_affine(rewriter: Rewriter, node: TracedNode, x: Tensor, row: Tensor) -> Tensor | None:
     producer = rewriter.sole_producer(x)
-    if producer is None or not isinstance(op := producer.op, Normalize) or not is_row(row, x):
+    if producer is None or not isinstance(op := producer.op, Normalize) or not is_parameter(row, x):
         return None
     if function_of(node) == "multiply" and not (op.has_scale or op.has_shift):
         op = replace(op, has_scale=True)

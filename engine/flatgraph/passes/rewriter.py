@@ -67,3 +67,8 @@ def number_in(x: Tensor) -> float | None:
 def is_row(row: Tensor, x: Tensor) -> bool:
     """Whether it has one number for each position on the last axis of x."""
     return row.shape[-1:] == (row.size,) == x.shape[-1:] and row.rank <= x.rank
+
+
+def is_parameter(row: Tensor, x: Tensor) -> bool:
+    """Whether it is a row in any batch. Data that is one only in a batch of 1 must round alike."""
+    return is_row(row, x) and (row.constant is not None or row.rank < x.rank)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from flatgraph.ir.block import Source
 from flatgraph.plan.stages import Sequel
 from flatgraph.result import TimedNodes
+from flatgraph.runtime.keys import SpareKey
 from flatgraph.runtime.program import Program
 from flatgraph.trace.operations import Symbol
 
@@ -46,6 +47,14 @@ def bytes_of(stages: Sequence[Stage]) -> int:
     return sum(buffers.values()) + sum(stage.table_bytes for stage in stages)
 
 
+def _is_spare(stage: Stage) -> bool:
+    return isinstance(stage.key, SpareKey)
+
+
+def _worth(stage: Stage) -> tuple[bool, int]:
+    return not _is_spare(stage), stage.last_use
+
+
 class PlanCache:
     """Drops the least recently used. The newest stage, and those that lead to it, always stay."""
 
@@ -65,14 +74,18 @@ class PlanCache:
                 return  # no later run could find it
             self.stages[stage.key] = stage
             self._count(stage, 1)
-            while len(self.stages) > max(self._most_plans, len(kept)) or self.bytes > allowed:
-                others = (other for other in self.stages.values() if other not in kept)
-                self._drop(min(others, key=lambda other: other.last_use))
+            while len(alike := self._like(stage)) > max(self._most_plans, len(kept)):
+                self._drop(min((other for other in alike if other not in kept), key=_worth))
+            while self.bytes > allowed:
+                self._drop(min((x for x in self.stages.values() if x not in kept), key=_worth))
 
     def shrink(self, most_bytes: int) -> None:
         with self._lock:
             while self.stages and self.bytes > most_bytes:
-                self._drop(min(self.stages.values(), key=lambda stage: stage.last_use))
+                self._drop(min(self.stages.values(), key=_worth))
+
+    def _like(self, stage: Stage) -> list[Stage]:
+        return [other for other in self.stages.values() if _is_spare(other) == _is_spare(stage)]
 
     def _drop(self, stage: Stage) -> None:
         """With the stages that follow it, which only its sequel can find."""

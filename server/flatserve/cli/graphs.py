@@ -12,7 +12,7 @@ from flatserve.cli import options
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table, size_text, type_text, upload_bar
 from flatserve.client import Client
-from flatserve.descriptions import GraphInfo, VariableInfo, describe
+from flatserve.descriptions import GraphInfo, VariableInfo, describe, why_not_batched
 
 _FILE = click.Path(exists=True, path_type=Path)  # or a SavedModel's folder
 _OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split()
@@ -87,13 +87,14 @@ def _brief(variables: tuple[VariableInfo, ...]) -> str:
 @click.option("--plugin", "plugins", multiple=True, metavar="MODULE", help=options.PLUGIN_HELP)
 @options.as_json
 def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
-    """Show a file's inputs, outputs, ops and sizes, and the ops that flatserve lacks."""
+    """Show a file's inputs, outputs, ops and sizes, whether it batches, and the ops we lack."""
     options.load_plugins(plugins)
     graph = flatgraph.load(file)
     info, file_bytes = describe(graph, model_name(file), graph.id, ""), model_size(file)
+    obstacle = why_not_batched(graph)
     if as_json:
         facts = {name: value for name, value in asdict(info).items() if name in _OF_A_FILE}
-        click.echo(json.dumps({**facts, "file_bytes": file_bytes}))
+        click.echo(json.dumps({**facts, "file_bytes": file_bytes, "not_batched": obstacle or None}))
         return
     click.echo(
         f"{plain(file.name)}: {size_text(file_bytes)}, id {graph.id}, "
@@ -107,5 +108,6 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     )
     click.echo()
     print_table(("Op", "Nodes"), sorted(info.ops.items()), numeric={"Nodes"})
+    click.echo(f"\nNot batched: {plain(obstacle)}" if obstacle else "\nRequests can be batched.")
     missing = ", ".join(map(plain, info.missing_ops))
-    click.echo(f"\nUnsupported ops: {missing}" if missing else "\nEvery op is supported.")
+    click.echo(f"Unsupported ops: {missing}" if missing else "Every op is supported.")

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import flatgraph
 from flatgraph.wire import Responder, quoted, quoted_list
 from flatserve import logs
+from flatserve.batching import Batcher
 from flatserve.descriptions import GraphInfo, describe
 from flatserve.errors import AlreadyExistsError, NotFoundError, UnavailableError
 from flatserve.graphs.loading import LoadedGraph
@@ -24,6 +25,7 @@ class ServedGraph:
     origin: Origin
     loaded: LoadedGraph
     responder: Responder
+    batcher: Batcher
     # These two pass from each version to the next.
     metrics: GraphMetrics
     usage: Usage
@@ -113,12 +115,14 @@ class Registry:
     def put(self, loaded: LoadedGraph, terms: Terms, version: str, origin: Origin) -> ServedGraph:
         old, graph = self._by_name.get(terms.name), loaded.executor.graph
         outputs = terms.outputs or (graph.outputs if terms.sealed else ())
+        responder = Responder(loaded.executor, outputs)
         served = ServedGraph(
             terms=terms,
             version=version,
             origin=origin,
             loaded=loaded,
-            responder=Responder(loaded.executor, outputs),
+            responder=responder,
+            batcher=Batcher(responder),
             metrics=self._open_series(terms.name),
             usage=old.usage if old else Usage(),
         )

@@ -14,6 +14,7 @@ _LATENCY_BUCKETS = tuple(
     float(f"{digits}e{power}") for power in range(-5, 2) for digits in (1, 2.5, 5)
 )[2:-1]  # 50 µs to 25 s
 _LOAD_BUCKETS = (0.01, 0.05, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_BATCH_BUCKETS = (2, 4, 8, 16, 32, 64, 128)
 _COMPILE_BUCKETS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30)
 
 
@@ -32,6 +33,14 @@ class Metrics:
         self.compile_time = self._histogram(
             "compile", "Planning and compiling for a new kind of request.", buckets=_COMPILE_BUCKETS
         )
+        self.batch_size = Histogram(
+            "flatserve_batch_size",
+            "Requests in a run that served more than one.",
+            ("graph",),
+            _BATCH_BUCKETS,
+        )
+        registry.register(self.batch_size)
+        self._by_graph.append(self.batch_size)
         self.plan_hits = self._counter("plan_cache_hits", "Inferences that found their plan.")
         self.plan_misses = self._counter("plan_cache_misses", "Inferences that made a plan.")
         self.loads = self._counter("graph_loads", "Attempts to load a graph.", "result")
@@ -88,6 +97,7 @@ class GraphMetrics:
             self._queue_time = metrics.queue_time.labels(graph)
             self._compute_time = metrics.compute_time.labels(graph)
             self._compile_time = metrics.compile_time.labels(graph)
+            self._batch_size = metrics.batch_size.labels(graph)
             self._plan_hits = metrics.plan_hits.labels(graph)
             self._plan_misses = metrics.plan_misses.labels(graph)
 
@@ -118,6 +128,13 @@ class GraphMetrics:
         else:
             series[0].inc()
             series[1].observe(seconds)
+
+    def record_batch(self, result: flatgraph.Result, queue_seconds: list[float]) -> None:
+        """Each member has its own wait, but the run counts once."""
+        self._batch_size.observe(len(queue_seconds))
+        self.record_run(result, queue_seconds[0])
+        for seconds in queue_seconds[1:]:
+            self._queue_time.observe(seconds)
 
     def record_run(self, result: flatgraph.Result, queue_seconds: float) -> None:
         self._queue_time.observe(queue_seconds)

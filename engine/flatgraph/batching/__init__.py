@@ -1,0 +1,1 @@
+"""Runs several requests as one, where it is proved that no answer can change."""

@@ -1,0 +1,125 @@
+"""Names each tensor by how one row's part of it is computed, whatever the size of the batch.
+
+Two tensors of one name hold the same elements, in the same order, for the same row of inputs.
+"""
+
+import hashlib
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from flatgraph.batching.rows import READS_SIZE, Rows, UnprovenError
+from flatgraph.batching.rules import row_work
+from flatgraph.ir.block import Source
+from flatgraph.ir.types import Array
+from flatgraph.ops.movement import Reshape
+from flatgraph.trace.control import Choice, Loop
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, active_trace
+
+_MOST_BYTES_ALWAYS_READ = 2**14
+
+
+class Fingerprints:
+    def __init__(self, block: TracedBlock, rows: Rows, weights: Collection[bytes]) -> None:
+        """Constants whose keys are among `weights` are named by key, and the rest by content."""
+        self._rows = rows
+        self._weights = weights
+        self._names: dict[Tensor, bytes] = {}
+        self._constants: dict[tuple[Tensor, int | None], bytes] = {}
+        # Every name that a node has made, in order.
+        self.made: dict[bytes, tuple[Source, ...]] = {}
+        self._walk(block, 0)
+        self.outputs = [self._name(x, rows.strides.get(x), ()) for x in block.outputs]
+
+    def _walk(self, block: TracedBlock, depth: int) -> None:
+        for index, x in enumerate(block.inputs):
+            self._names[x] = _digest("input", depth, index)
+        for node in block.pruned().nodes:
+            active_trace().deadline.check()
+            if isinstance(node.op, Choice | Loop):
+                whole = self._control(node, node.op, depth + 1)
+                names = [_digest(whole, index) for index in range(len(node.outputs))]
+            else:
+                names = [self._primitive(node)]
+            for x, name in zip(node.outputs, names, strict=True):
+                self._names[x] = name
+                self.made.setdefault(name, node.sources)
+
+    def _primitive(self, node: TracedNode) -> bytes:
+        rows, (result,) = self._rows, node.outputs
+        if isinstance(node.op, Reshape):
+            return self._names[node.inputs[0]]
+        if picks := rows.own_row_picks(node):
+            x = node.inputs[0]
+            names = [self._names[x], _content(picks[0])]
+            shapes = [rows.row_shape(node, x.shape, rows.strides[x]), picks[0].shape]
+            work = row_work(node.op, shapes, ())
+        else:
+            operands = list(zip(node.inputs, rows.operand_strides(node), strict=True))
+            names = [self._name(x, stride, node.sources) for x, stride in operands]
+            shapes = [rows.row_shape(node, x.shape, stride) for x, stride in operands]
+            shape = rows.row_shape(node, result.shape, rows.strides.get(result))
+            work = row_work(node.op, shapes, shape)
+        return names[0] if work is None else _digest(work, names)
+
+    def _control(self, node: TracedNode, op: Choice | Loop, depth: int) -> bytes:
+        def names(given: Sequence[Tensor], places: Sequence[Tensor]) -> list[bytes | None]:
+            # A constant that a block takes as it is gets its name where it is read.
+            return [
+                None if at.constant else self._name(x, self._rows.strides.get(at), node.sources)
+                for x, at in zip(given, places, strict=True)
+            ]
+
+        if isinstance(op, Choice):
+            parts = [names(node.inputs, (Tensor(node.inputs[0].type), *op.if_true.inputs))]
+            blocks = [(op.if_true, node.outputs), (op.if_false, node.outputs)]
+        else:
+            parts = [names(node.inputs, op.body.inputs)]
+            test = (Tensor(op.condition.outputs[0].type),)
+            blocks = [(op.condition, test), (op.body, node.outputs)]
+        for block, places in blocks:
+            self._walk(block, depth)
+            parts.append(names(block.outputs, places))
+        return _digest(type(op).__name__, parts)
+
+    def _name(self, x: Tensor, stride: int | None, reader: Sequence[Source]) -> bytes:
+        """Of one row's part, for a reader that takes the rows to be at this stride."""
+        if x.constant is None:
+            if self._rows.strides.get(x) != stride:
+                raise UnprovenError(READS_SIZE, reader)
+            return self._names[x]
+        if not x.size:
+            return b""
+        if stride is None and _is_large(x) and x.constant.key in self._weights:
+            return x.constant.key
+        if (x, stride) not in self._constants:
+            array = x.value()
+            if stride is not None:
+                # As bits, so that a NaN equals itself and the two zeros differ.
+                bits = array.view(f"u{array.itemsize}").reshape(-1, self._rows.count, stride)
+                if (bits != bits[:, :1]).any():
+                    raise UnprovenError(READS_SIZE, reader)
+                array = bits[:, 0].view(array.dtype)
+            self._constants[x, stride] = _content(array)
+        return self._constants[x, stride]
+
+
+def large_constants(block: TracedBlock) -> Iterator[bytes]:
+    """Their keys. Those that two sizes of batch have in common need never be read."""
+    for node in block.nodes:
+        yield from (x.constant.key for x in node.inputs if x.constant and _is_large(x))
+        if isinstance(node.op, Choice | Loop):
+            for inner in vars(node.op).values():
+                yield from large_constants(inner)
+
+
+def _is_large(x: Tensor) -> bool:
+    return x.type.nbytes > _MOST_BYTES_ALWAYS_READ
+
+
+def _content(array: Array) -> bytes:
+    return _digest(array.dtype.str, hashlib.sha256(np.ascontiguousarray(array).data).digest())
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).digest()

@@ -1,0 +1,97 @@
+"""How each primitive treats the axes of its operands, and what it does to a single row."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from flatgraph.ir.types import Shape
+from flatgraph.ops.elements import GetElement, SetElement
+from flatgraph.ops.elementwise import Map
+from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Slice, Transpose
+from flatgraph.ops.primitive import Primitive
+from flatgraph.ops.products import Conv, MatMul
+from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
+from flatgraph.ops.trees import Forest
+from flatgraph.ops.windows import Pool
+
+# From an operand's axis to the result's.
+FreeAxes: TypeAlias = dict[int, int]
+
+
+def free_axes(op: Primitive, shapes: Sequence[Shape], rank: int) -> list[FreeAxes] | None:
+    """For each operand, the axes along which the op does the same at every position, separately.
+
+    `rank` is the result's. None if the primitive has no rule.
+    """
+    first = range(len(shapes[0])) if shapes else range(0)
+    match op:
+        case Map() | Broadcast():
+            return [{a: a + rank - len(shape) for a in range(len(shape))} for shape in shapes]
+        case Transpose():
+            return [{axis: place for place, axis in enumerate(op.order)}]
+        case Slice():
+            return [{a: a for a in first if op.ranges[a] == range(shapes[0][a])}]
+        case Concat():  # its own axis too, if each part is a whole number of turns of the rows
+            return [{a: a for a in first}] * len(shapes)
+        case Pad():
+            return [{a: a for a in first if not any(op.widths[a])}, {}]
+        case Gather():
+            added = len(shapes[1])
+            around = {a: a if a < op.axis else a + added - 1 for a in first if a != op.axis}
+            return [around, {a: op.axis + a for a in range(added)}]
+        case Reduce() | ArgReduce():
+            return [{a: a - (a > op.axis) for a in first if a != op.axis}]
+        case Softmax():
+            return [{a: a for a in first[:-1]}]
+        case MatMul():
+            stacked = {a: a for a in range(len(shapes[1]) - 2)}
+            return [{a: a for a in first[:-1]}, {**stacked, len(shapes[1]) - 1: rank - 1}]
+        case Conv():
+            return [{0: 0}, {}]
+        case Pool() | Forest():
+            return [{0: 0}]
+        case GetElement():
+            return [{a: a - 1 for a in first[1:]}, {}]
+        case SetElement():
+            return [{a: a for a in first[1:]}, {}, {a - 1: a for a in first[1:]}]
+    return None
+
+
+def row_work(op: Primitive, shapes: Sequence[Shape], result: Shape) -> object:
+    """What the op does to flattened operands of one row's shapes. None if it only hands one on.
+
+    Axes of size 1 are left out, because tracing simplifies them: a batch of one row must read the
+    same as a row of a larger batch.
+    """
+    x = shapes[0]
+    match op:
+        case Broadcast() if math.prod(x) == math.prod(result):
+            return None
+        case Map() | Broadcast():
+            padded = [(1,) * (len(result) - len(shape)) + shape for shape in shapes]
+            axes = [sizes for sizes in zip(result, *padded, strict=True) if sizes[0] != 1]
+            return op if isinstance(op, Map) else "broadcast", axes
+        case Transpose():
+            kept = [axis for axis in range(len(x)) if x[axis] != 1]
+            order = [kept.index(axis) for axis in op.order if axis in kept]
+            return None if order == sorted(order) else ("transpose", [x[a] for a in kept], order)
+        case Slice():
+            parts = zip(x, result, op.ranges, strict=True)
+            return "slice", [(n, count, r.start, r.step) for n, count, r in parts if n != 1]
+        case Concat():
+            return "concat", math.prod(x[: op.axis]), [math.prod(shape) for shape in shapes]
+        case Pad():
+            return "pad", [(n, w) for n, w in zip(x, op.widths, strict=True) if n != 1 or any(w)]
+        case Gather():
+            return "gather", _around(x, op.axis), math.prod(shapes[1])
+        case Reduce() | ArgReduce():
+            return type(op).__name__, op.reduction, _around(x, op.axis)
+        case Softmax():
+            return op, x[-1]
+        case MatMul():
+            return op, math.prod(shapes[1][:-2]), shapes[1][-2:]
+    return op, shapes
+
+
+def _around(shape: Shape, axis: int) -> tuple[int, int, int]:
+    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
