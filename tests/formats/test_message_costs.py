@@ -15,7 +15,7 @@ from flatgraph.formats.samediff import messages
 from flatgraph.formats.samediff.arrays import CODES, shape_info
 from flatgraph.formats.samediff.schema import REQUEST
 from flatgraph.formats.samediff.writer import serialize
-from flatgraph.ir.types import TensorType
+from flatgraph.ir.types import TensorType, bfloat16
 from flatserve import client
 
 LARGE = np.arange(2**20, dtype=np.float32).reshape(1024, 1024)
@@ -119,3 +119,13 @@ def test_a_large_tensor_is_copied_at_most_once_each_way():
     out = wire.read_reply(reply).result["out"]
     assert out.flags.writeable
     np.testing.assert_array_equal(out, -LARGE)
+
+
+@pytest.mark.parametrize("dtype", ["?", "f2", bfloat16()])
+def test_any_layout_of_any_type_goes_through_a_template(dtype):
+    square = np.arange(9).reshape(3, 3).astype(dtype)
+    inputs = {"strided": square.T[::2], "scalar": square[1, 1, ...], "empty": square[:0]}
+    for _ in range(2):
+        read = dict(wire.read_request(wire.write_request(1, inputs, (), False)).variables)
+        for name, x in inputs.items():
+            np.testing.assert_array_equal(read[name], x, strict=True)
