@@ -68,12 +68,12 @@ def choose_batch(first: Offer, waiting: Iterable[tuple[Member, Offer]], most: in
 class Batcher:
     """For one version of one graph."""
 
-    def __init__(self, responder: wire.Responder) -> None:
+    def __init__(self, responder: wire.Responder, processes: int) -> None:
         self._responder = responder
         self._executor = executor = responder.executor
         self._inputs = frozenset(executor.graph.inputs + executor.graph.labels)
-        # So many runs keep every core busy.
-        self._pace = max(wire.usable_cores() // executor.threads, 1)
+        # So many runs keep this process's share of the cores busy.
+        self._pace = max(wire.usable_cores() // processes // executor.threads, 1)
         self._kinds: dict[tuple[object, ...], _Kind] = {}
         self._proving = threading.Lock()
         # When the time spent on preparing will have been earned back.

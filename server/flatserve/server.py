@@ -64,6 +64,7 @@ class Server:
 
     # By default grpcio shares a port that is in use, and each server gets some of the calls.
     _shares_port = False
+    _processes = 1  # that share the cores
 
     def __init__(
         self,
@@ -94,7 +95,7 @@ class Server:
         self.memory = MemoryGuard(limits.max_memory)
         self._store = Store(sources.store) if sources.store else None
         self.metrics = metrics = Metrics()
-        self.registry = Registry(metrics)
+        self.registry = Registry(metrics, self._processes)
         loader = Loader(limits, threads, precision, lambda: [s.loaded for s in self.registry.all()])
         self._manager = self._new_manager(loader)
         scheduler = Scheduler(limits)

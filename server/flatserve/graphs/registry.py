@@ -58,8 +58,9 @@ class Failure(NamedTuple):
 class Registry:
     """Lookups take no lock. Whoever changes it holds `changing`."""
 
-    def __init__(self, metrics: Metrics) -> None:
+    def __init__(self, metrics: Metrics, processes: int = 1) -> None:
         self._metrics = metrics
+        self._processes = processes
         self.changing = threading.RLock()
         self.is_starting = True
         self._by_name: dict[str, ServedGraph] = {}
@@ -122,7 +123,7 @@ class Registry:
             origin=origin,
             loaded=loaded,
             responder=responder,
-            batcher=Batcher(responder),
+            batcher=Batcher(responder, self._processes),
             metrics=self._open_series(terms.name),
             usage=old.usage if old else Usage(),
         )

@@ -20,6 +20,7 @@ from flatserve.tls import Pems
 class Orders:
     host: str
     port: int
+    workers: int
     threads: int
     precision: Precision
     sources: Sources

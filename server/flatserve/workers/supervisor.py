@@ -68,6 +68,7 @@ class Supervisor:
         self._orders = Orders(
             host=self.host,
             port=port,
+            workers=workers,
             threads=threads,
             precision=precision,
             sources=sources,

@@ -24,6 +24,7 @@ class Worker(Server):
 
     def __init__(self, orders: Orders, supervisor: Link) -> None:
         self._orders, self._supervisor = orders, supervisor
+        self._processes = orders.workers
         super().__init__(
             orders.host,
             orders.port,
