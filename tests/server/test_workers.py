@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -252,7 +253,7 @@ def test_secrets_are_read_once_and_sigterm_drains_every_worker(tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
     options = (
         "--workers 2 --tls-cert pem --tls-key pem --admin-token-file token --create-admin-token "
-        "--infer-token s3cret --drain-delay 1 --drain-seconds 1000"
+        "--infer-token s3cret --drain-seconds 1000"
     )
     path = tmp_path / "log"
     with (
@@ -273,9 +274,16 @@ def test_secrets_are_read_once_and_sigterm_drains_every_worker(tmp_path):
             pair[0].register(counting_graph(), "count")
             with flatserve.Client(running.address, ca=tmp_path / "ca") as stranger:
                 assert outcome(stranger.list) is flatserve.UnauthenticatedError
-            calls = [pool.submit(client.infer, "count", {"limit": 1.5e9}) for client in pair]
+            calls = [pool.submit(client.infer, "count", {"limit": 1e9}) for client in pair]
+            tls = ssl.create_default_context(cafile=tmp_path / "ca")
+            wait_until(
+                lambda: (
+                    f"in_flight {sum(not call.done() for call in calls)}"
+                    in fetch(running.metrics_url, tls=tls)[1]
+                )
+            )
             running.process.terminate()
-            assert [call.result()["out"] for call in calls] == [1.5e9] * 2
+            assert [call.result()["out"] for call in calls] == [1e9] * 2
             assert running.process.wait(60) == 0
     assert all(map(has_ended, workers))
     assert not list(temporary.iterdir())

@@ -78,6 +78,11 @@ class SharedManager(Manager):
             while not self._follow_store(cancellation or wire.Cancellation()):
                 pass
 
+    def come_close(self, cancellation: wire.Cancellation) -> None:
+        """For a process that no change waits for yet, and that so might never catch up."""
+        with self._following:
+            self._follow_store(cancellation)
+
     def retry_failures(self) -> None:
         """What another process could load, this one may have failed on by bad luck."""
         with self._following:
@@ -89,13 +94,16 @@ class SharedManager(Manager):
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
-        with self._following, self._level_and_locked(), self.registry.changing:
-            yield
-            self._seen = {
-                stamp: self._seen.get(stamp) or _name_of(stamp.entry())
-                for stamp in self._shared.stamps()
-            }
-        self._peers.confirm()
+        try:
+            with self._following, self._level_and_locked(), self.registry.changing:
+                yield
+                self._seen = {
+                    stamp: self._seen.get(stamp) or _name_of(stamp.entry())
+                    for stamp in self._shared.stamps()
+                }
+        finally:
+            # A refusal too may tell of another's change: ForgetGraph takes NOT_FOUND for done.
+            self._peers.confirm()
 
     def _remove(self, name: str) -> None:
         self._peers.note_forgotten(name)

@@ -77,7 +77,7 @@ class Worker(Server):
     def _join_the_others(self, stack: ExitStack) -> None:
         """It comes to serve what they do, which is not what a restart would, and then listens."""
         start_engine()
-        self._manager.catch_up(self.stopping)
+        self._manager.come_close(self.stopping)
         for name, path in self._sources.files.items():
             if self.registry.origin_of(name) is None and name not in self.forgotten_files():
                 if digest_of(path) != self._orders.digests[name]:
@@ -87,7 +87,7 @@ class Worker(Server):
                     )
                 self._load_file(name, path)
         self.repositories.poll()
-        self._manager.catch_up(self.stopping)  # so that few changes have to wait for the next
+        self._manager.come_close(self.stopping)  # so that changes will not wait long for the rest
         self._report_loaded()
         self._manager.catch_up(self.stopping)  # every later change waits for this worker
         self._watch(stack)
