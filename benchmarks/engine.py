@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+import flatgraph
 from benchmarks import networks, peers
 from benchmarks.measuring import describe_machine, median_seconds
-from tests.support.real_models import exported, minilm, tokens
+from tests.support.real_models import exported, minilm, tokens, with_random_weights
 
 PEERS = "ONNX Runtime", "OpenVINO"
 
@@ -37,6 +38,18 @@ def rows() -> Iterator[Row]:
     def image(name: str) -> Callable:
         return lambda: (exported(name), {"pixel_values": random.random((1, 3, 224, 224), "f4")})
 
+    def writer() -> tuple[peers.Model, dict]:
+        inputs = tokens(random, 1, 32)
+        return exported("distilgpt2"), {n: inputs[n] for n in ("input_ids", "attention_mask")}
+
+    def light(name: str) -> Callable:
+        def make() -> tuple[peers.Model, dict]:
+            model = with_random_weights(name, random)
+            (image,) = flatgraph.load(model).inputs
+            return model, {image: random.random((1, 3, 224, 224), "f4")}
+
+        return make
+
     for batch in (1, 32):
         yield Row(
             f"MLP 784-256-128-10, batch {batch}", written(networks.mlp(784, 256, 128, 10), batch)
@@ -49,6 +62,9 @@ def rows() -> Iterator[Row]:
     yield Row("ResNet-50", image("resnet50"))
     yield Row("MobileNetV2", image("mobilenet"))
     yield Row("ViT-base", image("vit"))
+    yield Row("distilgpt2, 32 tokens", writer)
+    for name in ("densenet121", "inception_v1", "shufflenet", "squeezenet"):
+        yield Row(f"{name}, random weights", light(name))
     for length in (16, 128):
         yield Row(f"MiniLM in bfloat16, {length} tokens", text(length), PEERS[1:], "bfloat16", 0.02)
     for length in (16, 128):

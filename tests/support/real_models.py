@@ -48,6 +48,10 @@ def with_random_weights(name, rng):
             values = rng.standard_normal(shape, np.float32) * math.sqrt(2 / math.prod(shape[1:]))
         graph.initializer.append(numpy_helper.from_array(values.astype(np.float32), weight))
         graph.node.remove(node)
+    # Or a peer would not take the weights for constants.
+    stored = {tensor.name for tensor in graph.initializer}
+    for value in [value for value in graph.input if value.name in stored]:
+        graph.input.remove(value)
     model.ir_version = max(model.ir_version, 4)  # from which a weight need not be an input
     if graph.node[-1].op_type == "Softmax":
         graph.output.append(helper.make_empty_tensor_value_info(graph.node[-1].input[0]))

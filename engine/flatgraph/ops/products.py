@@ -49,7 +49,7 @@ class WideningMatMul(MatMul):
 
     def infer(self, *operands: TensorType) -> TensorType:
         a, b = operands
-        are_narrow = (a.dtype, b.dtype) in ((np.uint8, np.int8), (np.int16, np.int16))
+        are_narrow = (a.dtype.name, b.dtype.name) in (("uint8", "int8"), ("int16", "int16"))
         require(are_narrow and b.rank == 2 and b.shape[0] % 4 == 0, "the operands do not widen")
         return super().infer(*(TensorType(INT32, x.shape) for x in operands))
 

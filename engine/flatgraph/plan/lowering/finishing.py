@@ -37,9 +37,9 @@ class Finish(NamedTuple):
             and op.floor is op.ceiling is None
             and _is_residual(schedule, op.epilogue, rest, result)
         ):
-            floor = number_in(rest[1]) if len(rest) > 1 else -math.inf
-            if floor is not None and not math.isnan(floor):
-                return Finish(bias, (float_bits(floor), bounds[1]), (), 0, rest[0])
+            least = number_in(rest[1]) if len(rest) > 1 else -math.inf
+            if least is not None and not math.isnan(least):
+                return Finish(bias, (float_bits(least), bounds[1]), (), 0, rest[0])
         dtype = INT32 if isinstance(op.product, WideningMatMul) else result.dtype
         sums = Tensor(TensorType(dtype, result.shape))
         schedule.alias(sums, result)
