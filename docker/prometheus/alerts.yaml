@@ -16,7 +16,9 @@ groups:
           summary: "{{ $labels.instance }} is stuck starting or draining."
 
       - alert: FlatserveRestarting
-        expr: changes(process_start_time_seconds{job="flatserve"}[15m]) >= 3
+        expr: |
+          changes(process_start_time_seconds{job="flatserve"}[15m]) >= 3
+          or round(increase(flatserve_worker_deaths_total[15m])) >= 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} restarted {{ $value }} times in 15 minutes."
