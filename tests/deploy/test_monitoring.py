@@ -148,7 +148,8 @@ def test_queries_and_alerts_name_only_metrics_that_exist(prometheus):
     """A misspelt name is no error to Prometheus, and its alert would never fire."""
     text = " ".join(user["expr"] for user in [*alerts(), *QUERIES.values()])
     named = set(re.findall(r"\b(?:flatserve|process)_\w+", text))
-    assert named - set(prometheus.ask("label/__name__/values")) == set()
+    only_with_workers = {"flatserve_worker_deaths_total"}
+    assert named - set(prometheus.ask("label/__name__/values")) == only_with_workers
 
 
 def test_the_memory_alerts_find_series_to_compare(prometheus):

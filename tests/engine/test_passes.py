@@ -192,3 +192,19 @@ def test_rounding_by_a_large_shift_is_not_folded_away(rng):
     x = sample(rng, (5, 3))
     result = compiled(lambda x: fn.matmul(x, ones(3, 2)) + 12582912 - 12582912, x)
     np.testing.assert_array_equal(result, np.rint(result))
+
+
+def test_a_constant_repeated_for_each_row_rounds_alike_in_any_batch(rng):
+    weights, row, x = (
+        constant(sample(rng, (90, 33))),
+        constant(sample(rng, (33,))),
+        sample(rng, (4, 90)),
+    )
+
+    def layer(x):
+        rows = fn.broadcast_to(row, (x.shape[0], 33))
+        return (rows + fn.matmul(x, weights)) * rows
+
+    np.testing.assert_array_equal(
+        compiled(layer, x, scale=10)[:1], compiled(layer, x[:1], scale=10)
+    )

@@ -4,6 +4,7 @@ from flatgraph.passes.fold_scales import fold_scales
 from flatgraph.passes.fuse_maps import fuse_maps
 from flatgraph.passes.fuse_products import fuse_bias_and_bounds, fuse_epilogues
 from flatgraph.passes.layout import sink_reshapes, sink_transposes
+from flatgraph.passes.narrow_constants import narrow_constants
 from flatgraph.passes.recognise_norms import recognise_norms
 from flatgraph.passes.rewriter import Rewriter
 from flatgraph.passes.share_repeats import share_repeats
@@ -13,7 +14,7 @@ from flatgraph.trace.tensor import TracedBlock
 def optimize(block: TracedBlock) -> TracedBlock:
     """A trace must be active: new constants are folded through it."""
     block = share_repeats(block.pruned())
-    for rule in (recognise_norms, sink_transposes, sink_reshapes):
+    for rule in (recognise_norms, sink_transposes, narrow_constants, sink_reshapes):
         block = Rewriter(block).run(rule)
     # A bias and bounds go into a product's registers before maps are joined.
     block = Rewriter(fold_scales(block)).run(fuse_bias_and_bounds)

@@ -1,0 +1,28 @@
+"""Cuts a constant whose rows are all alike down to one row.
+
+It then fuses as it does in a batch of one, so that a sum is rounded alike in every batch.
+"""
+
+from flatgraph.ir.types import FLOAT32, FLOAT64
+from flatgraph.ops import pieces
+from flatgraph.passes.rewriter import Rewriter, function_of
+from flatgraph.trace.tensor import Tensor, TracedNode, apply, constant
+
+
+def narrow_constants(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
+    if function_of(node) not in ("add", "subtract", "multiply", "divide"):
+        return None
+    for index, (rows, other) in enumerate((node.inputs, node.inputs[::-1])):
+        if (
+            rows.constant is not None
+            and rows.rank > 1
+            and rows.size > rows.shape[-1]
+            and rows.dtype in (FLOAT32, FLOAT64)
+            and other.shape == node.outputs[0].shape
+        ):
+            bits, first = rows.value().view(f"u{rows.dtype.itemsize}"), (0,) * (rows.rank - 1)
+            boxes = pieces.boxes(rows.shape[:-1], rows.shape[-1])
+            if all((bits[box] == bits[first]).all() for box in boxes):
+                row = constant(rows.value()[first].copy())
+                return apply(node.op, *((other, row) if index else (row, other)))
+    return None
