@@ -24,6 +24,8 @@ class Row(NamedTuple):
     precision: str = "float32"
     # For the root of the mean square of the error, over that of the answer.
     tolerance: float = 1e-4
+    # For a quantised model: the one that it was made from.
+    original: Callable[[], peers.Model] | None = None
 
 
 def rows() -> Iterator[Row]:
@@ -69,7 +71,7 @@ def rows() -> Iterator[Row]:
         yield Row(f"MiniLM in bfloat16, {length} tokens", text(length), PEERS[1:], "bfloat16", 0.02)
     for length in (16, 128):
         quantised = text(length, "model_quantized")
-        yield Row(f"Quantised MiniLM, {length} tokens", quantised, PEERS[:1], tolerance=0.1)
+        yield Row(f"Quantised MiniLM, {length} tokens", quantised, PEERS[:1], original=minilm)
 
 
 def compare(row: Row, threads: int) -> dict[str, float]:
@@ -80,11 +82,21 @@ def compare(row: Row, threads: int) -> dict[str, float]:
         calls["ONNX Runtime"] = reference
     if "OpenVINO" in row.peers:
         calls["OpenVINO"] = peers.openvino(model, inputs, threads, row.precision)
+    expected, tolerance = reference(), row.tolerance
+    if row.original:
+        # One last bit can change a rounding, and that the next. ONNX Runtime's answers with and
+        # without its optimiser then differ by a tenth. So neither may be further from the truth.
+        expected = peers.onnx_runtime(row.original(), inputs, threads)()
+        tolerance = 1.1 * error_of(reference(), expected)
     for name, call in calls.items():
-        for got, expected in zip(call(), reference(), strict=True):
-            error = np.linalg.norm(got - expected) / np.linalg.norm(expected)
-            assert error <= row.tolerance, f"{name} is off by {error:.1e} on {row.name}"
+        error = error_of(call(), expected)
+        assert error <= tolerance, f"{name} is off by {error:.1e} on {row.name}"
     return median_seconds(calls)
+
+
+def error_of(results: list, expected: list) -> float:
+    pairs = zip(results, expected, strict=True)
+    return max(np.linalg.norm(got - right) / np.linalg.norm(right) for got, right in pairs)
 
 
 def milliseconds(seconds: float | None) -> str:

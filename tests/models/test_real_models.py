@@ -49,6 +49,15 @@ def test_quantised_minilm(rng):
         assert np.linalg.norm(ours - theirs) < np.linalg.norm(theirs - exact)
         assert np.linalg.norm(ours - exact) < 1.1 * np.linalg.norm(theirs - exact)
     assert is_all_native(executor)
+    # Most short inputs meet no such rounding.
+    errors = []
+    for inputs in (tokens(rng, 1, 6) for _ in range(9)):
+        (ours,), (theirs,) = (
+            executor.run(inputs).values(),
+            peer_answers(minilm("model_quantized"), inputs).values(),
+        )
+        errors.append(np.abs(ours - theirs).max())
+    assert np.median(errors) < 1e-5
 
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50", "mobilenet", "vit"])
