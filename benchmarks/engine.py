@@ -5,6 +5,7 @@ Words choose the rows whose names hold any of them.
 
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Row(NamedTuple):
     # For the root of the mean square of the error, over that of the answer.
     tolerance: float = 1e-4
     # For a quantised model: the one that it was made from.
-    original: Callable[[], peers.Model] | None = None
+    original: Callable[[], Path] | None = None
 
 
 def rows() -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from collections.abc import ItemsView, Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from functools import cached_property
 from typing import overload
@@ -112,6 +112,9 @@ class Result(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self._arrays)
+
+    def values(self) -> ValuesView[Array]:
+        return self._arrays.values()
 
     def __repr__(self) -> str:
         types = (f"{name!r}: {TensorType(x.dtype, x.shape)}" for name, x in self._arrays.items())

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flatgraph.ir.types import INT32, TensorType
+from flatgraph.kernels.rows import merge_axes
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import FusedProduct, WideningMatMul
 from flatgraph.passes.rewriter import number_in
@@ -54,5 +55,5 @@ def _is_residual(schedule: Schedule, epilogue: Map, rest: list[Tensor], result: 
         steps in ([("add", [0, 1])], [("add", [0, 1]), ("maximum", [2, 3])])
         and len(rest) == len(steps)
         and (rest[0].size, rest[0].dtype.kind) == (result.size, "f")
-        and rest[0] not in schedule.views
+        and merge_axes(rest[0].shape, (schedule.strides(rest[0]),)) in ([], [(result.size, (1,))])
     )
