@@ -98,7 +98,9 @@ class Graph:
         self._weights: frozenset[Constant] = frozenset(
             symbol.default for symbol in (*self._names, *read) if symbol.default is not None
         )
-        limits.check_memory(sum(weight.array.nbytes for weight in self._weights))
+        limits.check_memory(sum(weight.type.nbytes for weight in self._weights))
+        for weight in self._weights:
+            weight.is_weight = True
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
@@ -118,7 +120,7 @@ class Graph:
 
     @cached_property
     def weight_bytes(self) -> int:
-        return sum(s.default.array.nbytes for s in self._names if s.default is not None)
+        return sum(s.default.type.nbytes for s in self._names if s.default is not None)
 
     def variable(self, key: str | tuple[int, int]) -> Variable:
         """By name or by id pair."""

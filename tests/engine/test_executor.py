@@ -1,6 +1,7 @@
 import gc
 import time
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -225,3 +226,26 @@ def test_many_results_together_are_held_to_the_memory_limit(backend):
 def test_arguments_of_the_wrong_type(executor, call):
     with pytest.raises(flatgraph.InvalidArgumentError):
         call(executor)
+
+
+@pytest.mark.parametrize("shape", [(300, 77), (3, 100, 64)])
+def test_a_packed_weight_is_not_held_twice_and_can_still_be_read(rng, shape):
+    builder, weights = flatgraph.GraphBuilder(), rng.standard_normal(shape, np.float32)
+    w = builder.variable("w", weights)
+    builder.op("matmul", builder.placeholder("x", "float32"), w, name="y")
+    builder.op("add", w, builder.placeholder("shift", "float32"), name="shifted")
+    graph = flatgraph.load(builder.to_bytes())
+    x, stored = np.ones((*shape[:-2], 2, shape[-2]), "f4"), graph.variable("w")._symbol.default
+    original, early = weakref.ref(stored.array), flatgraph.Executor(graph)
+    early.run({"shift": 0}, ["shifted"])  # its plan reads the weights where they are
+    first = flatgraph.Executor(graph).run({"x": x}, ["y"])["y"]
+    np.testing.assert_array_equal(early.run({"shift": 0}, ["shifted"])["shifted"], weights)
+    del early
+    assert original() is None
+    for backend in ("jit", "reference"):
+        result = flatgraph.Executor(graph, backend=backend).run(
+            {"x": x, "shift": 0}, ["y", "w", "shifted"]
+        )
+        np.testing.assert_allclose(result["y"], first, atol=1e-4)
+        assert result["w"].tobytes() == result["shifted"].tobytes() == weights.tobytes()
+    assert graph.weight_bytes == weights.nbytes

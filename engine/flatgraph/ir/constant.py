@@ -5,11 +5,12 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from flatgraph.ir.turns import Turns
-from flatgraph.ir.types import STRING, Array
+from flatgraph.ir.types import STRING, Array, TensorType
 
 # Up to here a constant is named by its content, so equal literals in two plans are one thing.
 SMALL_BYTES = 512
@@ -18,14 +19,50 @@ _serial_numbers = itertools.count()
 _naming = threading.Lock()
 
 
+class _Retired:
+    def __init__(self, array: Array, restore: Callable[[], Array]) -> None:
+        self.type = TensorType(array.dtype, array.shape)
+        self._last, self._restore = weakref.ref(array), restore
+
+    def restored(self) -> Array:
+        array = self._last()
+        if array is None:
+            array = self._restore()
+            self._last = weakref.ref(array)
+        return array
+
+
 class Constant:
     """An array that never changes. Two constants with one `key` have the same content."""
 
-    __slots__ = ("__weakref__", "_key", "array")
+    __slots__ = ("__weakref__", "_key", "_retired", "array", "is_weight")
 
     def __init__(self, array: Array, key: bytes | None = None) -> None:
         self.array = array
         self._key = key
+        self._retired: _Retired | None = None
+        self.is_weight = False  # of a graph, and so kept for as long as that is
+
+    if not TYPE_CHECKING:  # or any name would pass for an attribute
+
+        def __getattr__(self, name: str) -> Array:
+            if name != "array":
+                raise AttributeError(name)
+            return self._retired.restored()
+
+    @property
+    def type(self) -> TensorType:
+        if self._retired is not None:
+            return self._retired.type
+        array = self.array
+        return TensorType(array.dtype, array.shape)
+
+    def retire(self, restore: Callable[[], Array]) -> None:
+        """Lets go of the array, which `restore` can make again from a packed copy."""
+        with _naming:
+            if self._retired is None:
+                self._retired = _Retired(self.array, restore)
+                del self.array
 
     @property
     def key(self) -> bytes:
@@ -40,11 +77,12 @@ class Constant:
 
     @property
     def is_settled(self) -> bool:
-        return True
+        """Whether reading its array is free."""
+        return self._retired is None
 
     def settled(self) -> "Constant":
-        """With its array at hand."""
-        return self
+        """With its array at hand for as long as it lives."""
+        return Constant(self.array, self.key) if self.is_weight else self
 
     def glimpse(self) -> Array:
         """For a reader that makes a copy of its own, so that the array need not be kept."""
@@ -59,7 +97,7 @@ class Deferred(Constant):
     def __init__(
         self, key: bytes, compute: Callable[[], Array], settle: Callable[[], Constant], depth: int
     ) -> None:
-        self._key, self.depth = key, depth
+        self._key, self.depth, self._retired, self.is_weight = key, depth, None, False
         self._compute: Callable[[], Array] | None = compute
         self._state: Callable[[], Constant] | Constant = settle
 

@@ -1,6 +1,7 @@
 """The compiled back end: plans on first sight of some shapes, and runs them from a cache."""
 
 import time
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -46,7 +47,8 @@ class CompiledBackend:
         self._limits = limits
         self._host = shared_host()
         self._target = host_target()
-        self._weight_buffers = {id(buffer_of(weight.array)) for weight in weights}
+        buffers = (buffer_of(weight.array) for weight in weights if weight.is_settled)
+        self._weight_buffers = weakref.WeakValueDictionary({id(x): x for x in buffers})
         self._constants = ConstantPool()
         self._stages = plans.stages
         self._planning = Turns()

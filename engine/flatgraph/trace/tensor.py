@@ -64,7 +64,7 @@ class Tensor:
 
     @staticmethod
     def holding(constant: Constant) -> "Tensor":
-        return Tensor(TensorType(constant.array.dtype, constant.array.shape), constant)
+        return Tensor(constant.type, constant)
 
     @property
     def dtype(self) -> DType:
@@ -325,7 +325,7 @@ def _depth(constants: Sequence[Constant]) -> int:
 def _can_wait(op: Primitive, type: TensorType, operands: Sequence[Tensor]) -> bool:
     """Work on weights, which each new plan would otherwise do again, and then only pack."""
     constants = [x.constant for x in operands if x.constant is not None]
-    arrays = (x.array for x in constants if not isinstance(x, Deferred))
+    arrays = (x.array for x in constants if x.is_settled and not isinstance(x, Deferred))
     return (
         type.nbytes >= _LEAST_DEFERRED_BYTES
         and isinstance(op, Map | Reshape | Slice | Transpose | Concat)

@@ -1,10 +1,11 @@
 """Lays the right operand of a product out in panels: once if it is constant, else in each run."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
+from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import FLOAT32, INT64, Array, Shape, TensorType
 from flatgraph.kernels.gemm import panel_stride
 from flatgraph.kernels.packing import PackKernel, PackParameters
@@ -14,6 +15,7 @@ from flatgraph.plan.memory import aligned_zeros
 from flatgraph.plan.steps import Call, Schedule, ceil_div
 from flatgraph.trace.tensor import Tensor, TracedNode, active_trace, holding
 
+_LEAST_RETIRED_BYTES = 2**16
 _NO_OFFSET = holding(np.zeros(1, INT64))
 
 
@@ -71,7 +73,18 @@ def packed(
         return panels
 
     recipe = f"pack {matrices} {depth} {groups} {lanes} {format.cells}"
-    return Tensor(type, trace.derive(recipe, (stored,), pack))
+    derived = trace.derive(recipe, (stored,), pack)
+    is_large = b.type.nbytes >= _LEAST_RETIRED_BYTES
+    if stored.is_weight and is_large and format.cells == "plain" and groups == 1:
+        stored.retire(partial(_unpacked, derived, b.type, depth, lanes))
+    return Tensor(type, derived)
+
+
+def _unpacked(panels: Constant, type: TensorType, depth: int, lanes: int) -> Array:
+    """So that a model's weights are not held twice."""
+    cells = panels.array[..., : depth * lanes].reshape(len(panels.array), -1, depth, lanes)
+    rows = pieces.reshaped(cells.swapaxes(1, 2), (len(cells), depth, -1))
+    return pieces.copied(rows[..., : type.shape[-1]]).reshape(type.shape)
 
 
 def _as_bfloat16(weights: Array) -> Array:
