@@ -7,7 +7,7 @@ from flatgraph.batching.proof import batching_obstacle
 from flatgraph.batching.rows import UnprovenError
 from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quoted_list
 from flatgraph.executor import Executor
-from flatgraph.feeds import as_array
+from flatgraph.feeds import as_array, conform
 from flatgraph.formats import load, read_file
 from flatgraph.formats.folders import (
     is_companion,
@@ -28,7 +28,7 @@ from flatgraph.formats.samediff.messages import (
     write_result,
 )
 from flatgraph.graph import OutputMode
-from flatgraph.ir.types import Array, DType, TensorType, dtype_name
+from flatgraph.ir.types import Array, DType, TensorType, bfloat16, dtype_name
 from flatgraph.limits import (
     DEFAULT_MEMORY_LIMIT,
     DEFAULT_NESTING_LIMIT,
@@ -60,6 +60,8 @@ __all__ = [
     "UnprovenError",
     "as_array",
     "batching_obstacle",
+    "bfloat16",
+    "conform",
     "dtype_name",
     "is_companion",
     "model_files",
