@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -21,6 +22,7 @@ from flatserve.graphs.loading import Loader, Precision, start_engine
 from flatserve.graphs.manager import Manager
 from flatserve.graphs.registry import Registry
 from flatserve.graphs.repository import Repositories
+from flatserve.graphs.shared_manager import Peers, SharedManager
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Store
 from flatserve.inference import Inference
@@ -127,6 +129,11 @@ class Server:
             if self._store:
                 stack.enter_context(self._store)
             self._start_http(stack)
+            # A balancer passes over a closed port, but not over a replica that says UNAVAILABLE.
+            listens_late = self._store is not None and self._store.has_joined_others
+            if listens_late:
+                self._load_graphs()
+                self._watch(stack)
             self._start_grpc(stack)
             logs.info(
                 "listening",
@@ -134,8 +141,9 @@ class Server:
                 metrics=self.metrics_url,
                 without_token=sorted(right.name.lower() for right in self._access.open),
             )
-            self._load_graphs()
-            self._watch(stack)
+            if not listens_late:
+                self._load_graphs()
+                self._watch(stack)
             self._set_state("ready")
             logs.info("ready", graphs=len(self.registry.all()))
             self._running = stack.pop_all()
@@ -153,7 +161,11 @@ class Server:
             time.sleep(0.05)
 
     def _new_manager(self, loader: Loader) -> Manager:
-        return Manager(self.registry, self._store, self._limits, loader, self._sources.seal_all)
+        if self._store is None:
+            return Manager(self.registry, self._limits, loader, self._sources.seal_all)
+        return SharedManager(
+            self.registry, self._store, self._limits, loader, self._sources, Peers(), {}
+        )
 
     def _credentials(self) -> grpc.ServerCredentials | None:
         return self._security.tls.for_grpc() if self._security.tls else None
@@ -164,8 +176,10 @@ class Server:
 
     def _load_graphs(self) -> None:
         start_engine()
+        self._manager.restore_recent(self.stopping)
         for name, path in self._sources.files.items():
-            self._load_file(name, path)
+            if self._manager.wants_file(name):
+                self._load_file(name, path)
         self.repositories.poll()
         self._manager.restore(self.stopping)
 
@@ -180,6 +194,11 @@ class Server:
     def _watch(self, stack: ExitStack) -> None:
         """From here on, the graphs may change."""
         self.registry.is_starting = False
+        if isinstance(self._manager, SharedManager):
+            drained = wire.Cancellation()  # a server that is about to stop still follows
+            follow = partial(self._manager.poll, drained)
+            repeat(stack, "follower", self._sources.poll_seconds, follow)
+            stack.callback(drained.set)
         if self._sources.repositories:
             repeat(stack, "watcher", self._sources.poll_seconds, self.repositories.poll)
             stack.callback(self.stopping.set)

@@ -43,7 +43,14 @@ def create_token_file(path: Path) -> bool:
             file.write(secrets.token_hex(32) + "\n")
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        try:
+            os.link(partial, path)  # of replicas that start together, the first one's token stays
+        except FileExistsError:
+            return False
+        except OSError:  # not every file system has links
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
     except OSError as error:
         raise InvalidArgumentError(f"cannot write {quoted(str(path))}: {error.strerror}") from None
     return True

@@ -116,13 +116,13 @@ def test_a_damaged_entry_is_reported_kept_and_can_be_mended(store, damage, cause
         client.register(marked_graph(1), "bad")
         client.register(marked_graph(2), "good")
     damage(folder_of(store, "bad"))
-    files = sorted(store.rglob("*"))
+    files = sorted(store.glob("graphs/**/*"))
     with opened(store) as client:
         assert mark_of(client, "good") == 2
         (broken,) = (info for info in client.list() if info.error)
         assert (broken.version, cause in broken.error) == ("", True)
         assert metric(client.server, "graph_load_failing", graph=broken.name) == 1
-        assert sorted(store.rglob("*")) == files
+        assert sorted(store.glob("graphs/**/*")) == files
         if remedy == "forget":
             client.forget(broken.name)
         else:
@@ -141,13 +141,12 @@ def test_a_store_from_a_later_release_is_left_alone(store):
     assert (store / "scratch" / ("0" * 32)).exists()
 
 
-def test_a_store_has_one_server_and_spares_files_that_are_not_its_own(store):
+def test_a_store_spares_files_that_are_not_its_own(store):
     notes = store / "scratch" / "notes" / "mine.txt"
     notes.parent.mkdir(parents=True)
     notes.write_text("mine")
-    with opened(store), pytest.raises(flatserve.StoreError, match="another server"), opened(store):
-        pass
-    assert notes.read_text() == "mine"
+    with opened(store):
+        assert notes.read_text() == "mine"
 
 
 def test_a_path_beats_a_stored_graph_which_is_not_lost(store, tmp_path):
@@ -209,7 +208,7 @@ def test_a_crash_at_each_step_leaves_the_state_before_or_after(store, tmp_path, 
     assert len(copies) > 20
     for copy, states in copies:
         with Store(copy) as reopened:
-            assert next((entry.read() for entry in reopened.entries()), None) in states
+            assert next((stamp.entry().read() for stamp in reopened.stamps()), None) in states
             assert not list((copy / "scratch").iterdir())
 
 

@@ -35,7 +35,7 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
 @setting(
     "--store",
     type=click.Path(file_okay=False, path_type=Path),
-    help="A folder that keeps uploaded graphs across restarts.",
+    help="A folder that keeps uploaded graphs. Replicas may share it.",
 )
 @setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes that share the port.")
 @setting(
@@ -59,7 +59,12 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
 @setting("--seal", multiple=True, metavar="GRAPH", help="Offer only its inputs and outputs.")
 @setting("--seal-all", is_flag=True, help="Seal every graph, uploads too.")
 @setting("--plugin", "plugins", multiple=True, metavar="MODULE", help=PLUGIN_HELP)
-@setting("--poll-seconds", type=Seconds(), default=2, help="How often a repository is read.")
+@setting(
+    "--poll-seconds",
+    type=Seconds(),
+    default=2,
+    help="How often repositories and the store are read.",
+)
 @setting("--drain-delay", type=Seconds(True), default=0, help="Time to serve on, but not ready.")
 @setting("--drain-seconds", type=Seconds(True), default=30, help="Time for calls to finish.")
 @setting("--log-level", type=_LEVELS, default="info", help="The least that is logged.")

@@ -1,35 +1,34 @@
-"""Every change to the graphs. A graph is loaded, warm and stored before a request can find it."""
+"""Every change to the graphs. A graph is loaded, warm and stored before a request can find it.
+
+This class keeps uploads in memory only. `SharedManager` adds the store.
+"""
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import flatgraph
 from flatgraph import wire
 from flatgraph.wire import quoted
 from flatserve import logs
-from flatserve.errors import AlreadyExistsError, PermissionDeniedError, UnavailableError, cause_of
+from flatserve.errors import AlreadyExistsError, PermissionDeniedError, UnavailableError
 from flatserve.graphs.loading import LoadedGraph, Loader
-from flatserve.graphs.registry import Failure, Origin, Registry, ServedGraph
-from flatserve.graphs.store import Entry, Store, Unreadable
+from flatserve.graphs.registry import Origin, Registry, ServedGraph
+from flatserve.graphs.store import Entry
 from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
 from flatserve.memory import return_freed_memory
 
+# Stores a staged upload on these terms, as this version.
+Commit: TypeAlias = Callable[[Terms, str], None]
+
 
 class Manager:
-    def __init__(
-        self,
-        registry: Registry,
-        store: Store | None,
-        limits: Limits,
-        loader: Loader,
-        seal_all: bool,
-    ) -> None:
+    def __init__(self, registry: Registry, limits: Limits, loader: Loader, seal_all: bool) -> None:
         self.registry = registry
-        self._store = store
         self._seal_all = seal_all
         self._limits = limits
         self._loader = loader
@@ -37,6 +36,14 @@ class Manager:
     @property
     def is_loading(self) -> bool:
         return self._loader.reserved > 0
+
+    def find(self, key: str | int, version: str = "") -> ServedGraph:
+        """For a request. It may wait for a graph that another server has just stored."""
+        served = self.registry.get(key)
+        if served is not None and (not version or version == served.version):
+            return served
+        self._wait_for(key)
+        return self.registry.find(key, version)
 
     def upload(
         self,
@@ -54,6 +61,7 @@ class Manager:
                 raise flatgraph.LimitExceededError(
                     f"{size} bytes is above the limit of {self._limits.max_upload} (--max-upload)"
                 )
+            self._refresh()
             if terms.name:
                 self._settled(terms, 0, may_replace)
             with self._loader.room_for(size):
@@ -98,44 +106,36 @@ class Manager:
             self._check_fits(loaded, terms)
             self.registry.put(loaded, terms, version, origin)
 
+    def restore_recent(self, cancellation: wire.Cancellation) -> None:
+        """At start, before the PATHs are loaded."""
+
+    def wants_file(self, name: str) -> bool:
+        """Whether the PATH of that name should be loaded."""
+        return True
+
     def restore(self, cancellation: wire.Cancellation) -> None:
-        """Serves what is in the store. An entry that fails is reported, and stays on disk."""
-        if self._store is None:
-            logs.warning("there is no store: uploaded graphs live in memory only")
-            return
-        for entry in self._store.entries():
-            if isinstance(entry, Unreadable):
-                self._report(entry.name, Failure("upload", "", entry.message))
-            elif self.registry.get(entry.terms.name):
-                logs.warning("a path hides a stored graph", graph=entry.terms.name)
-            else:
-                self._restore(entry, cancellation)
+        """At start, after the PATHs."""
+        logs.warning("there is no store: uploaded graphs live in memory only")
+
+    def _refresh(self) -> None:
+        """So that an upload is not refused for a name or room that another server has freed."""
+
+    def _wait_for(self, key: str | int) -> None:
+        pass
 
     def _changing(self) -> AbstractContextManager[object]:
         """Around a change that a caller asked for, from its last checks to its effect."""
         return self.registry.changing
 
+    @contextmanager
+    def _staging(self, data: bytes) -> Iterator[Commit]:
+        yield lambda terms, version: None
+
+    def _stores(self, name: str) -> bool:
+        return False
+
     def _remove(self, name: str) -> None:
-        if self._store and self.registry.origin_of(name) != "file":  # which may hide another
-            self._store.remove(name)
         self.registry.remove(name)
-
-    def _restore(self, entry: Entry, cancellation: wire.Cancellation) -> None:
-        terms = replace(entry.terms, sealed=entry.terms.sealed or self._seal_all)
-        if terms.id is not None and self.registry.terms_of(terms.id):
-            logs.warning("a stored graph's id is taken", graph=terms.name, id=terms.id)
-            terms = replace(terms, id=None)
-        try:
-            with self.loading(entry, entry.size, terms, cancellation) as loaded:
-                self.publish(loaded, terms, entry.version, "upload")
-        except wire.CancelledError:
-            raise
-        except Exception as error:
-            self._report(terms.name, Failure("upload", entry.version, cause_of(error), terms))
-
-    def _report(self, name: str, failure: Failure) -> None:
-        self.registry.report(name, failure)
-        self.registry.series(name).record_failed_load()
 
     def _upload(
         self, data: bytes, wish: Terms, may_replace: bool, cancellation: wire.Cancellation
@@ -144,19 +144,15 @@ class Manager:
         graph = loaded.executor.graph
         warmed_for = self._settled(wish, graph.id, may_replace)
         self._loader.warm(loaded, warmed_for, cancellation)
-        with ExitStack() as stack:
-            staged = stack.enter_context(self._store.staging(data)) if self._store else None
-            with self._changing():
-                terms = self._settled(wish, graph.id, may_replace)
-                if terms.outputs != warmed_for.outputs:  # another change came in between
-                    graph.check_supported(terms.outputs or graph.outputs)
-                self._check_fits(loaded, terms)
-                old = self.registry.get(terms.name) or self.registry.failures.get(terms.name)
-                version = str(int(old.version or 0) + 1) if old else "1"
-                if self._store and staged:
-                    self._store.commit(staged, terms, version)
-                    self._drop_overwritten_failures(self._store)
-                return self.registry.put(loaded, terms, version, "upload")
+        with self._staging(data) as commit, self._changing():
+            terms = self._settled(wish, graph.id, may_replace)
+            if terms.outputs != warmed_for.outputs:  # another change came in between
+                graph.check_supported(terms.outputs or graph.outputs)
+            self._check_fits(loaded, terms)
+            old = self.registry.get(terms.name) or self.registry.failures.get(terms.name)
+            version = str(int(old.version or 0) + 1) if old else "1"
+            commit(terms, version)
+            return self.registry.put(loaded, terms, version, "upload")
 
     def _settled(self, wish: Terms, file_id: int, may_replace: bool) -> Terms:
         """The terms that an upload would be served on, if it may be served at all."""
@@ -184,15 +180,6 @@ class Manager:
             raise flatgraph.LimitExceededError(
                 f"the server already has {self._limits.max_graphs} graphs (--max-graphs)"
             )
-
-    def _drop_overwritten_failures(self, store: Store) -> None:
-        """An unreadable entry is not known by its graph's name, but an upload may replace it."""
-        for name, failure in list(self.registry.failures.items()):
-            if failure.origin == "upload" and not failure.version and not store.has_folder(name):
-                self.registry.remove(name)
-
-    def _stores(self, name: str) -> bool:
-        return self._store is not None and self._store.has_graph(name)
 
     def _check_is_not_watched(self, name: str) -> None:
         if self.registry.origin_of(name) == "repository":

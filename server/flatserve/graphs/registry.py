@@ -96,8 +96,9 @@ class Registry:
         known = self._by_name.get(name) or self.failures.get(name)
         return known.origin if known else None
 
-    def describe(self, name: str) -> GraphInfo:
-        return self._described(name, self.find(name), self.failures.get(name))
+    def describe(self, served: ServedGraph) -> GraphInfo:
+        name = served.terms.name
+        return self._described(name, served, self.failures.get(name))
 
     def describe_all(self) -> list[GraphInfo]:
         """Those that failed to load as well."""

@@ -1,4 +1,4 @@
-"""Changes to graphs that several processes serve from one store.
+"""Changes to graphs that are kept in a store, which other workers and servers may share.
 
 The store's folder is the truth. A process commits under the store's lock, and only when it is
 level with the folder, so it judges names, ids, versions and room as a lone server would.
@@ -6,37 +6,43 @@ level with the folder, so it judges names, ids, versions and room as a lone serv
 
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from functools import partial
+from typing import NamedTuple
 
+import flatgraph
 from flatgraph import wire
-from flatserve.errors import cause_of
+from flatserve import logs
+from flatserve.errors import UnavailableError, cause_of
 from flatserve.graphs.loading import Loader
-from flatserve.graphs.manager import Manager
+from flatserve.graphs.manager import Commit, Manager
 from flatserve.graphs.registry import Failure, Registry
 from flatserve.graphs.sources import Sources
-from flatserve.graphs.store import Entry, Stamp, Store, Unreadable
+from flatserve.graphs.store import Entry, Staged, Stamp, Store, Unreadable
+from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
 from flatserve.memory import return_freed_memory
 
 _TRIES_WITHOUT_THE_LOCK = 3
 _RETRY_SECONDS = 30
+# Requests that wait for a graph hold threads, which the other graphs need.
+_MOST_WAITING = 64
 
 
-class Peers(Protocol):
+class Peers:
+    """The other workers of this server. A server of one process has none."""
+
     def confirm(self) -> None:
-        """Returns when every other process that takes calls has caught up with the store."""
+        """Returns when each that takes calls has caught up with the store."""
 
     def note_forgotten(self, name: str) -> None:
-        """The store cannot say that a PATH's graph is forgotten, which lasts until a restart."""
-
-    def forgotten_files(self) -> Collection[str]: ...
+        """Its series go from the metrics that they share."""
 
 
 class Verdict(NamedTuple):
-    """What the server's start made of a stored graph. A process that joins later abides by it."""
+    """What the server's start made of a stored graph. A worker that joins later abides by it."""
 
     is_hidden: bool = False
     has_lost_id: bool = False
@@ -54,23 +60,41 @@ class SharedManager(Manager):
         peers: Peers,
         verdicts: Mapping[Stamp, Verdict],
     ) -> None:
-        super().__init__(registry, store, limits, loader, sources.seal_all)
-        self._shared, self._files, self._peers = store, sources.files, peers
+        super().__init__(registry, limits, loader, sources.seal_all)
+        self._store, self._files, self._peers = store, sources.files, peers
         self.verdicts = dict(verdicts)
         # Taken before the store's lock, which is taken before the registry's.
         self._following = threading.RLock()
         self._seen: dict[Stamp, str] = {}  # the entries that the registry reflects, with names
         self._retry_at: dict[Stamp, float] = {}
+        self._waiting = threading.Semaphore(_MOST_WAITING)
+        self._complaint = ""
+
+    def restore_recent(self, cancellation: wire.Cancellation) -> None:
+        """What was stored through a server that is still running beats a PATH here too."""
+        self._restore_all(filter(self._store.is_recent, self._store.stamps()), cancellation)
+
+    def wants_file(self, name: str) -> bool:
+        return self.registry.origin_of(name) is None and not self._store.is_forgotten_file(name)
 
     def restore(self, cancellation: wire.Cancellation) -> None:
-        """For the server's start, when nobody may make a change yet."""
-        super().restore(cancellation)
-        with self._following, self._shared.locked():
-            for stamp in self._shared.stamps():
-                entry = stamp.entry()
-                self._seen[stamp] = _name_of(entry)
-                if isinstance(entry, Entry):
-                    self.verdicts[stamp] = self._verdict_on(entry)
+        """An entry that fails is reported, and stays on disk."""
+        old = [stamp for stamp in self._store.stamps() if not self._store.is_recent(stamp)]
+        self._restore_all(old, cancellation)
+        self.come_close(cancellation)
+
+    def poll(self, cancellation: wire.Cancellation) -> None:
+        """While the store cannot be read, the graphs stay as they are."""
+        try:
+            self.catch_up(cancellation)
+            self.retry_failures()
+            self._complaint = ""
+        except wire.CancelledError:
+            raise
+        except flatgraph.Error as error:
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                logs.warning("cannot follow the store", error=self._complaint)
 
     def catch_up(self, cancellation: wire.Cancellation | None = None) -> None:
         """Afterwards, nothing that was replaced or forgotten before the call is served."""
@@ -92,6 +116,84 @@ class SharedManager(Manager):
                     if stamp in self._seen:
                         self._adopt(stamp, stamp.entry(), wire.Cancellation())
 
+    def _restore_all(self, stamps: Iterable[Stamp], cancellation: wire.Cancellation) -> None:
+        with self._following:
+            for stamp in sorted(stamps):
+                with self._store.locked():
+                    if not stamp.is_there():
+                        continue
+                    entry = stamp.entry()
+                self._seen[stamp] = _name_of(entry)
+                if isinstance(entry, Unreadable):
+                    self._report(entry.name, Failure("upload", "", entry.message))
+                else:
+                    self.verdicts[stamp] = self._restore(stamp, entry, cancellation)
+
+    def _restore(self, stamp: Stamp, entry: Entry, cancellation: wire.Cancellation) -> Verdict:
+        terms = replace(entry.terms, sealed=entry.terms.sealed or self._seal_all)
+        was_hidden = self._store.is_forgotten_file(terms.name) and not self._store.is_recent(stamp)
+        if was_hidden or self.registry.get(terms.name):
+            logs.warning("a path hides a stored graph", graph=terms.name)
+            return Verdict(is_hidden=True)
+        if has_lost_id := terms.id is not None and self.registry.terms_of(terms.id) is not None:
+            logs.warning("a stored graph's id is taken", graph=terms.name, id=terms.id)
+            terms = replace(terms, id=None)
+        try:
+            with self.loading(entry, entry.size, terms, cancellation) as loaded:
+                self.publish(loaded, terms, entry.version, "upload")
+            return Verdict(False, has_lost_id)
+        except wire.CancelledError:
+            raise
+        except Exception as error:
+            cause = cause_of(error)
+            if stamp.is_there():
+                self._report(terms.name, Failure("upload", entry.version, cause, terms))
+            return Verdict(False, has_lost_id, cause)
+
+    def _refresh(self) -> None:
+        self.catch_up()
+
+    def _wait_for(self, key: str | int) -> None:
+        if self.registry.is_starting or not self._is_on_its_way(key):
+            return
+        if not self._waiting.acquire(blocking=False):
+            raise UnavailableError("it is loading that graph from the store")
+        try:
+            self.catch_up()
+        finally:
+            self._waiting.release()
+
+    def _is_on_its_way(self, key: str | int) -> bool:
+        """It takes no lock, so a request for a graph that nobody has is refused at once."""
+        seen = self._seen.copy()
+        try:
+            stamps = self._store.stamps(key if isinstance(key, str) else None)
+        except flatgraph.Error:
+            return False
+        entries = (stamp.entry() for stamp in stamps - seen.keys())
+        # One that cannot be read may have been replaced a moment ago.
+        return any(isinstance(e, Unreadable) or key in (e.terms.name, e.terms.id) for e in entries)
+
+    @contextmanager
+    def _staging(self, data: bytes) -> Iterator[Commit]:
+        with self._store.staging(data) as staged:
+            yield partial(self._commit, staged)
+
+    def _commit(self, staged: Staged, terms: Terms, version: str) -> None:
+        self._store.commit(staged, terms, version)
+        # An unreadable entry is not known by its graph's name, but an upload may replace it.
+        for name, failure in list(self.registry.failures.items()):
+            is_unreadable = failure.origin == "upload" and not failure.version
+            if is_unreadable and not self._store.has_folder(name):
+                self.registry.remove(name)
+
+    def _stores(self, name: str) -> bool:
+        return bool(self._store.stamps(name))
+
+    def _report(self, name: str, failure: Failure) -> None:
+        self.registry.report(name, failure)
+        self.registry.series(name).record_failed_load()
+
     @contextmanager
     def _changing(self) -> Iterator[None]:
         try:
@@ -99,13 +201,17 @@ class SharedManager(Manager):
                 yield
                 self._seen = {
                     stamp: self._seen.get(stamp) or _name_of(stamp.entry())
-                    for stamp in self._shared.stamps()
+                    for stamp in self._store.stamps()
                 }
         finally:
             # A refusal too may tell of another's change: ForgetGraph takes NOT_FOUND for done.
             self._peers.confirm()
 
     def _remove(self, name: str) -> None:
+        if name in self._files:
+            self._store.note_forgotten_file(name)
+        if self.registry.origin_of(name) != "file":  # which may hide a stored graph
+            self._store.remove(name)
         self._peers.note_forgotten(name)
         super()._remove(name)
 
@@ -113,19 +219,19 @@ class SharedManager(Manager):
     def _level_and_locked(self) -> Iterator[None]:
         for _ in range(_TRIES_WITHOUT_THE_LOCK):
             self.catch_up()
-            with self._shared.locked():
-                if self._shared.stamps() == self._seen.keys():
+            with self._store.locked():
+                if self._store.stamps() == self._seen.keys():
                     self._drop_forgotten_files()
                     yield
                     return
-        with self._shared.locked():  # or busier processes could keep it out for ever
+        with self._store.locked():  # or busier processes could keep it out for ever
             self.catch_up()
             yield
 
     def _follow_store(self, cancellation: wire.Cancellation) -> bool:
         """False if an entry was superseded before it could be read."""
-        with self._shared.locked():
-            stamps = self._shared.stamps()
+        with self._store.locked():
+            stamps = self._store.stamps()
             new = {stamp: stamp.entry() for stamp in sorted(stamps - self._seen.keys())}
             self._drop_forgotten_files()
         replaced = set(map(_name_of, new.values()))
@@ -175,8 +281,8 @@ class SharedManager(Manager):
             except wire.CancelledError:
                 raise
             except Exception as error:
-                with self._shared.locked():
-                    if stamp not in self._shared.stamps():
+                with self._store.locked():
+                    if not stamp.is_there():
                         return False
                 cause = cause_of(error)
                 self._retry_at[stamp] = time.monotonic() + _RETRY_SECONDS
@@ -186,17 +292,10 @@ class SharedManager(Manager):
         return True
 
     def _drop_forgotten_files(self) -> None:
-        for name in self._peers.forgotten_files() if self._files else ():
+        for name in self._files:
             with self.registry.changing:
-                if self.registry.origin_of(name) == "file":
+                if self.registry.origin_of(name) == "file" and self._store.is_forgotten_file(name):
                     self.registry.remove(name)
-
-    def _verdict_on(self, entry: Entry) -> Verdict:
-        name = entry.terms.name
-        terms, failure = self.registry.terms_of(name), self.registry.failures.get(name)
-        if terms is None or self.registry.origin_of(name) != "upload":
-            return Verdict(is_hidden=True)
-        return Verdict(False, terms.id != entry.terms.id, failure.message if failure else "")
 
 
 def _name_of(entry: Entry | Unreadable) -> str:

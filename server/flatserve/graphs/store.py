@@ -3,8 +3,9 @@
     store.json                            {"format": 1}
     graphs/<key>.<serial>/graph           the bytes that were uploaded
     graphs/<key>.<serial>/manifest.json
-    scratch/<random>/                     entries on their way in or out
-    scratch/commit.lock                   held for a change, if several processes make them
+    lock                                  held for a change
+    scratch/<server><pid><random>/        entries on their way in or out
+    running/                              what the servers that have it open know: see `Fleet`
 
 The key is a hash of the graph's name, so no name is ever a path. The highest serial counts.
 """
@@ -25,11 +26,14 @@ import filelock
 
 from flatgraph import Error, InvalidArgumentError, LimitExceededError, UnsupportedError
 from flatgraph.wire import quoted
-from flatserve.errors import StoreError
+from flatserve.errors import StoreError, UnavailableError
+from flatserve.graphs.fleet import Fleet
 from flatserve.graphs.terms import Terms
 
 FORMAT = 1
 
+# Longer than NFS takes to free the lock of a machine that has died.
+_LOCK_SECONDS = 120
 _ENTRY = re.compile(r"([0-9a-f]{32})\.([0-9]{1,18})")
 _SCRATCH = re.compile(r"[0-9a-f]{32}")
 _FIELDS: dict[str, tuple[type, ...]] = {
@@ -76,6 +80,9 @@ class Stamp(NamedTuple):
     def entry(self) -> Entry | Unreadable:
         return _read_entry(self.folder)
 
+    def is_there(self) -> bool:
+        return self.folder.is_dir() and _written(self.folder) == self.written
+
 
 class Staged(NamedTuple):
     folder: Path
@@ -84,58 +91,66 @@ class Staged(NamedTuple):
 
 
 class Store:
-    """One server at a time may have it open. That server makes one `commit` or `remove` at once.
+    """Any number of servers may have it open. They `commit` and `remove` inside `locked`.
 
-    Its workers use it without opening it, and take turns through `locked`.
+    A server's workers use it without opening it, under that server's `member`.
     """
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, member: str = "") -> None:
         self._root, self._graphs, self._scratch = root, root / "graphs", root / "scratch"
-        self._lock = filelock.FileLock(root / "lock", blocking=False, thread_local=False)
-        self._turn = filelock.FileLock(self._scratch / "commit.lock")
+        self.member = member or secrets.token_hex(8)
+        self._fleet = Fleet(root / "running", self.member)
+        self._turn = filelock.FileLock(root / "lock")
+        self.has_joined_others = False
 
     def __enter__(self) -> Self:
         with _translating(f"open the store {quoted(str(self._root))}"):
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                self._lock.acquire()
-            except filelock.Timeout:
-                raise StoreError(
-                    f"the store {quoted(str(self._root))} is in use by another server"
-                ) from None
-            try:
+            with self.locked():
                 self._open()
-            except BaseException:
-                self._lock.release()
-                raise
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._lock.release()
+        self._fleet.leave()
 
-    def entries(self) -> list[Entry | Unreadable]:
-        newest = {key: folder for key, _, folder in self._folders()}
-        return [_read_entry(folder) for folder in newest.values()]
-
-    def stamps(self) -> set[Stamp]:
-        """Of the entries that count. It is much quicker than reading them."""
-        newest = {key: folder for key, _, folder in self._folders()}
+    def stamps(self, name: str | None = None) -> set[Stamp]:
+        """Of the entries that count: all, or the one of that graph."""
+        newest = {key: folder for key, _, folder in self._folders(name)}
         return {Stamp(folder, _written(folder)) for folder in newest.values()}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """No other process is halfway through a change meanwhile. A thread may nest it."""
         with _translating("lock the store"):
-            self._turn.acquire(poll_interval=0.002)
+            try:
+                self._turn.acquire(_LOCK_SECONDS, poll_interval=0.002)
+            except filelock.Timeout:
+                raise UnavailableError(
+                    f"another server has held the store's lock for {_LOCK_SECONDS} s"
+                ) from None
         try:
             yield
         finally:
             self._turn.release()
 
+    def is_recent(self, stamp: Stamp) -> bool:
+        """Whether it was committed since the last time that no server had the store open."""
+        with _translating("read the store"):
+            return stamp.written > self._fleet.since()
+
+    def note_forgotten_file(self, name: str) -> None:
+        """A PATH's graph stays forgotten until no server has the store open."""
+        with _translating("write to the store"):
+            self._fleet.mark(_key(name))
+
+    def is_forgotten_file(self, name: str) -> bool:
+        with _translating("read the store"):
+            return self._fleet.is_marked(_key(name))
+
     def sweep(self, pid: int) -> None:
-        """Removes what a process that has died was writing."""
+        """Removes what a worker that has died was writing."""
         with suppress(OSError):
-            for leftover in self._scratch.glob(f"{pid:08x}{'[0-9a-f]' * 24}"):
+            for leftover in self._scratch.glob(f"{self.member}{pid:08x}*"):
                 shutil.rmtree(leftover, ignore_errors=True)
 
     @contextmanager
@@ -163,7 +178,7 @@ class Store:
         }
         key = _key(terms.name)
         with _translating("store the graph"):
-            older = [(serial, folder) for k, serial, folder in self._folders() if k == key]
+            older = [(serial, folder) for _, serial, folder in self._folders(terms.name)]
             _write(staged.folder / "manifest.json", json.dumps(manifest, indent=1).encode())
             _sync(staged.folder)
             self._move(staged.folder, self._graphs / f"{key}.{older[-1][0] + 1 if older else 1}")
@@ -183,9 +198,6 @@ class Store:
                 if key in keys:
                     self._discard(folder)
 
-    def has_graph(self, name: str) -> bool:
-        return any(key == _key(name) for key, _, _ in self._folders())
-
     def has_folder(self, name: str) -> bool:
         return any(folder.name == name for _, _, folder in self._folders())
 
@@ -195,8 +207,9 @@ class Store:
             _read_versioned(marker, f"the store's file {quoted(str(marker))}")
         for folder in (self._graphs, self._scratch):
             folder.mkdir(mode=0o700, exist_ok=True)
+        others = self._fleet.members()
         for leftover in self._scratch.iterdir():
-            if _SCRATCH.fullmatch(leftover.name):
+            if _SCRATCH.fullmatch(leftover.name) and not leftover.name.startswith(others):
                 shutil.rmtree(leftover, ignore_errors=True)
         if not marker.exists():
             with self.staging(json.dumps({"format": FORMAT}).encode()) as staged:
@@ -204,14 +217,20 @@ class Store:
             _sync(self._root)
             with suppress(PermissionError):
                 _sync(self._root.resolve().parent)
+        if not others:
+            self._fleet.begin(max((stamp.written for stamp in self.stamps()), default=0))
+        self._fleet.join()
+        self.has_joined_others = bool(others)
 
-    def _folders(self) -> list[tuple[str, int, Path]]:
+    def _folders(self, name: str | None = None) -> list[tuple[str, int, Path]]:
+        key = "" if name is None else _key(name)
         with _translating("list the store"):
-            matches = [(_ENTRY.fullmatch(path.name), path) for path in self._graphs.iterdir()]
-        return sorted((match[1], int(match[2]), path) for match, path in matches if match)
+            names = os.listdir(self._graphs)  # noqa: PTH208 (a Path for each would be slow)
+        matches = (_ENTRY.fullmatch(found) for found in names if found.startswith(key))
+        return sorted((m[1], int(m[2]), self._graphs / m[0]) for m in matches if m)
 
     def _new_scratch(self) -> Path:
-        return self._scratch / f"{os.getpid():08x}{secrets.token_hex(12)}"
+        return self._scratch / f"{self.member}{os.getpid():08x}{secrets.token_hex(4)}"
 
     def _discard(self, folder: Path) -> None:
         trash = self._new_scratch()
@@ -228,7 +247,7 @@ class Store:
 
 
 def _key(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:32]
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def _written(folder: Path) -> int:

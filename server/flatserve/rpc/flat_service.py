@@ -49,7 +49,7 @@ class FlatService:
     def _answer(
         self, request: wire.Request, size: int, connection: Connection, call: Call
     ) -> bytes:
-        served = self._manager.registry.find(request.name or request.id, request.version)
+        served = self._manager.find(request.name or request.id, request.version)
         call.series = served.metrics
         timeout = connection.context.time_remaining()
         result = self._inference.run(served, request, size, timeout, connection.caller)

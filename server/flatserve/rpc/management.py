@@ -35,7 +35,8 @@ class ManagementService:
         return pb.ListResponse(graphs=graphs).SerializeToString()
 
     def _describe(self, connection: Connection, call: Call) -> bytes:
-        info = self._registry.describe(_parse(pb.DescribeRequest, connection.receive_one()).name)
+        served = self._manager.find(_parse(pb.DescribeRequest, connection.receive_one()).name)
+        info = self._registry.describe(served)
         call.series = self._registry.series(info.name)
         return to_message(info).SerializeToString()
 

@@ -35,6 +35,9 @@ class Orders:
     pems: Pems | None = field(repr=False)
     digests: Mapping[str, bytes]
     layouts: Sequence[Repository]
+    # The server's name in its store, and whether other servers had that open already.
+    member: str = ""
+    listens_late: bool = False
     # None until the first workers have loaded the graphs.
     verdicts: Mapping[Stamp, Verdict] | None = None
 

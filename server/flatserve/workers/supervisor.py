@@ -87,7 +87,6 @@ class Supervisor:
         self._has_started = self._is_stopping = False
         self._verdicts: Mapping[Stamp, Verdict] = {}
         self._all_have_loaded = threading.Event()
-        self._forgotten_files: set[str] = set()
 
         self._registry = registry = CollectorRegistry()
         self._metrics = WorkerMetrics(self._serving, limits.max_node_series)
@@ -123,7 +122,13 @@ class Supervisor:
             http = stack.enter_context(listener(self.host, self.http_port))
             self.http_port = http.getsockname()[1]
             held = stack.enter_context(reservation(self.host, self._orders.port))
-            self._orders = replace(self._orders, port=held.getsockname()[1], store=root)
+            self._orders = replace(
+                self._orders,
+                port=held.getsockname()[1],
+                store=root,
+                member=self._store.member,
+                listens_late=self._store.has_joined_others,
+            )
             access = security.access_on(self.host)
             site = web.Site(self._registry, access, lambda: self.state)
             tls = security.tls.for_http() if security.tls else None
@@ -182,8 +187,7 @@ class Supervisor:
         methods: dict[str, Callable[..., object]] = {
             "loaded": self._loaded,
             "confirm": self._confirm,
-            "note_forgotten": self._note_forgotten,
-            "forgotten_files": lambda child: set(self._forgotten_files),
+            "note_forgotten": lambda child, name: self._metrics.forget(name),
         }
         try:
             place.child = Child(place.number, self._orders, methods)
@@ -241,11 +245,6 @@ class Supervisor:
         for child, reply in [(child, child.link.ask("catch_up")) for child in others]:
             if reply.exception():
                 child.kill()  # it must not answer from the old state
-
-    def _note_forgotten(self, author: Child, name: str) -> None:
-        if name in self._orders.sources.files:
-            self._forgotten_files.add(name)
-        self._metrics.forget(name)
 
 
 def _temporary_folder(stack: ExitStack) -> Path:

@@ -1,7 +1,6 @@
 """A server that shares its port and its store, and leaves HTTP to the supervisor."""
 
 import time
-from collections.abc import Collection
 from concurrent.futures import wait
 from contextlib import ExitStack
 from typing import Self
@@ -10,15 +9,15 @@ import grpc
 
 from flatgraph import InvalidArgumentError, wire
 from flatserve.graphs.loading import Loader, start_engine
-from flatserve.graphs.shared_manager import SharedManager
+from flatserve.graphs.shared_manager import Peers, SharedManager
 from flatserve.graphs.store import Store
-from flatserve.server import Server, repeat
+from flatserve.server import Server
 from flatserve.tls import server_credentials
 from flatserve.workers.link import Link
 from flatserve.workers.orders import Orders, digest_of
 
 
-class Worker(Server):
+class Worker(Server, Peers):
     _manager: SharedManager
     _shares_port = True
 
@@ -45,7 +44,6 @@ class Worker(Server):
                 self._start_with_the_others(stack)
             else:
                 self._join_the_others(stack)
-            repeat(stack, "follower", self._sources.poll_seconds, self._follow)
             self._running = stack.pop_all()
         return self
 
@@ -63,15 +61,14 @@ class Worker(Server):
     def note_forgotten(self, name: str) -> None:
         self._supervisor.ask("note_forgotten", name).result()
 
-    def forgotten_files(self) -> Collection[str]:
-        names: Collection[str] = self._supervisor.ask("forgotten_files").result()
-        return names
-
     def _start_with_the_others(self, stack: ExitStack) -> None:
-        self._start_grpc(stack)
+        if not self._orders.listens_late:
+            self._start_grpc(stack)
         self._load_graphs()
         self._report_loaded()
         self._watch(stack)
+        if self._orders.listens_late:
+            self._start_grpc(stack)
         self._set_state("ready")
 
     def _join_the_others(self, stack: ExitStack) -> None:
@@ -79,7 +76,7 @@ class Worker(Server):
         start_engine()
         self._manager.come_close(self.stopping)
         for name, path in self._sources.files.items():
-            if self.registry.origin_of(name) is None and name not in self.forgotten_files():
+            if self._manager.wants_file(name):
                 if digest_of(path) != self._orders.digests[name]:
                     raise InvalidArgumentError(
                         f"{path} is no longer what the other workers serve: put it back, "
@@ -102,12 +99,9 @@ class Worker(Server):
                 return
         raise wire.CancelledError("it is stopping")
 
-    def _follow(self) -> None:
-        self._manager.catch_up()
-        self._manager.retry_failures()
-
     def _new_manager(self, loader: Loader) -> SharedManager:
-        store, verdicts = Store(self._orders.store), self._orders.verdicts or {}
+        store = Store(self._orders.store, self._orders.member)
+        verdicts = self._orders.verdicts or {}
         return SharedManager(
             self.registry, store, self._limits, loader, self._sources, self, verdicts
         )

@@ -1,0 +1,64 @@
+"""The servers that have a store open, and what lasts only while any of them does.
+
+    <member>.server     locked by a server for as long as it lives
+    since               has the time of the store's last change before the first of them started
+    <key>.forgotten     a PATH's graph that one of them was told to forget
+
+The files are empty, so that a server can start on a full disk. Use it under the store's lock.
+"""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import filelock
+
+
+class Fleet:
+    def __init__(self, folder: Path, member: str) -> None:
+        self._folder, self._since = folder, folder / "since"
+        self._own = folder / f"{member}.server"
+        self._lock = _lock_of(self._own)
+
+    def members(self) -> tuple[str, ...]:
+        """Those that are alive. It removes the files of the rest."""
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        alive = []
+        for path in list(self._folder.glob("*.server")):
+            try:
+                with _lock_of(path):
+                    pass
+            except filelock.Timeout:
+                alive.append(path.stem)
+            else:
+                path.unlink(missing_ok=True)
+        return tuple(alive)
+
+    def begin(self, last_change: int) -> None:
+        for path in list(self._folder.glob("*.forgotten")):
+            path.unlink()
+        self._since.unlink(missing_ok=True)  # only its owner may set a file's time
+        self._since.touch()
+        os.utime(self._since, ns=(last_change, last_change))
+
+    def join(self) -> None:
+        self._lock.acquire()
+
+    def leave(self) -> None:
+        self._lock.release()
+        with suppress(OSError):
+            self._own.unlink()
+
+    def since(self) -> int:
+        return self._since.stat().st_mtime_ns
+
+    def mark(self, key: str) -> None:
+        (self._folder / f"{key}.forgotten").touch()
+
+    def is_marked(self, key: str) -> bool:
+        # Listed, because NFS remembers for a while that a name was absent.
+        return any(path.name == f"{key}.forgotten" for path in self._folder.iterdir())
+
+
+def _lock_of(path: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(path, blocking=False, thread_local=False)

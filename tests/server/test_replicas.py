@@ -1,0 +1,195 @@
+"""Servers that share a store."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import filelock
+import pytest
+
+import flatserve
+from flatserve.graphs import store as store_module
+from flatserve.graphs.sources import Sources
+from flatserve.graphs.store import Entry, Store
+from flatserve.graphs.terms import Terms
+from flatserve.server import Server
+from flatserve.tokens import create_token_file, read_tokens
+from tests.support.models import mark_of, marked_graph
+from tests.support.processes import started
+from tests.support.watching import wait_until
+
+NEVER = 1e6
+
+
+@pytest.fixture
+def replica(tmp_path):
+    @contextmanager
+    def replica(poll_seconds=0.02, **sources):
+        sources = Sources(store=tmp_path / "store", poll_seconds=poll_seconds, **sources)
+        with (
+            Server("127.0.0.1", 0, 0, sources=sources) as server,
+            flatserve.Client(server.address) as client,
+        ):
+            client.server = server
+            yield client
+
+    return replica
+
+
+def served(client):
+    return {info.name: mark_of(client, info.name) for info in client.list()}
+
+
+def names(client):
+    return [info.name for info in client.list()]
+
+
+def test_a_new_graph_is_served_by_another_replica_without_a_poll(replica):
+    with replica() as one, replica(NEVER) as other:
+        one.register(marked_graph(1), "a")
+        assert mark_of(other, "a") == 1
+        one.register(marked_graph(2), "b", id=7)
+        assert mark_of(other, 7) == 2
+        one.register(marked_graph(3), "c")
+        assert other.describe("c").version == "1"
+        one.replace(marked_graph(4), "a")
+        assert other.server._manager.find("a", "2").version == "2"
+        for unknown in ("d", 8):
+            with pytest.raises(flatserve.NotFoundError):
+                mark_of(other, unknown)
+
+
+def test_a_replace_and_a_forget_reach_the_others(replica):
+    with replica() as one, replica() as other:
+        one.register(marked_graph(1), "a", seal=True)
+        assert other.replace(marked_graph(2), "a").sealed
+        wait_until(lambda: mark_of(one, "a") == 2)
+        one.forget("a")
+        wait_until(lambda: not other.list())
+
+
+def test_a_name_that_another_replica_freed_can_be_used_at_once(replica):
+    with replica(NEVER) as one, replica(NEVER) as other:
+        one.register(marked_graph(1), "a")
+        other.forget("a")
+        assert one.register(marked_graph(2), "a").version == "1"
+
+
+def test_of_registers_of_one_name_one_wins(replica):
+    def register(client, mark):
+        try:
+            client.register(marked_graph(mark), "a")
+        except flatserve.AlreadyExistsError:
+            return None
+        return mark
+
+    with replica() as one, replica() as other, ThreadPoolExecutor(6) as pool:
+        (winner,) = filter(None, pool.map(register, [one, other] * 3, range(1, 7)))
+        assert served(one) == served(other) == {"a": winner}
+
+
+def test_changes_to_paths_last_until_every_replica_has_stopped(replica, tmp_path):
+    files = {name: tmp_path / name for name in ("forgotten", "replaced", "hides")}
+    for mark, path in enumerate(files.values(), 1):
+        path.write_bytes(marked_graph(mark))
+    with replica() as alone:
+        alone.register(marked_graph(8), "hides"), alone.register(marked_graph(9), "forgotten")
+    with replica(files=files) as survivor:
+        with replica(files=files) as first:
+            first.forget("forgotten")
+            first.replace(marked_graph(4), "replaced")
+        wait_until(lambda: "forgotten" not in names(survivor))
+        with replica(files=files) as late:
+            assert served(late) == served(survivor) == {"replaced": 4, "hides": 3}
+    with replica(files=files) as restarted:
+        assert served(restarted) == {"forgotten": 1, "replaced": 2, "hides": 3}
+
+
+def test_a_replica_that_starts_during_changes_ends_up_level(replica, monkeypatch):
+    read = Entry.read
+    with replica() as earlier:
+        earlier.register(marked_graph(1), "replaced"), earlier.register(marked_graph(2), "gone")
+    with replica(NEVER) as one:
+
+        def overtaken(entry):
+            monkeypatch.setattr(Entry, "read", read)
+            one.replace(marked_graph(3), "replaced"), one.forget("gone")
+            one.register(marked_graph(4), "new")
+            return read(entry)
+
+        monkeypatch.setattr(Entry, "read", overtaken)
+        with replica(NEVER) as late:
+            assert served(late) == {"replaced": 3, "new": 4}
+            assert not late.server.registry.failures
+
+
+def test_a_replica_that_joins_listens_only_when_it_is_warm(replica, monkeypatch):
+    start, known = Server._start_grpc, []
+
+    def noting(server, stack):
+        known.append(len(server.registry.all()))
+        start(server, stack)
+
+    monkeypatch.setattr(Server, "_start_grpc", noting)
+    with replica() as one:
+        one.register(marked_graph(1), "a")
+        with replica():
+            assert known == [0, 1]
+
+
+def test_opening_a_store_sweeps_only_after_the_dead(tmp_path):
+    with Store(tmp_path) as live, live.staging(b"alive") as staged:
+        dead = Store(tmp_path)._new_scratch()
+        dead.mkdir()
+        with Store(tmp_path) as other:
+            assert (other.has_joined_others, dead.exists()) == (True, False)
+            live.commit(staged, Terms("a"), "1")
+            assert [stamp.entry().read() for stamp in other.stamps()] == [b"alive"]
+
+
+def test_a_killed_replica_does_not_count_as_running(tmp_path):
+    with started("--store", tmp_path) as running:
+        with Store(tmp_path) as beside:
+            assert beside.has_joined_others
+        running.process.kill()
+        running.process.wait()
+    with Store(tmp_path) as after:
+        assert not after.has_joined_others
+    assert not list(tmp_path.glob("running/*.server"))
+
+
+def test_a_store_that_goes_away_leaves_the_graphs_serving(replica, tmp_path, caplog):
+    with replica() as client:
+        client.register(marked_graph(1), "a")
+        (tmp_path / "store/graphs").rename(tmp_path / "away")
+        wait_until(lambda: "cannot follow the store" in caplog.text)
+        assert mark_of(client, "a") == 1
+        with pytest.raises(flatserve.NotFoundError):
+            mark_of(client, "b")
+        with pytest.raises(flatserve.StoreError, match="No such file"):
+            client.forget("a")
+        (tmp_path / "away").rename(tmp_path / "store/graphs")
+        client.forget("a")
+    assert caplog.text.count("cannot follow the store") == 1
+
+
+def test_a_replica_that_hangs_with_the_lock_stops_only_changes(replica, tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "_LOCK_SECONDS", 0.05)
+    with replica() as client:
+        client.register(marked_graph(1), "a")
+        with filelock.FileLock(tmp_path / "store/lock"):
+            assert mark_of(client, "a") == 1
+            with pytest.raises(flatserve.UnavailableError, match="held the store's lock"):
+                client.server._manager.forget("a")
+
+
+def test_replicas_that_start_together_agree_on_the_token(tmp_path):
+    path, together = tmp_path / "token", threading.Barrier(8)
+
+    def start(_):
+        together.wait()
+        return create_token_file(path), *read_tokens(path)
+
+    with ThreadPoolExecutor(8) as pool:
+        created, tokens = zip(*pool.map(start, range(8)), strict=True)
+    assert (sum(created), len(set(tokens)), list(tmp_path.iterdir())) == (1, 1, [path])
