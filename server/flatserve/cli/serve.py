@@ -1,6 +1,7 @@
 """`flatserve serve`"""
 
 import dataclasses
+import os
 import signal
 import sys
 from collections.abc import Collection, Iterable
@@ -10,24 +11,41 @@ from typing import Any
 
 import click
 
+from flatgraph import InvalidArgumentError
 from flatgraph.wire import CancelledError, model_name, quoted, saved_model_files, usable_cores
 from flatserve import logs
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
 from flatserve.cli.settings import Seconds, limit_settings, setting
-from flatserve.graphs.layout import Repository
+from flatserve.graphs.layout import NamedFolder, Repository, find_graph
 from flatserve.graphs.sources import Sources
+from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
 from flatserve.protocol import DEFAULT_HTTP_PORT, DEFAULT_PORT
 
-_PATH = click.Path(exists=True, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PORT = click.IntRange(0, 65535)
 _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
 
 
+class _GraphPath(click.Path):
+    """Gives a name, which may be empty, and a path. A path that exists is never split at =."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        name, _, path = str(value).partition("=")
+        if not (name and path) or os.path.lexists(value):
+            name, path = "", value
+        return name, super().convert(path, param, ctx)
+
+
 @click.command()
-@click.argument("paths", nargs=-1, type=_PATH, envvar="FLATSERVE_PATHS", metavar="[PATH]...")
+@click.argument(
+    "paths",
+    nargs=-1,
+    type=_GraphPath(exists=True, path_type=Path),
+    envvar="FLATSERVE_PATHS",
+    metavar="[[NAME=]PATH]...",
+)
 @setting("-f", "--file", type=_FILE, help="A graph to serve as id 0, as GraphServer does.")
 @setting("--host", default="127.0.0.1", help="The address to listen on.")
 @setting("-p", "--port", type=_PORT, default=DEFAULT_PORT, help="For gRPC; 0 picks a free one.")
@@ -72,6 +90,8 @@ _LEVELS = click.Choice(["debug", "info", "warning", "error"], case_sensitive=Fal
 @limit_settings
 def serve(**given: Any) -> None:
     """Serve graphs. A PATH is a file, or a model repository of NAME/VERSION/FILE.
+
+    NAME=PATH serves one graph as NAME: a file, or a folder that holds it or its versions.
 
     With more than one graph, --id and --outputs must say which they are for.
     """
@@ -122,9 +142,10 @@ def _limits(given: dict[str, Any]) -> Limits:
 
 
 def _sources(given: dict[str, Any]) -> Sources:
-    paths, file = given["paths"], given["file"]
-    repositories = [path for path in paths if path.is_dir() and not saved_model_files(path)]
-    files = _by_name([*(p for p in paths if p not in repositories), *([file] if file else [])])
+    file = given["file"]
+    files, repositories = _files_and_repositories(
+        [*given["paths"], *([("", file)] if file else [])]
+    )
     names = {*files, *(name for root in repositories for name in Repository(root).graph_folders())}
     ids = {n: GRAPH_ID(texts[-1]) for n, texts in _per_graph("--id", given["ids"], names).items()}
     outputs = _per_graph("--outputs", given["outputs"], names)
@@ -144,16 +165,40 @@ def _sources(given: dict[str, Any]) -> Sources:
     )
 
 
-def _by_name(paths: Iterable[Path]) -> dict[str, Path]:
+def _files_and_repositories(
+    paths: Iterable[tuple[str, Path]],
+) -> tuple[dict[str, Path], list[Path | NamedFolder]]:
+    taken: dict[str, Path] = {}
     files: dict[str, Path] = {}
-    for path in paths:
-        name = model_name(path)
-        if not files.setdefault(name, path).samefile(path):
+    repositories: list[Path | NamedFolder] = []
+    for stated, path in paths:
+        if not stated and path.is_dir() and not saved_model_files(path):
+            repositories.append(path)
+            continue
+        name = stated or model_name(path)
+        if name in taken:
+            if taken[name].samefile(path):
+                continue
             raise click.UsageError(
-                f"{files[name]} and {path} would both be named {quoted(name)}: rename "
-                "one, or add it with `flatserve register --name`"
+                f"{taken[name]} and {path} would both be named {quoted(name)}: "
+                "give one another name, as NAME=PATH"
             )
-    return files
+        taken[name] = path
+        found = _named(name, path) if stated else path
+        if isinstance(found, NamedFolder):
+            repositories.append(found)
+        else:
+            files[name] = found
+    return files, repositories
+
+
+def _named(name: str, path: Path) -> Path | NamedFolder:
+    try:
+        return find_graph(Terms(name).name, path)
+    except InvalidArgumentError as error:
+        raise click.UsageError(f"{path}: {error}") from None
+    except OSError as error:
+        raise click.UsageError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def _per_graph(option: str, values: Iterable[str], names: Collection[str]) -> dict[str, list[str]]:

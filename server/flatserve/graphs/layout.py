@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import is_companion, model_files, quoted_list
+from flatgraph.wire import is_companion, model_files, quoted_list, saved_model_files
 
 _VERSION = re.compile(r"[0-9]{1,18}")
 _DEEPEST = 4
@@ -32,17 +32,14 @@ class Version(NamedTuple):
 
     def model(self) -> Path:
         paths = [path for path in sorted(self.folder.iterdir()) if not _is_litter(path)]
-        found = model_files(paths)
-        if len(found) > 1:
-            found = [path for path in found if path.stem.lower() == "model"] or found
-        if len(found) != 1:
-            names = quoted_list(path.name for path in found)
-            raise InvalidArgumentError(
-                f"it is not clear which of {names} is the model: call that one `model`"
-                if found
-                else "its folder holds no model"
-            )
-        return found[0]
+        return _the_model(model_files(paths))
+
+
+class NamedFolder(NamedTuple):
+    """One graph's versions, under a name that need not be the folder's."""
+
+    name: str
+    path: Path
 
 
 class Repository:
@@ -51,21 +48,48 @@ class Repository:
     Which of the two is settled once. Or a stray folder could rename a graph, and so unseal it.
     """
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._is_one_graph: bool | None = None
+    def __init__(self, root: Path | NamedFolder) -> None:
+        self.root = root.path if isinstance(root, NamedFolder) else root
+        self._name = root.name if isinstance(root, NamedFolder) else None
+        self._is_one_graph: bool | None = True if self._name else None
 
     def graph_folders(self) -> dict[str, Path]:
         folders = [p for p in sorted(self.root.iterdir()) if p.is_dir() and not _is_litter(p)]
         if self._is_one_graph is None:
-            numbered = [path for path in folders if _VERSION.fullmatch(path.name)]
-            if any(_holds_model(path) for path in numbered):
+            if _has_version(folders):
                 self._is_one_graph = True
             elif any(_VERSION.fullmatch(p.name) for path in folders for p in _listed(path)):
                 self._is_one_graph = False
         if self._is_one_graph:
-            return {Path(os.path.abspath(self.root)).name: self.root}  # noqa: PTH100 (keeps links)
+            own_name = Path(os.path.abspath(self.root)).name  # noqa: PTH100 (keeps links)
+            return {self._name or own_name: self.root}
         return {path.name: path for path in folders}
+
+
+def find_graph(name: str, path: Path) -> Path | NamedFolder:
+    """The one model at or under `path`, or the folder of its versions.
+
+    An archive or a bucket often wraps it in folders. Of several, the one called `name` is taken.
+    """
+    for _ in range(_DEEPEST + 1):
+        if not path.is_dir() or saved_model_files(path):
+            return path
+        entries = sorted(entry for entry in path.iterdir() if not _is_litter(entry))
+        folders = [entry for entry in entries if entry.is_dir()]
+        if _has_version(folders):
+            return NamedFolder(name, path)
+        if namesakes := [folder for folder in folders if folder.name == name]:
+            (path,) = namesakes
+        elif found := model_files(entries):
+            return _the_model(found)
+        elif len(folders) > 1:
+            names = quoted_list(folder.name for folder in folders)
+            raise InvalidArgumentError(f"it is not clear which of {names} holds the model")
+        elif folders:
+            (path,) = folders
+        else:
+            break
+    raise InvalidArgumentError("its folder holds no model")
 
 
 def versions(folder: Path) -> list[Version]:
@@ -76,6 +100,23 @@ def versions(folder: Path) -> list[Version]:
 
 def version_in(folder: Path) -> Version:
     return Version(int(folder.name), folder, tuple(sorted(_files(folder, _DEEPEST))))
+
+
+def _the_model(found: list[Path]) -> Path:
+    if len(found) > 1:
+        found = [path for path in found if path.stem.lower() == "model"] or found
+    if len(found) != 1:
+        names = quoted_list(path.name for path in found)
+        raise InvalidArgumentError(
+            f"it is not clear which of {names} is the model: call that one `model`"
+            if found
+            else "its folder holds no model"
+        )
+    return found[0]
+
+
+def _has_version(folders: list[Path]) -> bool:
+    return any(_VERSION.fullmatch(path.name) and _holds_model(path) for path in folders)
 
 
 def _holds_model(folder: Path) -> bool:

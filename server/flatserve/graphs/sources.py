@@ -4,13 +4,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flatserve.graphs.layout import NamedFolder
 from flatserve.graphs.terms import Terms
 
 
 @dataclass(frozen=True)
 class Sources:
     files: Mapping[str, Path] = field(default_factory=dict)
-    repositories: Sequence[Path] = ()
+    repositories: Sequence[Path | NamedFolder] = ()
     poll_seconds: float = 2
     store: Path | None = None
     # These three are by name, for the graphs of files and repositories.
