@@ -1,8 +1,8 @@
 """Runs a graph."""
 
 import math
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -21,6 +21,7 @@ from flatgraph.limits import (
     check_count,
 )
 from flatgraph.machine import fit_blas_to_quota, usable_cores
+from flatgraph.profiling.profile import DEFAULT_WARM_UPS, Profile
 from flatgraph.result import Result
 from flatgraph.runtime.reference import run_reference
 from flatgraph.trace.deadline import NO_DEADLINE, Allowance, Cancellation, Deadline
@@ -148,6 +149,29 @@ class Executor:
                 self._compiled.run(key, self._extract, arrays, allowance, None)
             return
         deadline.check()
+
+    def profile(
+        self,
+        inputs: Mapping[str, object] | None = None,
+        outputs: Iterable[str] | None = None,
+        timeout: float | None = None,
+        *,
+        runs: int | None = None,
+        warm_ups: int = DEFAULT_WARM_UPS,
+        _cancellation: Cancellation | None = None,
+        _turn: Callable[[], AbstractContextManager[object]] = nullcontext,
+    ) -> Profile:
+        """Each node's median time over some runs, with its shapes, its work and how it ran.
+
+        `runs` defaults to a second's worth. `timeout` is for all of them together.
+        """
+        from flatgraph.profiling.profiler import make_profile  # it imports numba
+
+        deadline = Deadline(_checked(timeout), _cancellation)
+        try:
+            return make_profile(self, inputs, outputs, runs, warm_ups, deadline, _turn)
+        except MemoryError as error:
+            raise LimitExceededError("out of memory") from error
 
     def _request(
         self, inputs: Mapping[str, object] | None, outputs: Iterable[str] | None

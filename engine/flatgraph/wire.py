@@ -38,6 +38,13 @@ from flatgraph.limits import (
     DEFAULT_STEP_LIMIT,
 )
 from flatgraph.machine import usable_cores, usable_memory
+from flatgraph.profiling.profile import (
+    DEFAULT_WARM_UPS,
+    MOST_RUNS,
+    NodeProfile,
+    Profile,
+    ValueProfile,
+)
 from flatgraph.result import Result
 from flatgraph.trace.deadline import Cancellation
 
@@ -48,16 +55,21 @@ __all__ = [
     "DEFAULT_PLAN_LIMIT",
     "DEFAULT_PLAN_MEMORY_LIMIT",
     "DEFAULT_STEP_LIMIT",
+    "DEFAULT_WARM_UPS",
+    "MOST_RUNS",
     "OK_RESPONSE",
     "Array",
     "Cancellation",
     "CancelledError",
     "DType",
     "Joiner",
+    "NodeProfile",
+    "Profile",
     "Request",
     "Responder",
     "TensorType",
     "UnprovenError",
+    "ValueProfile",
     "as_array",
     "batching_obstacle",
     "bfloat16",

@@ -14,7 +14,7 @@ from flatgraph.ir.types import ABSENT, STRING, Array, Precision, TensorType
 from flatgraph.kernels.target import host_target
 from flatgraph.limits import RunLimits
 from flatgraph.ops import pieces
-from flatgraph.plan.planner import make_plan
+from flatgraph.plan.planner import Plan, make_plan
 from flatgraph.plan.stages import Sequel, trace_stage
 from flatgraph.plan.steps import owner
 from flatgraph.result import Result, TimedNodes
@@ -27,7 +27,7 @@ from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, Trace, holding
+from flatgraph.trace.tensor import Tensor, Trace, TracedBlock, holding
 
 _NODE_BYTES = 200  # roughly, in a stage's tables and its sequel
 
@@ -117,7 +117,7 @@ class CompiledBackend:
         block, known = sequel.in_numpy, sequel.known
         with Trace.within(self._limits, deadline).active() as trace:
             trace.randomness = randomness
-            interpreter = Interpreter(trace, deadline)
+            interpreter = self._interpreter(trace, deadline)
             inputs = [known[s] if s in known else holding(values[s]) for s in block.inputs]
             for symbol, x in zip(block.outputs, interpreter.run(block, inputs), strict=True):
                 values[symbol] = pieces.dense(x.value())
@@ -161,9 +161,9 @@ class CompiledBackend:
         with Trace.within(self._limits, deadline, self._constants).active() as trace:
             trace.ledger.elsewhere = _held_over(previous, values) if previous else 0
             inputs = [tensors[symbol] for symbol in block.inputs]
-            results, sequel = trace_stage(Interpreter(trace, deadline), block, inputs, depth)
+            results, sequel = trace_stage(self._interpreter(trace, deadline), block, inputs, depth)
             traced = Block(tuple(slots.values()), tuple(trace.nodes), tuple(results))
-            plan = make_plan(traced, self._target, self._threads, self._precision)
+            plan = self._make_plan(traced)
             program = Program(plan, self._host, timers, self._limits)
         carriers = dict(previous.carriers) if previous else {}
         for step in plan.schedule.work():
@@ -189,6 +189,13 @@ class CompiledBackend:
             depth=depth,
             may_omit=any(x.dtype in (STRING, ABSENT) for x in plan.fresh),
         )
+
+    # A profile's survey replaces these two.
+    def _interpreter(self, trace: Trace, deadline: Deadline) -> Interpreter:
+        return Interpreter(trace, deadline)
+
+    def _make_plan(self, traced: TracedBlock) -> Plan:
+        return make_plan(traced, self._target, self._threads, self._precision)
 
 
 def _held_over(previous: Stage, values: Mapping[Symbol, Array]) -> int:

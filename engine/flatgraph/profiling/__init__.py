@@ -1,0 +1,1 @@
+"""Profiles: the node timings of ordinary runs, beside what each node did."""

@@ -1,0 +1,70 @@
+"""What a profile holds."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+DEFAULT_WARM_UPS = 3
+MOST_RUNS = 100_000
+
+Status: TypeAlias = Literal[
+    "compiled",  # it has steps of its own, and all are kernels
+    "numpy",  # all or part of it ran in NumPy
+    "fused",  # its work is in another node's step
+    "folded",  # its results were known when the plan was made
+    "free",  # it needs no step: a view, a repeat of another node, or a value handed on
+    "skipped",  # in a branch that was not taken, or a loop that made no trip
+]
+
+
+@dataclass(frozen=True)
+class NodeProfile:
+    """One node of the user's graph. Types are text, as in "float32[1, 10]"."""
+
+    id: int
+    name: str
+    op: str
+    status: Status
+    # Those of its last trip, if they change in a loop.
+    input_types: tuple[str, ...]
+    output_types: tuple[str, ...]
+    # The median over the runs, and the extremes. In a loop, all its trips together.
+    nanoseconds: int
+    least_nanoseconds: int
+    most_nanoseconds: int
+    # The work done in that time, with that of the nodes fused into it. None if it is not known.
+    flops: int | None
+    # How many times its most repeated step ran in one run.
+    repeats: int
+    fused_into: int | None
+    # The loop, branch or call that holds it.
+    inside: int | None
+    reads_nodes: tuple[int, ...]
+    reads_inputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ValueProfile:
+    """An input or an output of the request."""
+
+    name: str
+    type: str
+    made_by: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A node comes after those that it reads, except round a loop."""
+
+    nodes: tuple[NodeProfile, ...]
+    # The ids of the nodes that took time, in the order in which they began.
+    order: tuple[int, ...]
+    inputs: tuple[ValueProfile, ...]
+    outputs: tuple[ValueProfile, ...]
+    # Of each timed run, from the call to its result.
+    run_nanoseconds: tuple[int, ...]
+    threads: int
+    precision: str
+    # How many plans one run goes through: one more after each shape that depends on values.
+    stages: int
+    # The bytes that those plans set aside for a run's tensors.
+    footprint: int
