@@ -30,6 +30,8 @@ class Inference:
         if served.terms.sealed:
             confine(request, served.responder)
         self._memory.check()
+        if caller.trace is not None:
+            caller.trace.enter_queue(served.version)
         if not self._scheduler.begin_if_idle(served.usage):
             return self._run_among_others(served, request, size, timeout, caller)
         try:
@@ -44,14 +46,22 @@ class Inference:
     ) -> flatgraph.Result:
         if left <= 0:
             raise flatgraph.DeadlineExceededError("the deadline passed before the run began")
-        if left <= self._longest_run:
-            return served.responder.run(request, left, caller)
+        if (trace := caller.trace) is not None:
+            trace.begin_run()
+        is_cut_short = left > self._longest_run
         try:
-            return served.responder.run(request, self._longest_run, caller)
+            result = served.responder.run(
+                request, self._longest_run if is_cut_short else left, caller
+            )
         except flatgraph.DeadlineExceededError:
+            if not is_cut_short:
+                raise
             raise flatgraph.DeadlineExceededError(
                 f"the run passed the server's limit of {self._longest_run:g} s (--max-run-seconds)"
             ) from None
+        if trace is not None:
+            trace.end_run(result)
+        return result
 
     def _run_among_others(
         self, served: ServedGraph, request: wire.Request, size: int, timeout: float, caller: Caller
@@ -82,8 +92,13 @@ class Inference:
         try:
             offers = [member.offer for member in batch.members if member.offer]
             left = min(runner.expiry - start, self._longest_run)
+            traces = [trace for member in batch.members if (trace := member.caller.trace)]
+            for trace in traces:
+                trace.begin_run(len(batch.members))
             results = served.batcher.run(offers, left, batch.cancellation)
             if results is not None:
+                for trace in traces:
+                    trace.end_run(results[0])
                 served.metrics.record_batch(results[0], [start - m.arrival for m in batch.members])
         finally:
             self._scheduler.end_batch(runner, batch, results)

@@ -8,12 +8,15 @@ import enum
 import threading
 import time
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from flatgraph import DeadlineExceededError, LimitExceededError, Result
 from flatgraph.wire import Cancellation, CancelledError
 from flatserve.batching import Offer, choose_batch
 from flatserve.limits import Limits
+
+if TYPE_CHECKING:
+    from flatserve.tracing.spans import CallTrace
 
 _GRAPHS_WORTH = 2
 # gRPC cancels a call whose deadline passes, a moment before or after we see it pass.
@@ -36,11 +39,12 @@ class _Alarm(Protocol):
 class Caller(Cancellation):
     """Setting it stops the caller's run, or ends its wait for one."""
 
-    __slots__ = ("alarm",)
+    __slots__ = ("alarm", "trace")
 
     def __init__(self) -> None:
         super().__init__()
         self.alarm: _Alarm | None = None
+        self.trace: CallTrace | None = None  # of its current request
 
     def set(self) -> None:
         self.flag[0] = 1

@@ -15,7 +15,7 @@ from prometheus_client import disable_created_metrics
 
 import flatgraph
 from flatgraph import wire
-from flatserve import logs, web
+from flatserve import logs, tracing, web
 from flatserve.access import Right, Security
 from flatserve.garbage import FullCollections
 from flatserve.graphs.loading import Loader, Precision, start_engine
@@ -211,6 +211,7 @@ class Server:
         stack.enter_context(web.serving(site, http, tls))
 
     def _start_grpc(self, stack: ExitStack) -> None:
+        self.metrics.traces = stack.enter_context(tracing.as_the_environment_says())
         stack.callback(self.door.refusals.shutdown, wait=False)
         options = (
             *_OPTIONS,

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import grpc
 from prometheus_client import CollectorRegistry, Gauge, PlatformCollector, ProcessCollector
@@ -9,6 +10,9 @@ from prometheus_client import CollectorRegistry, Gauge, PlatformCollector, Proce
 import flatgraph
 from flatserve.metrics.node_times import NodeTimes
 from flatserve.metrics.tallies import Count, Counter, Distribution, Histogram
+
+if TYPE_CHECKING:
+    from flatserve.tracing.spans import Traces
 
 _LATENCY_BUCKETS = tuple(
     float(f"{digits}e{power}") for power in range(-5, 2) for digits in (1, 2.5, 5)
@@ -52,6 +56,7 @@ class Metrics:
         )
         registry.register(load_time)
         self.load_time = load_time.labels()
+        self.traces: Traces | None = None
         self.in_flight: set[object] = set()
         self.watch("requests_in_flight", "Requests that have not finished.", self.in_flight.__len__)
         # For calls that name no graph, or an unknown one.

@@ -1,8 +1,8 @@
-"""What every call shares: its metrics, and errors turned into statuses."""
+"""What every call shares: its metrics, its trace, and errors turned into statuses."""
 
 import time
-from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TypeAlias
 
 import grpc
 
@@ -13,6 +13,13 @@ from flatserve.rpc.lanes import Lane, arrival_time
 from flatserve.scheduler import Caller
 
 _OK = grpc.StatusCode.OK
+
+
+class Requester(Protocol):
+    caller: Caller
+
+    def headers(self) -> Iterable[tuple[str, object]]:
+        """With names in lower case."""
 
 
 class Connection:
@@ -33,6 +40,9 @@ class Connection:
         busy.add(self)
         if not context.add_callback(self._ended):
             self._ended()
+
+    def headers(self) -> Iterable[tuple[str, object]]:
+        return self.context.invocation_metadata()
 
     def receive(self) -> bytes | None:
         """None once the caller has sent all that it will."""
@@ -63,15 +73,18 @@ class Connection:
 class Call:
     """One request, from its arrival to its status. A handler sets `series` once it has a graph."""
 
-    __slots__ = ("_arrival", "_method", "_metrics", "message", "series", "status")
+    __slots__ = ("_arrival", "_caller", "_method", "_metrics", "message", "series", "status")
 
-    def __init__(self, metrics: Metrics, method: str, arrival: float) -> None:
+    def __init__(self, metrics: Metrics, method: str, arrival: float, requester: Requester) -> None:
         self._metrics = metrics
         self._method = method
         self._arrival = arrival
         self.series = metrics.unnamed
         self.status = _OK
         self.message = ""
+        self._caller = caller = requester.caller
+        if metrics.traces is not None:
+            caller.trace = metrics.traces.begin(method, arrival, requester.headers())
 
     def __enter__(self) -> "Call":
         self._metrics.in_flight.add(self)
@@ -82,6 +95,9 @@ class Call:
             self.status, self.message = status_of(error, self.series.graph)
         self._metrics.in_flight.discard(self)
         self.series.record_call(self._method, self.status, time.perf_counter() - self._arrival)
+        if (trace := self._caller.trace) is not None:
+            self._caller.trace = None
+            trace.end(self.series.graph, self.status)
         return isinstance(error, Exception)
 
 
@@ -89,6 +105,6 @@ Handle: TypeAlias = Callable[[Connection, Call], bytes]
 
 
 def answer(metrics: Metrics, method: str, handle: Handle, connection: Connection) -> bytes:
-    with Call(metrics, method, arrival_time()) as call:
+    with Call(metrics, method, arrival_time(), connection) as call:
         return handle(connection, call)
     return connection.context.abort(call.status, call.message)

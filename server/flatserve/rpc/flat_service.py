@@ -65,7 +65,7 @@ class FlatService:
         data, graph_id = connection.receive_when_ready(), 0
         if data is None:
             return None
-        with Call(self._metrics, "StreamInference", time.perf_counter()) as call:
+        with Call(self._metrics, "StreamInference", time.perf_counter(), connection) as call:
             request = wire.read_request(data)
             graph_id = request.id
             return self._answer(request, len(data), connection, call)
