@@ -90,6 +90,8 @@ def print_overhead(folder: Path) -> None:
         path.write_bytes(chain(sizes[name]))
     print("\nOur work around a unary request of 3 KB: parse, look up, reply with timings, metrics.")
     print("\n| Nodes | Median µs |\n|--:|--:|")
-    with Server("127.0.0.1", 0, 0, threads=1, sources=Sources(files=files)) as server:
+    with Server(
+        "127.0.0.1", 0, 0, threads=1, sources=Sources(files=files, store=folder / "store")
+    ) as server:
         for name, nodes in sizes.items():
             print(f"| {nodes} | {overhead_seconds(server, name, nodes) * 1e6:.1f} |", flush=True)

@@ -16,7 +16,10 @@ REPEATS = 3
 
 def seconds_to_first_answer(graph: Path, cache: Path) -> float:
     start = time.perf_counter()
-    with serving(graph, FLATGRAPH_CACHE_DIR=str(cache)) as address, Client(address) as client:
+    with (
+        serving(graph, "--log-level", "error", FLATGRAPH_CACHE_DIR=str(cache)) as address,
+        Client(address) as client,
+    ):
         result = client.infer(graph.stem, {"in": np.ones((8, 784), np.float32)})
         seconds = time.perf_counter() - start
     np.testing.assert_allclose(result["out"].sum(1), 1, rtol=1e-5)
