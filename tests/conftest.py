@@ -50,14 +50,14 @@ def start():
 
         def start(host="127.0.0.1", **arguments):
             server = stack.enter_context(Server(host, 0, 0, threads=2, **arguments))
-            return server, stack.enter_context(Client(server.address))
+            return server, stack.enter_context(Client(server.address, retries=0))
 
         yield start
 
 
 @pytest.fixture
 def client(server):
-    with Client(server.address) as connected:
+    with Client(server.address, retries=0) as connected:
         yield connected
 
 

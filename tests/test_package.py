@@ -20,9 +20,14 @@ def test_exports():
         *"load execute register_op Executor Graph GraphBuilder Result Timing".split(),
         *errors.split(),
     }
-    errors = "NotFoundError AlreadyExistsError UnavailableError ServerError StoreError "
+    errors += (
+        " CancelledError NotFoundError AlreadyExistsError UnavailableError ServerError StoreError "
+    )
     errors += "UnauthenticatedError PermissionDeniedError"
-    assert set(flatserve.__all__) == {"Client", "GraphInfo", "VariableInfo", *errors.split()}
+    assert set(flatserve.__all__) == {
+        *"Client AsyncClient GraphInfo VariableInfo".split(),
+        *errors.split(),
+    }
 
 
 def test_a_client_imports_nothing_slow():

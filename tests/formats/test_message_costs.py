@@ -16,7 +16,7 @@ from flatgraph.formats.samediff.arrays import CODES, shape_info
 from flatgraph.formats.samediff.schema import REQUEST
 from flatgraph.formats.samediff.writer import serialize
 from flatgraph.ir.types import TensorType, bfloat16
-from flatserve import client
+from flatserve.client import calls
 
 LARGE = np.arange(2**20, dtype=np.float32).reshape(1024, 1024)
 
@@ -105,7 +105,7 @@ def test_a_large_tensor_is_copied_at_most_once_each_way():
     builder.op("neg", builder.placeholder("in", "float32", LARGE.shape), name="out")
     graph = flatgraph.load(builder.to_bytes())
     responder = wire.Responder(flatgraph.Executor(graph))
-    assert copies(lambda: client._request("graph", {"in": LARGE}, (), True)) == {1}
+    assert copies(lambda: calls.inference_request("graph", {"in": LARGE}, (), True)) == {1}
 
     for data, conversions in ((our_request(LARGE), 0), (big_endian_request(LARGE), 1)):
         assert copies(lambda data=data: wire.read_request(data)) == {conversions}

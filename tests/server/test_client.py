@@ -114,7 +114,7 @@ def test_no_server():
         reserved.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{reserved.getsockname()[1]}"
         with (
-            flatserve.Client(address) as client,
+            flatserve.Client(address, retries=2) as client,
             pytest.raises(flatserve.UnavailableError, match=address),
         ):
             client.list()

@@ -49,7 +49,7 @@ def test_it_is_alive_at_once_and_ready_when_every_graph_is_warm(tmp_path, held_w
     with ThreadPoolExecutor(1) as pool:
         starting = pool.submit(server.__enter__)
         assert reached.wait(60)
-        with flatserve.Client(server.address) as client:
+        with flatserve.Client(server.address, retries=0) as client:
             watch = health_pb2_grpc.HealthStub(client._channel).Watch(
                 health_pb2.HealthCheckRequest()
             )
@@ -129,7 +129,7 @@ def test_sigterm_drains_and_exits_0_and_the_log_is_json(tmp_path):
     with (
         (tmp_path / "log").open("w") as log,
         started(*options, "--log-level", "debug", stderr=log) as running,
-        flatserve.Client(running.address, token="s3cret") as client,
+        flatserve.Client(running.address, token="s3cret", retries=0) as client,
         ThreadPoolExecutor(1) as pool,
     ):
         client.register(counting_graph(), 'a "graph"', id=7)
@@ -166,7 +166,7 @@ def test_sigterm_drains_and_exits_0_and_the_log_is_json(tmp_path):
 def test_a_run_that_outlasts_the_drain_is_stopped():
     with (
         Server("127.0.0.1", 0, 0, drain_seconds=0.1) as server,
-        flatserve.Client(server.address) as client,
+        flatserve.Client(server.address, retries=0) as client,
         ThreadPoolExecutor(1) as pool,
     ):
         client.register(models.endless_graph(), "slow")

@@ -13,6 +13,7 @@ import flatserve
 from flatserve import Client, access
 from flatserve.access import Right, Security, is_loopback
 from flatserve.cli import main
+from flatserve.client.calls import Call
 from flatserve.graphs.sources import Sources
 from flatserve.tls import ServerTls
 from flatserve.tokens import create_token_file, read_tokens
@@ -30,7 +31,9 @@ def outcomes(server, token):
     with Client(server.address, token=token) as client:
 
         def raw(method, message):
-            return client._call(f"/nd4j.graph.GraphInferenceServer/{method}", message)
+            return client._perform(
+                Call(f"/nd4j.graph.GraphInferenceServer/{method}", message, bytes)
+            )
 
         reads = (
             lambda: client.infer(0, IMAGE),
@@ -140,7 +143,7 @@ def test_tls(start, pem, mutual):
 
     def connecting(ca, identity=None):
         files = {"cert": pem(f"{identity}.crt"), "key": pem(f"{identity}.key")} if identity else {}
-        with Client(server.address, ca=ca and pem(ca), **files) as client:
+        with Client(server.address, retries=0, ca=ca and pem(ca), **files) as client:
             return outcome(lambda: client.infer("digits", IMAGE))
 
     refused = flatserve.UnavailableError

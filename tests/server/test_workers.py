@@ -58,7 +58,7 @@ def client_of_each(running, **options):
     with ExitStack() as stack:
         for _ in range(60):
             before = peers()
-            client = stack.enter_context(flatserve.Client(running.address, **options))
+            client = stack.enter_context(flatserve.Client(running.address, retries=0, **options))
             client.list()
             ((pid, _),) = peers() - before
             clients[pid] = client

@@ -23,6 +23,7 @@ from benchmarks.measuring import describe_machine
 from benchmarks.networks import lenet
 from flatgraph import wire
 from flatserve import Client
+from flatserve.client.calls import INFER
 from tests.support import models
 from tests.support.crashes import kill_during_writes
 from tests.support.models import mark_of, marked_graph
@@ -57,7 +58,7 @@ class Subject:
 def subject(*arguments, **environment):
     with (
         started("--log-level", "error", *arguments, **environment) as running,
-        Client(running.address, timeout=600) as client,
+        Client(running.address, timeout=600, retries=0) as client,
     ):
         yield Subject(running, client)
 
@@ -143,7 +144,7 @@ def cold_load(folder):
             time.sleep(max(0.005 - seconds, 0))
             return start, seconds
 
-        with repeating(request) as requests, Client(server.running.address) as other:
+        with repeating(request) as requests, Client(server.running.address, retries=0) as other:
             for name, graph in enumerate(graphs):
                 assert other.register(graph, str(name)).warm
     # A stall also holds up the requests that were due during it, one each 5 ms.
@@ -198,7 +199,7 @@ def overload(folder):
             return server.megabytes(), reply.status == reply.SERVING
 
         with repeating(look) as looks:
-            calls = [client._infer.future(message, 600) for _ in range(500)]
+            calls = [client._channel.unary_unary(INFER).future(message, 600) for _ in range(500)]
             codes = Counter(call.code().name for call in calls)
         (answer,) = client.infer("slow", inputs).values()
     shown = f"{codes['OK']} answered, {codes['RESOURCE_EXHAUSTED']} refused"

@@ -20,7 +20,7 @@ def kill_during_writes(store, kills, weight_bytes, longest_life):
     for life in range(kills + 1):
         with (
             started("--store", store, "--log-level", "error") as running,
-            flatserve.Client(running.address) as client,
+            flatserve.Client(running.address, retries=0) as client,
         ):
             listed = {info.name: info for info in client.list()}
             assert not [info.error for info in listed.values() if info.error]

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from flatgraph.wire import quoted
+from flatserve.client.upload import Progress
 from flatserve.descriptions import VariableInfo
-from flatserve.upload import Progress
 
 _UNWRAPPED = 10_000
 

@@ -1,0 +1,113 @@
+"""Chooses the server for each attempt.
+
+We take turns among the addresses that were given, with a channel to each, because one gRPC channel
+cannot span host names. Within a channel, gRPC takes turns among the addresses of its DNS name.
+"""
+
+import itertools
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import grpc
+
+from flatgraph.wire import CancelledError
+from flatserve.client.calls import INFER
+
+OPTIONS = (
+    ("grpc.max_receive_message_length", -1),
+    # Clients in one process would otherwise share a connection, and so a server's worker.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.lb_policy_name", "round_robin"),
+    # By default a server that is back may wait two minutes, and a changed DNS record 30 s.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    ("grpc.min_reconnect_backoff_ms", 5000),  # despite its name, the time allowed for connecting
+    # Servers hang up on more than a ping in five minutes. The point is the timeout, which on Linux
+    # also ends a connection whose data goes unacknowledged, as when a machine vanishes.
+    ("grpc.keepalive_time_ms", 360_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+)
+
+_SHUNNED_SECONDS = 1
+_READY = grpc.ChannelConnectivity.READY.value[0]
+_DOWN = grpc.ChannelConnectivity.TRANSIENT_FAILURE.value[0]
+
+
+class Transport(NamedTuple):
+    """grpcio's type stubs cannot describe calls that have no serialiser, hence `Any`."""
+
+    connect: Callable[[str], Any]
+    state_of: Callable[[Any], int]  # which also makes an idle channel connect
+
+
+class Route:
+    """The way to one address."""
+
+    def __init__(self, target: str, channel: Any) -> None:
+        self.target, self.channel = target, channel
+        self.shunned_until = 0.0
+        self._infer = channel.unary_unary(INFER)
+
+    def unary(self, path: str) -> Any:
+        return self._infer if path is INFER else self.channel.unary_unary(path)
+
+    def shun(self) -> None:
+        """A server that is starting or stopping is connected, but refuses its calls."""
+        self.shunned_until = time.monotonic() + _SHUNNED_SECONDS
+
+
+class Balancer:
+    def __init__(self, targets: Sequence[str], transport: Transport) -> None:
+        self._targets, self._transport = targets, transport
+        self._lock = threading.Lock()
+        self._routes: list[Route] = []
+        # Short-lived clients would otherwise all call the first.
+        self._turns = itertools.count(random.SystemRandom().randrange(len(targets)))
+        self.is_closed = False
+
+    def pick(self) -> Route | None:
+        """None while no server is connected, and some may be soon."""
+        routes = self._routes or self._open()
+        if len(routes) == 1:
+            return routes[0]
+        now, state_of = time.monotonic(), self._transport.state_of
+        for _ in routes:
+            route = routes[next(self._turns) % len(routes)]
+            if route.shunned_until <= now and state_of(route.channel) == _READY:
+                return route
+        # The one that failed longest ago. A channel that is down fails a call at once, with why.
+        by_age = sorted(routes, key=lambda route: route.shunned_until)
+        states = [state_of(route.channel) for route in by_age]
+        if _READY in states:
+            return by_age[states.index(_READY)]
+        return by_age[0] if set(states) == {_DOWN} else None
+
+    def has_a_fresh_route(self) -> bool:
+        now = time.monotonic()
+        return any(route.shunned_until <= now for route in self._routes)
+
+    def check_open(self) -> None:
+        if self.is_closed:
+            raise CancelledError("the client is closed") from None
+
+    def close(self) -> list[Any]:
+        """Gives the channels, for the caller to close."""
+        with self._lock:
+            self.is_closed = True
+            routes, self._routes = self._routes, []
+        return [route.channel for route in routes]
+
+    def _open(self) -> list[Route]:
+        """At the first call, since an asyncio channel belongs to the loop that is running."""
+        with self._lock:
+            self.check_open()
+            if not self._routes:
+                self._routes = [Route(t, self._transport.connect(t)) for t in self._targets]
+                if len(self._routes) > 1:
+                    for route in self._routes:
+                        self._transport.state_of(route.channel)
+            return self._routes

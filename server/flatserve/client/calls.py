@@ -1,0 +1,180 @@
+"""Each method of the clients: its signature, what it sends, and how its reply is read.
+
+To add one, write its function here and name it in `Client` and in `AsyncClient`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
+
+from flatgraph import InvalidArgumentError, Result, wire
+from flatserve.client.upload import GraphSource, Progress, Upload
+from flatserve.client.versions import with_version
+from flatserve.descriptions import GraphInfo, from_message
+from flatserve.errors import NotFoundError
+from flatserve.protocol import FLAT_SERVICES, MANAGEMENT_SERVICE
+from flatserve.protos import management_pb2 as pb
+
+Inputs: TypeAlias = Mapping[str, object]
+R = TypeVar("R")
+
+INFER = f"/{FLAT_SERVICES[0]}/InferenceRequest"
+STREAM = f"/{FLAT_SERVICES[0]}/StreamInference"
+
+
+@dataclass(slots=True)
+class Call(Generic[R]):
+    path: str
+    request: bytes | Upload
+    read: Callable[[bytes], R]
+    timeout: float | None = None
+    is_change: bool = False
+    # What a repeat meets if a lost attempt did the work. It then counts as an empty reply.
+    done_if: tuple[type[Exception], ...] = ()
+
+
+def infer(
+    graph: str | int,
+    inputs: Inputs | None = None,
+    outputs: Iterable[str] | None = None,
+    *,
+    version: str | int | None = None,
+    timeout: float | None = None,
+    timings: bool = True,
+) -> Call[Result]:
+    """`graph` is a name or an id. `inputs` may replace any variable, for this request alone.
+
+    With `version`, a server that has another raises NotFoundError.
+    """
+    request = inference_request(graph, inputs, names_of(outputs), timings, version)
+    return Call(INFER, request, _read_result, timeout)
+
+
+def register(
+    source: GraphSource,
+    name: str | None = None,
+    *,
+    id: int | None = None,
+    outputs: Iterable[str] | None = None,
+    seal: bool = False,
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> Call[GraphInfo]:
+    """Uploads a file or its bytes, by default under the file's stem or else the graph's id.
+
+    `id` shows the graph to stock ND4J clients. `outputs` is for requests that choose none.
+    With `seal`, requests can give only its inputs and get only those outputs.
+    `progress` is called with the bytes sent so far, and their total.
+    """
+    return _upload(Upload(source, _header(name, id, outputs, seal, False), progress), timeout)
+
+
+def replace(
+    source: GraphSource,
+    name: str | None = None,
+    *,
+    id: int | None = None,
+    outputs: Iterable[str] | None = None,
+    seal: bool = False,
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> Call[GraphInfo]:
+    """Like `register`, but takes the place of the graph of that name if there is one."""
+    return _upload(Upload(source, _header(name, id, outputs, seal, True), progress), timeout)
+
+
+def forget(graph: str | int) -> Call[None]:
+    """An unknown name is an error. An unknown id is not, as in ND4J."""
+    if isinstance(graph, str):
+        path = f"/{MANAGEMENT_SERVICE}/Forget"
+        request = pb.ForgetRequest(name=_checked_text(graph)).SerializeToString()
+    else:
+        path = f"/{FLAT_SERVICES[0]}/ForgetGraph"
+        request = wire.write_drop_request(_checked_id(graph))
+    return Call(path, request, lambda reply: None, is_change=True, done_if=(NotFoundError,))
+
+
+def list_graphs() -> Call[list[GraphInfo]]:
+    """The graphs that are served, and those that cannot be loaded."""
+    return Call(f"/{MANAGEMENT_SERVICE}/List", pb.ListRequest().SerializeToString(), _read_infos)
+
+
+def describe(name: str) -> Call[GraphInfo]:
+    """A graph's signature, version and state."""
+    request = pb.DescribeRequest(name=_checked_text(name)).SerializeToString()
+    return Call(f"/{MANAGEMENT_SERVICE}/Describe", request, _read_info)
+
+
+def inference_request(
+    graph: str | int,
+    inputs: Inputs | None,
+    outputs: tuple[str, ...],
+    timings: bool,
+    version: str | int | None = None,
+) -> bytes:
+    if graph == "":  # the server would take it for id 0
+        raise InvalidArgumentError("the graph's name is empty")
+    try:
+        items = () if inputs is None else inputs.items()
+    except AttributeError:
+        kind = type(inputs).__name__
+        raise InvalidArgumentError(f"inputs are a mapping of names to arrays, not {kind}") from None
+    arrays = {name: wire.as_array(name, value) for name, value in items}
+    key = graph if isinstance(graph, str) else _checked_id(graph)
+    try:
+        request = wire.write_request(key, arrays, outputs, not timings)
+        if version is None:
+            return request
+        return with_version(request, 0 if isinstance(key, str) else key, not timings, str(version))
+    except UnicodeEncodeError as error:
+        raise _not_unicode(error.object) from None
+
+
+def names_of(outputs: Iterable[str] | None) -> tuple[str, ...]:
+    return () if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs)
+
+
+def _upload(upload: Upload, timeout: float | None) -> Call[GraphInfo]:
+    return Call(f"/{MANAGEMENT_SERVICE}/Upload", upload, _read_info, timeout, is_change=True)
+
+
+def _header(
+    name: str | None, id: int | None, outputs: Iterable[str] | None, seal: bool, replace: bool
+) -> pb.UploadHeader:
+    return pb.UploadHeader(
+        name=_checked_text(name or ""),
+        id=None if id is None else _checked_id(id),
+        outputs=map(_checked_text, names_of(outputs)),
+        sealed=seal,
+        replace=replace,
+    )
+
+
+def _checked_id(graph_id: int) -> int:
+    if not -(2**63) <= graph_id < 2**63:
+        raise InvalidArgumentError(f"a graph's id is a 64-bit integer, not {graph_id}")
+    return graph_id
+
+
+def _checked_text(name: str) -> str:
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise _not_unicode(name) from None
+    return name
+
+
+def _not_unicode(name: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"the name {wire.quoted(name)} is not valid UTF-8")
+
+
+def _read_result(reply: bytes) -> Result:
+    return wire.read_reply(reply).result
+
+
+def _read_info(reply: bytes) -> GraphInfo:
+    return from_message(pb.GraphInfo.FromString(reply))
+
+
+def _read_infos(reply: bytes) -> list[GraphInfo]:
+    return [from_message(graph) for graph in pb.ListResponse.FromString(reply).graphs]

@@ -1,0 +1,112 @@
+"""The client's side of an upload. A file is read as it is sent, and a SavedModel is zipped."""
+
+import asyncio
+import io
+import os
+import tempfile
+import threading
+import zipfile
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+from flatgraph import InvalidArgumentError, wire
+from flatserve.protos import management_pb2 as pb
+
+GraphSource: TypeAlias = str | os.PathLike[str] | bytes
+Progress: TypeAlias = Callable[[int, int], object]
+
+_CHUNK_BYTES = 2**18  # small enough for any sensible --max-message
+
+
+class Upload:
+    """It may be sent again, while the thread of an attempt that failed is still reading."""
+
+    def __init__(
+        self, source: GraphSource, header: pb.UploadHeader, progress: Progress | None
+    ) -> None:
+        self._source, self._header, self._progress = source, header, progress
+        self._file: BinaryIO = io.BytesIO()
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._failure: Exception | None = None
+
+    def open(self) -> None:
+        if isinstance(self._source, bytes | bytearray | memoryview):
+            file: BinaryIO = io.BytesIO(self._source)
+        else:
+            self._header.name = self._header.name or _default_name(Path(self._source))
+            file = _opened(Path(self._source))
+        self._header.size = file.seek(0, os.SEEK_END)
+        with self._lock:
+            self._file = file
+            if self._is_closed:  # the task that waited for this thread was cancelled
+                file.close()
+
+    def close(self) -> None:
+        failure = self._failure
+        with self._lock:
+            self._is_closed = True
+            self._file.close()
+        if failure is not None:
+            raise failure from None
+
+    def messages(self) -> Iterator[bytes]:
+        with self._keeping_failure():
+            yield pb.UploadRequest(header=self._header).SerializeToString()
+            for start in range(0, self._header.size, _CHUNK_BYTES):
+                yield self._message(start, self._read(start))
+
+    async def messages_async(self) -> AsyncGenerator[bytes, None]:
+        with self._keeping_failure():
+            yield pb.UploadRequest(header=self._header).SerializeToString()
+            for start in range(0, self._header.size, _CHUNK_BYTES):
+                yield self._message(start, await asyncio.to_thread(self._read, start))
+
+    @contextmanager
+    def _keeping_failure(self) -> Iterator[None]:
+        """grpcio would hide it. The upload ends short, so the server refuses it."""
+        try:
+            yield
+        except Exception as error:
+            self._failure = error
+
+    def _read(self, start: int) -> bytes:
+        with self._lock:
+            try:
+                self._file.seek(start)
+                return self._file.read(_CHUNK_BYTES)
+            except OSError as error:
+                raise InvalidArgumentError(f"cannot read the graph: {error.strerror}") from None
+
+    def _message(self, start: int, chunk: bytes) -> bytes:
+        if self._progress:  # before the chunk, so that its failure leaves the upload short
+            self._progress(start + len(chunk), self._header.size)
+        return pb.UploadRequest(chunk=chunk).SerializeToString()
+
+
+def _default_name(path: Path) -> str:
+    return wire.model_name(path).encode(errors="replace").decode()
+
+
+def _opened(path: Path) -> BinaryIO:
+    try:
+        if files := wire.saved_model_files(path):
+            return _zipped(files)
+        return path.open("rb") if path.is_file() else io.BytesIO(wire.read_file(path))
+    except OSError as error:
+        raise InvalidArgumentError(
+            f"cannot read {wire.quoted(str(path))}: {error.strerror}"
+        ) from None
+
+
+def _zipped(files: list[Path]) -> BinaryIO:
+    """Stored as they are, since weights hardly shrink. The first is at the top of the folder."""
+    with ExitStack() as on_failure:
+        spool = on_failure.enter_context(tempfile.TemporaryFile())
+        with zipfile.ZipFile(spool, "w", strict_timestamps=False) as archive:
+            for file in files:
+                archive.write(file, file.relative_to(files[0].parent))
+        on_failure.pop_all()
+    return spool

@@ -1,0 +1,183 @@
+import itertools
+import threading
+
+import grpc
+import numpy as np
+import pytest
+import trustme
+
+import flatserve
+from flatgraph import wire
+from flatserve.client import backlog
+from tests.support.mock_servers import dead_address
+from tests.support.watching import wait_until
+
+CODE = grpc.StatusCode
+GONE = CODE.UNAVAILABLE, "Socket closed"
+STOPPING = CODE.UNAVAILABLE, "it is stopping"
+
+
+def doubled(client, x=1, **options):
+    return client.infer("g", {"x": x}, **options)["y"]
+
+
+def numbered(count):
+    return ({"x": x} for x in range(count))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        GONE,
+        (CODE.CANCELLED, "CANCELLED"),
+        (CODE.INTERNAL, "Received RST_STREAM with error code 2"),
+        (CODE.UNKNOWN, "Stream removed"),
+        lambda context: context.cancel(),
+        lambda context: None,
+    ],
+    ids=["unavailable", "cancelled", "reset", "removed", "cut", "no reply"],
+)
+def test_a_server_that_went_away_is_tried_again(connect, mock, step):
+    server = mock(step, step)
+    assert doubled(connect(server.address), 3) == 6
+    assert server.seen == [3, 3, 3]
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        ((CODE.INTERNAL, "a bug in flatserve (KeyError)"), flatserve.ServerError),
+        ((CODE.UNKNOWN, "Exception calling application"), flatserve.ServerError),
+        ((CODE.INVALID_ARGUMENT, "Stream removed"), flatserve.InvalidArgumentError),
+        ((CODE.RESOURCE_EXHAUSTED, "overloaded"), flatserve.LimitExceededError),
+        ((CODE.NOT_FOUND, "no graph"), flatserve.NotFoundError),
+    ],
+)
+def test_a_servers_own_error_is_final(connect, mock, status, error):
+    server = mock(status, status)
+    with pytest.raises(error):
+        doubled(connect(server.address))
+    with pytest.raises(error):
+        list(connect(server.address).stream("g", numbered(1)))
+    assert server.seen == [1, 0]
+
+
+@pytest.mark.parametrize("retries", [0, 2])
+def test_retries_are_counted(connect, mock, retries):
+    server = mock(*[GONE] * 9)
+    with pytest.raises(flatserve.UnavailableError, match=f"{server.address}: Socket closed"):
+        doubled(connect(server.address, retries=retries))
+    assert len(server.seen) == retries + 1
+
+
+def test_attempts_share_one_deadline(connect, mock):
+    left = []
+
+    def refuse(context):
+        left.append(context.time_remaining())
+        context.abort(*GONE)
+
+    server = mock(*[refuse] * 100)
+    with pytest.raises((flatserve.UnavailableError, flatserve.DeadlineExceededError)):
+        doubled(connect(server.address, retries=99), timeout=0.7)
+    assert 1 < len(left) < 20
+    assert left[-1] < left[0]
+
+
+def test_calls_take_turns_and_a_server_that_is_back_gets_its_share(connect, mock):
+    servers = [mock() for _ in range(3)]
+    with dead_address() as dead:
+        client = connect(
+            [f"localhost:{servers[0].port}, {dead}", *(s.address for s in servers[1:])]
+        )
+        wait_until(lambda: doubled(client) and all(server.seen for server in servers))
+        for _ in range(30):
+            doubled(client, 7)
+        assert [server.seen.count(7) for server in servers] == [10, 10, 10]
+        servers[1].stop()
+        assert [doubled(client, x) for x in range(10)] == list(range(0, 20, 2))
+        back = mock(port=servers[1].port)
+        wait_until(lambda: doubled(client) and back.seen)
+
+
+def test_a_server_that_is_down_is_skipped_without_a_retry(connect, mock):
+    with dead_address() as first, dead_address() as last:
+        client = connect([first, mock().address, last], retries=0)
+        assert [doubled(client) for _ in range(6)] == [2] * 6
+        with pytest.raises(flatserve.UnavailableError, match="refused; nor at") as raised:
+            doubled(connect([first, last], retries=2))
+        assert first in str(raised.value)
+        assert last in str(raised.value)
+
+
+def test_each_host_is_checked_against_its_own_certificate(connect, mock, tmp_path):
+    authority, servers = trustme.CA(), {}
+    authority.cert_pem.write_to_path(tmp_path / "ca")
+    for host in ("localhost", "127.0.0.1"):
+        issued = authority.issue_cert(host)
+        pair = issued.private_key_pem.bytes(), issued.cert_chain_pems[0].bytes()
+        servers[host] = mock(credentials=grpc.ssl_server_credentials([pair]))
+    client = connect([f"{host}:{s.port}" for host, s in servers.items()], ca=tmp_path / "ca")
+    wait_until(lambda: doubled(client) and all(server.seen for server in servers.values()))
+
+
+def test_a_stream_resumes_with_what_has_no_result(connect, mock):
+    starting = wire.write_failure(0, CODE.UNAVAILABLE.value[0], "it is starting")
+    faults = GONE, starting, lambda context: context.cancel(), lambda context: None
+    script = [step for fault in faults for step in (*[None] * 20, fault)]
+    servers = mock(*script), mock(*script)
+    results = connect([server.address for server in servers]).stream("g", numbered(300))
+    assert [result["y"] for result in results] == list(range(0, 600, 2))
+    assert len(servers[0].seen + servers[1].seen) > 300
+
+
+def test_a_streams_retries_are_counted_from_its_last_result(connect, mock):
+    def slowly(context):
+        answered.wait(60)
+        answered.clear()
+        context.abort(*STOPPING)
+
+    answered, got = threading.Event(), []
+    server = mock(*[None, slowly] * 3, GONE)
+    results = connect(server.address, retries=1).stream("g", numbered(9))
+    for result in itertools.islice(results, 3):
+        got.append(result["y"])
+        answered.set()
+    with pytest.raises(flatserve.UnavailableError):
+        next(results)
+    assert got == [0, 2, 4]
+
+
+@pytest.mark.parametrize(("size", "most"), [(1, backlog.MOST_REQUESTS), (2**19, 16)])
+def test_a_stream_holds_a_bounded_number_of_requests(connect, mock, size, most):
+    taken = itertools.count()
+    endless = ({"x": np.zeros(size, np.float32)} for _ in taken)
+    ended = threading.Event()
+    server = mock(lambda context: context.add_callback(ended.set) and ended.wait(60))
+    with pytest.raises(flatserve.DeadlineExceededError):
+        next(connect(server.address).stream("g", endless, timeout=0.4))
+    assert next(taken) <= most
+
+
+def test_an_upload_starts_again(connect, mock):
+    server, data = mock(GONE), bytes(range(256)) * 3000
+    connect(server.address).register(data, "g")
+    assert server.seen[0] == server.seen[1]
+    assert len(server.seen[0]) > len(data)
+
+
+@pytest.mark.parametrize("first", [GONE, STOPPING])
+def test_a_change_whose_reply_was_lost(connect, mock, first):
+    taken, unknown = (CODE.ALREADY_EXISTS, "taken"), (CODE.NOT_FOUND, "unknown")
+    client = connect(mock(first, taken, first, first, first, unknown).address, retries=1)
+    with pytest.raises(flatserve.AlreadyExistsError) as raised:
+        client.register(b"graph", "g")
+    assert ("may be this very upload" in str(raised.value)) == (first is GONE)
+    with pytest.raises(flatserve.UnavailableError) as raised:
+        client.replace(b"graph", "g")
+    assert ("may have been made" in str(raised.value)) == (first is GONE)
+    if first is GONE:
+        client.forget("g")
+    else:
+        with pytest.raises(flatserve.NotFoundError):
+            client.forget("g")

@@ -1,0 +1,77 @@
+"""Servers that fail on cue."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import grpc
+import numpy as np
+
+import flatgraph
+from flatgraph import wire
+
+
+def _doubler():
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder("x", "float32")
+    graph = flatgraph.load(builder.to_bytes([builder.op("add", x, x, name="y")]))
+    return graph, wire.Responder(flatgraph.Executor(graph, backend="reference"))
+
+
+class MockServer(grpc.GenericRpcHandler):
+    """It answers y = 2x, or an empty message. Each request first takes a step of `script`.
+
+    A step is None, a status and its message, bytes to reply with, or a function of the context.
+    """
+
+    def __init__(self, *script, host="127.0.0.1", port=0, credentials=None):
+        self.script, self.seen, self.headers = list(script), [], []
+        self._graph, self._responder = _doubler()
+        self._pool = ThreadPoolExecutor(8)
+        self._server = grpc.server(self._pool, [self], options=[("grpc.so_reuseport", 0)])
+        if credentials:
+            self.port = self._server.add_secure_port(f"{host}:{port}", credentials)
+        else:
+            self.port = self._server.add_insecure_port(f"{host}:{port}")
+        self.address = f"{host}:{self.port}"
+        self._server.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        self._pool.shutdown()
+
+    def stop(self):
+        self._server.stop(None).wait()
+
+    def service(self, details):
+        self.headers.append(dict(details.invocation_metadata))
+
+        def replies(messages, context):
+            for message in [b"".join(messages)] if "Upload" in details.method else messages:
+                request = (
+                    wire.read_request(message) if "Inference" in details.method[-16:] else None
+                )
+                self.seen.append(np.ravel(request.variables[0][1])[0] if request else message)
+                step = self.script.pop(0) if self.script else None
+                if isinstance(step, tuple):
+                    context.abort(*step)
+                if callable(step):
+                    step(context)
+                    return
+                yield step or (self._doubled(request) if request else b"")
+
+        return grpc.stream_stream_rpc_method_handler(replies)
+
+    def _doubled(self, request):
+        return wire.write_result(self._graph, 0, "1", self._responder.run(request), True)
+
+
+@contextmanager
+def dead_address():
+    """Nothing listens there, and nothing else can take it."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
