@@ -190,9 +190,8 @@ class While(Operation):
             {i for i, symbol in enumerate(node.outputs) if symbol in needed},
         )
         kept.update(index for index in _read_inputs(condition) if index < count)
-        for (
-            attempt
-        ) in itertools.count():  # a variable is needed if the next value of a needed one reads it
+        # A variable is needed if the next value of a needed one reads it.
+        for attempt in itertools.count():
             body = pruner.block(self.body, sorted(kept))
             read = {index for index in _read_inputs(body) if index < count}
             if read <= kept:

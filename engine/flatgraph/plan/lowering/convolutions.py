@@ -1,4 +1,4 @@
-"""Chooses how a convolution is computed, and lowers the depthwise ones."""
+"""Chooses how a product or a convolution is computed, and lowers the depthwise ones."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Lowers reductions, softmax and pooling."""
+"""Lowers reductions, softmax, normalisation and pooling."""
 
 import math
 
