@@ -1,15 +1,17 @@
 import itertools
+import sys
 import threading
 
 import grpc
 import numpy as np
+import psutil
 import pytest
 import trustme
 
 import flatserve
 from flatgraph import wire
-from flatserve.client import backlog
-from tests.support.mock_servers import dead_address
+from flatserve.client import backlog, balancing
+from tests.support.mock_servers import dead_address, name_server
 from tests.support.watching import wait_until
 
 CODE = grpc.StatusCode
@@ -181,3 +183,28 @@ def test_a_change_whose_reply_was_lost(connect, mock, first):
     else:
         with pytest.raises(flatserve.NotFoundError):
             client.forget("g")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs several loopback addresses")
+def test_a_name_with_several_addresses_and_then_one_more(connect, mock, monkeypatch):
+    def connections():
+        found = psutil.Process().net_connections()
+        return [c for c in found if c.raddr[1:] == (port,) and c.status == "ESTABLISHED"]
+
+    servers, hosts = [mock()], ["127.0.0.1", "127.0.0.2"]
+    port = servers[0].port
+    servers += [mock(host=host, port=port) for host in ("127.0.0.2", "127.0.0.3")]
+    monkeypatch.setattr(balancing, "RENEWAL_SECONDS", 0.1)
+    with name_server(hosts) as authority:
+        client = connect(f"dns://{authority}/replicas.test.:{port}")
+        results = client.stream("g", numbered(300))
+        next(results)
+        wait_until(lambda: doubled(client, -1) and all(-1 in s.seen for s in servers[:2]))
+        hosts.append("127.0.0.3")
+        wait_until(lambda: doubled(client) and servers[2].seen)
+        assert [result["y"] for result in results] == list(range(2, 600, 2))
+        assert sum(s.seen.count(299) for s in servers) == 1
+        wait_until(lambda: doubled(client) and len(connections()) == 3)
+        servers[1].stop()
+        assert [doubled(client) for _ in range(9)] == [2] * 9
+        client.close()

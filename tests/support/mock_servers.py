@@ -1,6 +1,9 @@
 """Servers that fail on cue."""
 
 import socket
+import socketserver
+import struct
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -75,3 +78,25 @@ def dead_address():
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
+class _Lookup(socketserver.BaseRequestHandler):
+    def handle(self):
+        query, connection = self.request
+        question = query[12 : query.index(0, 12) + 5]
+        hosts = list(self.server.hosts) if question[-4:-2] == b"\0\1" else []  # only A records
+        header = query[:2] + struct.pack(">5H", 0x8180, 1, len(hosts), 0, 0)
+        records = (struct.pack(">3HIH", 0xC00C, 1, 1, 0, 4) + socket.inet_aton(h) for h in hosts)
+        connection.sendto(header + question + b"".join(records), self.client_address)
+
+
+@contextmanager
+def name_server(hosts):
+    """Gives every name the addresses that the list `hosts` holds at the time. Yields its own."""
+    with socketserver.UDPServer(("127.0.0.1", 0), _Lookup) as server:
+        server.hosts = hosts
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        try:
+            yield f"127.0.0.1:{server.server_address[1]}"
+        finally:
+            server.shutdown()

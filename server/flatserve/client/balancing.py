@@ -5,15 +5,18 @@ cannot span host names. Within a channel, gRPC takes turns among the addresses o
 """
 
 import itertools
+import math
 import random
 import threading
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import grpc
 
 from flatgraph.wire import CancelledError
+from flatserve.client.addresses import may_gain_addresses
 from flatserve.client.calls import INFER
 
 OPTIONS = (
@@ -21,6 +24,7 @@ OPTIONS = (
     # Clients in one process would otherwise share a connection, and so a server's worker.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.lb_policy_name", "round_robin"),
+    ("grpc.enable_retries", 0),  # we have our own, and gRPC's cost each call even when unused
     # By default a server that is back may wait two minutes, and a changed DNS record 30 s.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
@@ -32,6 +36,8 @@ OPTIONS = (
     ("grpc.keepalive_timeout_ms", 10_000),
 )
 
+# gRPC resolves a name again only when a connection ends, and so would never find an added replica.
+RENEWAL_SECONDS = 30.0
 _SHUNNED_SECONDS = 1
 _READY = grpc.ChannelConnectivity.READY.value[0]
 _DOWN = grpc.ChannelConnectivity.TRANSIENT_FAILURE.value[0]
@@ -50,7 +56,11 @@ class Route:
     def __init__(self, target: str, channel: Any) -> None:
         self.target, self.channel = target, channel
         self.shunned_until = 0.0
-        self._infer = channel.unary_unary(INFER)
+        self.renewal = time.monotonic() + (
+            RENEWAL_SECONDS if may_gain_addresses(target) else math.inf
+        )
+        self.successor: Route | None = None
+        self._infer = channel.unary_unary(INFER, _registered_method=True)
 
     def unary(self, path: str) -> Any:
         return self._infer if path is INFER else self.channel.unary_unary(path)
@@ -65,6 +75,8 @@ class Balancer:
         self._targets, self._transport = targets, transport
         self._lock = threading.Lock()
         self._routes: list[Route] = []
+        self._alive: weakref.WeakSet[Route] = weakref.WeakSet()
+        self._renewal = math.inf
         # Short-lived clients would otherwise all call the first.
         self._turns = itertools.count(random.SystemRandom().randrange(len(targets)))
         self.is_closed = False
@@ -72,9 +84,12 @@ class Balancer:
     def pick(self) -> Route | None:
         """None while no server is connected, and some may be soon."""
         routes = self._routes or self._open()
+        now = time.monotonic()
+        if now >= self._renewal:
+            self._renew(now)
         if len(routes) == 1:
             return routes[0]
-        now, state_of = time.monotonic(), self._transport.state_of
+        state_of = self._transport.state_of
         for _ in routes:
             route = routes[next(self._turns) % len(routes)]
             if route.shunned_until <= now and state_of(route.channel) == _READY:
@@ -98,16 +113,34 @@ class Balancer:
         """Gives the channels, for the caller to close."""
         with self._lock:
             self.is_closed = True
-            routes, self._routes = self._routes, []
-        return [route.channel for route in routes]
+            channels = [route.channel for route in self._alive]
+            self._routes = []
+            self._alive.clear()
+        return channels
 
     def _open(self) -> list[Route]:
         """At the first call, since an asyncio channel belongs to the loop that is running."""
         with self._lock:
             self.check_open()
             if not self._routes:
-                self._routes = [Route(t, self._transport.connect(t)) for t in self._targets]
+                self._routes = [self._new_route(target) for target in self._targets]
+                self._renewal = min(route.renewal for route in self._routes)
                 if len(self._routes) > 1:
                     for route in self._routes:
                         self._transport.state_of(route.channel)
             return self._routes
+
+    def _renew(self, now: float) -> None:
+        """A route gives way once a new one has connected. It closes when its last call drops it."""
+        with self._lock:
+            for index, route in enumerate(self._routes):
+                if route.renewal <= now:
+                    route.successor = route.successor or self._new_route(route.target)
+                    if self._transport.state_of(route.successor.channel) == _READY:
+                        self._routes[index], route.successor = route.successor, None
+            self._renewal = min((route.renewal for route in self._routes), default=math.inf)
+
+    def _new_route(self, target: str) -> Route:
+        route = Route(target, self._transport.connect(target))
+        self._alive.add(route)
+        return route
