@@ -28,7 +28,7 @@ from flatgraph.formats.samediff.messages import (
     write_result,
 )
 from flatgraph.graph import OutputMode
-from flatgraph.ir.types import Array, DType, TensorType, bfloat16, dtype_name
+from flatgraph.ir.types import Array, DType, Precision, TensorType, bfloat16, dtype_name
 from flatgraph.limits import (
     DEFAULT_MEMORY_LIMIT,
     DEFAULT_NESTING_LIMIT,
@@ -44,6 +44,7 @@ from flatgraph.profiling.profile import (
     NodeProfile,
     Profile,
     ValueProfile,
+    check_run_counts,
 )
 from flatgraph.result import Result
 from flatgraph.trace.deadline import Cancellation
@@ -64,6 +65,7 @@ __all__ = [
     "DType",
     "Joiner",
     "NodeProfile",
+    "Precision",
     "Profile",
     "Request",
     "Responder",
@@ -73,6 +75,7 @@ __all__ = [
     "as_array",
     "batching_obstacle",
     "bfloat16",
+    "check_run_counts",
     "conform",
     "dtype_name",
     "is_companion",

@@ -31,6 +31,7 @@ from flatserve.listening import address_of, cannot_listen, listener
 from flatserve.memory import MemoryGuard
 from flatserve.metrics.graph_state import GraphState
 from flatserve.metrics.series import Metrics
+from flatserve.profile.serving import Profiler
 from flatserve.rpc.door import Door
 from flatserve.rpc.flat_service import FlatService
 from flatserve.rpc.health import HealthService
@@ -105,7 +106,7 @@ class Server:
         self.repositories = Repositories(sources, self._manager, self.stopping)
         self.inference = Inference(limits, scheduler, self.memory)
         FlatService(self._manager, self.inference, metrics).add_to(door)
-        ManagementService(self._manager).add_to(door)
+        ManagementService(self._manager, Profiler(limits, scheduler, self.memory)).add_to(door)
         self._health = HealthService(door, Right.INFER in self._access.open)
 
         metrics.registry.register(GraphState(self.registry, limits.max_node_series))

@@ -174,6 +174,7 @@ def test_a_later_stage_has_the_shapes_that_came_out():
 def test_a_loop_in_numpy_has_its_trips_and_its_last_shapes():
     nodes = by_name(profiled(onnx_texts.GROWING, {"x": X, "n": np.array(3)}))
     assert (nodes["count"].status, nodes["count"].flops) == ("numpy", 3)
+    assert nodes["joined"].repeats == 4  # its test
     grown = nodes["b"]
     assert (grown.status, grown.repeats, grown.output_types) == ("numpy", 3, ("float32[16, 3]",))
 

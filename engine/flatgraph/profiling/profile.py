@@ -1,7 +1,9 @@
-"""What a profile holds."""
+"""What a profile holds, and how many runs it may be made of."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
+
+from flatgraph.limits import check_count
 
 DEFAULT_WARM_UPS = 3
 MOST_RUNS = 100_000
@@ -68,3 +70,9 @@ class Profile:
     stages: int
     # The bytes that those plans set aside for a run's tensors.
     footprint: int
+
+
+def check_run_counts(runs: int | None, warm_ups: int) -> None:
+    if runs is not None:
+        check_count("runs", runs, 1, MOST_RUNS)
+    check_count("warm_ups", warm_ups, 0, MOST_RUNS)

@@ -10,9 +10,8 @@ import numpy as np
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import Array, TensorType
-from flatgraph.limits import check_count
 from flatgraph.ops import pieces
-from flatgraph.profiling.profile import MOST_RUNS, NodeProfile, Profile, ValueProfile
+from flatgraph.profiling.profile import NodeProfile, Profile, ValueProfile, check_run_counts
 from flatgraph.profiling.survey import Finding, Survey
 from flatgraph.profiling.wiring import Origins, Place, Wiring
 from flatgraph.result import Result
@@ -37,9 +36,7 @@ def make_profile(
     turn: Callable[[], AbstractContextManager[object]],
 ) -> Profile:
     """Each run is made inside a `turn` of its own."""
-    if runs is not None:
-        check_count("runs", runs, 1, MOST_RUNS)
-    check_count("warm_ups", warm_ups, 0, MOST_RUNS)
+    check_run_counts(runs, warm_ups)
     backend, extract = executor._compiled, executor._extract
     if backend is None:
         raise InvalidArgumentError('a profile is of compiled runs, and needs backend="jit"')

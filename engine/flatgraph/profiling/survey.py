@@ -62,7 +62,7 @@ class Survey(CompiledBackend):
         self.stages = 0
         self.seen: dict[Source, Finding] = {}
         self._pieces: list[_Piece] = []
-        self._in_numpy: dict[Source, _Piece] = {}
+        self._in_numpy: dict[LoadedNode, _Piece] = {}
         self._labels: dict[Source, int | None] = {}
 
     def findings(self) -> tuple[dict[Source, Finding], list[Source]]:
@@ -87,9 +87,9 @@ class Survey(CompiledBackend):
         return found, list(order)
 
     def note_numpy(self, node: LoadedNode, operands: Sequence[Tensor], run: Trace) -> None:
-        source = node.sources[0]
-        if (piece := self._in_numpy.get(source)) is None:
-            piece = self._in_numpy[source] = _Piece((source,), True, 0, np.zeros(1, INT64), False)
+        if (piece := self._in_numpy.get(node)) is None:
+            piece = _Piece(node.sources[:1], True, 0, np.zeros(1, INT64), is_step=False)
+            self._in_numpy[node] = piece
             self._pieces.append(piece)
         piece.count += 1
         if piece.flops is not None:

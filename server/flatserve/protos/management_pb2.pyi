@@ -108,3 +108,79 @@ class GraphInfo(_message.Message):
     failed_version: str
     error: str
     def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., ops: _Optional[_Mapping[str, int]] = ..., missing_ops: _Optional[_Iterable[str]] = ..., weight_bytes: _Optional[int] = ..., origin: _Optional[str] = ..., sealed: _Optional[bool] = ..., warm: _Optional[bool] = ..., memory_bytes: _Optional[int] = ..., failed_version: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
+
+class ProfileRequest(_message.Message):
+    __slots__ = ("request", "runs", "warm_ups")
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    RUNS_FIELD_NUMBER: _ClassVar[int]
+    WARM_UPS_FIELD_NUMBER: _ClassVar[int]
+    request: bytes
+    runs: int
+    warm_ups: int
+    def __init__(self, request: _Optional[bytes] = ..., runs: _Optional[int] = ..., warm_ups: _Optional[int] = ...) -> None: ...
+
+class GraphProfile(_message.Message):
+    __slots__ = ("nodes", "order", "inputs", "outputs", "run_nanoseconds", "threads", "precision", "stages", "footprint")
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    RUN_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    STAGES_FIELD_NUMBER: _ClassVar[int]
+    FOOTPRINT_FIELD_NUMBER: _ClassVar[int]
+    nodes: _containers.RepeatedCompositeFieldContainer[NodeProfile]
+    order: _containers.RepeatedScalarFieldContainer[int]
+    inputs: _containers.RepeatedCompositeFieldContainer[ValueProfile]
+    outputs: _containers.RepeatedCompositeFieldContainer[ValueProfile]
+    run_nanoseconds: _containers.RepeatedScalarFieldContainer[int]
+    threads: int
+    precision: str
+    stages: int
+    footprint: int
+    def __init__(self, nodes: _Optional[_Iterable[_Union[NodeProfile, _Mapping]]] = ..., order: _Optional[_Iterable[int]] = ..., inputs: _Optional[_Iterable[_Union[ValueProfile, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[ValueProfile, _Mapping]]] = ..., run_nanoseconds: _Optional[_Iterable[int]] = ..., threads: _Optional[int] = ..., precision: _Optional[str] = ..., stages: _Optional[int] = ..., footprint: _Optional[int] = ...) -> None: ...
+
+class NodeProfile(_message.Message):
+    __slots__ = ("id", "name", "op", "status", "input_types", "output_types", "nanoseconds", "least_nanoseconds", "most_nanoseconds", "flops", "repeats", "fused_into", "inside", "reads_nodes", "reads_inputs")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    INPUT_TYPES_FIELD_NUMBER: _ClassVar[int]
+    OUTPUT_TYPES_FIELD_NUMBER: _ClassVar[int]
+    NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    LEAST_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    MOST_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    FLOPS_FIELD_NUMBER: _ClassVar[int]
+    REPEATS_FIELD_NUMBER: _ClassVar[int]
+    FUSED_INTO_FIELD_NUMBER: _ClassVar[int]
+    INSIDE_FIELD_NUMBER: _ClassVar[int]
+    READS_NODES_FIELD_NUMBER: _ClassVar[int]
+    READS_INPUTS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    name: str
+    op: str
+    status: str
+    input_types: _containers.RepeatedScalarFieldContainer[str]
+    output_types: _containers.RepeatedScalarFieldContainer[str]
+    nanoseconds: int
+    least_nanoseconds: int
+    most_nanoseconds: int
+    flops: int
+    repeats: int
+    fused_into: int
+    inside: int
+    reads_nodes: _containers.RepeatedScalarFieldContainer[int]
+    reads_inputs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., status: _Optional[str] = ..., input_types: _Optional[_Iterable[str]] = ..., output_types: _Optional[_Iterable[str]] = ..., nanoseconds: _Optional[int] = ..., least_nanoseconds: _Optional[int] = ..., most_nanoseconds: _Optional[int] = ..., flops: _Optional[int] = ..., repeats: _Optional[int] = ..., fused_into: _Optional[int] = ..., inside: _Optional[int] = ..., reads_nodes: _Optional[_Iterable[int]] = ..., reads_inputs: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ValueProfile(_message.Message):
+    __slots__ = ("name", "type", "made_by")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TYPE_FIELD_NUMBER: _ClassVar[int]
+    MADE_BY_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    type: str
+    made_by: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., type: _Optional[str] = ..., made_by: _Optional[_Iterable[int]] = ...) -> None: ...

@@ -7,10 +7,13 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 
 import flatgraph
+from flatgraph import wire
 from flatserve.access import Right
 from flatserve.descriptions import to_message
 from flatserve.graphs.manager import Manager
 from flatserve.graphs.terms import Terms
+from flatserve.profile.messages import write_profile
+from flatserve.profile.serving import Profiler
 from flatserve.protocol import MANAGEMENT_SERVICE
 from flatserve.protos import management_pb2 as pb
 from flatserve.rpc.calls import Call, Connection
@@ -20,7 +23,8 @@ M = TypeVar("M", bound=Message)
 
 
 class ManagementService:
-    def __init__(self, manager: Manager) -> None:
+    def __init__(self, manager: Manager, profiler: Profiler) -> None:
+        self._profiler = profiler
         self._manager, self._registry = manager, manager.registry
 
     def add_to(self, door: Door) -> None:
@@ -28,6 +32,7 @@ class ManagementService:
         door.add(MANAGEMENT_SERVICE, "Describe", Right.INFER, door.queries, self._describe)
         door.add(MANAGEMENT_SERVICE, "Forget", Right.ADMIN, door.queries, self._forget)
         door.add(MANAGEMENT_SERVICE, "Upload", Right.ADMIN, door.uploads, self._upload)
+        door.add(MANAGEMENT_SERVICE, "Profile", Right.INFER, door.inference, self._profile)
 
     def _list(self, connection: Connection, call: Call) -> bytes:
         _parse(pb.ListRequest, connection.receive_one())
@@ -57,6 +62,22 @@ class ManagementService:
         )
         call.series = served.metrics
         return to_message(served.describe()).SerializeToString()
+
+    def _profile(self, connection: Connection, call: Call) -> bytes:
+        message = _parse(pb.ProfileRequest, data := connection.receive_one())
+        request = wire.read_request(message.request)
+        served = self._registry.find(request.name or request.id, request.version)
+        call.series = served.metrics
+        profile = self._profiler.profile(
+            served,
+            request,
+            len(data),
+            connection.context.time_remaining(),
+            connection.caller,
+            runs=message.runs or None,
+            warm_ups=message.warm_ups,
+        )
+        return write_profile(profile)
 
 
 def _joined(first: bytes, connection: Connection, size: int) -> bytes:

@@ -1,0 +1,1 @@
+"""Profiles: taking one on a server, sending it, and writing it for people and tools."""
