@@ -57,6 +57,7 @@ class AsyncClient(BaseClient[_Source, AsyncGenerator[Result, None], _Outcomes]):
     forget = _method(calls.forget)
     list = _method(calls.list_graphs)
     describe = _method(calls.describe)
+    profile = _method(calls.profile)
 
     async def __aenter__(self) -> Self:
         return self

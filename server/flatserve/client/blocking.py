@@ -45,6 +45,7 @@ class Client(BaseClient[Iterable[Inputs], Generator[Result, None, None], _Outcom
     forget = _method(calls.forget)
     list = _method(calls.list_graphs)
     describe = _method(calls.describe)
+    profile = _method(calls.profile)
 
     def __enter__(self) -> Self:
         return self

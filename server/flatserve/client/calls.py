@@ -12,6 +12,7 @@ from flatserve.client.upload import GraphSource, Progress, Upload
 from flatserve.client.versions import with_version
 from flatserve.descriptions import GraphInfo, from_message
 from flatserve.errors import NotFoundError
+from flatserve.profile.messages import read_profile
 from flatserve.protocol import FLAT_SERVICES, MANAGEMENT_SERVICE
 from flatserve.protos import management_pb2 as pb
 
@@ -103,6 +104,26 @@ def describe(name: str) -> Call[GraphInfo]:
     """A graph's signature, version and state."""
     request = pb.DescribeRequest(name=_checked_text(name)).SerializeToString()
     return Call(f"/{MANAGEMENT_SERVICE}/Describe", request, _read_info)
+
+
+def profile(
+    graph: str | int,
+    inputs: Inputs | None = None,
+    outputs: Iterable[str] | None = None,
+    *,
+    runs: int | None = None,
+    warm_ups: int = wire.DEFAULT_WARM_UPS,
+    timeout: float | None = None,
+) -> Call[wire.Profile]:
+    """Each node's median time over some runs on the server, with its shapes and its work.
+
+    `runs` defaults to a second's worth. `timeout` is for all of them together.
+    """
+    wire.check_run_counts(runs, warm_ups)
+    request = inference_request(graph, inputs, names_of(outputs), timings=True)
+    message = pb.ProfileRequest(request=request, runs=runs, warm_ups=warm_ups)
+    path = f"/{MANAGEMENT_SERVICE}/Profile"
+    return Call(path, message.SerializeToString(), read_profile, timeout)
 
 
 def inference_request(
