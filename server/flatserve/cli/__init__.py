@@ -7,6 +7,7 @@ import click
 import flatgraph
 from flatserve.cli.graphs import forget, inspect, list_graphs, register
 from flatserve.cli.infer import infer
+from flatserve.cli.profile import profile
 from flatserve.cli.serve import serve
 
 
@@ -21,7 +22,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[serve, infer, register, forget, list_graphs, inspect],
+    commands=[serve, infer, profile, register, forget, list_graphs, inspect],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="flatserve")

@@ -1,0 +1,127 @@
+"""`flatserve profile`"""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+import flatgraph
+from flatgraph.wire import DEFAULT_WARM_UPS, MOST_RUNS, Precision, model_name, quoted
+from flatserve.cli import options
+from flatserve.cli.connection import with_client
+from flatserve.cli.display import plain
+from flatserve.cli.profile_tables import print_report
+from flatserve.cli.request_inputs import InputChoices, request_arrays, with_inputs
+from flatserve.cli.settings import Seconds
+from flatserve.client import Client
+from flatserve.descriptions import describe
+from flatserve.profile.page import page_text
+from flatserve.profile.perfetto import trace_text
+from flatserve.profile.report import Report, make_report
+
+_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+@click.command()
+@click.argument("model", metavar="FILE|GRAPH")
+@with_inputs
+@click.option("-o", "--outputs", multiple=True, metavar="NAME,...", help="The variables wanted.")
+@click.option(
+    "--runs",
+    type=click.IntRange(1, MOST_RUNS),
+    metavar="N",
+    help="How many runs are timed.  [default: a second's worth]",
+)
+@click.option(
+    "--warm-ups",
+    type=click.IntRange(0, MOST_RUNS),
+    default=DEFAULT_WARM_UPS,
+    metavar="N",
+    help="Runs before those, beside the one that plans.",
+)
+@click.option("--top", type=click.IntRange(1), default=10, metavar="N", help="Nodes and ops shown.")
+@click.option("--html", type=_FILE, help="Write a page with the graph and a table.")
+@click.option("--trace", type=_FILE, help="Write a JSON trace for Perfetto.")
+@click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="For a file.  [default: the cores]"
+)
+@click.option(
+    "--precision",
+    type=click.Choice(["float32", "bfloat16"]),
+    help="For a file: bfloat16 trades accuracy for speed.  [default: float32]",
+)
+@click.option("--plugin", "plugins", multiple=True, metavar="MODULE", help=options.PLUGIN_HELP)
+@click.option("--timeout", type=Seconds(), default=300, help="For all the runs together.")
+@options.as_json
+@with_client
+def profile(
+    model: str,
+    inputs: InputChoices,
+    outputs: tuple[str, ...],
+    runs: int | None,
+    warm_ups: int,
+    top: int,
+    html: Path | None,
+    trace: Path | None,
+    threads: int | None,
+    precision: Precision | None,
+    plugins: tuple[str, ...],
+    timeout: float,
+    client: Client,
+    as_json: bool,
+) -> None:
+    """Show where a graph's time goes: a model's file, or a graph on a server.
+
+    Inputs are files, as for infer. Any that are left out are made up from the graph's signature.
+    A name that is no file's and does not look like one is a served graph's. With --server, any is.
+
+    \b
+      flatserve profile resnet50.onnx --html resnet50.html
+      flatserve profile bert.onnx --batch 8 --length 128
+      flatserve profile digits image=seven.csv --trace digits.json
+    """
+    writers = [(path, write) for path, write in ((html, page_text), (trace, trace_text)) if path]
+    for path, _ in writers:
+        if not os.access(path.parent, os.F_OK):
+            raise click.UsageError(f"there is no folder for {quoted(str(path))}")
+    wanted = options.split_names(outputs) or None
+    if _is_a_file(model):
+        options.load_plugins(plugins)
+        graph, name = flatgraph.load(model), model_name(Path(model))
+        arrays = request_arrays(describe(graph, name, None, "").inputs, inputs)
+        executor = flatgraph.Executor(graph, threads, precision=precision or "float32")
+        found = executor.profile(arrays, wanted, timeout, runs=runs, warm_ups=warm_ups)
+    else:
+        if threads or precision or plugins:
+            raise click.UsageError(
+                f"--threads, --precision and --plugin are for a file, and {quoted(model)} is taken "
+                "for a served graph: give them to `flatserve serve`"
+            )
+        name, client.timeout = model, timeout
+        arrays = request_arrays(client.describe(name).inputs, inputs)
+        found = client.profile(name, arrays, wanted, runs=runs, warm_ups=warm_ups)
+    report = make_report(name, found)
+    if as_json:
+        click.echo(json.dumps(report))
+    else:
+        print_report(report, top)
+    for path, write in writers:
+        _save(path, write, report)
+
+
+def _is_a_file(model: str) -> bool:
+    if click.get_current_context().get_parameter_source("server") is ParameterSource.COMMANDLINE:
+        return False
+    # A mistyped path is better told of as one than as a graph that no server has.
+    return os.sep in model or Path(model).suffix[1:].isalpha() or os.access(model, os.F_OK)
+
+
+def _save(path: Path, write: Callable[[Report], str], report: Report) -> None:
+    try:
+        path.write_text(write(report), "utf-8")
+    except OSError as error:
+        raise flatgraph.InvalidArgumentError(f"cannot write {path}: {error.strerror}") from None
+    click.echo(f"Saved to {plain(str(path))}", err=True)

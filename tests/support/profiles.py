@@ -1,0 +1,27 @@
+"""Graphs and reports for the tests of `flatserve profile`."""
+
+import numpy as np
+
+import flatgraph
+from flatserve.profile.report import make_report
+
+# Markup of HTML, SVG, templates and rich, a terminal's escape, and a turn to right-to-left.
+ODD_NAMES = (
+    "</script><script>document.title='ran'</script>",
+    "<!--<script><img src=x onerror=\"document.title='ran'\"><svg onload=alert(1)>",
+    "${script} $report [bold red]&amp;'\"\\",
+    "two\nlines \x1b[2J\u202egnp.\u2028",
+)
+
+
+def oddly_named():
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder(ODD_NAMES[0], "float32", (-1, 4))
+    x = builder.op("matmul", x, np.ones((4, 4), np.float32), name=ODD_NAMES[1])
+    builder.op("softmax", builder.op("tanh", x, name=ODD_NAMES[2]), name=ODD_NAMES[3])
+    return builder.to_bytes()
+
+
+def report_of(model, inputs, name="model"):
+    executor = flatgraph.Executor(flatgraph.load(model), 2)
+    return make_report(name, executor.profile(inputs, runs=3, warm_ups=0))
