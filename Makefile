@@ -70,7 +70,9 @@ generate: $(VENV)/.generate
 	$(FLATC) --python --no-warnings --gen-onefile --gen-object-api \
 		-o engine/flatgraph/formats/samediff schema/flatgraph.fbs
 	$(BIN)/python -m grpc_tools.protoc -Iflatserve/protos=protos \
-		--python_out=server --pyi_out=server flatserve/protos/management.proto
+		--python_out=server --pyi_out=server flatserve/protos/management.proto flatserve/protos/inference.proto
+	@# tritonclient puts the same names in protobuf's default pool.
+	perl -pi -e 's/_pool\.Default\(\)/_pool.DescriptorPool()/' server/flatserve/protos/inference_pb2.py
 	$(BIN)/python -m grpc_tools.protoc -Iflatgraph/formats/tensorflow=protos \
 		--python_out=engine --pyi_out=engine flatgraph/formats/tensorflow/tensorflow.proto
 

@@ -85,3 +85,21 @@ def error_of(code: grpc.StatusCode | int, message: str) -> Exception:
     if status in _ERRORS:
         return _ERRORS[status](message)
     return ServerError(f"{status.name}: {message}")
+
+
+_HTTP_STATUSES = {
+    grpc.StatusCode.INVALID_ARGUMENT: 400,
+    grpc.StatusCode.UNAUTHENTICATED: 401,
+    grpc.StatusCode.PERMISSION_DENIED: 403,
+    grpc.StatusCode.NOT_FOUND: 404,
+    grpc.StatusCode.ALREADY_EXISTS: 409,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: 429,
+    grpc.StatusCode.UNIMPLEMENTED: 501,
+    grpc.StatusCode.UNAVAILABLE: 503,
+    grpc.StatusCode.CANCELLED: 503,  # a caller who is still there was cancelled by the server
+    grpc.StatusCode.DEADLINE_EXCEEDED: 504,
+}
+
+
+def http_status_of(code: grpc.StatusCode) -> int:
+    return _HTTP_STATUSES.get(code, 500)

@@ -11,3 +11,4 @@ FLAT_SERVICES = (
     "sd.graph.GraphInferenceServer",
 )
 MANAGEMENT_SERVICE = "flatserve.v1.Management"
+INFERENCE_SERVICE = "inference.GRPCInferenceService"

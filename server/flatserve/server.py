@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
 import grpc
-from prometheus_client import disable_created_metrics
+from prometheus_client import disable_created_metrics, generate_latest
 
 import flatgraph
 from flatgraph import wire
 from flatserve import logs, tracing, web
 from flatserve.access import Right, Security
 from flatserve.garbage import FullCollections
+from flatserve.graphs.control import Control
 from flatserve.graphs.loading import Loader, Precision, start_engine
 from flatserve.graphs.manager import Manager
 from flatserve.graphs.registry import Registry
@@ -25,18 +26,23 @@ from flatserve.graphs.repository import Repositories
 from flatserve.graphs.shared_manager import Peers, SharedManager
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Store
+from flatserve.http_port import HttpPort, tls_context
 from flatserve.inference import Inference
 from flatserve.limits import Limits
 from flatserve.listening import address_of, cannot_listen, listener
 from flatserve.memory import MemoryGuard
 from flatserve.metrics.graph_state import GraphState
 from flatserve.metrics.series import Metrics
+from flatserve.open_inference.grpc_methods import GrpcMethods
+from flatserve.open_inference.http_routes import HttpRoutes
+from flatserve.open_inference.service import OpenInference
 from flatserve.profile.serving import Profiler
 from flatserve.rpc.door import Door
 from flatserve.rpc.flat_service import FlatService
 from flatserve.rpc.health import HealthService
 from flatserve.rpc.lanes import wake_without_preempting
 from flatserve.rpc.management import ManagementService
+from flatserve.rpc.reflection import ReflectionService
 from flatserve.scheduler import Scheduler
 
 State: TypeAlias = Literal["starting", "ready", "stopping"]
@@ -107,6 +113,8 @@ class Server:
         self.inference = Inference(limits, scheduler, self.memory)
         FlatService(self._manager, self.inference, metrics).add_to(door)
         ManagementService(self._manager, Profiler(limits, scheduler, self.memory)).add_to(door)
+        ReflectionService(metrics).add_to(door)
+        self._api = self._add_open_inference()
         self._health = HealthService(door, Right.INFER in self._access.open)
 
         metrics.registry.register(GraphState(self.registry, limits.max_node_series))
@@ -161,6 +169,24 @@ class Server:
         while not self.stopping.flag[0]:
             time.sleep(0.05)
 
+    def _add_open_inference(self) -> HttpRoutes:
+        control = Control(self._manager, self.repositories, self._peers())
+        service, tls = OpenInference(self._manager, control, self.inference), self._security.tls
+        GrpcMethods(service, self.metrics, lambda: self.state == "ready").add_to(self.door)
+        return HttpRoutes(
+            service,
+            self.door,
+            self._access,
+            self._limits,
+            self.memory,
+            self.metrics,
+            lambda: self.state,
+            needs_certificate=tls is not None and tls.client_ca is not None,
+        )
+
+    def _peers(self) -> Peers:
+        return Peers()
+
     def _new_manager(self, loader: Loader) -> Manager:
         if self._store is None:
             return Manager(self.registry, self._limits, loader, self._sources.seal_all)
@@ -205,11 +231,12 @@ class Server:
             stack.callback(self.stopping.set)
 
     def _start_http(self, stack: ExitStack) -> None:
-        tls = self._security.tls.for_http() if self._security.tls else None
+        tls = tls_context(self._security.tls) if self._security.tls else None
         http = stack.enter_context(listener(self.host, self.http_port))
         self.http_port = http.getsockname()[1]
-        site = web.Site(self.metrics.registry, self._access, lambda: self.state)
-        stack.enter_context(web.serving(site, http, tls))
+        page = partial(generate_latest, self.metrics.registry)
+        site = web.Site(page, self._access, lambda: self.state, self._api)
+        stack.enter_context(HttpPort(site, http, tls)).set_accepting(True)
 
     def _start_grpc(self, stack: ExitStack) -> None:
         self.metrics.traces = stack.enter_context(tracing.as_the_environment_says())
@@ -248,6 +275,7 @@ class Server:
         elif stopped.wait(_LAST_WORDS_SECONDS):
             return
         server.stop(None)  # idle streams and watches would never end
+        self.door.cancel_exchanges()
         self.door.wait_until_idle(_LAST_WORDS_SECONDS)
 
 

@@ -3,8 +3,9 @@
     <member>.server     locked by a server for as long as it lives
     since               has the time of the store's last change before the first of them started
     <key>.forgotten     a PATH's graph that one of them was told to forget
+    <key>.unloaded      holds the name of a graph that one of them was told to unload
 
-The files are empty, so that a server can start on a full disk. Use it under the store's lock.
+The others are empty, so that a server can start on a full disk. Use it under the store's lock.
 """
 
 import os
@@ -35,7 +36,7 @@ class Fleet:
         return tuple(alive)
 
     def begin(self, last_change: int) -> None:
-        for path in list(self._folder.glob("*.forgotten")):
+        for path in [*self._folder.glob("*.forgotten"), *self._folder.glob("*.unloaded")]:
             path.unlink()
         self._since.unlink(missing_ok=True)  # only its owner may set a file's time
         self._since.touch()
@@ -58,6 +59,17 @@ class Fleet:
     def is_marked(self, key: str) -> bool:
         # Listed, because NFS remembers for a while that a name was absent.
         return any(path.name == f"{key}.forgotten" for path in self._folder.iterdir())
+
+    def set_unloaded(self, key: str, name: str | None) -> None:
+        path = self._folder / f"{key}.unloaded"
+        if name is None:
+            path.unlink(missing_ok=True)
+        else:
+            path.write_bytes(name.encode())
+
+    def unloaded(self) -> set[str]:
+        paths = (path for path in self._folder.iterdir() if path.suffix == ".unloaded")
+        return {path.read_bytes().decode(errors="replace") for path in paths} - {""}
 
 
 def _lock_of(path: Path) -> filelock.BaseFileLock:

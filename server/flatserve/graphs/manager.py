@@ -39,7 +39,7 @@ class Manager:
 
     def find(self, key: str | int, version: str = "") -> ServedGraph:
         """For a request. It may wait for a graph that another server has just stored."""
-        served = self.registry.get(key)
+        served = self.registry.offered.get(key)
         if served is not None and (not version or version == served.version):
             return served
         self._wait_for(key)
@@ -82,7 +82,21 @@ class Manager:
                 name = self.registry.find(key).terms.name
             self._check_is_not_watched(name)
             self._remove(name)
+            self._mark(name, is_unloaded=False)
         return_freed_memory()
+
+    def unload(self, name: str) -> None:
+        """Requests no longer find the graph, until this is undone or the graph is replaced."""
+        self._check_has_started()
+        with self._changing():
+            if self.registry.origin_of(name) is None:
+                self.registry.find(name)  # which says that there is none
+            self._mark(name, is_unloaded=True)
+
+    def undo_unload(self, name: str) -> None:
+        self._check_has_started()
+        with self._changing():
+            self._mark(name, is_unloaded=False)
 
     def keep_within_memory(self, is_short: bool) -> None:
         """Requests add plans, which must not crowd out graphs, or keep the server short."""
@@ -137,6 +151,10 @@ class Manager:
     def _remove(self, name: str) -> None:
         self.registry.remove(name)
 
+    def _mark(self, name: str, is_unloaded: bool) -> None:
+        names = self.registry.unloaded
+        self.registry.set_unloaded(names | {name} if is_unloaded else names - {name})
+
     def _upload(
         self, data: bytes, wish: Terms, may_replace: bool, cancellation: wire.Cancellation
     ) -> ServedGraph:
@@ -152,7 +170,9 @@ class Manager:
             old = self.registry.get(terms.name) or self.registry.failures.get(terms.name)
             version = str(int(old.version or 0) + 1) if old else "1"
             commit(terms, version)
-            return self.registry.put(loaded, terms, version, "upload")
+            served = self.registry.put(loaded, terms, version, "upload")
+            self._mark(terms.name, is_unloaded=False)
+            return served
 
     def _settled(self, wish: Terms, file_id: int, may_replace: bool) -> Terms:
         """The terms that an upload would be served on, if it may be served at all."""

@@ -1,6 +1,7 @@
 """The graphs being served. A request that has looked one up keeps it, whatever happens next."""
 
 import threading
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -16,6 +17,8 @@ from flatserve.metrics.series import GraphMetrics, Metrics
 from flatserve.scheduler import Usage
 
 Origin: TypeAlias = Literal["file", "repository", "upload"]
+
+_UNLOADED = "unloaded"  # Triton's word in its index
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class Registry:
         self._by_id: dict[int, ServedGraph] = {}
         self._series: dict[str, GraphMetrics] = {}
         self.failures: dict[str, Failure] = {}
+        self.unloaded: frozenset[str] = frozenset()
+        # Those of them that are not in memory, because a repository can give them again.
+        self._shelved: set[str] = set()
+        # What requests may find, by name and by id: all but the unloaded.
+        self.offered: Mapping[str | int, ServedGraph] = {}
 
     def all(self) -> list[ServedGraph]:
         return [*self._by_name.values()]
@@ -75,7 +83,7 @@ class Registry:
         return self._by_name.get(key) if isinstance(key, str) else self._by_id.get(key)
 
     def find(self, key: str | int, version: str = "") -> ServedGraph:
-        served = self.get(key)
+        served = self.offered.get(key)
         if served is None:
             raise self._absent(key)
         if version and version != served.version:
@@ -94,7 +102,7 @@ class Registry:
 
     def origin_of(self, name: str) -> Origin | None:
         known = self._by_name.get(name) or self.failures.get(name)
-        return known.origin if known else None
+        return known.origin if known else "repository" if name in self._shelved else None
 
     def describe(self, served: ServedGraph) -> GraphInfo:
         name = served.terms.name
@@ -103,8 +111,15 @@ class Registry:
     def describe_all(self) -> list[GraphInfo]:
         """Those that failed to load as well."""
         served, failures = dict(self._by_name), dict(self.failures)
-        names = sorted({*served, *failures})
-        return [self._described(name, served.get(name), failures.get(name)) for name in names]
+        shelved = self._shelved.copy()
+        names = sorted({*served, *failures, *shelved})
+        infos = (self._described(name, served.get(name), failures.get(name)) for name in names)
+        return [
+            replace(info, version="", origin=info.origin or "repository", error=_UNLOADED)
+            if info.name in self.unloaded or (info.name in shelved and not info.error)
+            else info
+            for info in infos
+        ]
 
     def series(self, name: str) -> GraphMetrics:
         return self._series.get(name, self._metrics.unnamed)
@@ -133,6 +148,8 @@ class Registry:
         if terms.id is not None:
             self._by_id[terms.id] = served
         self._release_id(old)
+        self._shelved.discard(terms.name)
+        self._offer()
         self.failures.pop(terms.name, None)
         served.metrics.record_load(loaded.seconds)
         cold = {} if loaded.warmth.is_warm else {"cold_because": loaded.warmth.obstacle}
@@ -159,14 +176,36 @@ class Registry:
                 )
 
     def remove(self, name: str) -> None:
-        self.stop_serving(name)
-        self.failures.pop(name, None)
-        if name in self._series:
-            self._series.pop(name).close()
+        self._clear(name)
+        self._shelved.discard(name)
         logs.info("forgot a graph", graph=name)
+
+    def shelve(self, name: str) -> None:
+        """Frees an unloaded graph of a repository, which keeps its name."""
+        self._shelved.add(name)
+        self._clear(name)
+
+    def set_unloaded(self, names: Iterable[str]) -> None:
+        if (unloaded := frozenset(names)) != self.unloaded:
+            for name in sorted(unloaded - self.unloaded):
+                logs.info("unloaded a graph", graph=name)
+            self.unloaded = unloaded
+            self._offer()
 
     def stop_serving(self, name: str) -> None:
         self._release_id(self._by_name.pop(name, None))
+        self._offer()
+
+    def _clear(self, name: str) -> None:
+        if name in self._by_name:
+            self.stop_serving(name)
+        self.failures.pop(name, None)
+        if name in self._series:
+            self._series.pop(name).close()
+
+    def _offer(self) -> None:
+        pairs: list[tuple[str | int, ServedGraph]] = [*self._by_name.items(), *self._by_id.items()]
+        self.offered = {key: s for key, s in pairs if s.terms.name not in self.unloaded}
 
     def _release_id(self, old: ServedGraph | None) -> None:
         """Unless another has it by now: a worker may hear of two changes in either order."""
@@ -180,11 +219,14 @@ class Registry:
 
     def _absent(self, key: str | int) -> flatgraph.Error:
         wanted = f"named {quoted(key)}" if isinstance(key, str) else f"with id {key}"
+        name = served.terms.name if (served := self.get(key)) else key
+        if isinstance(name, str) and name in self.unloaded and self.origin_of(name):
+            return NotFoundError(f"the graph {wanted} is unloaded: a load call brings it back")
         if self.is_starting:
             return UnavailableError(f"it is starting, and has no graph {wanted} yet")
         if isinstance(key, str) and (failure := self.failures.get(key)):
             return NotFoundError(f"the graph {wanted} could not be loaded: {failure.message}")
-        loaded = quoted_list(sorted(self._by_name)) or "none"
+        loaded = quoted_list(sorted(self._by_name.keys() - self.unloaded)) or "none"
         return NotFoundError(f"there is no graph {wanted} (loaded: {loaded})")
 
     @staticmethod

@@ -1,5 +1,6 @@
 """Keeps each graph of the model repositories on its newest version that works."""
 
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -52,9 +53,34 @@ class Repositories:
         self._watched: dict[str, _Watched] = {}
         self._listings: dict[Path, dict[str, Path]] = {}
         self._complaints: set[tuple[str, Path]] = set()
+        self._reading = threading.Lock()
 
     def poll(self) -> None:
         """Except at start, files must be the same at two polls before they are loaded."""
+        with self._reading:
+            for name, folder in self._list_folders().items():
+                self._follow(name, folder, self._registry.is_starting)
+
+    def reread(self, name: str) -> str:
+        """Takes a graph's files as they are now. It says why their newest version is not served."""
+        if self._is_taken(name):
+            return ""
+        with self._reading:
+            folder = self._list_folders().get(name)
+            if folder is None:
+                return ""
+            if name in self._watched:
+                self._watched[name].setbacks.clear()
+            self._follow(name, folder, at_once=True)
+            failure, served = self._registry.failures.get(name), self._registry.get(name)
+        if failure is None:
+            return ""
+        version = f"version {failure.version} cannot be loaded: " if failure.version else ""
+        fallback = f" (version {served.version} is being served)" if served else ""
+        return f"{version}{failure.message}{fallback}"
+
+    def _list_folders(self) -> dict[str, Path]:
+        """Graphs whose folders have gone are dropped."""
         complaints: set[tuple[str, Path]] = set()
         folders: dict[str, Path] = {}
         for repository in self.layouts:
@@ -75,8 +101,7 @@ class Repositories:
         self._complaints = complaints
         for name in self._watched.keys() - folders.keys():
             self._drop(name)
-        for name, folder in folders.items():
-            self._follow(name, folder)
+        return folders
 
     def _is_taken(self, name: str) -> bool:
         return name in self._sources.files or self._registry.origin_of(name) == "upload"
@@ -90,7 +115,19 @@ class Repositories:
                 self._clear_failure(name)
         return_freed_memory()
 
-    def _follow(self, name: str, folder: Path) -> None:
+    def _shelve(self, name: str) -> None:
+        was_live = name in self._watched and self._watched[name].live is not None
+        self._watched[name] = _Watched()
+        with self._registry.changing:
+            if self._registry.origin_of(name) in (None, "repository"):
+                self._registry.shelve(name)
+        if was_live:
+            return_freed_memory()
+
+    def _follow(self, name: str, folder: Path, at_once: bool) -> None:
+        if name in self._registry.unloaded:
+            self._shelve(name)
+            return
         watched = self._watched.setdefault(name, _Watched())
         try:
             found = layout.versions(folder)
@@ -98,7 +135,7 @@ class Repositories:
             message = f"cannot read its folder: {error.strerror}"
             self._registry.report(name, Failure("repository", "", message))
             return
-        settled = found if self._registry.is_starting else watched.seen
+        settled = found if at_once else watched.seen
         watched.seen = found
         watched.setbacks = {v: setback for v, setback in watched.setbacks.items() if v in found}
         if not found and watched.live:

@@ -40,6 +40,10 @@ class Peers:
     def note_forgotten(self, name: str) -> None:
         """Its series go from the metrics that they share."""
 
+    def reread(self, name: str) -> str:
+        """Each reads the graph's folder in its repository now. It says why any failed."""
+        return ""
+
 
 class Verdict(NamedTuple):
     """What the server's start made of a stored graph. A worker that joins later abides by it."""
@@ -72,6 +76,8 @@ class SharedManager(Manager):
 
     def restore_recent(self, cancellation: wire.Cancellation) -> None:
         """What was stored through a server that is still running beats a PATH here too."""
+        with self._store.locked(), self.registry.changing:
+            self.registry.set_unloaded(self._store.unloaded())
         self._restore_all(filter(self._store.is_recent, self._store.stamps()), cancellation)
 
     def wants_file(self, name: str) -> bool:
@@ -215,6 +221,10 @@ class SharedManager(Manager):
         self._peers.note_forgotten(name)
         super()._remove(name)
 
+    def _mark(self, name: str, is_unloaded: bool) -> None:
+        self._store.note_unloaded(name, is_unloaded)
+        super()._mark(name, is_unloaded)
+
     @contextmanager
     def _level_and_locked(self) -> Iterator[None]:
         for _ in range(_TRIES_WITHOUT_THE_LOCK):
@@ -234,6 +244,9 @@ class SharedManager(Manager):
             stamps = self._store.stamps()
             new = {stamp: stamp.entry() for stamp in sorted(stamps - self._seen.keys())}
             self._drop_forgotten_files()
+            unloaded = self._store.unloaded()
+        with self.registry.changing:  # one that a replacement brings back must wait for that
+            self.registry.set_unloaded(self.registry.unloaded | unloaded)
         replaced = set(map(_name_of, new.values()))
         gone = {stamp: name for stamp, name in self._seen.items() if stamp not in stamps}
         for stamp, name in gone.items():
@@ -251,6 +264,9 @@ class SharedManager(Manager):
                 self._seen[stamp] = name
             else:
                 is_level = False
+        if is_level:
+            with self.registry.changing:
+                self.registry.set_unloaded(unloaded)
         if new or gone:
             return_freed_memory()
         return is_level

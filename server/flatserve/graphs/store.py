@@ -147,6 +147,15 @@ class Store:
         with _translating("read the store"):
             return self._fleet.is_marked(_key(name))
 
+    def note_unloaded(self, name: str, is_unloaded: bool) -> None:
+        """That too lasts until no server has the store open."""
+        with _translating("write to the store"):
+            self._fleet.set_unloaded(_key(name), name if is_unloaded else None)
+
+    def unloaded(self) -> set[str]:
+        with _translating("read the store"):
+            return self._fleet.unloaded()
+
     def sweep(self, pid: int) -> None:
         """Removes what a worker that has died was writing."""
         with suppress(OSError):

@@ -14,7 +14,7 @@ from flatserve.limits import Limits
 from flatserve.memory import MemoryGuard
 from flatserve.metrics.series import Metrics
 from flatserve.rpc.calls import Connection, Handle, answer
-from flatserve.rpc.lanes import Lane
+from flatserve.rpc.lanes import Cancellable, Lane
 
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
@@ -41,6 +41,7 @@ class Door(grpc.GenericRpcHandler):
         self._access, self._limits, self._memory, self._metrics = access, limits, memory, metrics
         self._routes: dict[str, _Route] = {}
         self._busy: set[Connection] = set()
+        self.exchanges: set[Cancellable] = set()  # HTTP requests, until their replies are sent
         self.is_draining = False
         self.refusals = ThreadPoolExecutor(2, "flatserve-refusal")
         overloaded = "overloaded: too many calls are in progress"
@@ -55,7 +56,7 @@ class Door(grpc.GenericRpcHandler):
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._busy) or any(lane.calls for lane in (self.inference, self.uploads))
+        return bool(self._busy or self.exchanges or self.inference.calls or self.uploads.calls)
 
     def add(self, service: str, method: str, right: Right, lane: Lane, handle: Handle) -> None:
         """A method with one reply."""
@@ -67,17 +68,23 @@ class Door(grpc.GenericRpcHandler):
         self.route(service, method, right, lane, grpc.stream_unary_rpc_method_handler(behavior))
 
     def add_stream(
-        self, service: str, method: str, replies: Callable[[Connection], Iterator[bytes]]
+        self,
+        service: str,
+        method: str,
+        replies: Callable[[Connection], Iterator[bytes]],
+        lane: Lane | None = None,
     ) -> None:
+        lane = lane or self.streams
+
         def behavior(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-            for reply in replies(Connection(messages, context, self.streams, self._busy)):
+            for reply in replies(Connection(messages, context, lane, self._busy)):
                 yield reply
                 del reply  # an idle stream holds nothing
                 if self.is_draining:
                     context.abort(grpc.StatusCode.UNAVAILABLE, "it is stopping")
 
         handler: Handler = grpc.stream_stream_rpc_method_handler(behavior)
-        self.route(service, method, Right.INFER, self.streams, handler)
+        self.route(service, method, Right.INFER, lane, handler)
 
     def route(
         self, service: str, method: str, right: Right | None, lane: Lane, handler: Handler
@@ -96,14 +103,21 @@ class Door(grpc.GenericRpcHandler):
             if route.right is not None:
                 header = dict(handler_call_details.invocation_metadata).get("authorization", "")
                 self._access.check(route.right, str(header))
-            if route.lane in self._heavy:
-                if self.is_draining:
-                    raise UnavailableError("it is stopping")
-                self._memory.check()
-            route.lane.check_room()
+            self.check_room(route.lane)
         except Error as error:
             return self._refusal(route.method, *status_of(error))
         return route.handler
+
+    def check_room(self, lane: Lane) -> None:
+        if lane in self._heavy:
+            if self.is_draining:
+                raise UnavailableError("it is stopping")
+            self._memory.check()
+        lane.check_room()
+
+    def cancel_exchanges(self) -> None:
+        for exchange in self.exchanges.copy():
+            exchange.cancel()
 
     def cancel_stalled_calls(self) -> None:
         for lane in self._timed:

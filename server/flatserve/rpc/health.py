@@ -8,11 +8,11 @@ import grpc
 from google.protobuf.message import DecodeError
 from grpc_health.v1 import health, health_pb2
 
-from flatserve.protocol import FLAT_SERVICES, MANAGEMENT_SERVICE
+from flatserve.protocol import FLAT_SERVICES, INFERENCE_SERVICE, MANAGEMENT_SERVICE
 from flatserve.rpc.door import Door, Handler
 
 _STATUS = health_pb2.HealthCheckResponse
-_SERVICES = ("", *FLAT_SERVICES, MANAGEMENT_SERVICE)
+_SERVICES = ("", *FLAT_SERVICES, INFERENCE_SERVICE, MANAGEMENT_SERVICE)
 _LONGEST_REQUEST = 1024
 _MOST_WATCHES = 4096
 

@@ -7,9 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeAlias
-
-import grpc
+from typing import Any, Protocol, TypeAlias
 
 from flatgraph import LimitExceededError
 from flatserve import logs
@@ -22,6 +20,12 @@ _IDLE_SECONDS = 30
 _PATIENCE_SECONDS = 0.5
 
 _thread_state = threading.local()
+
+
+class Cancellable(Protocol):
+    """A gRPC call's context, or an HTTP request."""
+
+    def cancel(self) -> object: ...
 
 
 class _HandedOver(Future[Any]):
@@ -73,7 +77,7 @@ class Lane(ThreadPoolExecutor):
         self._name, self._capacity, self._full, self._may_idle = name, capacity, full, may_idle
         self._lock = threading.Lock()
         self._idle: list[_Worker] = []
-        self._receiving: dict[grpc.ServicerContext, float] = {}  # the longest wait first
+        self._receiving: dict[Cancellable, float] = {}  # the longest wait first
         self.calls = 0
 
     def check_room(self) -> None:
@@ -82,7 +86,7 @@ class Lane(ThreadPoolExecutor):
         ):
             raise LimitExceededError(self._full)
 
-    def receive(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes | None:
+    def receive(self, messages: Iterator[bytes], context: Cancellable) -> bytes | None:
         self._receiving[context] = time.monotonic()
         try:
             return next(messages, None)

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -23,6 +24,7 @@ def main(descriptor: int) -> int:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
     orders: Orders = connection.recv()
+    os.set_inheritable(orders.http_descriptor, False)
 
     def die_with_the_supervisor() -> None:
         """At once: the store's lock went with it, and the next server will want the port."""
@@ -34,9 +36,10 @@ def main(descriptor: int) -> int:
     with logs.sent_to_stderr(orders.log_level):
         supervisor = Link(connection)
         worker = Worker(orders, supervisor)
-        methods = {
+        methods: dict[str, Callable[..., object]] = {
             "ping": lambda: None,
             "catch_up": worker.catch_up,
+            "reread": worker.reread_own,
             "metrics": lambda: list(worker.metrics.registry.collect()),
         }
         supervisor.listen(methods, die_with_the_supervisor)

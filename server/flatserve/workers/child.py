@@ -25,7 +25,7 @@ class Child:
     ) -> None:
         """Each of the methods that it may call gets the child as its first argument."""
         self.number = number
-        self.has_loaded = self.is_ready = False
+        self.has_loaded = self.is_ready = self.takes_http = False
         self.ready_since: float | None = None
         self.failure = ""
         ours, theirs = Pipe()
@@ -34,7 +34,7 @@ class Child:
                 [sys.executable, "-P", "-m", "flatserve.workers", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), orders.http_descriptor],
                 env={"OPENBLAS_NUM_THREADS": str(orders.threads), **os.environ},
                 process_group=0,  # a terminal's Ctrl-C is for the supervisor
             )

@@ -38,6 +38,8 @@ class Orders:
     # The server's name in its store, and whether other servers had that open already.
     member: str = ""
     listens_late: bool = False
+    # The HTTP port's listening socket, which a worker inherits.
+    http_descriptor: int = -1
     # None until the first workers have loaded the graphs.
     verdicts: Mapping[Stamp, Verdict] | None = None
 

@@ -1,4 +1,4 @@
-"""Starts the workers, replaces those that die, and speaks for all of them on the HTTP port."""
+"""Starts the workers, replaces those that die, and answers HTTP while none of them does."""
 
 import os
 import tempfile
@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
 
 from flatgraph import wire
 from flatserve import logs, web
@@ -21,6 +22,7 @@ from flatserve.graphs.loading import Precision
 from flatserve.graphs.shared_manager import Verdict
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Stamp, Store
+from flatserve.http_port import HttpPort, tls_context
 from flatserve.limits import Limits
 from flatserve.listening import address_of, listener, reservation
 from flatserve.workers.child import Child
@@ -87,6 +89,7 @@ class Supervisor:
         self._has_started = self._is_stopping = False
         self._verdicts: Mapping[Stamp, Verdict] = {}
         self._all_have_loaded = threading.Event()
+        self._handing_over = threading.Lock()
 
         self._registry = registry = CollectorRegistry()
         self._metrics = WorkerMetrics(self._serving, limits.max_node_series)
@@ -128,11 +131,14 @@ class Supervisor:
                 store=root,
                 member=self._store.member,
                 listens_late=self._store.has_joined_others,
+                http_descriptor=http.fileno(),
             )
             access = security.access_on(self.host)
-            site = web.Site(self._registry, access, lambda: self.state)
-            tls = security.tls.for_http() if security.tls else None
-            stack.enter_context(web.serving(site, http, tls))
+            page = partial(generate_latest, self._registry)
+            site = web.Site(page, access, lambda: self.state, None)
+            tls = tls_context(security.tls) if security.tls else None
+            self._http = stack.enter_context(HttpPort(site, http, tls))
+            self._stand_in_for_workers()
             logs.info(
                 "listening",
                 grpc=self.address,
@@ -166,6 +172,11 @@ class Supervisor:
         is_early = not self._all_have_loaded.is_set()
         return [child for child in self._children() if is_early or child.has_loaded]
 
+    def _stand_in_for_workers(self) -> None:
+        """The probes must be answered though no worker is there."""
+        with self._handing_over:
+            self._http.set_accepting(not any(child.takes_http for child in self._children()))
+
     def _tend_until(self, is_done: Callable[[], bool]) -> None:
         while not (self.stopping.flag[0] or is_done()):
             for place in self._places:
@@ -187,6 +198,10 @@ class Supervisor:
         methods: dict[str, Callable[..., object]] = {
             "loaded": self._loaded,
             "confirm": self._confirm,
+            "reread": self._reread,
+            "takes_http": self._takes_http,
+            "state": lambda child: self.state,
+            "metrics": lambda child: generate_latest(self._registry),
             "note_forgotten": lambda child, name: self._metrics.forget(name),
         }
         try:
@@ -197,6 +212,7 @@ class Supervisor:
 
     def _bury(self, place: _Place, child: Child) -> None:
         place.child, status = None, child.process.returncode
+        self._stand_in_for_workers()
         if child.failure and not self._all_have_loaded.is_set():
             raise UnavailableError(child.failure)  # such as a bad PATH, which stops a lone server
         self._deaths.inc()
@@ -232,6 +248,7 @@ class Supervisor:
                     place.child.kill()
                 if place.child and place.child.has_ended():
                     place.child = None
+                    self._stand_in_for_workers()
             time.sleep(_TURN_SECONDS)
 
     # Workers call the rest, each on a thread of its own.
@@ -245,6 +262,15 @@ class Supervisor:
         for child, reply in [(child, child.link.ask("catch_up")) for child in others]:
             if reply.exception():
                 child.kill()  # it must not answer from the old state
+
+    def _reread(self, author: Child, name: str) -> str:
+        others = [child for child in self._children() if child.has_loaded and child is not author]
+        replies = [child.link.ask("reread", name) for child in others]
+        return max((reply.result() for reply in replies if not reply.exception()), default="")
+
+    def _takes_http(self, child: Child, takes: bool) -> None:
+        child.takes_http = takes
+        self._stand_in_for_workers()
 
 
 def _temporary_folder(stack: ExitStack) -> Path:

@@ -1,16 +1,20 @@
-"""A server that shares its port and its store, and leaves HTTP to the supervisor."""
+"""A server that shares its ports and its store, and asks the supervisor about the whole."""
 
+import socket
 import time
 from concurrent.futures import wait
 from contextlib import ExitStack
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 import grpc
 
 from flatgraph import InvalidArgumentError, wire
+from flatserve import web
 from flatserve.graphs.loading import Loader, start_engine
 from flatserve.graphs.shared_manager import Peers, SharedManager
 from flatserve.graphs.store import Store
+from flatserve.http_port import HttpPort, tls_context_from
 from flatserve.server import Server
 from flatserve.tls import server_credentials
 from flatserve.workers.link import Link
@@ -40,10 +44,13 @@ class Worker(Server, Peers):
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(self._collections)
+            self._http = self._open_http(stack)
             if self._orders.verdicts is None:
                 self._start_with_the_others(stack)
             else:
                 self._join_the_others(stack)
+            self._take_http(True)
+            stack.callback(self._take_http, False)
             self._running = stack.pop_all()
         return self
 
@@ -60,6 +67,33 @@ class Worker(Server, Peers):
 
     def note_forgotten(self, name: str) -> None:
         self._supervisor.ask("note_forgotten", name).result()
+
+    def reread(self, name: str) -> str:
+        failure: str = self._supervisor.ask("reread", name).result()
+        return failure
+
+    def reread_own(self, name: str) -> str:
+        try:
+            return self.repositories.reread(name)
+        except wire.CancelledError:  # it is stopping
+            return ""
+
+    def _peers(self) -> Peers:
+        return self
+
+    def _open_http(self, stack: ExitStack) -> HttpPort:
+        def ask(method: str) -> Any:
+            return self._supervisor.ask(method).result()
+
+        site = web.Site(partial(ask, "metrics"), self._access, partial(ask, "state"), self._api)
+        listener = stack.enter_context(socket.socket(fileno=self._orders.http_descriptor))
+        tls = tls_context_from(self._orders.pems) if self._orders.pems else None
+        return stack.enter_context(HttpPort(site, listener, tls))
+
+    def _take_http(self, takes: bool) -> None:
+        """Connections wait in the socket's queue while nobody accepts."""
+        self._supervisor.ask("takes_http", takes).result()
+        self._http.set_accepting(takes)
 
     def _start_with_the_others(self, stack: ExitStack) -> None:
         if not self._orders.listens_late:
@@ -87,6 +121,7 @@ class Worker(Server, Peers):
         self._manager.come_close(self.stopping)  # so that changes will not wait long for the rest
         self._report_loaded()
         self._manager.catch_up(self.stopping)  # every later change waits for this worker
+        self.repositories.poll()  # for a graph that was loaded again meanwhile
         self._watch(stack)
         self._set_state("ready")
         self._start_grpc(stack)

@@ -1,0 +1,113 @@
+"""What each call does, whichever transport it came by. Descriptions are as HTTP's JSON has them."""
+
+import importlib.metadata
+from typing import Any, TypeAlias
+
+from flatgraph import InvalidArgumentError, wire
+from flatserve.errors import NotFoundError, UnavailableError
+from flatserve.graphs.control import Control
+from flatserve.graphs.manager import Manager
+from flatserve.graphs.registry import ServedGraph
+from flatserve.graphs.terms import Terms
+from flatserve.inference import Inference
+from flatserve.open_inference.messages import Parameters, Reply, Request, reply_to
+from flatserve.open_inference.signatures import Tensor, signature_of
+from flatserve.open_inference.uploads import upload_in
+from flatserve.rpc.calls import Call
+from flatserve.scheduler import Caller
+
+Description: TypeAlias = dict[str, Any]
+
+_NAME = "flatserve"
+_EXTENSIONS = ("binary_tensor_data", "classification", "model_configuration", "model_repository")
+_CONFIG_TYPES = {"BYTES": "STRING", "": "INVALID"}
+
+
+class OpenInference:
+    def __init__(self, manager: Manager, control: Control, inference: Inference) -> None:
+        self._manager, self._control, self._inference = manager, control, inference
+
+    def find(self, name: str, version: str, call: Call) -> ServedGraph:
+        served = self._manager.find(name, version)
+        call.series = served.metrics
+        return served
+
+    def is_ready(self, name: str, version: str, call: Call) -> bool:
+        try:
+            self.find(name, version, call)
+        except (NotFoundError, UnavailableError):
+            return False
+        return True
+
+    def infer(
+        self, served: ServedGraph, request: Request, size: int, timeout: float, caller: Caller
+    ) -> Reply:
+        """`size` is that of its message, and `timeout` the transport's own."""
+        name, outputs = served.terms.name, tuple(request.outputs)
+        asked = wire.Request(0, name, "", [*request.inputs], outputs, None, None, False)
+        size = max(size, sum(array.nbytes for _, array in request.inputs))
+        result = self._inference.run(served, asked, size, min(timeout, request.timeout), caller)
+        return reply_to(request, name, served.version, result)
+
+    def server_metadata(self) -> Description:
+        version = importlib.metadata.version(_NAME)
+        return {"name": _NAME, "version": version, "extensions": _EXTENSIONS}
+
+    def model_metadata(self, served: ServedGraph) -> Description:
+        def described(tensor: Tensor) -> Description:
+            return {"name": tensor.name, "datatype": tensor.datatype, "shape": tensor.shape}
+
+        inputs, outputs = signature_of(served)
+        return {
+            "name": served.terms.name,
+            "versions": [served.version],
+            "platform": _NAME,
+            "inputs": [described(tensor) for tensor in inputs if not tensor.is_optional],
+            "outputs": [described(tensor) for tensor in outputs],
+        }
+
+    def model_config(self, served: ServedGraph) -> Description:
+        def described(tensor: Tensor) -> Description:
+            data_type = f"TYPE_{_CONFIG_TYPES.get(tensor.datatype, tensor.datatype)}"
+            return {"name": tensor.name, "data_type": data_type, "dims": tensor.shape}
+
+        inputs, outputs = signature_of(served)
+        return {
+            "name": served.terms.name,
+            "platform": _NAME,
+            "backend": _NAME,
+            "max_batch_size": 0,
+            "input": [
+                described(tensor) | {"format": "FORMAT_NONE", "optional": tensor.is_optional}
+                for tensor in inputs
+            ],
+            "output": [described(tensor) for tensor in outputs],
+        }
+
+    def index(self, only_ready: bool) -> list[Description]:
+        return [
+            {
+                "name": info.name,
+                "version": info.version or info.failed_version,
+                "state": "READY" if info.version else "UNAVAILABLE",
+                "reason": f"version {info.failed_version} failed: {info.error}"
+                if info.version and info.failed_version
+                else info.error,
+            }
+            for info in self._manager.registry.describe_all()
+            if info.version or not only_ready
+        ]
+
+    def load(self, name: str, parameters: Parameters, caller: Caller, call: Call) -> None:
+        if not name:
+            raise InvalidArgumentError("the request names no model")
+        upload = upload_in(parameters)
+        if upload is None:
+            served = self._control.load(name)
+        else:
+            data, terms = upload.data, Terms(name, outputs=upload.outputs)
+            served = self._manager.upload(len(data), lambda: data, terms, True, caller)
+        call.series = served.metrics
+
+    def unload(self, name: str) -> None:
+        self._control.unload(name)
