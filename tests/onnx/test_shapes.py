@@ -38,6 +38,9 @@ CASES = [
     ("EyeLike", [X[0]], [], {"k": -1, "dtype": 7}),
     ("Range", [], [10, 1, -4], {}),
     ("Range", [], [1, 10, -4], {}),
+    # Counted in float32, these would have one element less.
+    ("Range", [], np.float32([0, 0.3, 0.1]), {}),
+    ("Range", [], np.float32([0, 1, 1 / 49]), {}),
     ("OneHot", [[-1, 5, 0]], [3, np.float32([2, 7])], {"axis": 0}),
     ("Gather", [X], [-1], {"axis": 1}),
     ("Gather", [WORDS], [[[2]]], {"axis": 1}),

@@ -10,8 +10,8 @@ from flatgraph.compose.indexing import one_hot
 from flatgraph.compose.ranges import progression, range_length
 from flatgraph.compose.shapes import cut, only_element
 from flatgraph.formats.onnx.rules.registry import op
-from flatgraph.ir.types import FLOAT32, INT64, Array, DType
-from flatgraph.ops.primitive import require
+from flatgraph.ir.types import FLOAT32, FLOAT64, INT64, Array, DType
+from flatgraph.ops.primitive import require, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
@@ -25,7 +25,11 @@ def constant_of_shape(shape: Tensor, *, value: Array | None = None) -> Tensor:
 
 @op("Range")
 def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: Literal[1] = 1) -> Tensor:
-    return progression(start, delta, max(range_length(start, limit, delta), 0))
+    operands = [start, limit, delta]
+    # Other engines count in double precision, where 0.3 / 0.1 of float32 is a little over 3.
+    if require_one_dtype(*(x.type for x in operands)) == FLOAT32:
+        operands = [x.astype(FLOAT64) for x in operands]
+    return progression(start, delta, max(range_length(*operands), 0))
 
 
 @op("OneHot")
