@@ -7,7 +7,7 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.ir.types import BOOL, FLOAT64, KINDS, ORDERED, STRING, DType, dtype_name, widened
-from flatgraph.ops.primitive import broadcast_shapes, require, require_kind
+from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_OBJECT, spend_on_operands
 from flatgraph.trace.tensor import Tensor, constant
@@ -61,11 +61,3 @@ def parsed(x: Tensor, dtype: DType, whole: Callable[[str], int]) -> Tensor:
             message = f"{quoted(text)} is not a number of type {dtype_name(dtype)}"
             raise InvalidArgumentError(message) from None
     return constant(numbers.reshape(x.shape), dtype)
-
-
-def joined(x: Tensor, y: Tensor) -> Tensor:
-    """Each string of x followed by that of y."""
-    shape = broadcast_shapes(x.shape, y.shape)
-    left, right = (fn.broadcast_to(side, shape) for side in (x, y))
-    spend_on_operands([left, right])
-    return constant(np.array(left.value() + right.value(), STRING))

@@ -59,6 +59,7 @@ def binary(rng):
     flags = np.array([False, True])
     yield "Logic", lambda x, y: [x & y, x | y, ~x], flags[:, None], flags
     yield "Strings", each("Add Equal NotEqual"), [[b"a"], [b"\xff"]], [b"a", b""]
+    yield "Halves of a character", lambda x, y: ops.Equal(x=x + y, y="é"), [b"\xc3"], [b"\xa9"]
     unlike = each("Equal NotEqual", incompatible_shape_error=False)
     yield "Equal of unlike shapes", unlike, WHOLE, WHOLE[:2]
     yield "ApproximateEqual", each("ApproximateEqual", tolerance=0.6), ODD, ODD[::-1] * 0 + 1

@@ -67,6 +67,10 @@ def segments(rng):
         yield f"sparse_{kind}", lambda *a, f=reduce: [f(*a), f(*a, num_segments=7)], x, picked, ids
     yield "no_segments", tf.math.segment_sum, x[:0], ids[:0]
     yield "one_id", lambda x, i: tf.math.unsorted_segment_sum(x, i, 2), x, np.int32(1)
+    for kind in ("max", "min"):
+        reduce = getattr(tf.math, f"unsorted_segment_{kind}")
+        endless = np.float32([-np.inf, np.inf, 1])
+        yield f"endless_{kind}", lambda x, f=reduce: f(x, [0, 1, 3], 4), endless
 
 
 def counts(rng):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from flatgraph.compose import arithmetic, conversions
+from flatgraph.compose import arithmetic, strings
 from flatgraph.compose.arithmetic import binary, rounded, unary
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.registry import leave_out, op
@@ -64,7 +64,7 @@ leave_out("It needs complex numbers.", "Angle", "Complex", "ComplexAbs", "Conj",
 
 @op("Add")
 def add(x: Tensor, y: Tensor) -> Tensor:
-    return conversions.joined(x, y) if x.kind == y.kind == "string" else x + y
+    return strings.joined([x, y]) if x.kind == y.kind == "string" else x + y
 
 
 def _require_one_shape(first: Tensor, *others: Tensor) -> None:

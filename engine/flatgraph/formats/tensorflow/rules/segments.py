@@ -9,7 +9,7 @@ from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64, INTEGERS, NUMBERS, Array
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 
 def rows_and_ids(x: Tensor, ids: Tensor) -> tuple[Tensor, Array]:
@@ -52,7 +52,10 @@ def _unsorted(kind: str, x: Tensor, ids: Tensor, segments: Tensor) -> Tensor:
     x, numbers = rows_and_ids(x, ids)
     if not (is_kept := numbers >= 0).all():
         x, numbers = constant(x.value()[is_kept]), numbers[is_kept]
-    return reduce_segments(kind, x, numbers, segment_count(numbers, segments), _identity(kind, x))
+    start = _identity(kind, x)
+    result = reduce_segments(kind, x, numbers, segment_count(numbers, segments), start)
+    # Every segment starts from that finite number, so an infinity on its far side is lost.
+    return elementwise(f"{kind}imum", result, start) if kind in ("max", "min") else result
 
 
 def _sparse(
