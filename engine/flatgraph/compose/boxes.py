@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from flatgraph.compose.shapes import positions
 from flatgraph.ir.types import (
     FLOAT32,
     FLOAT64,
@@ -36,9 +37,8 @@ def _sample_positions(boxes: Tensor, side: int, old: int, new: int) -> Tensor:
     start, end = (fn.slice_axis(boxes, 1, index, index + 1) for index in (side, side + 2))
     if new == 1:
         return ((start + end) * 0.5 * (old - 1)).astype(FLOAT32)
-    fn.reserve((new,), INT64)
     step = (end - start) * (old - 1) / (new - 1)
-    return (start * (old - 1) + constant(np.arange(new), boxes.dtype) * step).astype(FLOAT32)
+    return (start * (old - 1) + positions(new).astype(boxes.dtype) * step).astype(FLOAT32)
 
 
 def crop(
@@ -65,9 +65,8 @@ def crop(
 
     # Looking the images up lets the gather refuse a bad index. A negative one must not wrap.
     indices = fn.reshape(owners.astype(INT64), (count, 1, 1))
-    fn.reserve((batch,), INT64)
     first_rows = fn.gather(
-        constant(np.arange(batch) * height), fn.where(indices < 0, indices - batch, indices)
+        positions(batch) * height, fn.where(indices < 0, indices - batch, indices)
     )
     pixels = fn.reshape(images, (batch * height * width, channels))
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
-from flatgraph.ir.types import FLOAT32, FLOATS, is_half
+from flatgraph.compose.arithmetic import at_least_single
+from flatgraph.ir.types import FLOATS
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
@@ -13,7 +14,7 @@ Channels = Sequence[Tensor]
 
 def widened_image(image: Tensor) -> Tensor:
     require_kind(image.dtype, FLOATS, "a change of colour")
-    return image.astype(FLOAT32) if is_half(image.dtype) else image
+    return at_least_single(image)
 
 
 def by_channel(image: Tensor, axis: int, convert: Callable[[Channels], Channels]) -> Tensor:

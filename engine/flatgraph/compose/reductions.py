@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from flatgraph.ir.types import FLOAT32, FLOAT64, INT64, NUMBERS, is_half
+from flatgraph.compose.arithmetic import at_least_single
+from flatgraph.ir.types import FLOAT64, INT64, NUMBERS
 from flatgraph.ops.primitive import require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
@@ -18,9 +19,7 @@ Reducer: TypeAlias = Callable[[Tensor, Axes, bool], Tensor]
 def _real(x: Tensor) -> Tensor:
     """In a float type that has room for the steps on the way."""
     require_kind(x.dtype, NUMBERS, "this reduction")
-    if x.kind != "float":
-        return x.astype(FLOAT64)
-    return x.astype(FLOAT32) if is_half(x.dtype) else x
+    return at_least_single(x) if x.kind == "float" else x.astype(FLOAT64)
 
 
 def mean(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:

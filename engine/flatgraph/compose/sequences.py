@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from flatgraph.compose.fitting import fitted
+from flatgraph.compose.shapes import positions
 from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import unrolled
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor
 
 # From one step's input and the states, to the new states and then any other results.
 Step = Callable[..., Sequence[Tensor]]
@@ -36,14 +35,12 @@ def length_column(lengths: Tensor, batch: int) -> Tensor:
 
 def step_numbers(steps: int) -> Tensor:
     """[T, 1, 1], to compare with a column of lengths."""
-    fn.reserve((steps,), INT64)
-    return constant(np.arange(steps).reshape(steps, 1, 1), INT64)
+    return positions(steps, 2)
 
 
 def checked_lengths(lengths: Tensor, steps: int) -> Tensor:
     """The look-up is there to refuse, at run time, a length that the sequence cannot have."""
-    valid = fn.reshape(step_numbers(steps + 1), (steps + 1,))
-    return fn.gather(valid, fn.where(lengths < 0, lengths - (steps + 1), lengths))
+    return fn.gather(positions(steps + 1), fn.where(lengths < 0, lengths - (steps + 1), lengths))
 
 
 def steps_within(lengths: Tensor, steps: int) -> Tensor | None:

@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from flatgraph.compose.shapes import positions
 from flatgraph.errors import LimitExceededError
 from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Operand, Tensor, constant, elementwise
+from flatgraph.trace.tensor import Operand, Tensor, elementwise
 
 _MOST_NEIGHBOURS = 256
 
@@ -75,5 +74,4 @@ def sample(images: Tensor, axes: Sequence[Sequence[Neighbour]], fill: Operand | 
             terms.append(term if weight is None else term * fn.expand_dims(weight, -1))
         return sum(terms[1:], terms[0])
 
-    fn.reserve((batch,), INT64)
-    return blend(0, constant(np.arange(batch)[:, None]), None)
+    return blend(0, positions(batch, 1), None)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from flatgraph.compose.padding import padded
+from flatgraph.compose.shapes import blank
 from flatgraph.formats.onnx.tensors import StatedType
-from flatgraph.ir.types import BOOL, FLOAT32, INT64, INTEGERS, STRING, DType
+from flatgraph.ir.types import BOOL, FLOAT32, INT64, INTEGERS, DType
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable
@@ -65,7 +67,7 @@ def stacked(
         return TensorList.inside(handle).resized(count).stack()
     dtype, shape = stated
     sizes = [0, *(max(size, 0) for size in shape or ())]
-    return fn.broadcast_to(_zero(FLOAT32 if dtype is None else dtype), sizes)
+    return blank(tuple(sizes), FLOAT32 if dtype is None else dtype)
 
 
 def in_scan_order(axis: int, backward: int, x: Tensor) -> Tensor:
@@ -95,11 +97,7 @@ def cut(x: Tensor, length: Tensor) -> Tensor:
 
 def padded_like(x: Tensor, whole: Tensor) -> Tensor:
     widths = [(0, whole.shape[0] - x.shape[0])] + [(0, 0)] * (x.rank - 1)
-    return fn.pad(x, widths, _zero(x.dtype))
-
-
-def _zero(dtype: DType) -> Tensor:
-    return constant("" if dtype == STRING else 0, dtype)
+    return padded(x, widths)
 
 
 @dataclass(frozen=True)

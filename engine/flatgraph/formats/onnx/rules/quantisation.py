@@ -3,6 +3,7 @@
 import numpy as np
 
 from flatgraph.compose.arithmetic import at_least_single
+from flatgraph.compose.shapes import positions
 from flatgraph.formats.onnx.rules.registry import leave_out, op
 from flatgraph.formats.onnx.tensors import dtype_of
 from flatgraph.formats.rulebook import Lowering
@@ -41,8 +42,7 @@ def spread(parameter: Tensor, x: Tensor, axis: int = 1, block_size: int = 0) -> 
         and parameter.shape == (*x.shape[:axis], -(-size // block_size), *x.shape[axis + 1 :]),
         f"{parameter.type} does not fit blocks of {block_size} along axis {axis} of {x.type}",
     )
-    fn.reserve((size,), np.dtype(np.intp))
-    return fn.gather(parameter, constant(np.arange(size) // block_size), axis)
+    return fn.gather(parameter, positions(size) / block_size, axis)
 
 
 def saturated(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:

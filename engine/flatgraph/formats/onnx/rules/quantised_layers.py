@@ -3,7 +3,6 @@
 Most are a float op between a dequantisation and a quantisation.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -18,10 +17,11 @@ from flatgraph.formats.onnx.rules.quantised_products import (
     requantised,
 )
 from flatgraph.formats.onnx.rules.registry import op
+from flatgraph.formats.onnx.rules.softmax import over_later_axes
 from flatgraph.formats.onnx.rules.windows import AutoPad
 from flatgraph.formats.rulebook import Lowering
 from flatgraph.ir.types import FLOAT32, Shape
-from flatgraph.ops.primitive import normal_axis, require
+from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
 
@@ -85,12 +85,9 @@ def quantised_leaky_relu(*, alpha: float = 0.01) -> Lowering:
 
 @op("com.microsoft.QLinearSoftmax", prepared=True)
 def quantised_softmax(*, opset: int, axis: int = -1) -> Lowering:
-    def flattened(x: Tensor) -> Tensor:
-        first = normal_axis(axis, x.rank)
-        rows = fn.reshape(x, (*x.shape[:first], math.prod(x.shape[first:])))
-        return fn.reshape(fn.softmax(rows), x.shape)
-
-    return _unary(flattened if opset < 13 else lambda x: fn.softmax(x, axis))
+    if opset < 13:
+        return _unary(lambda x: over_later_axes(fn.softmax, x, axis))
+    return _unary(lambda x: fn.softmax(x, axis))
 
 
 def _pooled(pool: fn.Unary, is_channels_last: bool) -> Lowering:

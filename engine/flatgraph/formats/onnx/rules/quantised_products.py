@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from flatgraph.compose.fitting import with_bias
-from flatgraph.formats.onnx.rules.quantisation import centred, saturated, single, spread
+from flatgraph.formats.onnx.rules.quantisation import UINT8, centred, saturated, single, spread
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.formats.onnx.rules.windows import (
     AutoPad,
@@ -21,7 +21,6 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
 _INT8: DType = np.dtype(np.int8)
-_UINT8: DType = np.dtype(np.uint8)
 _INT16: DType = np.dtype(np.int16)
 _WIDEST_STEP = 255  # from a byte to its zero point
 _EXACT_IN_FLOAT32 = 2**24
@@ -32,7 +31,7 @@ def _per_line(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
     if parameter.rank < 2 or parameter.size == 1:
         return spread(parameter, x, axis)
     require(parameter.shape[-3 - axis] == 1, f"{parameter.type} does not fit {x.type}")
-    fn.broadcast_to(parameter, x.shape)
+    fn.broadcast_to(parameter, x.shape)  # only to refuse one that does not fit
     return parameter
 
 
@@ -61,7 +60,7 @@ def matmul_integer(
     weights = (b ^ middle).astype(_INT8) if middle else b
     zero = constant(0, INT32) if a_zero is None else a_zero.astype(INT32)
     if a.dtype == _INT8:
-        a, zero = a.astype(_UINT8) ^ 128, zero + 128
+        a, zero = a.astype(UINT8) ^ 128, zero + 128
     return fn.widening_matmul(a, weights) - zero * fn.reduce("sum", weights.astype(INT32), [0])
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from flatgraph.compose.fitting import precise
-from flatgraph.compose.windows import numbered
+from flatgraph.compose.shapes import positions
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ops.primitive import normal_axis
 from flatgraph.trace import functions as fn
@@ -26,8 +26,14 @@ def _hardmax(x: Tensor, axis: int) -> Tensor:
     if not size:
         return x
     first = fn.arg_reduce("max", x, [axis], keep_dims=True)
-    places = fn.reshape(numbered((size,)), (size,) + (1,) * (x.rank - 1 - axis % x.rank))
+    places = positions(size, x.rank - 1 - axis % x.rank)
     return fn.equal(first, places).astype(x.dtype)
+
+
+def over_later_axes(function: Callable[[Tensor, int], Tensor], x: Tensor, axis: int) -> Tensor:
+    axis = normal_axis(axis, x.rank)
+    rows = fn.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
+    return fn.reshape(function(rows, -1), x.shape)
 
 
 def _register(name: str, function: Callable[[Tensor, int], Tensor]) -> None:
@@ -37,9 +43,7 @@ def _register(name: str, function: Callable[[Tensor, int], Tensor]) -> None:
 
     @op(name)
     def along_the_rest(x: Tensor, *, axis: int = 1) -> Tensor:
-        axis = normal_axis(axis, x.rank)
-        rows = fn.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
-        return fn.reshape(function(rows, -1), x.shape)
+        return over_later_axes(function, x, axis)
 
 
 _register("Softmax", fn.softmax)

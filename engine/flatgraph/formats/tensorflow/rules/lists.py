@@ -4,9 +4,9 @@ A TensorArray's list travels in its `flow`, which every op on it takes and every
 Its handle only says whether it may grow.
 """
 
-import itertools
 from collections.abc import Sequence
 
+from flatgraph.compose.shapes import cut
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT32, INT64, DType, dtype_name
@@ -195,8 +195,7 @@ def _pieces(x: Tensor, lengths: Tensor) -> list[Tensor]:
     sizes = lengths.integers()
     fits = x.rank and min(sizes, default=0) >= 0 and sum(sizes) == x.shape[0]
     require(fits, f"the lengths do not add up to the first size of {x.type}")
-    bounds = list(itertools.pairwise(itertools.accumulate(sizes, initial=0)))
-    return [fn.slice_axis(x, 0, start, stop) for start, stop in stoppable(bounds)]
+    return cut(x, 0, sizes)
 
 
 def _joined(items: TensorList, shape: PartialShape, heights: Sequence[int] = ()) -> list[Tensor]:

@@ -4,7 +4,8 @@ Variables never change here, so the handle of one is simply its value.
 """
 
 from flatgraph.errors import InvalidArgumentError, quoted
-from flatgraph.formats.tensorflow.rules.registry import RULES, op
+from flatgraph.formats.tensorflow.rules.indexing import gather_nd, gather_v2
+from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import BOOL, INT32, DType
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
@@ -59,14 +60,9 @@ def variable_shape(variable: Tensor, *, out_type: DType = INT32) -> Tensor:
 @op("ResourceGather", ignores=("dtype", "validate_indices"))
 def resource_gather(variable: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     axis = batch_dims + indices.rank if batch_dims < 0 else batch_dims
-    return _as("GatherV2", variable, indices, constant(axis, INT32), batch_dims=batch_dims)
+    return gather_v2(variable, indices, constant(axis, INT32), batch_dims=batch_dims)
 
 
 @op("ResourceGatherNd", ignores=("dtype",))
 def resource_gather_nd(variable: Tensor, indices: Tensor) -> Tensor:
-    return _as("GatherNd", variable, indices)
-
-
-def _as(name: str, *inputs: Tensor, **attributes: object) -> Tensor:
-    result: Tensor = RULES.rules[name][0].lower(*inputs, **attributes)
-    return result
+    return gather_nd(variable, indices)

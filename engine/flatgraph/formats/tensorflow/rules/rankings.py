@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from flatgraph.compose import rankings, sets
+from flatgraph.compose.shapes import positions
 from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.ir.types import INT32, INT64, INTEGERS, DType
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
@@ -46,8 +47,7 @@ def in_top_k_v2(predictions: Tensor, targets: Tensor, k: Tensor) -> Tensor:
         f"there must be a target for each row, not {targets.type} for {predictions.type}",
     )
     classes = predictions.shape[1]
-    fn.reserve([classes], INT64)
-    is_target = fn.equal(fn.expand_dims(targets.astype(INT64), 1), constant(np.arange(classes)))
+    is_target = fn.equal(fn.expand_dims(targets.astype(INT64), 1), positions(classes))
     own = fn.reduce("sum", fn.where(is_target, predictions, 0), [1], keep_dims=True)
     # One sum serves all three conditions: whatever rules a row out counts as more than any k.
     is_finite = abs(predictions) < np.inf

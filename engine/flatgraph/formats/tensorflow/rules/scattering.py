@@ -11,7 +11,7 @@ from flatgraph.compose.shapes import (
     squeezed,
 )
 from flatgraph.compose.slicing import bounds, strided
-from flatgraph.formats.tensorflow.rules.registry import leave_out, op
+from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import (
     INT64,
 )
@@ -91,10 +91,3 @@ def dynamic_stitch(*inputs: Tensor) -> Tensor:
     places, rows = stitching(list(zip(inputs[:count], inputs[count:], strict=True)))
     merged = blank((int(places.value().max(initial=-1)) + 1, *rows.shape[1:]), rows.dtype)
     return scatter_at(merged, [never_negative(places)], rows)
-
-
-leave_out(
-    "it changes a variable",
-    *(f"Scatter{how}" for how in ("Update", "Add", "Sub", "Mul", "Div", "Max", "Min")),
-    *(f"ScatterNd{how}" for how in ("Update", "Add", "Sub", "Max", "Min")),
-)
