@@ -3,23 +3,11 @@
 import numpy as np
 
 from flatgraph.compose.shapes import positions
-from flatgraph.ir.types import (
-    FLOAT32,
-    FLOAT64,
-    FLOATS,
-    INT32,
-    INT64,
-    INTEGERS,
-    NUMBERS,
-    Array,
-)
+from flatgraph.ir.types import FLOAT32, FLOAT64, FLOATS, INT32, INT64, INTEGERS, NUMBERS, Array
 from flatgraph.ops.elementwise import convert
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import (
-    few_integers,
-    stoppable,
-)
+from flatgraph.trace.costs import few_integers, stoppable
 from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 # Yellow, blue, red, lime, purple, olive, maroon, navy, aqua and fuchsia, in halves.

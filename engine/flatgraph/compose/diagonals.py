@@ -2,10 +2,7 @@
 
 import math
 
-from flatgraph.compose.shapes import (
-    positions,
-    reshape_axes,
-)
+from flatgraph.compose.shapes import positions, reshape_axes
 from flatgraph.ir.types import ORDERED
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn

@@ -3,21 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from flatgraph.compose.indexing import (
-    wrapped,
-)
-from flatgraph.compose.shapes import (
-    blank,
-    only_element,
-    positions,
-)
-from flatgraph.ops.primitive import (
-    require,
-)
+from flatgraph.compose.indexing import wrapped
+from flatgraph.compose.shapes import blank, only_element, positions
+from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import (
-    few_integers,
-)
+from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
 
 Extension: TypeAlias = Literal["edge", "wrap", "reflect", "symmetric"]

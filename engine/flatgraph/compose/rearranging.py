@@ -3,24 +3,11 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from flatgraph.compose.indexing import (
-    flat_positions,
-)
+from flatgraph.compose.indexing import flat_positions
 from flatgraph.compose.padding import cropped, width_pairs
-from flatgraph.compose.shapes import (
-    positions,
-    reshape_axes,
-)
-from flatgraph.ir.types import (
-    INT64,
-    ORDERED,
-    Shape,
-)
-from flatgraph.ops.primitive import (
-    normal_axis,
-    require,
-    require_kind,
-)
+from flatgraph.compose.shapes import positions, reshape_axes
+from flatgraph.ir.types import INT64, ORDERED, Shape
+from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
 

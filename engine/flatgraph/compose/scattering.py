@@ -6,32 +6,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from flatgraph.compose.indexing import (
-    columns,
-    flat_positions,
-    indexed_rank,
-)
-from flatgraph.compose.shapes import (
-    positions,
-    reshape_axes,
-)
-from flatgraph.ir.types import (
-    BOOL,
-    INT32,
-    INT64,
-    NUMBERS,
-    Array,
-)
-from flatgraph.ops.primitive import (
-    require,
-    require_kind,
-    require_one_dtype,
-)
+from flatgraph.compose.indexing import columns, flat_positions, indexed_rank
+from flatgraph.compose.shapes import positions, reshape_axes
+from flatgraph.ir.types import BOOL, INT32, INT64, NUMBERS, Array
+from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import (
-    PER_SCATTERED_CELL,
-    spend_on_sorting,
-)
+from flatgraph.trace.costs import PER_SCATTERED_CELL, spend_on_sorting
 from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 Combiner: TypeAlias = Literal["assign", "add", "subtract", "multiply", "maximum", "minimum"]

@@ -6,19 +6,11 @@ from typing import TypeAlias
 import numpy as np
 
 from flatgraph.compose.boxes import require_boxes
-from flatgraph.ir.types import (
-    FLOAT32,
-    FLOAT64,
-    NUMBERS,
-    Array,
-)
+from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS, Array
 from flatgraph.ops.elementwise import convert
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import (
-    PER_OBJECT,
-    spend_on_sorting,
-)
+from flatgraph.trace.costs import PER_OBJECT, spend_on_sorting
 from flatgraph.trace.tensor import Tensor
 
 # Of one box with each of several others.

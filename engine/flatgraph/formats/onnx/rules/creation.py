@@ -2,10 +2,7 @@
 
 from typing import Literal
 
-from flatgraph.compose.diagonals import (
-    band,
-    matrix_shape,
-)
+from flatgraph.compose.diagonals import band, matrix_shape
 from flatgraph.compose.indexing import one_hot
 from flatgraph.compose.ranges import progression, range_length
 from flatgraph.compose.shapes import cut, only_element

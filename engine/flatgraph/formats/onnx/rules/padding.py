@@ -4,13 +4,9 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from flatgraph.compose.padding import cropped, extended, padded
-from flatgraph.compose.shapes import (
-    distinct_axes,
-)
+from flatgraph.compose.shapes import distinct_axes
 from flatgraph.formats.onnx.rules.registry import op
-from flatgraph.ops.primitive import (
-    require,
-)
+from flatgraph.ops.primitive import require
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
 

@@ -2,16 +2,10 @@
 
 from typing import Literal
 
-from flatgraph.compose.diagonals import (
-    matrix_shape,
-)
+from flatgraph.compose.diagonals import matrix_shape
 from flatgraph.compose.indexing import within
 from flatgraph.compose.rearranging import from_depth, reversed_sequences, to_depth
-from flatgraph.compose.shapes import (
-    blank,
-    only_element,
-    positions,
-)
+from flatgraph.compose.shapes import blank, only_element, positions
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import normal_axis

@@ -5,32 +5,12 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from flatgraph.compose.indexing import (
-    element_coordinates,
-    gather_at,
-    grid,
-    within,
-    wrapped,
-)
-from flatgraph.compose.scattering import (
-    Combiner,
-    scatter_at,
-    slice_coordinates,
-)
-from flatgraph.compose.shapes import (
-    positions,
-)
+from flatgraph.compose.indexing import element_coordinates, gather_at, grid, within, wrapped
+from flatgraph.compose.scattering import Combiner, scatter_at, slice_coordinates
+from flatgraph.compose.shapes import positions
 from flatgraph.formats.onnx.rules.registry import op
-from flatgraph.ir.types import (
-    FLOAT64,
-    INT64,
-    NUMBERS,
-)
-from flatgraph.ops.primitive import (
-    normal_axis,
-    require,
-    require_kind,
-)
+from flatgraph.ir.types import FLOAT64, INT64, NUMBERS
+from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, elementwise
 

@@ -2,17 +2,9 @@
 
 from collections.abc import Sequence
 
-from flatgraph.compose.shapes import (
-    cut,
-    distinct_axes,
-    split,
-    split_evenly,
-)
+from flatgraph.compose.shapes import cut, distinct_axes, split, split_evenly
 from flatgraph.formats.onnx.rules.registry import op
-from flatgraph.ops.primitive import (
-    normal_axis,
-    require,
-)
+from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor

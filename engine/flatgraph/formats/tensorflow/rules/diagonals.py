@@ -11,11 +11,7 @@ from flatgraph.compose.diagonals import (
     matrix_shape,
     tensor_diagonal,
 )
-from flatgraph.compose.shapes import (
-    only_element,
-    positions,
-    reshape_axes,
-)
+from flatgraph.compose.shapes import only_element, positions, reshape_axes
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import Shape
 from flatgraph.ops.primitive import require

@@ -16,9 +16,7 @@ from flatgraph.compose.indexing import (
     true_places,
     within,
 )
-from flatgraph.compose.shapes import (
-    reshape_axes,
-)
+from flatgraph.compose.shapes import reshape_axes
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64, INTEGERS
 from flatgraph.ops.primitive import normal_axis, require, require_kind

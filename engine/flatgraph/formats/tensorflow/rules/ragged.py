@@ -5,29 +5,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from flatgraph.compose.indexing import (
-    grid,
-    within,
-)
-from flatgraph.compose.scattering import (
-    scatter_at,
-)
+from flatgraph.compose.indexing import grid, within
+from flatgraph.compose.scattering import scatter_at
 from flatgraph.formats.tensorflow.rules.registry import leave_out, op
-from flatgraph.ir.types import (
-    FLOAT64,
-    INT64,
-    INTEGERS,
-    NUMBERS,
-    Array,
-    DType,
-    widened,
-)
-from flatgraph.ops.primitive import (
-    broadcast_shapes,
-    require,
-    require_kind,
-    require_one_dtype,
-)
+from flatgraph.ir.types import FLOAT64, INT64, INTEGERS, NUMBERS, Array, DType, widened
+from flatgraph.ops.primitive import broadcast_shapes, require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_CELL, few_integers, require_few
 from flatgraph.trace.tensor import Tensor, constant

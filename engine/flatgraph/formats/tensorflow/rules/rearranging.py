@@ -14,9 +14,7 @@ from flatgraph.compose.rearranging import (
     to_batch,
     to_depth,
 )
-from flatgraph.compose.shapes import (
-    distinct_axes,
-)
+from flatgraph.compose.shapes import distinct_axes
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import normal_axis, require

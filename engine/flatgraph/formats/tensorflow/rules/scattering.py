@@ -5,16 +5,10 @@ from typing import Literal, TypeAlias
 
 from flatgraph.compose.indexing import never_negative, wrapped
 from flatgraph.compose.scattering import Combiner, scatter_at, scatter_slices, stitching
-from flatgraph.compose.shapes import (
-    blank,
-    positions,
-    squeezed,
-)
+from flatgraph.compose.shapes import blank, positions, squeezed
 from flatgraph.compose.slicing import bounds, strided
 from flatgraph.formats.tensorflow.rules.registry import op
-from flatgraph.ir.types import (
-    INT64,
-)
+from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
