@@ -39,8 +39,9 @@ def register_op(
     def lower(a: Arguments, *inputs: Tensor) -> list[Tensor]:
         arguments = OpArguments(a.integers, a.floats, a.flags, a.node.sargs)
         promised = shape_rule(arguments, *(x.type for x in inputs))
-        types = tuple(map(_tensor_type, promised if isinstance(promised, list) else [promised]))
-        op = _UserOp(implementation, arguments, types)
+        gives_list = isinstance(promised, list)
+        types = tuple(map(_tensor_type, promised if gives_list else [promised]))
+        op = _UserOp(implementation, arguments, types, gives_list)
         if len(types) == 1:
             return [apply(op, *inputs)]
         return [constant(array) for array in op.results(*(x.value() for x in inputs))]
@@ -49,9 +50,15 @@ def register_op(
 
 
 def _tensor_type(promised: Any) -> TensorType:
-    dtype, shape = promised
-    require(min(shape, default=0) >= 0, f"its shape rule gave the shape {list(shape)}")
-    return TensorType(as_array("the result", np.empty(0, dtype)).dtype, tuple(map(int, shape)))
+    try:
+        dtype, shape = promised
+        sample, sizes = np.empty(0, dtype), tuple(map(int, shape))
+    except (TypeError, ValueError):
+        raise InvalidArgumentError(
+            f"its shape rule gave {quoted(str(promised))}, not a NumPy dtype and a shape"
+        ) from None
+    require(min(sizes, default=0) >= 0, f"its shape rule gave the shape {list(sizes)}")
+    return TensorType(as_array("the result", sample).dtype, sizes)
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class _UserOp(Primitive):
     implementation: Callable[..., Any]
     arguments: OpArguments
     types: tuple[TensorType, ...]
+    gives_list: bool
 
     def infer(self, *operands: TensorType) -> TensorType:
         return self.types[0]
@@ -71,7 +79,7 @@ class _UserOp(Primitive):
         for view in views:
             view.flags.writeable = False
         returned = self.implementation(self.arguments, *views)
-        several = returned if len(self.types) > 1 else [returned]
+        several = returned if self.gives_list else [returned]
         arrays = [as_array("the result", x) for x in several]
         actual = tuple(TensorType(x.dtype, x.shape) for x in arrays)
         if actual != self.types:

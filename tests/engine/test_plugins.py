@@ -66,3 +66,15 @@ def test_serve_loads_a_plugin(tmp_path):
     )
     with serving("g.fb", "--plugin", "my_ops", cwd=tmp_path) as address, Client(address) as client:
         assert client.infer("g", {"x": [1, 2]})["y"].tolist() == [2, 1]
+
+
+def test_a_list_of_one_result(backend):
+    flatgraph.register_op("twice", lambda a, x: [(x.dtype, x.shape)], lambda a, x: [2 * x])
+    assert run("twice", [0, 1], backend) == [[-2, -4]]
+
+
+@pytest.mark.parametrize("promise", [None, (2,), ("no such type", (2,)), ("float32", 2)])
+def test_a_shape_rule_that_gives_no_type_is_an_error(promise):
+    flatgraph.register_op("faulty", lambda a, x: promise, lambda a, x: x)
+    with pytest.raises(flatgraph.InvalidArgumentError, match="not a NumPy dtype and a shape"):
+        run("faulty", [1, 0])
