@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import flatgraph
+from flatgraph.formats.samediff.flatgraph_generated import FlatGraphT
 from flatgraph.formats.samediff.reader import read_graph
-from flatgraph.formats.samediff.writer import write_graph
+from flatgraph.formats.samediff.writer import serialize, write_graph
 from tests.support import models
 from tests.support.tracing import assert_close, is_all_native
 
@@ -33,6 +34,25 @@ def test_operators_and_declared_types(b, tmp_path):
     result = flatgraph.Executor(graph).run({"x": np.full((2, 3), 0.25)})
     for name, value in zip(result, (expected, expected <= 5, expected.argmin(1)), strict=True):
         assert_close(result[name], value)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: x == 2,
+        lambda x: 2 != x,  # noqa: SIM300
+        lambda x: 2**x,
+        lambda x: 7 % x,
+        abs,
+        lambda x: (x > 0) ^ (x > 2),
+        lambda x: True ^ (False | (True & (x > 0))),
+    ],
+)
+def test_operators_agree_with_numpy(b, formula):
+    x = np.array([-3, 2, 4], np.float32)
+    graph = flatgraph.load(b.to_bytes([formula(b.placeholder("x"))]))
+    (y,) = flatgraph.Executor(graph, backend="reference").run({"x": x}).values()
+    assert_close(y, formula(x))
 
 
 def test_an_op_with_several_results(b):
@@ -91,6 +111,16 @@ def read_outside_its_scope(b, x):
         (lambda b, x: b.while_loop(lambda i: i < 1, lambda i: (i, i), [x]), "return 1 values"),
         (lambda b, x: b.cond(True, lambda: x, lambda: (x, x)), "as many"),
         (lambda b, x: b.embed(layer(), [x]), 'no value was given for "shift"'),
+        (lambda b, x: b.cond(True, lambda: x, lambda: x, names=["p", "q"]), "need 1 names"),
+        (lambda b, x: b.cond(True, lambda: x, lambda: x, names="out"), "list of names"),
+        (
+            lambda b, x: b.while_loop(lambda total: total < 9, lambda total: total + x, [0]),
+            "starts as int64, but the body returns float32",
+        ),
+        (lambda b, x: flatgraph.GraphBuilder().to_bytes(), "empty"),
+        (lambda b, x: b.to_bytes([b.constant("text", "\ud800")]), "not valid Unicode"),
+        (lambda b, x: b.to_bytes([b.constant("\ud800", 1)]), "not valid Unicode"),
+        (lambda b, x: serialize(FlatGraphT(), size_hint=2**31), "2 GiB"),
         (read_outside_its_scope, "read where it has no value"),
     ],
 )
@@ -106,3 +136,7 @@ def test_only_the_wanted_part_of_an_embedded_graph_runs(b):
     results = [-inner.placeholder(name, shape=(None,)) for name in "pq"]
     b.embed(inner, [b.placeholder("x"), b.placeholder("unfed")], results, ["first", "second"])
     assert flatgraph.Executor(b.build()).run({"x": 2}, "first")["first"] == -2
+
+
+def test_an_empty_graph_has_no_outputs(b):
+    assert not b.build().outputs

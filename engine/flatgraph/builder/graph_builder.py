@@ -21,7 +21,7 @@ from flatgraph.formats.samediff.rules.registry import op_hash
 from flatgraph.formats.samediff.writer import write_graph
 from flatgraph.graph import Graph
 from flatgraph.ir.constant import SMALL_BYTES
-from flatgraph.ir.types import DType, Shape, TensorType, bfloat16
+from flatgraph.ir.types import DType, Shape, TensorType, bfloat16, dtype_name
 from flatgraph.ops.primitive import require
 from flatgraph.trace.tensor import Tensor, constant
 
@@ -184,6 +184,14 @@ class GraphBuilder:
         test, step = self._filled(condition, state), self._filled(body, state)
         require(len(test.results) == 1, "a condition returns one value")
         require(len(step.results) == len(state), f"the body must return {len(state)} values")
+        for variable, following in zip(state, step.results, strict=True):
+            # The ops that read a variable have declared their results by its first dtype.
+            before, after = variable.dtype, following.dtype
+            if before is not None and after is not None and before != after:
+                raise InvalidArgumentError(
+                    f"the loop's variable {quoted(variable.name)} starts as {dtype_name(before)}, "
+                    f"but the body returns {dtype_name(after)}"
+                )
         self._close(Logic.WHILE, state[0].id[0], starts, test, [step], state)
         return state
 
@@ -202,6 +210,7 @@ class GraphBuilder:
         types = [self._type_of(a) if a.dtype == b.dtype else None for a, b in pairs]
         node_id = self._next_id()
         results = self._declare(node_id, self._result_names("cond", names or len(types)), types)
+        require(len(results) == len(types), f"the branches' results need {len(types)} names")
         self._close(Logic.CONDITIONAL, node_id, (), test, [no, yes], results)
         return results
 
@@ -211,6 +220,7 @@ class GraphBuilder:
 
     def to_bytes(self, outputs: Iterable[Value] = ()) -> bytes:
         record = self._record(outputs)
+        require(record.variables, "the graph is empty")
         import_graph(record)  # what cannot be loaded is not written
         return write_graph(record)
 
@@ -327,6 +337,7 @@ class GraphBuilder:
         )
 
     def _result_names(self, stem: str, names: Sequence[str] | int) -> Sequence[str]:
+        require(not isinstance(names, str), "`names` is a list of names, not one string")
         if not isinstance(names, int):
             return names
         first = self._fresh_name(stem)

@@ -38,13 +38,21 @@ class Value:
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
-    __pow__, __mod__ = _operator("Pow"), _operator("floormod")
+    __pow__, __rpow__ = _operator("Pow"), _operator("Pow", True)
+    __mod__, __rmod__ = _operator("floormod"), _operator("floormod", True)
+    __eq__, __ne__ = _operator("equals"), _operator("not_equals")  # type: ignore[assignment]
+    __hash__ = object.__hash__
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __and__, __or__ = _operator("boolean_and"), _operator("boolean_or")
+    __and__, __rand__ = _operator("boolean_and"), _operator("boolean_and", True)
+    __or__, __ror__ = _operator("boolean_or"), _operator("boolean_or", True)
+    __xor__, __rxor__ = _operator("boolean_xor"), _operator("boolean_xor", True)
 
     def __neg__(self) -> "Value":
         return self.builder.op("neg", self)
+
+    def __abs__(self) -> "Value":
+        return self.builder.op("abs", self)
 
     def __invert__(self) -> "Value":
         return self.builder.op("boolean_not", self)

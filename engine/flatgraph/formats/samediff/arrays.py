@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatgraph.errors import InvalidArgumentError, LimitExceededError, UnsupportedError
+from flatgraph.errors import InvalidArgumentError, LimitExceededError, UnsupportedError, quoted
 from flatgraph.formats.flatbuffer import BYTE, LONG, Table
 from flatgraph.formats.samediff.flatgraph_generated import ByteOrder
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
@@ -250,6 +250,9 @@ def array_bytes(array: Array) -> memoryview:
             f"an array in a message may have {_MOST_STRINGS_WRITTEN} strings, "
             f"and {_MOST_TEXT_WRITTEN} characters"
         )
-    texts = [text.encode("utf-8", "surrogateescape") for text in array.flat]
+    try:
+        texts = [text.encode("utf-8", "surrogateescape") for text in array.flat]
+    except UnicodeEncodeError as error:
+        raise InvalidArgumentError(f"{quoted(error.object)} is not valid Unicode") from None
     offsets = itertools.accumulate(map(len, texts), initial=0)
     return memoryview(np.fromiter(offsets, "<i8").tobytes() + b"".join(texts))

@@ -40,7 +40,7 @@ _MARKERS: dict[Logic, Operation] = {
 
 def import_graph(graph: GraphRecord) -> Graph:
     taken = {node.id for node in graph.nodes}
-    start = max(0, *(pair.id[0] for pair in graph.variables), *taken)
+    start = max([0, *(variable.id[0] for variable in graph.variables), *taken])
     spare_ids = (
         n % _LARGEST_ID + 1 for n in itertools.count(start) if n % _LARGEST_ID + 1 not in taken
     )

@@ -7,6 +7,7 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
+from flatgraph.errors import InvalidArgumentError, LimitExceededError, quoted
 from flatgraph.formats.samediff import flatgraph_generated as generated
 from flatgraph.formats.samediff.arrays import CODES, array_bytes, shape_info
 from flatgraph.formats.samediff.records import GraphRecord, NodeRecord, VariableRecord
@@ -37,8 +38,13 @@ _LEGACY_TWINS = {
 
 def serialize(message: Any, size_hint: int = 0) -> bytes:
     """`message` is an object of the generated code's `...T` classes."""
-    builder = flatbuffers.Builder(size_hint + 1024)
-    builder.Finish(message.Pack(builder))
+    try:
+        builder = flatbuffers.Builder(size_hint + 1024)
+        builder.Finish(message.Pack(builder))
+    except flatbuffers.builder.BuilderSizeError:
+        raise LimitExceededError("a FlatBuffer cannot hold more than 2 GiB") from None
+    except UnicodeEncodeError as error:
+        raise InvalidArgumentError(f"{quoted(error.object)} is not valid Unicode") from None
     return bytes(builder.Output())
 
 
