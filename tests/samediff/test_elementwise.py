@@ -75,7 +75,7 @@ MATRIX = np.ones((2, 3))
 @pytest.mark.parametrize(
     ("op", "inputs", "arguments", "message"),
     [
-        ("add_scalar", [MATRIX, MATRIX], {}, "must be a scalar"),
+        ("add_scalar", [MATRIX, MATRIX], {}, "must be one value"),
         ("max_pairwise", [MATRIX, np.ones(3)], {}, "differ in length"),
         ("broadcastadd", [MATRIX, np.ones(3)], {"dimensions": [0]}, "does not fit axes"),
         ("match_condition_transform", [MATRIX], {"targs": [0, 0, 16]}, "condition mode"),

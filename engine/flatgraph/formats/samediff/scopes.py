@@ -81,9 +81,8 @@ class Scopes:
         nodes, results = self._scope(user, position, depth)
         predicate, sources = Symbol("condition"), self._nodes[user.id].sources
         require(results, f"the condition of {sources[0]} has no result")
-        return [*nodes, Node(Composite(_first_element), (results[0],), (predicate,), sources)], [
-            predicate
-        ]
+        first = Node(Composite(_first_element), (results[0],), (predicate,), sources)
+        return [*nodes, first], [predicate]
 
     def _while(self, record: NodeRecord, depth: int) -> LoadedNode:
         node, count = self._nodes[record.id], len(record.inputs) - 2

@@ -5,8 +5,9 @@ import math
 from flatgraph.compose import activations
 from flatgraph.compose.arithmetic import rounded
 from flatgraph.compose.quantisation import nudged_grid
+from flatgraph.compose.shapes import only_element
 from flatgraph.formats.samediff.rules import formulas
-from flatgraph.formats.samediff.rules.formulas import computable, scalar
+from flatgraph.formats.samediff.rules.formulas import computable
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOATS
 from flatgraph.ops.primitive import normal_axis, require, require_kind
@@ -65,7 +66,7 @@ def clip_by_value(
     if a.floats or low is None or high is None:
         require(a.float(0) <= a.float(1), "the lower bound is above the upper bound")
         return formulas.clip_by_value(x, a.float(0), a.float(1))
-    bounds = (scalar(bound, "a bound").astype(x.dtype) for bound in (low, high))
+    bounds = (only_element(bound, "a bound").astype(x.dtype) for bound in (low, high))
     return formulas.clip_by_value(x, *bounds)
 
 
@@ -84,7 +85,7 @@ def fake_quant(
 ) -> Tensor:
     if low is None or high is None:
         low, high = constant(a.float(0)), constant(a.float(1))
-    return _fake_quantize(a, x, scalar(low, "the minimum"), scalar(high, "the maximum"))
+    return _fake_quantize(a, x, only_element(low, "the minimum"), only_element(high, "the maximum"))
 
 
 @custom("fake_quant_with_min_max_vars_per_channel", "fake_quant_with_min_max_args_per_channel")

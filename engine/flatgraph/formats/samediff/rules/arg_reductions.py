@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
-import numpy as np
-
+from flatgraph.compose.reductions import Axes
+from flatgraph.compose.shapes import positions
 from flatgraph.formats.samediff.rules.reductions import (
-    Axes,
     as_rows,
     axes_or_all,
     given_axes,
@@ -18,14 +17,9 @@ from flatgraph.formats.samediff.rules.registry import Arguments, custom, legacy
 from flatgraph.ir.types import INT64
 from flatgraph.ops.reductions import identity_of
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor
 
 Finder = Callable[[Tensor, Axes, bool], Tensor]
-
-
-def positions(count: int) -> Tensor:
-    fn.reserve([count], INT64)
-    return constant(np.arange(count), INT64)
 
 
 def _extreme(

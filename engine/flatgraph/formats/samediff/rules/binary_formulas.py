@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable
 
-from flatgraph.compose.arithmetic import divide_or_zero, rounded, square
+from flatgraph.compose.arithmetic import divide_or_zero, rounded, square, truncated_mod
 from flatgraph.formats.samediff.rules.formulas import converted
 from flatgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT32
 from flatgraph.ops.primitive import broadcast_shapes
@@ -76,11 +76,7 @@ def mod(x: Tensor, y: Tensor) -> Tensor:
     return x - floor_divide(x, y) * y
 
 
-def exact_fmod(x: Tensor, y: Tensor) -> Tensor:
-    return elementwise("fmod", x, y)
-
-
-fmod = through_float32(exact_fmod)
+fmod = through_float32(truncated_mod)
 power = through_float32(operator.pow)
 
 

@@ -4,8 +4,8 @@ import operator
 
 import numpy as np
 
+from flatgraph.compose.shapes import only_element
 from flatgraph.formats.samediff.rules.binary_formulas import Binary
-from flatgraph.formats.samediff.rules.formulas import scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom
 from flatgraph.ir.types import BITS, BOOL, INT32, INT64, INTEGERS, DType
 from flatgraph.ops.primitive import require, require_kind
@@ -96,6 +96,6 @@ def bits_hamming_distance(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
 @custom("compare_and_bitpack")
 def compare_and_bitpack(a: Arguments, x: Tensor, threshold: Tensor) -> Tensor:
     require(x.rank and x.shape[-1] % 8 == 0, f"the last axis of {x.type} is not a multiple of 8")
-    bits = x if x.dtype == BOOL else x > scalar(threshold, "the threshold").astype(x.dtype)
+    bits = x if x.dtype == BOOL else x > only_element(threshold, "the threshold").astype(x.dtype)
     groups = fn.reshape(bits.astype(INT32), (*x.shape[:-1], x.shape[-1] // 8, 8))
     return fn.reduce("sum", groups * constant(128 >> np.arange(8), INT32), [-1]).astype(_BYTE)

@@ -5,11 +5,7 @@ import numpy as np
 from flatgraph.compose import suppression
 from flatgraph.compose.boxes import crop, draw
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import (
-    FLOAT32,
-    FLOATS,
-    INT32,
-)
+from flatgraph.ir.types import FLOAT32, FLOATS, INT32
 from flatgraph.ops.elementwise import convert
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace.tensor import Tensor, constant

@@ -6,12 +6,7 @@ from flatgraph.compose.conversions import reinterpreted
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.formulas import converted, extremes
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
-from flatgraph.ir.types import (
-    INT64,
-    KINDS,
-    DType,
-    is_bfloat16,
-)
+from flatgraph.ir.types import INT64, KINDS, DType, is_bfloat16
 from flatgraph.trace.tensor import Tensor, constant
 
 
@@ -29,7 +24,7 @@ for _name in ("double", "float16", "float32", "int32", "int64", "uint32", "uint6
 
 
 def _assign(a: Arguments, x: Tensor) -> Tensor:
-    declared = a.node.output_types[0] if a.node.output_types else None
+    declared = a.declared_dtype()
     return x if declared is None else x.astype(declared)
 
 

@@ -96,7 +96,7 @@ def confusion_matrix(
     classes = a.integer(0, needed)
     require(classes >= needed, f"class {needed - 1} is not among {classes} classes")
     terms = np.ones(rows.size, INT64) if weights is None else _weights_for(weights, labels)
-    declared = a.node.output_types[0] if a.node.output_types else None
+    declared = a.declared_dtype()
     dtype = a.dtype(INT64 if declared is None else declared)
     require_kind(dtype, NUMBERS, "a confusion matrix")
     fn.reserve([classes, classes], dtype)

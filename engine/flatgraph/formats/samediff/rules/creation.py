@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from flatgraph.compose.shapes import positions
+from flatgraph.compose.shapes import only_element, positions
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import result_dtype
@@ -16,8 +16,7 @@ from flatgraph.trace.tensor import Tensor, constant
 
 
 def _filled(shape: Shape, value: Tensor, dtype: DType) -> Tensor:
-    require(value.size == 1, f"expected one value to fill with, not {value.type}")
-    return fn.broadcast_to(fn.reshape(value, ()).astype(dtype), shape)
+    return fn.broadcast_to(only_element(value, "the filling").astype(dtype), shape)
 
 
 def _fill_argument(a: Arguments) -> Tensor:

@@ -11,11 +11,7 @@ from flatgraph.compose.diagonals import (
 )
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.formats.samediff.rules.shapes import (
-    C_ORDER,
-    F_ORDER,
-    result_dtype,
-)
+from flatgraph.formats.samediff.rules.shapes import C_ORDER, F_ORDER, result_dtype
 from flatgraph.ir.types import FLOAT32, ORDERED
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from flatgraph.compose.arithmetic import square
+from flatgraph.compose.reductions import Axes
 from flatgraph.errors import UnsupportedError
 from flatgraph.formats.samediff.rules.reductions import (
-    Axes,
     as_float_of,
     given_axes,
     legacy_keep_dims,

@@ -4,6 +4,7 @@ import operator
 from functools import reduce
 
 from flatgraph.compose import activations, arithmetic
+from flatgraph.compose.shapes import only_element
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules import binary_formulas as binary
 from flatgraph.formats.samediff.rules import formulas, operands
@@ -34,11 +35,11 @@ _FORMULAS: dict[str, tuple[Numbers, Binary]] = {
     "set": ((14, 6, 1), binary.second),
     "copy2": ((None, None, 9), binary.second),
     "mod": ((15, 22, 23), binary.mod),
-    "reversemod": ((16, 20, 21), in_int32(swapped(binary.exact_fmod))),
+    "reversemod": ((16, 20, 21), in_int32(swapped(arithmetic.truncated_mod))),
     "remainder": ((17, None, 14), binary.ieee_remainder),
     "fmod": ((18, None, 15), binary.fmod),
     "truncatediv": ((19, 23, 17), in_int32(operator.truediv)),
-    "truncatemod": ((43, None, 36), in_int32(binary.exact_fmod)),
+    "truncatemod": ((43, None, 36), in_int32(arithmetic.truncated_mod)),
     "floordiv": ((20, 19, 18), binary.floor_divide),
     "floormod": ((21, 18, 19), binary.floor_mod),
     "safe_divide": ((23, 21, 22), arithmetic.divide_or_zero),
@@ -179,7 +180,7 @@ def axpy(a: Arguments, x: Tensor, y: Tensor, alpha: Tensor | None = None) -> Ten
     _require_one_shape(x, y)
     # Whatever the name says, ND4J scales y. It checks an alpha that is an input, but scales by 1.
     if alpha is not None:
-        formulas.scalar(alpha, "alpha")
+        only_element(alpha, "alpha")
     return x + y.astype(x.dtype) * (a.float(0, 1) if alpha is None else 1)
 
 

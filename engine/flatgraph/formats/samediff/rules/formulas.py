@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from flatgraph.compose.arithmetic import is_finite, is_infinite, is_nan
+from flatgraph.compose import activations
+from flatgraph.compose.arithmetic import at_least_single, is_finite, is_infinite, is_nan
 from flatgraph.formats.samediff.rules.registry import Arguments
-from flatgraph.ir.types import BOOL, FLOAT32, INT32, INT64, INTEGERS, KINDS, ORDERED, DType, is_half
+from flatgraph.ir.types import BOOL, FLOAT32, INT32, INT64, INTEGERS, KINDS, ORDERED, DType
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Operand, Tensor, as_tensors, constant
@@ -41,7 +42,7 @@ def numeric(x: Tensor) -> Tensor:
 def computable(x: Tensor) -> Tensor:
     """x in a type that a formula of several steps can work in, to be rounded once at its end."""
     require_kind(x.dtype, ORDERED, "arithmetic")
-    return x.astype(FLOAT32) if is_half(x.dtype) else numeric(x)
+    return at_least_single(numeric(x))
 
 
 def single(number: float) -> float:
@@ -75,11 +76,6 @@ def converted(x: Tensor, dtype: DType) -> Tensor:
     return _truncated(x, INT32 if np.can_cast(dtype, INT32) else INT64).astype(dtype)
 
 
-def scalar(x: Tensor, what: str) -> Tensor:
-    require(x.size == 1, f"{what} must be a scalar, not {x.type}")
-    return fn.reshape(x, ())
-
-
 def number_property(a: Arguments, name: str) -> float | None:
     value = a.property(name, None)
     return float(value) if isinstance(value, int | float) else None
@@ -100,7 +96,7 @@ def clip_by_value(x: Tensor, low: Operand, high: Operand) -> Tensor:
 
 
 def hard_sigmoid(x: Tensor) -> Tensor:
-    return fn.clip(single(0.2) * x + 0.5, 0, 1)
+    return activations.hard_sigmoid(x, single(0.2), 0.5)
 
 
 _CONDITIONS: tuple[Callable[[Tensor, Tensor, float], Tensor], ...] = (

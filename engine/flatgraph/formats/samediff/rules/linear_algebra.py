@@ -3,6 +3,7 @@
 import numpy as np
 
 from flatgraph.compose import linear_algebra as linalg
+from flatgraph.compose.diagonals import main_diagonals
 from flatgraph.formats.samediff.rules import eigenvectors, factorisations
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, NUMBERS, Array
@@ -127,10 +128,7 @@ def sqrtm(a: Arguments, x: Tensor) -> Tensor:
 def trace(a: Arguments, x: Tensor) -> Tensor:
     require(x.rank >= 2, f"{x.type} is not a matrix")
     require_kind(x.dtype, NUMBERS, "a trace")
-    *batch, rows, columns = x.shape
-    cells = fn.reshape(x, (*batch, rows * columns))
-    diagonal = fn.slice_axis(cells, -1, 0, min(rows, columns) * (columns + 1), columns + 1)
-    return fn.reduce("sum", diagonal, [-1])
+    return fn.reduce("sum", main_diagonals(x), [-1])
 
 
 @custom("cross")

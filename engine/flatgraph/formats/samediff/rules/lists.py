@@ -109,14 +109,10 @@ def unstack_list(a: Arguments, first: Tensor, values: Tensor | None = None) -> T
 def split_list(
     a: Arguments, handle: Tensor, values: Tensor, sizes: Tensor, *flow: Tensor
 ) -> Tensor:
-    elements, rows, counts, start = (
-        ArrayList.inside(handle),
-        values.value(),
-        sizes.integers(),
-        0,
-    )
+    elements, rows, counts = ArrayList.inside(handle), values.value(), sizes.integers()
     fits = rows.ndim and min(counts, default=0) >= 0 and sum(counts) <= len(rows)
     require(fits, f"cannot split {values.type} into {list(counts[:12])} rows")
+    start = 0
     for position, count in enumerate(stoppable(counts)):
         elements[position] = rows[start : start + count]
         start += count

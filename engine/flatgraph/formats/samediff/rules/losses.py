@@ -1,12 +1,12 @@
 """Losses. Saved graphs keep theirs, so they decide which inputs are labels."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 
 from flatgraph.compose.activations import softplus
 from flatgraph.compose.arithmetic import square
-from flatgraph.formats.samediff.rules.arg_reductions import positions
+from flatgraph.compose.shapes import positions
+from flatgraph.formats.samediff.rules.binary_formulas import full_log_poisson_loss, log_poisson_loss
 from flatgraph.formats.samediff.rules.reductions import as_float_of, wide_float
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64
@@ -103,11 +103,8 @@ def log_loss(a: Arguments, predictions: Tensor, labels: Tensor) -> Tensor:
 
 @_weighted_loss("log_poisson_loss")
 def log_poisson(a: Arguments, log_predictions: Tensor, labels: Tensor) -> Tensor:
-    losses = fn.exp(log_predictions) - labels * log_predictions
-    if not a.integer(1, 0):
-        return losses
-    stirling = labels * fn.log(labels) - labels + fn.log(2 * math.pi * labels) / 2
-    return losses + stirling
+    formula = full_log_poisson_loss if a.integer(1, 0) else log_poisson_loss
+    return formula(labels, log_predictions)
 
 
 @_weighted_loss("sigm_cross_entropy_loss")

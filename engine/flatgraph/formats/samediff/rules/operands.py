@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
+from flatgraph.compose.shapes import only_element
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.samediff.rules.formulas import scalar
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require
 from flatgraph.trace import functions as fn
@@ -23,7 +23,7 @@ def with_scalar(formula: Formula) -> Lowering:
     def lower(a: Arguments, x: Tensor, y: Tensor | None = None) -> Tensor:
         if y is None:
             y = constant(a.float(0) if a.node.scalar is None else a.node.scalar)
-        return formula(a, x, scalar(y, "the second operand").astype(x.dtype))
+        return formula(a, x, only_element(y, "the second operand").astype(x.dtype))
 
     return lower
 

@@ -3,10 +3,9 @@
 import math
 from functools import partial
 
-import numpy as np
-
 from flatgraph.compose.windows import Layout, first_maxima, numbered
 from flatgraph.formats.samediff.rules.convolutions import read_window, trimmed
+from flatgraph.formats.samediff.rules.formulas import extremes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import require
@@ -31,8 +30,7 @@ def _max_pool(rank: int, a: Arguments, x: Tensor) -> Tensor:
     layout, image, window = _read(rank, a, x)
     maxima = fn.pool("max", image, window)
     if x.kind == "float" and _may_miss_the_image(window):
-        lowest_finite = np.nextafter(*np.array([-np.inf, 0], x.dtype))
-        maxima = fn.maximum(maxima, float(lowest_finite))
+        maxima = fn.maximum(maxima, extremes(x.dtype)[0])
     return layout.outward(maxima)
 
 

@@ -4,13 +4,7 @@ from collections.abc import Sequence
 
 from flatgraph.compose.cells import blend, block_gru
 from flatgraph.compose.fitting import fitted, sizes
-from flatgraph.compose.sequences import (
-    initial,
-    length_column,
-    parts,
-    scan,
-    step_numbers,
-)
+from flatgraph.compose.sequences import initial, length_column, parts, scan, step_numbers
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn

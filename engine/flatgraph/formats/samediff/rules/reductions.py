@@ -4,17 +4,21 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from flatgraph.compose.arithmetic import square
+from flatgraph.compose.arithmetic import at_least_single, is_finite, is_infinite, is_nan
+from flatgraph.compose.reductions import (
+    Axes,
+    Reducer,
+    log_sum_exp,
+    sum_of_magnitudes,
+    sum_of_squares,
+)
 from flatgraph.formats.samediff.rules.formulas import meets_condition, numeric
 from flatgraph.formats.samediff.rules.registry import Arguments, custom, leave_out, legacy
-from flatgraph.ir.types import BOOL, FLOAT32, INT64, is_half
+from flatgraph.ir.types import BOOL, INT64
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
-
-Axes = Sequence[int] | None
-Reducer = Callable[[Tensor, Axes, bool], Tensor]
 
 _ALL_AXES = (2**31 - 1,)
 
@@ -51,7 +55,7 @@ def as_rows(x: Tensor, axes: Axes) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
 
 def wide_float(x: Tensor) -> Tensor:
     """At least float32: squares and counts overflow a 16-bit float long before a result does."""
-    return x.astype(FLOAT32) if is_half(x.dtype) else fn.floating(x)
+    return at_least_single(fn.floating(x))
 
 
 def as_float_of(x: Tensor, result: Tensor) -> Tensor:
@@ -80,14 +84,6 @@ def _then(reducer: Reducer, finish: fn.Unary) -> Reducer:
     return lambda x, axes, keep_dims: finish(reducer(x, axes, keep_dims))
 
 
-def _is_nan(x: Tensor) -> Tensor:
-    return fn.not_equal(x, x)
-
-
-def _is_infinite(x: Tensor) -> Tensor:
-    return fn.equal(abs(wide_float(x)), math.inf)
-
-
 def _truth(x: Tensor) -> Tensor:
     return x.astype(BOOL)
 
@@ -97,9 +93,7 @@ _product: Reducer = partial(fn.reduce, "product")
 _max: Reducer = partial(fn.reduce, "max")
 _min: Reducer = partial(fn.reduce, "min")
 _count = _of(_sum, lambda marks: marks.astype(INT64))
-_norm1 = _of(_sum, abs)
-_squared_norm = _of(_sum, square)
-norm2 = _then(_squared_norm, lambda total: fn.sqrt(fn.floating(total)))
+norm2 = _then(sum_of_squares, lambda total: fn.sqrt(fn.floating(total)))
 _entropy = in_floats(_of(_sum, lambda x: -x * fn.log(x)))
 
 
@@ -118,17 +112,10 @@ def _norm_p(p: float, x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
     return _sum(abs(x) ** p, axes, keep_dims) ** (1 / p)
 
 
-def _log_sum_exp(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
-    peak = _max(x, axes, True)
-    peak = fn.where(_is_infinite(peak), 0, peak)
-    total = _sum(fn.exp(x - peak), axes, keep_dims)
-    return fn.log(total) + fn.reshape(peak, total.shape)
-
-
 def variance(corrected: bool, x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
     count = reduced_count(x, axes)
     divisor = count - 1 if corrected and count > 1 else count
-    return _squared_norm(x - _mean(x, axes, True), axes, keep_dims) / divisor
+    return sum_of_squares(x - _mean(x, axes, True), axes, keep_dims) / divisor
 
 
 def _deviation(corrected: bool, x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
@@ -171,11 +158,11 @@ def _summary(spread: Spread, a: Arguments, x: Tensor, axes: Tensor | None = None
 _FLOAT: dict[int, tuple[str, Reducer]] = {
     0: ("reduce_mean", _mean),
     1: ("amean", _of(_mean, abs)),
-    2: ("reduce_norm1", _norm1),
+    2: ("reduce_norm1", sum_of_magnitudes),
     3: ("reduce_norm2", norm2),
     4: ("reduce_normmax", _norm_max),
     5: ("norm_frobenius", norm2),
-    7: ("reduce_sqnorm", _squared_norm),
+    7: ("reduce_sqnorm", sum_of_squares),
     8: ("entropy", _entropy),
     9: ("logentropy", _then(_entropy, fn.log)),
     10: ("shannonentropy", _then(_entropy, lambda nats: nats / math.log(2))),
@@ -186,17 +173,17 @@ _LEGACY: list[tuple[str, int, str, Reducer]] = [
     ("SAME", 1, "reduce_max", _max),
     ("SAME", 2, "reduce_min", _min),
     ("SAME", 3, "reduce_prod", _product),
-    ("SAME", 4, "asum", _norm1),
+    ("SAME", 4, "asum", sum_of_magnitudes),
     ("SAME", 5, "amax", _norm_max),
     ("SAME", 6, "amin", _of(_min, abs)),
     ("LONG", 0, "countNonZero", _of(_count, _truth)),
     ("LONG", 1, "countZero", _of(_count, lambda x: ~_truth(x))),
     ("BOOL", 0, "any", _of(_max, _truth)),
     ("BOOL", 1, "all", _of(_min, _truth)),
-    ("BOOL", 2, "reduce_isfinite", _of(_min, lambda x: ~(_is_nan(x) | _is_infinite(x)))),
-    ("BOOL", 3, "reduce_isinfornan", _of(_max, lambda x: _is_nan(x) | _is_infinite(x))),
-    ("BOOL", 4, "hasnan", _of(_max, _is_nan)),
-    ("BOOL", 5, "hasinf", _of(_max, _is_infinite)),
+    ("BOOL", 2, "reduce_isfinite", _of(_min, is_finite)),
+    ("BOOL", 3, "reduce_isinfornan", _of(_max, lambda x: ~is_finite(x))),
+    ("BOOL", 4, "hasnan", _of(_max, is_nan)),
+    ("BOOL", 5, "hasinf", _of(_max, is_infinite)),
     ("BOOL", 6, "reduce_ispositive", _of(_max, lambda x: numeric(x) > 0)),
     ("BOOL", 7, "reduce_isnegative", _of(_max, lambda x: numeric(x) < 0)),
 ]
@@ -232,10 +219,10 @@ _CUSTOM: dict[str, Reducer] = {
     "reduce_min": _min,
     "reduce_prod": _product,
     "reduce_mean": _to_float(_mean),
-    "reduce_norm1": _to_float(_norm1),
+    "reduce_norm1": _to_float(sum_of_magnitudes),
     "reduce_norm2": _to_float(norm2),
     "reduce_norm_max": _to_float(_norm_max),
-    "reduce_sqnorm": _to_float(_squared_norm),
+    "reduce_sqnorm": _to_float(sum_of_squares),
 }
 
 for _name, _reducer in _CUSTOM.items():
@@ -246,14 +233,14 @@ custom("reduce_stdev")(partial(_custom_spread, _deviation))
 
 @custom("reduce_logsumexp")
 def reduce_logsumexp(a: Arguments, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    return in_floats(_log_sum_exp)(x, given_axes(a.integers, axes), bool(a.float(0, 0)))
+    return in_floats(log_sum_exp)(x, given_axes(a.integers, axes), bool(a.float(0, 0)))
 
 
 @custom("norm")
 def norm(a: Arguments, x: Tensor, axes: Tensor | None = None) -> Tensor:
     mode, chosen = a.float(0), given_axes(a.integers, axes)
     require(mode != 0 or len(sorted_axes(chosen, x.rank)) == 2, "a Frobenius norm needs two axes")
-    named: dict[float, Reducer] = {0: norm2, 1: norm2, 2: _norm1, 3: norm2, 4: _norm_max}
+    named: dict[float, Reducer] = {0: norm2, 1: norm2, 2: sum_of_magnitudes, 3: norm2, 4: _norm_max}
     reducer = _to_float(named[mode]) if mode in named else in_floats(partial(_norm_p, a.float(1)))
     return reducer(x, chosen, False)
 

@@ -15,12 +15,7 @@ from flatgraph.formats.samediff.records import NodeRecord
 from flatgraph.formats.samediff.rules.fixed_shapes import SHAPE_OPERANDS
 from flatgraph.ir.types import ABSENT, STRING, DType
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import (
-    PER_OBJECT,
-    PER_TENSOR,
-    require_few,
-    spend_on_operands,
-)
+from flatgraph.trace.costs import PER_OBJECT, PER_TENSOR, require_few, spend_on_operands
 from flatgraph.trace.lists import is_list
 from flatgraph.trace.operations import Composite
 from flatgraph.trace.tensor import Tensor
@@ -57,6 +52,10 @@ class Arguments:
 
     def dtype(self, default: DType) -> DType:
         return self.node.dargs[0] if self.node.dargs else default
+
+    def declared_dtype(self) -> DType | None:
+        """That of the node's first result, if the file states it."""
+        return self.node.output_types[0] if self.node.output_types else None
 
     def choice(self, index: int, options: Sequence[T], what: str, default: int | None = None) -> T:
         """The option that an integer argument selects."""
@@ -102,13 +101,9 @@ class Rule:
     @property
     def arity(self) -> str:
         least, most = self._input_counts
-        return (
-            f"at least {least}"
-            if most is None
-            else f"{least} to {most}"
-            if most > least
-            else str(least)
-        )
+        if most is None:
+            return f"at least {least}"
+        return f"{least} to {most}" if most > least else str(least)
 
     def accepts(self, count: int) -> bool:
         least, most = self._input_counts

@@ -8,28 +8,17 @@ from numpy.random import Generator
 
 from flatgraph.compose import sampling
 from flatgraph.compose.sampling import Distribution
+from flatgraph.compose.shapes import only_element
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
-from flatgraph.formats.samediff.rules.formulas import computable, extremes, scalar
+from flatgraph.formats.samediff.rules.formulas import computable, extremes
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, leave_out, legacy
 from flatgraph.formats.samediff.schema import DTYPE_NAMES
-from flatgraph.ir.types import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    ORDERED,
-    DType,
-    Shape,
-)
+from flatgraph.ir.types import FLOAT32, FLOAT64, INT64, ORDERED, DType, Shape
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import (
-    PER_OBJECT,
-    few_integers,
-    require_few,
-    spend_on_sorting,
-)
+from flatgraph.trace.costs import PER_OBJECT, few_integers, require_few, spend_on_sorting
 from flatgraph.trace.tensor import Tensor, constant
 
 _PER_DRAW = 40  # nanoseconds
@@ -175,7 +164,9 @@ def random_uniform(
     dtype = dtype_of(a.integer(0)) if a.integers else FLOAT32
     require_kind(dtype, ORDERED, "a random draw")
     bounds = [
-        a.float(index, default) if given is None else sampling.doubles(scalar(given, "a bound"))
+        a.float(index, default)
+        if given is None
+        else sampling.doubles(only_element(given, "a bound"))
         for index, (given, default) in enumerate([(low, 0), (high, extremes(dtype)[1])])
     ]
     return constant(
@@ -232,7 +223,9 @@ def random_multinomial(a: Arguments, logits: Tensor, count: Tensor) -> Tensor:
     batch_axis = normal_axis(a.integer(0, -1), 2)
     rows = fn.move_axis(logits, batch_axis, 0).astype(FLOAT64)
     bounds = np.cumsum(fn.softmax(rows).value(), axis=1)[:, :-1]
-    draws = sampling.draw(sampling.uniform, (rows.shape[0], scalar(count, "the count").integer()))
+    draws = sampling.draw(
+        sampling.uniform, (rows.shape[0], only_element(count, "the count").integer())
+    )
     spend_on_sorting(draws.size, rows.shape[1])
     fn.spend(5 * PER_OBJECT * len(draws))
     picked = [np.searchsorted(row, mine, "right") for row, mine in zip(bounds, draws, strict=True)]

@@ -14,11 +14,7 @@ from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, Array, Shape, dense_strides
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import (
-    few_integers,
-    spend_on_sorting,
-    stoppable,
-)
+from flatgraph.trace.costs import few_integers, spend_on_sorting, stoppable
 from flatgraph.trace.tensor import Tensor, constant
 
 

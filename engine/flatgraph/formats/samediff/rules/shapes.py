@@ -18,7 +18,7 @@ C_ORDER, F_ORDER = ord("c"), ord("f")
 
 def result_dtype(a: Arguments, default: DType) -> DType:
     """The declared type wins over the dArg, because Java allocates the result with it."""
-    declared = a.node.output_types[0] if a.node.output_types else None
+    declared = a.declared_dtype()
     return a.dtype(default) if declared is None else declared
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from flatgraph.compose import activations
-from flatgraph.compose.arithmetic import rounded, square
+from flatgraph.compose.arithmetic import rounded, square, unary
 from flatgraph.formats.samediff.rules import formulas
 from flatgraph.formats.samediff.rules.formulas import computable, single
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
@@ -81,10 +81,6 @@ def _precise_gelu_slope(x: Tensor) -> Tensor:
     return 0.5 + (0.398942 * x + _cube(0.0535161 * x)) * _tanh_slope(inner) + 0.5 * fn.tanh(inner)
 
 
-def _primitive(name: str) -> fn.Unary:
-    return partial(elementwise, name)
-
-
 _FLOAT: dict[int, tuple[str, fn.Unary]] = {
     1: ("sqrt", fn.sqrt),
     3: ("rsqrt", lambda x: 1 / fn.sqrt(x)),
@@ -120,40 +116,40 @@ _STRICT: dict[int, tuple[str, fn.Unary]] = {
     13: ("_swishderivative", _swish_slope),
     14: ("acosh_derivative", lambda x: 1 / (fn.sqrt(x - 1) * fn.sqrt(x + 1))),
     15: ("asinh_derivative", lambda x: 1 / fn.sqrt(square(x) + 1)),
-    16: ("sinh_derivative", _primitive("cosh")),
+    16: ("sinh_derivative", unary("cosh")),
     17: ("logsigmoid_derivative", lambda x: fn.sigmoid(-x)),
     18: ("special_derivative", lambda x: x * (1 - x)),
     20: ("stabilize_fp16", lambda x: fn.where(x <= 0, float(np.finfo(np.float16).tiny), x)),
     21: ("cubederivative", lambda x: 3 * square(x)),
-    22: ("cos", _primitive("cos")),
+    22: ("cos", unary("cos")),
     23: ("exp", fn.exp),
     24: ("log", fn.log),
     26: ("sigmoid", fn.sigmoid),
-    27: ("sin", _primitive("sin")),
+    27: ("sin", unary("sin")),
     28: ("softplus", activations.softplus),
     29: ("tanh", fn.tanh),
-    30: ("acos", _primitive("acos")),
-    31: ("asin", _primitive("asin")),
-    32: ("atan", _primitive("atan")),
+    30: ("acos", unary("acos")),
+    31: ("asin", unary("asin")),
+    32: ("atan", unary("atan")),
     33: ("hardtanh", lambda x: fn.clip(x, -1, 1)),
     34: ("softsign", activations.softsign),
     36: ("hard_sigmoid", formulas.hard_sigmoid),
     37: ("rational_tanh", _rational_tanh),
     38: ("rectified_tanh", lambda x: fn.maximum(fn.tanh(x), 0)),
-    39: ("sinh", _primitive("sinh")),
-    40: ("cosh", _primitive("cosh")),
-    41: ("tan", _primitive("tan")),
+    39: ("sinh", unary("sinh")),
+    40: ("cosh", unary("cosh")),
+    41: ("tan", unary("tan")),
     42: ("selu", activations.selu),
     43: ("swish", lambda x: x * fn.sigmoid(x)),
     44: ("log1p", fn.log1p),
-    45: ("erf", _primitive("erf")),
-    46: ("acosh", _primitive("acosh")),
-    47: ("asinh", _primitive("asinh")),
+    45: ("erf", unary("erf")),
+    46: ("acosh", unary("acosh")),
+    47: ("asinh", unary("asinh")),
     48: ("rint", partial(rounded, "rint")),
     49: ("logsigmoid", lambda x: -activations.softplus(-x)),
-    50: ("erfc", _primitive("erfc")),
+    50: ("erfc", unary("erfc")),
     51: ("expm1", fn.expm1),
-    52: ("atanh", _primitive("atanh")),
+    52: ("atanh", unary("atanh")),
     53: ("gelu", lambda x: x * fn.sigmoid(_GELU_SLOPE * x)),
     54: ("_geluderivative", lambda x: _swish_slope(_GELU_SLOPE * x)),
     55: ("precise_gelu", _precise_gelu),
