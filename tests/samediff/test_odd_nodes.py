@@ -69,10 +69,10 @@ def changed(choose, recording):
     return replace(graph, nodes=tuple(nodes), variables=tuple(variables)), inputs
 
 
-def outcome(graph, inputs, outputs, backend):
+def outcome(graph, inputs, outputs, backend, timeout=2):
     try:
         executor = flatgraph.Executor(import_graph(graph), 1, backend, memory_limit=2**22)
-        result = run_guarded(executor, inputs, outputs, timeout=2)
+        result = run_guarded(executor, inputs, outputs, timeout=timeout)
     except flatgraph.Error:
         return None
     return {name: (x.dtype, x.shape) for name, x in result.items()}
@@ -85,6 +85,7 @@ def test_odd_nodes(family):
         for _ in range(2):
             graph, inputs = changed(choose, recording)
             expected = outcome(graph, inputs, recording.expected, "reference")
-            actual = outcome(graph, inputs, recording.expected, "jit")
+            # Compiling counts against the timeout, and on a busy machine it takes seconds.
+            actual = outcome(graph, inputs, recording.expected, "jit", 60 if expected else 2)
             # The compiled path may skip a fault in work whose result is empty or unused.
             assert expected is None or recording.is_random or actual == expected, recording.name
