@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from flatgraph.compose.arithmetic import at_least_single
+from flatgraph.compose.shapes import only_element
 from flatgraph.ir.types import FLOATS
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
@@ -39,8 +40,7 @@ def hue_chroma_value(rgb: Channels) -> Channels:
 
 
 def one_amount(amount: Tensor) -> Tensor:
-    require(amount.size == 1, f"the amount must be one number, not {amount.type}")
-    return fn.reshape(amount, ())
+    return only_element(amount, "the amount")
 
 
 def contrast(image: Tensor, factor: Tensor, first_axis: int) -> Tensor:

@@ -9,7 +9,6 @@ from typing import Generic, TypeAlias, TypeVar
 
 from flatgraph import InvalidArgumentError, Result, wire
 from flatserve.client.upload import GraphSource, Progress, Upload
-from flatserve.client.versions import with_version
 from flatserve.descriptions import GraphInfo, from_message
 from flatserve.errors import NotFoundError
 from flatserve.profile.messages import read_profile
@@ -143,10 +142,8 @@ def inference_request(
     arrays = {name: wire.as_array(name, value) for name, value in items}
     key = graph if isinstance(graph, str) else _checked_id(graph)
     try:
-        request = wire.write_request(key, arrays, outputs, not timings)
-        if version is None:
-            return request
-        return with_version(request, 0 if isinstance(key, str) else key, not timings, str(version))
+        wanted = "" if version is None else str(version)
+        return wire.write_request(key, arrays, outputs, not timings, wanted)
     except UnicodeEncodeError as error:
         raise _not_unicode(error.object) from None
 

@@ -192,10 +192,14 @@ def write_failure(graph_id: int, code: int, message: str) -> bytes:
 
 
 def write_request(
-    graph: str | int, inputs: Mapping[str, Array], outputs: Sequence[str], omit_timings: bool
+    graph: str | int,
+    inputs: Mapping[str, Array],
+    outputs: Sequence[str],
+    omit_timings: bool,
+    version: str = "",
 ) -> bytes:
     signature = tuple((name, (0, 0), x.dtype, x.shape) for name, x in inputs.items())
-    template = _request_template(graph, signature, tuple(outputs), omit_timings)
+    template = _request_template(graph, version, signature, tuple(outputs), omit_timings)
     return template.filled(list(inputs.values()), None)
 
 
@@ -296,13 +300,18 @@ def _variables(signature: _Signature, var_type: int) -> list[Any]:
 
 @_remembered
 def _request_template(
-    graph: str | int, signature: _Signature, outputs: tuple[str, ...], omit_timings: bool
+    graph: str | int,
+    version: str,
+    signature: _Signature,
+    outputs: tuple[str, ...],
+    omit_timings: bool,
 ) -> _Template:
     message = generated.FlatInferenceRequestT(
         id=0 if isinstance(graph, str) else graph,
         name=graph if isinstance(graph, str) else None,
         variables=_variables(signature, generated.VarType.VARIABLE),
         outputs=outputs,
+        version=version or None,
         omitTimings=omit_timings,
     )
     return _Template(message, signature, REQUEST.variables, None)
