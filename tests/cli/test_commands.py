@@ -40,12 +40,12 @@ def test_the_example_reads_a_seven(run):
 def test_register_list_and_forget(run):
     assert "no graphs" in run("list")
     run("register", "model.fb", "--name", "[bold]m", "--id", 4, "--outputs", "logits, out")
-    assert "already" in run("register", "model.fb", "--name", "[bold]m", status=1)
+    assert "already" in run("register", "model.fb", "--name", "[bold]m", status=5)
     assert "version 2" in run("register", "model.fb", "--name", "[bold]m", "--replace")
     assert run("list").splitlines()[1].split()[:4] == ["[bold]m", "4", "2", "in"]
     assert [v["name"] for v in json.loads(run("list", "--json"))[0]["outputs"]] == ["logits", "out"]
     run("forget", "[bold]m")
-    assert "no graph named" in run("forget", "[bold]m", status=1)
+    assert "no graph named" in run("forget", "[bold]m", status=4)
 
 
 def test_each_kind_of_input_file(run, tmp_path):
@@ -78,7 +78,7 @@ def test_saving(run, tmp_path):
     ("arguments", "status", "cause"),
     [
         ("infer model", 1, 'no value was given for "in"'),
-        ("infer modle x.npy", 1, '(loaded: "model")'),
+        ("infer modle x.npy", 4, '(loaded: "model")'),
         ("infer model in=absent.npy", 1, "No such file"),
         ("infer model in=model.fb", 1, "not .npy, .npz"),
         ("infer model x.npy in=x.npy", 2, "given twice"),
@@ -128,3 +128,39 @@ def test_serve_takes_paths_a_file_and_the_environment(tmp_path):
         assert list(client.infer(0, {"in": models.X})) == ["logits"]
         with pytest.raises(flatgraph.InvalidArgumentError):
             client.infer(3)
+
+
+def test_changes_print_json(run):
+    assert json.loads(run("register", "model.fb", "--json")) == json.loads(run("list", "--json"))[0]
+    assert (
+        json.loads(run("infer", "model", "x.npy", "--save", "o.npz", "--json"))["saved"] == "o.npz"
+    )
+    assert json.loads(run("forget", "model", "--json")) == {"forgot": "model"}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [
+        ("float32", [1.5, "NaN", "Infinity", "-Infinity"]),
+        ("bfloat16", [[1.5, "NaN"], [-2.0, "-Infinity"]]),
+        ("float64", "NaN"),
+        ("uint64", [2**64 - 1, 0]),
+        ("bool", [True, False]),
+        ("string", ["NaN", "größe\0", {"b64": "/wA="}]),
+    ],
+)
+def test_json_is_strict_and_can_be_read_back(run, tmp_path, dtype, values):
+    builder = flatgraph.GraphBuilder()
+    y = builder.op("identity", builder.placeholder("x", dtype), name="y")
+    (tmp_path / "same.fb").write_bytes(builder.to_bytes([y]))
+    (tmp_path / "x.json").write_text(json.dumps(values))
+    run("register", "same.fb")
+    run("infer", "same", "x.json", "--save", "y.json")
+    assert json.loads((tmp_path / "y.json").read_text()) == {"y": values}
+    assert json.loads(run("infer", "same", "x=y.json", "--json")) == {"outputs": {"y": values}}
+
+
+def test_an_input_from_a_pipe(run, server):
+    run("register", models.DIGITS)
+    line = ["infer", "digits", "-", "-s", server.address]
+    assert "[7]" in CliRunner().invoke(main, line, input=SEVEN.read_text()).output

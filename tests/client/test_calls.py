@@ -11,6 +11,7 @@ import pytest
 import flatserve
 from flatserve import AsyncClient, Client
 from flatserve.client.addresses import targets_of
+from flatserve.client.upload import Upload
 from tests.support import models
 from tests.support.watching import metric, wait_until
 
@@ -143,9 +144,9 @@ def test_an_upload_reads_its_file_off_the_loop(server, monkeypatch):
     def watched(method):
         return lambda *arguments: (threads.add(threading.get_ident()), method(*arguments))[1]
 
-    threads, upload = set(), flatserve.client.upload.Upload
+    threads = set()
     for name in ("open", "_read"):
-        monkeypatch.setattr(upload, name, watched(getattr(upload, name)))
+        monkeypatch.setattr(Upload, name, watched(getattr(Upload, name)))
     asyncio.run(talk())
     assert threads
     assert threading.get_ident() not in threads

@@ -3,18 +3,21 @@
 import codecs
 import csv
 import io
-import json
 import math
+import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import click
 import numpy as np
 
 from flatgraph import InvalidArgumentError
 from flatgraph.wire import Array, as_array, quoted, quoted_list, read_file
 from flatserve.cli.csv_files import read_csv
+from flatserve.cli.json_values import as_numbers, json_text, parse_json
 from flatserve.descriptions import VariableInfo
 
 OUTPUT_SUFFIXES = (".npz", ".json", ".npy", ".csv")
@@ -28,14 +31,25 @@ _MARKS = (
 )
 
 
+def read_all_inputs(
+    arguments: Sequence[str], declared: Sequence[VariableInfo], header: bool | None
+) -> dict[str, Array]:
+    arrays: dict[str, Array] = {}
+    for argument in arguments:
+        for name, array in read_inputs(argument, declared, header).items():
+            if arrays.setdefault(name, array) is not array:
+                raise click.UsageError(f"{quoted(name)} is given twice")
+    return arrays
+
+
 def read_inputs(
     argument: str, declared: Sequence[VariableInfo], header: bool | None = None
 ) -> dict[str, Array]:
     """The arrays that `NAME=FILE`, or a bare `FILE`, stands for."""
     name, _, file = argument.partition("=")
-    if not file or Path(argument).is_file():
+    if not file or os.path.isfile(argument):  # noqa: PTH113 (pathlib raises for a long name)
         name, file = "", argument
-    data = read_file(Path(file).expanduser())
+    data = _read(file)
     variables = {variable.name: variable for variable in declared}
     required = [variable.name for variable in declared if not variable.optional]
     default_name = name or (required[0] if len(required) == 1 else "")
@@ -53,6 +67,12 @@ def read_inputs(
         }
     except InvalidArgumentError as error:
         raise InvalidArgumentError(f"{file}: {error}") from None
+
+
+def _read(file: str) -> bytes:
+    if file == "-":
+        return sys.stdin.buffer.read()
+    return read_file(os.path.expanduser(file))  # noqa: PTH111 (and for an unknown user)
 
 
 def _read_numpy(data: bytes) -> object:
@@ -77,19 +97,7 @@ def _decoded(data: bytes) -> str:
 def _read_text(text: str, file: str, variable: VariableInfo | None, header: bool | None) -> object:
     if not file.lower().endswith(".json") and not text.lstrip().startswith(("[", "{")):
         return read_csv(text, header, as_text=variable is not None and variable.dtype == "string")
-    try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise InvalidArgumentError(f"not valid JSON: {error}") from None
-
-
-def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        raise InvalidArgumentError(
-            f"a key is repeated among {quoted_list(key for key, _ in pairs)}"
-        )
-    return found
+    return parse_json(text)
 
 
 def _named(content: object, name: str, default_name: str) -> dict[str, object]:
@@ -106,6 +114,9 @@ def _named(content: object, name: str, default_name: str) -> dict[str, object]:
 
 def _fitted(name: str, value: object, variable: VariableInfo | None) -> Array:
     """Text has no dtype, and CSV no rank, so both are taken from the graph where they fit."""
+    takes_numbers = variable is not None and variable.dtype not in (None, "string")
+    if takes_numbers and not isinstance(value, np.ndarray):
+        value = as_numbers(value)
     array = as_array(name, value)
     if variable is None:
         return array
@@ -127,9 +138,9 @@ def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
             f"{suffix} holds one array, and there are {quoted_list(outputs)}: "
             "choose one with --outputs, or save to .npz"
         )
-    content, first = io.BytesIO(), next(iter(outputs.values()))
+    content, first = io.BytesIO(), next(iter(outputs.values()), np.empty(0))
     if suffix == ".json":
-        content.write(json.dumps({n: x.tolist() for n, x in outputs.items()}).encode())
+        content.write(json_text(dict(outputs)).encode())
     elif suffix == ".csv":
         text = io.StringIO()
         rows = first.reshape(len(first) if first.ndim else 1, math.prod(first.shape[1:]))

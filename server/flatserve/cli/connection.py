@@ -7,19 +7,33 @@ from typing import Any
 
 import click
 
+from flatgraph import InvalidArgumentError
 from flatserve.cli.settings import setting
 from flatserve.client import Client
+from flatserve.client.addresses import targets_of
+from flatserve.client.base import DEFAULT_RETRIES
 from flatserve.protocol import DEFAULT_PORT
 from flatserve.tokens import read_tokens
+
+
+def _checked(ctx: click.Context, param: click.Parameter, addresses: tuple[str, ...]) -> object:
+    try:
+        targets_of(addresses, tls=False)
+    except InvalidArgumentError as error:
+        raise click.BadParameter(str(error)) from None
+    return addresses
+
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _OPTIONS = (
     setting(
         "-s",
         "--server",
-        default=f"localhost:{DEFAULT_PORT}",
-        metavar="HOST:PORT",
-        help="The server to talk to.",
+        multiple=True,
+        default=[f"localhost:{DEFAULT_PORT}"],
+        callback=_checked,
+        metavar="HOST:PORT,...",
+        help="The server, or several replicas that take turns.",
     ),
     setting("--token", metavar="TOKEN", help="A bearer token."),
     setting("--token-file", type=_FILE, help="A file whose first line is one."),
@@ -30,18 +44,38 @@ _OPTIONS = (
 )
 
 
-def with_client(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets a `client` in place of these options."""
+def with_connection(command: Callable[..., None]) -> Callable[..., None]:
+    """In place of these options the command gets `connection`, the arguments of a client."""
 
     @functools.wraps(command)
-    def connected(server: str, token: str | None, token_file: Path | None, **rest: Any) -> None:
+    def gathered(
+        server: tuple[str, ...], token: str | None, token_file: Path | None, **rest: Any
+    ) -> None:
         if token is None and token_file is not None:
             token = read_tokens(token_file)[0]
         tls = {name: rest.pop(name) for name in ("tls", "ca", "cert", "key")}
-        with Client(server, token=token, **tls) as client:
-            command(client=client, **rest)
+        command(connection={"address": server, "token": token, **tls}, **rest)
 
-    result: Callable[..., None] = connected
+    result: Callable[..., None] = gathered
     for option in reversed(_OPTIONS):
         result = option(result)
     return result
+
+
+def with_client(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets a `client`."""
+
+    @with_connection
+    @setting(
+        "--retries",
+        type=click.IntRange(0),
+        default=DEFAULT_RETRIES,
+        metavar="N",
+        help="More attempts at a call whose server is away.",
+    )
+    @functools.wraps(command)
+    def connected(connection: dict[str, Any], retries: int, **rest: Any) -> None:
+        with Client(retries=retries, **connection) as client:
+            command(client=client, **rest)
+
+    return connected

@@ -3,10 +3,16 @@
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
 
 from flatgraph.wire import quoted
 from flatserve.client.upload import Progress
 from flatserve.descriptions import VariableInfo
+
+if TYPE_CHECKING:
+    import rich.progress
 
 _UNWRAPPED = 10_000
 
@@ -29,27 +35,36 @@ def print_table(
         )
     for row in rows:
         table.add_row(*(Text(plain(str(cell))) for cell in row))
-    Console(width=None if sys.stdout.isatty() else _UNWRAPPED).print(table)
+    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED)
+    with console.capture() as captured:  # left to write, it would exit 1 on a closed pipe
+        console.print(table)
+    click.echo(captured.get(), nl=False)
 
 
-@contextmanager
-def upload_bar() -> Iterator[Progress]:
+def progress_bar(*columns: "rich.progress.ProgressColumn") -> "rich.progress.Progress":
     """On the standard error, if that is a terminal."""
     from rich import progress
     from rich.console import Console
 
     console = Console(stderr=True)
-    with progress.Progress(
+    return progress.Progress(
         progress.SpinnerColumn(finished_text=" "),
         "{task.description}",
         progress.BarColumn(),
-        progress.DownloadColumn(),
-        progress.TransferSpeedColumn(),
+        *columns,
         progress.TimeElapsedColumn(),
         console=console,
+        refresh_per_second=4,
         transient=True,
         disable=not console.is_terminal,
-    ) as bar:
+    )
+
+
+@contextmanager
+def upload_bar() -> Iterator[Progress]:
+    from rich import progress
+
+    with progress_bar(progress.DownloadColumn(), progress.TransferSpeedColumn()) as bar:
         task = bar.add_task("Uploading", total=None)
 
         def show(sent: int, size: int) -> None:

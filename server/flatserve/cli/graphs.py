@@ -1,6 +1,5 @@
 """`flatserve register`, `forget`, `list` and `inspect`"""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,6 +10,8 @@ from flatgraph.wire import model_name, model_size
 from flatserve.cli import options
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table, size_text, type_text, upload_bar
+from flatserve.cli.json_values import print_json
+from flatserve.cli.settings import Seconds
 from flatserve.client import Client
 from flatserve.descriptions import GraphInfo, VariableInfo, describe, why_not_batched
 
@@ -25,6 +26,8 @@ _OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split
 @click.option("--outputs", multiple=True, metavar="NAME,...", help="For requests that choose none.")
 @click.option("--replace", is_flag=True, help="Take the place of a graph of the same name.")
 @click.option("--seal", is_flag=True, help="Offer only its inputs and default outputs.")
+@click.option("--timeout", type=Seconds(), help="For the upload and the warm-up.  [default: none]")
+@options.as_json
 @with_client
 def register(
     file: Path,
@@ -33,32 +36,61 @@ def register(
     outputs: tuple[str, ...],
     replace: bool,
     seal: bool,
+    timeout: float | None,
+    as_json: bool,
     client: Client,
 ) -> None:
-    """Upload a graph's file, or a SavedModel's folder, to a server."""
+    """Upload a graph's file, or a SavedModel's folder, to a server, and wait until it is warm.
+
+    \b
+      flatserve register examples/digits/digits.fb --name reader --outputs digit
+      flatserve register examples/digits/digits.fb --name reader --replace
+    """
     upload, names = client.replace if replace else client.register, options.split_names(outputs)
     with upload_bar() as progress:
-        info = upload(file, name, id=id, outputs=names, seal=seal, progress=progress)
-    click.echo(f"Serving {plain(info.name)}, version {info.version}")
+        info = upload(
+            file, name, id=id, outputs=names, seal=seal, timeout=timeout, progress=progress
+        )
+    if as_json:
+        print_json(asdict(info))
+    else:
+        click.echo(f"Serving {plain(info.name)}, version {info.version}")
 
 
 @click.command()
 @click.argument("graph")
+@options.timeout
+@options.as_json
 @with_client
-def forget(graph: str, client: Client) -> None:
-    """Remove a graph from a server."""
+def forget(graph: str, timeout: float, as_json: bool, client: Client) -> None:
+    """Remove a graph from a server, and from its store.
+
+    \b
+      flatserve forget reader
+    """
+    client.timeout = timeout
     client.forget(graph)
-    click.echo(f"Forgot {plain(graph)}")
+    if as_json:
+        print_json({"forgot": graph})
+    else:
+        click.echo(f"Forgot {plain(graph)}")
 
 
 @click.command("list")
+@options.timeout
 @options.as_json
 @with_client
-def list_graphs(client: Client, as_json: bool) -> None:
-    """Show the graphs that a server has, and those that it cannot load."""
+def list_graphs(client: Client, timeout: float, as_json: bool) -> None:
+    """Show the graphs that a server has, and those that it cannot load.
+
+    \b
+      flatserve list
+      flatserve list --server localhost:40123 --json
+    """
+    client.timeout = timeout
     graphs = client.list()
     if as_json:
-        click.echo(json.dumps([asdict(info) for info in graphs]))
+        print_json([asdict(info) for info in graphs])
     elif not graphs:
         click.echo("The server has no graphs. Add one with `flatserve register FILE`.")
     else:
@@ -87,14 +119,18 @@ def _brief(variables: tuple[VariableInfo, ...]) -> str:
 @click.option("--plugin", "plugins", multiple=True, metavar="MODULE", help=options.PLUGIN_HELP)
 @options.as_json
 def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
-    """Show a file's inputs, outputs, ops and sizes, whether it batches, and the ops we lack."""
+    """Show a file's inputs, outputs, ops and sizes, whether it batches, and the ops we lack.
+
+    \b
+      flatserve inspect examples/digits/digits.fb
+    """
     options.load_plugins(plugins)
     graph = flatgraph.load(file)
     info, file_bytes = describe(graph, model_name(file), graph.id, ""), model_size(file)
     obstacle = why_not_batched(graph)
     if as_json:
         facts = {name: value for name, value in asdict(info).items() if name in _OF_A_FILE}
-        click.echo(json.dumps({**facts, "file_bytes": file_bytes, "not_batched": obstacle or None}))
+        print_json({**facts, "file_bytes": file_bytes, "not_batched": obstacle or None})
         return
     click.echo(
         f"{plain(file.name)}: {size_text(file_bytes)}, id {graph.id}, "

@@ -1,6 +1,5 @@
 """`flatserve infer`"""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,16 +9,18 @@ import numpy as np
 import flatgraph
 from flatgraph.wire import Array, dtype_name, quoted
 from flatserve.cli import options
-from flatserve.cli.array_files import OUTPUT_SUFFIXES, read_inputs, save_outputs
+from flatserve.cli.array_files import OUTPUT_SUFFIXES, read_all_inputs, save_outputs
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table
+from flatserve.cli.json_values import print_json
 from flatserve.client import Client
 
 
 @click.command()
 @click.argument("graph")
 @click.argument("inputs", nargs=-1, metavar="[NAME=FILE]...")
-@click.option("-o", "--outputs", multiple=True, metavar="NAME,...", help="The variables to return.")
+@options.outputs
+@click.option("--version", help="Fail unless the graph is at this version.")
 @click.option(
     "--save",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -32,13 +33,14 @@ from flatserve.client import Client
     default=None,
     help="Whether a CSV file's first row names its columns.  [default: by its content]",
 )
-@click.option("--timeout", type=click.FloatRange(0, min_open=True), default=60, help="Seconds.")
+@options.timeout
 @options.as_json
 @with_client
 def infer(
     graph: str,
     inputs: tuple[str, ...],
-    outputs: tuple[str, ...],
+    outputs: list[str],
+    version: str | None,
     save: Path | None,
     timings: bool,
     top: int,
@@ -50,31 +52,33 @@ def infer(
     """Run a served graph on .npy, .npz, .json or .csv files.
 
     NAME= may be left out if the graph has one input, or the file names its own arrays.
+
+    \b
+      flatserve infer digits examples/digits/seven.csv
+      flatserve infer digits image=examples/digits/seven.csv -o digit --timings
+      flatserve infer digits examples/digits/seven.csv --save answer.npz
     """
     if save and save.suffix.lower() not in OUTPUT_SUFFIXES:
         raise click.UsageError(f"--save needs a file ending in {', '.join(OUTPUT_SUFFIXES)}")
+    if save and not save.parent.is_dir():  # before a run that may be long
+        raise click.UsageError(f"there is no folder for {quoted(str(save))}")
     client.timeout = timeout
-    declared = client.describe(graph).inputs
-    arrays: dict[str, Array] = {}
-    for argument in inputs:
-        for name, array in read_inputs(argument, declared, header).items():
-            if arrays.setdefault(name, array) is not array:
-                raise click.UsageError(f"{quoted(name)} is given twice")
-    result = client.infer(graph, arrays, options.split_names(outputs), timings=timings)
+    arrays = read_all_inputs(inputs, client.describe(graph).inputs, header)
+    result = client.infer(graph, arrays, outputs, version=version, timings=timings)
     if save:
         save_outputs(save, result)
     if as_json:
-        report: dict[str, object] = {} if save else {"outputs": _json_outputs(result)}
+        report: dict[str, object] = {"saved": str(save)} if save else {"outputs": dict(result)}
         if timings:
             report["timings"] = [_json_timing(timing) for timing in result.timings]
-        click.echo(json.dumps(report))
+        print_json(report)
         return
     for name, array in result.items():
         click.echo(f"{plain(name)}: {dtype_name(array.dtype)}{list(array.shape)}")
         if not save:
             click.echo(np.array2string(array, precision=6, suppress_small=_is_near_one(array)))
     if save:
-        click.echo(f"Saved to {save}")
+        click.echo(f"Saved to {plain(str(save))}")
     if timings:
         _print_slowest(result, top)
 
@@ -82,10 +86,6 @@ def infer(
 def _is_near_one(array: Array) -> bool:
     """Probabilities read best without exponents, but an array of tiny numbers needs them."""
     return array.dtype.kind == "f" and bool((np.abs(array) > 1e-3).any())
-
-
-def _json_outputs(result: flatgraph.Result) -> dict[str, object]:
-    return {name: array.tolist() for name, array in result.items()}
 
 
 def _json_timing(timing: flatgraph.Timing) -> dict[str, object]:

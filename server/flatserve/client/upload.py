@@ -87,7 +87,10 @@ class Upload:
 
 
 def _default_name(path: Path) -> str:
-    return wire.model_name(path).encode(errors="replace").decode()
+    name = wire.model_name(path)
+    if not name.isprintable():
+        raise InvalidArgumentError(f"{wire.quoted(name)} cannot be a graph's name: give another")
+    return name
 
 
 def _opened(path: Path) -> BinaryIO:
