@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import flatgraph
 from flatserve import VariableInfo
@@ -7,10 +9,10 @@ from flatserve.cli.array_files import read_inputs
 
 @pytest.fixture
 def read(tmp_path):
-    def from_text(text, encoding="utf-8", shape=None, header=None):
-        (tmp_path / "x.csv").write_bytes(text.encode(encoding))
-        declared = [VariableInfo("x", "float32", shape)]
-        return read_inputs(str(tmp_path / "x.csv"), declared, header)["x"].tolist()
+    def from_text(text, encoding="utf-8", shape=None, dtype="float32", file="x.csv", **options):
+        (tmp_path / file).write_bytes(text.encode(encoding))
+        declared = [VariableInfo("x", dtype, shape)]
+        return read_inputs(str(tmp_path / file), declared, **options)["x"].tolist()
 
     return from_text
 
@@ -33,6 +35,7 @@ def read(tmp_path):
         ",,\n,a,b\n,1.5,2\n,-3,4\n",
         ",a,b\n0,1.5,2\n1,-3,4\n",
         ",0,1\n0,1.5,2\n1,-3,4\n",
+        "PK,b\n1.5,2\n-3,4\n",
         '"","a","b"\n"1",1.5,2\n"2",-3,4\n',
     ],
 )
@@ -49,6 +52,10 @@ def test_a_table_takes_the_declared_shape_where_it_fits(read):
     assert read("1,2\n3,4", shape=(-1, 2, 2)) == [[[1, 2], [3, 4]]]
     assert read("1,2,3,4\n5,6,7,8", shape=(-1, 1, 4)) == [[[1, 2, 3, 4]], [[5, 6, 7, 8]]]
     assert read("1\n2\n3", shape=(-1,)) == [1, 2, 3]
+    assert read("1,2,3", shape=(-1,)) == [1, 2, 3]
+    assert read("1,2\n3,4", shape=(-1,)) == [[1, 2], [3, 4]]
+    assert read("7", shape=()) == 7
+    assert read("1,2", shape=()) == [[1, 2]]
 
 
 def test_numbered_columns_need_an_option(read):
@@ -67,6 +74,10 @@ def test_numbered_columns_need_an_option(read):
         ("1,x\n3,4", 'line 1, column 2: "x" is not a number'),
         ("#DIV/0!,2\n3,4", 'line 1, column 1: "#DIV/0!" is not a number'),
         ("n/a\n3", 'line 1, column 1: "n/a" is not a number'),
+        ("a,b\n1,\n3,", "line 2, column 2: the value is missing"),
+        ('1\n""\n3', "line 2, column 1: the value is missing"),
+        ('"1,234.5"\n3', 'line 1, column 1: "1,234.5" is a formatted number'),
+        ("5%,(4.9)\n3,4", 'line 1, column 1: "5%" is a formatted number'),
         ("1,234;2\n3;4", "decimals or thousands"),
         ("1,5;2.5\n3;4", "decimals or thousands"),
     ],
@@ -74,3 +85,104 @@ def test_numbered_columns_need_an_option(read):
 def test_what_is_wrong_or_ambiguous_is_named(read, text, cause):
     with pytest.raises(flatgraph.InvalidArgumentError, match=f"x.csv: .*{cause}"):
         read(text)
+
+
+def test_long_integers_are_exact(read):
+    assert read("1234567890123456789,-1", dtype="int64") == [[1234567890123456789, -1]]
+    assert read(f"{2**64 - 1},1", dtype="uint64") == [[2**64 - 1, 1]]
+    assert read("1234567890123456789,0.5") == [[1234567890123456789.0, 0.5]]
+    assert read(f"[{10**30}, 1]", file="x.json") == [1e30, 1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b c,label\n1.5,2,cat\n-3,4,dog\n",
+        "Title\n\nlabel; b c ;a\ncat, big;2;1,5\ndog;4;-3\n",
+        "\tb c\ta\n7\t2\t1.5\n9\t4\t-3\n",
+    ],
+)
+def test_columns_are_chosen_by_name(read, text):
+    assert read(text, columns=["a", "b c"]) == [[1.5, 2], [-3, 4]]
+    assert read(text, columns=["b c"], dtype="string", shape=(-1,)) == ["2", "4"]
+    with pytest.raises(flatgraph.InvalidArgumentError, match='no row names the columns "a", "z"'):
+        read(text, columns=["a", "z"])
+
+
+@pytest.mark.parametrize("shape", [(-1, 2), None])
+@pytest.mark.parametrize(
+    "text",
+    [
+        'city,note\nZürich,"fast, cheap"\nOslo,007\n',
+        "city;note\r\nZürich;fast, cheap\r\nOslo;007\r\n",
+        "city\tnote\nZürich\tfast, cheap\nOslo\t007",
+        "sep=|\ncity|note\nZürich|fast, cheap\nOslo|007\n",
+        'city,note,\nZürich, "fast, cheap",\n,,\nOslo, 007,\n',
+        '# from: a, b\nReport,\n\ncity,note\nZürich,"fast, cheap"\nOslo,007\n',
+        ',city,note\n0,Zürich,"fast, cheap"\n1,Oslo,007\n',
+    ],
+)
+def test_the_same_table_of_text(read, text, shape):
+    found = read(text, dtype="string", shape=shape, header=True)
+    assert found == [["Zürich", "fast, cheap"], ["Oslo", "007"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ('"[music] a, b; c"\n""\n#1\n', {"header": False}),
+        ('x\n"[music] a, b; c"\n""\n\n#1\n', {}),
+        ('review,\n"[music] a, b; c",\n""\n#1,\n', {"header": True}),
+        (',review\n0,"[music] a, b; c"\n1,\n2,#1\n', {"header": True}),
+        ("[music] a, b; c\r\n\r\n#1\r\n", {"file": "x.txt"}),
+    ],
+)
+def test_one_text_a_row(read, text, options):
+    assert read(text, dtype="string", shape=(-1,), **options) == ["[music] a, b; c", "", "#1"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        ("review\ngood\n", {}, "line 1 may be data or column names"),
+        ("good, cheap\n", {}, 'line 1 has 2 values, and "x" takes one a row'),
+        ("review,stars\ngood,5\n", {"header": True}, "choose with --columns"),
+        ("A,,B\na,b,c\nd,e,f", {"header": True, "shape": (-1, 3)}, "may have a second row"),
+        ("a,a\nb,c\n", {"columns": ["a"]}, 'line 1 has "a" twice'),
+        ("review\n", {"header": True}, "no rows"),
+        ("", {"header": True}, "no rows"),
+    ],
+)
+def test_text_that_is_ambiguous(read, text, options, cause):
+    with pytest.raises(flatgraph.InvalidArgumentError, match=cause):
+        read(text, dtype="string", **{"shape": (-1,), **options})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[[1, 2], [3, null]]", r"\[1\]\[1\] is null, and must be a number"),
+        ('{"x": ["5.1"]}', r'\[0\] is the text "5.1"'),
+        ("[[1, 2], [3]]", "not an array"),
+        ('[[1, "NaN"], [3]]', "not an array"),
+        ('{"b64": "?"}', "not base64"),
+    ],
+)
+def test_what_is_wrong_in_json_is_named(read, text, cause):
+    with pytest.raises(flatgraph.InvalidArgumentError, match=cause):
+        read(text, file="x.json")
+
+
+@given(
+    st.lists(st.sampled_from([*'01,,;\t\n\n\r"# a-.[]', "x", "sep=", '""']), max_size=14),
+    st.sampled_from(["float32", "int64", "string"]),
+    st.sampled_from([None, (), (-1,), (-1, 2), (2, -1)]),
+    st.sampled_from([{}, {"header": True}, {"header": False}, {"columns": ["a"]}]),
+)
+@settings(max_examples=500, suppress_health_check=list(HealthCheck))
+def test_any_text_is_read_or_refused(read, pieces, dtype, shape, options):
+    try:
+        found = read("".join(pieces), dtype=dtype, shape=shape, **options)
+    except flatgraph.InvalidArgumentError as error:
+        found = str(error)
+    assert found is not None

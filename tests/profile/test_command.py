@@ -110,7 +110,7 @@ def test_the_server_option_says_that_a_name_is_no_file(run, server, client):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["nothing"], 1, 'no graph named "nothing"'),
+        (["nothing"], 4, 'no graph named "nothing"'),
         (["digits", "--threads", 2], 2, "are for a file"),
         ([SEVEN], 1, "Error: "),
         ([models.DIGITS, "--threads", 10**6], 1, "threads must be"),

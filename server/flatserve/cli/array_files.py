@@ -9,6 +9,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -16,7 +17,7 @@ import numpy as np
 
 from flatgraph import InvalidArgumentError
 from flatgraph.wire import Array, as_array, quoted, quoted_list, read_file
-from flatserve.cli.csv_files import read_csv
+from flatserve.cli.csv_files import read_numbers, read_texts
 from flatserve.cli.json_values import as_numbers, json_text, parse_json
 from flatserve.descriptions import VariableInfo
 
@@ -32,18 +33,24 @@ _MARKS = (
 
 
 def read_all_inputs(
-    arguments: Sequence[str], declared: Sequence[VariableInfo], header: bool | None
+    arguments: Sequence[str],
+    declared: Sequence[VariableInfo],
+    header: bool | None,
+    columns: Sequence[str] = (),
 ) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
     for argument in arguments:
-        for name, array in read_inputs(argument, declared, header).items():
+        for name, array in read_inputs(argument, declared, header, columns).items():
             if arrays.setdefault(name, array) is not array:
                 raise click.UsageError(f"{quoted(name)} is given twice")
     return arrays
 
 
 def read_inputs(
-    argument: str, declared: Sequence[VariableInfo], header: bool | None = None
+    argument: str,
+    declared: Sequence[VariableInfo],
+    header: bool | None = None,
+    columns: Sequence[str] = (),
 ) -> dict[str, Array]:
     """The arrays that `NAME=FILE`, or a bare `FILE`, stands for."""
     name, _, file = argument.partition("=")
@@ -54,9 +61,9 @@ def read_inputs(
     required = [variable.name for variable in declared if not variable.optional]
     default_name = name or (required[0] if len(required) == 1 else "")
     try:
-        is_text = not data.startswith((b"\x93NUMPY", b"PK"))
+        is_text = not data.startswith((b"\x93NUMPY", b"PK\3\4", b"PK\5\6"))
         content = (
-            _read_text(_decoded(data), file, variables.get(default_name), header)
+            _read_text(_decoded(data), file, variables.get(default_name), header, columns)
             if is_text
             else _read_numpy(data)
         )
@@ -94,10 +101,27 @@ def _decoded(data: bytes) -> str:
     return text
 
 
-def _read_text(text: str, file: str, variable: VariableInfo | None, header: bool | None) -> object:
-    if not file.lower().endswith(".json") and not text.lstrip().startswith(("[", "{")):
-        return read_csv(text, header, as_text=variable is not None and variable.dtype == "string")
-    return parse_json(text)
+def _read_text(
+    text: str, file: str, variable: VariableInfo | None, header: bool | None, columns: Sequence[str]
+) -> object:
+    suffix = Path(file).suffix.lower()
+    is_of_strings = variable is not None and variable.dtype == "string"
+    may_be_json = not (is_of_strings and suffix in (".csv", ".tsv", ".txt"))
+    if suffix == ".json" or (may_be_json and text.lstrip().startswith(("[", "{"))):
+        return parse_json(text)
+    text = text.rstrip("\x1a")  # the end-of-file mark of old DOS programs
+    if variable is None or not is_of_strings:
+        return read_numbers(text, header, columns)
+    if suffix == ".txt" and not columns:
+        return [line.removesuffix("\n") for line in io.StringIO(text, newline=None)][bool(header) :]
+    return read_texts(text, header, columns, variable.name, _row_width(variable))
+
+
+def _row_width(variable: VariableInfo) -> int | None:
+    shape = variable.shape
+    if shape == () or (shape and shape[0] < 0 and min(shape[1:], default=1) > 0):
+        return math.prod(shape[1:])
+    return None
 
 
 def _named(content: object, name: str, default_name: str) -> dict[str, object]:
@@ -114,20 +138,21 @@ def _named(content: object, name: str, default_name: str) -> dict[str, object]:
 
 def _fitted(name: str, value: object, variable: VariableInfo | None) -> Array:
     """Text has no dtype, and CSV no rank, so both are taken from the graph where they fit."""
-    takes_numbers = variable is not None and variable.dtype not in (None, "string")
-    if takes_numbers and not isinstance(value, np.ndarray):
+    if variable is not None and variable.dtype not in (None, "string"):
         value = as_numbers(value)
+        if "float" in (variable.dtype or ""):
+            with suppress(ValueError, OverflowError):  # `as_array` says what is wrong
+                value = np.array(value, np.float64)
     array = as_array(name, value)
     if variable is None:
         return array
-    if "float" in (variable.dtype or "") and array.dtype.kind in "iu":
-        array = array.astype(np.float64)
     shape = variable.shape
     if shape is None or len(shape) == array.ndim or sum(size < 0 for size in shape) > 1:
         return array
     item = math.prod(size for size in shape if size >= 0)
     is_one_item = array.size == item
-    has_an_item_a_row = min(shape) < 0 and (array.shape[-1:] == (item,) or item == 1)
+    is_a_list = item == 1 and array.size == max(array.shape, default=1)
+    has_an_item_a_row = min(shape, default=0) < 0 and (array.shape[-1:] == (item,) or is_a_list)
     return array.reshape(shape) if item and (is_one_item or has_an_item_a_row) else array
 
 

@@ -33,6 +33,9 @@ from flatserve.client import Client
     default=None,
     help="Whether a CSV file's first row names its columns.  [default: by its content]",
 )
+@click.option(
+    "--columns", multiple=True, metavar="NAME,...", help="The CSV columns to take, in this order."
+)
 @options.timeout
 @options.as_json
 @with_client
@@ -45,11 +48,12 @@ def infer(
     timings: bool,
     top: int,
     header: bool | None,
+    columns: tuple[str, ...],
     timeout: float,
     client: Client,
     as_json: bool,
 ) -> None:
-    """Run a served graph on .npy, .npz, .json or .csv files.
+    """Run a served graph on .npy, .npz, .json, .csv or .txt files, or on - for the standard input.
 
     NAME= may be left out if the graph has one input, or the file names its own arrays.
 
@@ -63,7 +67,8 @@ def infer(
     if save and not save.parent.is_dir():  # before a run that may be long
         raise click.UsageError(f"there is no folder for {quoted(str(save))}")
     client.timeout = timeout
-    arrays = read_all_inputs(inputs, client.describe(graph).inputs, header)
+    declared = client.describe(graph).inputs
+    arrays = read_all_inputs(inputs, declared, header, options.split_names(columns))
     result = client.infer(graph, arrays, outputs, version=version, timings=timings)
     if save:
         save_outputs(save, result)
