@@ -33,6 +33,7 @@ build/models/.exported: tests/models/export.py | $(BIN)/pip
 soak: $(VENV)/.soak
 	$(BIN)/python -m tests.soak.scenarios
 	$(BIN)/python -m tests.soak.fuzz --seconds 600
+	$(BIN)/python -m tests.soak.fuzz --seconds 120 --open-inference
 
 # This target and the next need a JDK 17 and Maven.
 test-java: $(VENV)/.installed

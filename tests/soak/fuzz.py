@@ -1,10 +1,12 @@
 """Coverage-guided fuzzing: any bytes, as a graph or a request, give a result or a flatgraph.Error.
 
     python -m tests.soak.fuzz --seconds 600
+    python -m tests.soak.fuzz --seconds 120 --open-inference
     python -m tests.soak.fuzz --replay build/fuzz/crash-<hash>
 
 Another exception, a hang or a blow-up of memory ends the run with a status other than 0, and the
-input is kept. An input is a graph and a request for it: see `fuzz_mutations.joined`.
+input is kept. An input is a graph and a request for it: see `fuzz_mutations.joined`. With
+--open-inference it is a request of that protocol, and nothing is run.
 """
 
 import argparse
@@ -26,6 +28,7 @@ COMPILED_ONE_IN = 16
 LONGEST_INPUT = 2**17
 
 COUNTED = ("executions", "loaded", "requests read", "ran", "ran compiled")
+COUNTED += ("read as JSON", "read as protobuf", "read as a load")
 # numba reads the bytecode of the first two, and nothing branches on the input in the third.
 UNINSTRUMENTED = [
     "flatgraph.runtime.tape",
@@ -78,28 +81,42 @@ def target(count):
     return attempt
 
 
-def fuzz(options, folder, counts):
-    """Runs in a process of its own, because libFuzzer never returns."""
-    os.environ.setdefault("FLATGRAPH_CACHE_DIR", str(folder / "code"))
+def graphs(count):
+    """The function to fuzz, its seeds, and the ways to change them."""
     with atheris.instrument_imports(include=["flatgraph"], exclude=UNINSTRUMENTED):
         import flatgraph.runtime.compiled
     from tests.soak.fuzz_mutations import crossed, joined, mutated
     from tests.soak.fuzz_seeds import seeds
     from tests.support import models
 
+    # The first compiled run builds the tape, which would pass for a hang.
+    flatgraph.Executor(flatgraph.load(models.trained())).run({"in": models.X})
+    changes = {"custom_mutator": mutated, "custom_crossover": crossed}
+    return target(count), (joined(*seed) for seed in seeds()), changes
+
+
+def open_inference(count):
+    with atheris.instrument_imports(include=["flatserve"], exclude=["flatserve.protos"]):
+        from tests.soak import fuzz_open_inference as readers
+    return readers.target(count), readers.seeds(), {"custom_mutator": readers.mutated}
+
+
+def fuzz(options, folder, counts):
+    """Runs in a process of its own, because libFuzzer never returns."""
+    os.environ.setdefault("FLATGRAPH_CACHE_DIR", str(folder / "code"))
+
     def count(stage):
         counts[COUNTED.index(stage)] += 1
 
-    # The first compiled run builds the tape, which would pass for a hang.
-    flatgraph.Executor(flatgraph.load(models.trained())).run({"in": models.X})
+    attempt, seeds, changes = (open_inference if options.open_inference else graphs)(count)
     flags = [f"-timeout={HANG_SECONDS}", f"-rss_limit_mb={MOST_MEGABYTES}"]
     if options.replay:
         flags.append(str(options.replay))
     else:
         corpus = folder / "corpus"
         corpus.mkdir()
-        for index, (graph, request) in enumerate(seeds()):
-            (corpus / str(index)).write_bytes(joined(graph, request))
+        for index, seed in enumerate(seeds):
+            (corpus / str(index)).write_bytes(seed)
         options.keep.mkdir(parents=True, exist_ok=True)
         flags += [
             f"-max_total_time={options.seconds}",
@@ -111,9 +128,7 @@ def fuzz(options, folder, counts):
             "-verbosity=0",
             str(corpus),
         ]
-    atheris.Setup(
-        [sys.argv[0], *flags], target(count), custom_mutator=mutated, custom_crossover=crossed
-    )
+    atheris.Setup([sys.argv[0], *flags], attempt, **changes)
     atheris.Fuzz()
 
 
@@ -123,6 +138,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="0 picks one at random")
     parser.add_argument("--keep", type=Path, default=Path("build/fuzz"), help="for failing inputs")
     parser.add_argument("--replay", type=Path, help="run one kept input, and no others")
+    parser.add_argument("--open-inference", action="store_true", help="that protocol's requests")
     options = parser.parse_args()
     if options.seconds < 1:
         parser.error("--seconds must be at least 1")
@@ -132,7 +148,7 @@ def main():
         process = context.Process(target=fuzz, args=(options, Path(folder), counts))
         process.start()
         process.join()
-    print(", ".join(f"{number} {stage}" for stage, number in zip(COUNTED, counts, strict=True)))
+    print(", ".join(f"{n} {stage}" for stage, n in zip(COUNTED, counts, strict=True) if n))
     if process.exitcode:
         sys.exit(f"FAILED with status {process.exitcode}. Failing inputs are in {options.keep}")
     print("No crash, hang or blow-up of memory.")
