@@ -130,6 +130,7 @@ def test_a_large_raw_tensor_is_not_copied_in_and_is_copied_once_out():
         (["[1,2,3,true]"], "not true"),
         ([f"[1,2,3,{'9' * 400}]"], "too large"),
         ([f"[1,2,3,{'9' * 5000}]"], "too long"),
+        ([f"[1,2,3,{'9' * 2**21}]"], "without a comma"),
         (["[1,2,3,4.5]", "INT32"], "must be integers, not 4.5"),
         (["[1,2,3,256]", "UINT8"], "cannot hold 256"),
         (["[1,2,3,-1]", "UINT64"], "cannot hold -1"),

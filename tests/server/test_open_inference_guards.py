@@ -4,13 +4,13 @@ import gzip
 import json
 import ssl
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.client import IncompleteRead
 
 import grpc
 import numpy as np
 import pytest
-import trustme
 from tritonclient.utils import InferenceServerException
 
 import flatgraph
@@ -19,7 +19,6 @@ from flatserve.access import Right, Security
 from flatserve.graphs.sources import Sources
 from flatserve.limits import Limits
 from flatserve.server import Server
-from flatserve.tls import ServerTls
 from tests.support import models
 from tests.support.open_inference import (
     SERVICE,
@@ -29,9 +28,11 @@ from tests.support.open_inference import (
     ask,
     body_of,
     connect,
+    mutual_tls,
     send,
     triton,
 )
+from tests.support.queueing import Rig
 from tests.support.watching import metric, wait_until
 
 INFER = "/v2/models/g/infer"
@@ -122,29 +123,16 @@ def test_a_web_page_cannot_use_a_right_that_needs_no_token(start, files):
 
 
 def test_http_is_no_way_round_mutual_tls(start, files, tmp_path):
-    authority, clients = trustme.CA(), trustme.CA()
-    own = authority.issue_cert("127.0.0.1")
-    own.cert_chain_pems[0].write_to_path(tmp_path / "cert")
-    own.private_key_pem.write_to_path(tmp_path / "key")
-    clients.cert_pem.write_to_path(tmp_path / "clients")
-    tls = ServerTls(tmp_path / "cert", tmp_path / "key", tmp_path / "clients")
+    tls, context = mutual_tls(tmp_path)
     server, _ = start(sources=files, security=Security(tls=tls))
-
-    def context(issuer=None):
-        made = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        authority.configure_trust(made)
-        if issuer:
-            issuer.issue_cert("someone").configure_cert(made)
-        return made
-
     probes = {
         path: (path, None) for path in ("/healthz", "/readyz", "/metrics", "/v2/health/ready")
     }
     assert statuses(server, probes, tls=context()) == {200}
     assert statuses(server, READS | CHANGES, tls=context()) == {401}
-    assert statuses(server, READS | CHANGES, tls=context(clients)) == {200}
+    assert statuses(server, READS | CHANGES, tls=context("client")) == {200}
     with pytest.raises((ssl.SSLError, ConnectionError)):
-        ask(server, INFER, GOOD, tls=context(authority))
+        ask(server, INFER, GOOD, tls=context("stranger"))
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
@@ -244,6 +232,21 @@ def test_the_timeout_parameter_stops_a_run(server, client, transport):
     late = pytest.raises(InferenceServerException, match=r"DEADLINE_EXCEEDED|504")
     with triton(server, transport) as peer, late:
         peer.infer("g", {"in": np.array(1, np.float32)}, timeout=50_000)
+
+
+def test_requests_of_every_transport_share_a_batch(start):
+    rig = Rig(start, max_running=1)
+
+    def look_up(transport, index):
+        with triton(rig.server, transport) as peer:
+            return peer.infer("g", {"i": np.array([index])}, ["y"]).as_numpy("y")
+
+    with ThreadPoolExecutor(4) as pool, rig.held():
+        calls = [pool.submit(look_up, name, n % 3) for n, name in enumerate(TRANSPORTS)]
+        wait_until(lambda: rig.usage.waiting == 4)
+    assert rig.batches() == (1, 4)
+    for n, call in enumerate(calls):
+        np.testing.assert_array_equal(call.result(), rig.client.infer("g", {"i": [n % 3]})["y"])
 
 
 def test_a_stopping_server_finishes_what_it_has_and_takes_no_more(files):

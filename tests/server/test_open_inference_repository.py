@@ -13,7 +13,7 @@ from flatserve.graphs.sources import Sources
 from flatserve.server import Server
 from tests.support import models
 from tests.support.models import mark_of, marked_graph
-from tests.support.open_inference import answer_on, ask, body_of, connect, send, triton
+from tests.support.open_inference import answer_on, ask, body_of, connect, mutual_tls, send, triton
 from tests.support.processes import started
 from tests.support.watching import metric, wait_until
 
@@ -150,7 +150,12 @@ def test_replicas_follow_and_the_last_to_stop_takes_the_unload_with_it(root, tmp
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers need Linux")
-def test_workers_share_the_http_port_and_agree(root):
+def test_workers_share_the_http_port_and_agree(root, tmp_path):
+    files, context = mutual_tls(tmp_path)
+    options = "--tls-cert", files.cert, "--tls-key", files.key, "--tls-client-ca", files.client_ca
+    options += "--workers", 2, "--poll-seconds", 3600
+    anyone, known = context(), context("client")
+
     def call(connection, path, body=None):
         send(connection, path, body)
         return answer_on(connection)
@@ -164,7 +169,8 @@ def test_workers_share_the_http_port_and_agree(root):
         others = [other for other in workers if other != worker]
         for other in others:
             other.suspend()
-        connection = stack.enter_context(connect(running))
+        wait_until(lambda: all(other.status() == psutil.STATUS_STOPPED for other in others))
+        connection = stack.enter_context(connect(running, known))
         assert call(connection, "/healthz").status == 200
         for other in others:
             other.resume()
@@ -172,10 +178,11 @@ def test_workers_share_the_http_port_and_agree(root):
         assert any(c.raddr and c.raddr.port == port for c in worker.net_connections())
         return connection
 
-    with started(root, "--workers", 2, "--poll-seconds", 3600) as running, ExitStack() as stack:
+    with started(root, *options) as running, ExitStack() as stack:
         workers = psutil.Process(running.process.pid).children()
         pair = [connection_to(worker) for worker in workers]
         assert marks() == [1, 1]
+        assert ask(running, "/v2/models/g/infer", body_of(ONES), tls=anyone).status == 401
         page = call(pair[0], "/metrics").body.decode()
         assert 'flatserve_requests_total{graph="g",method="ModelInfer",status="OK"} 2.0' in page
         for version, author in enumerate(pair, 2):
@@ -188,7 +195,7 @@ def test_workers_share_the_http_port_and_agree(root):
         for worker in workers:
             worker.kill()
         wait_until(lambda: not any(worker.is_running() for worker in workers))
-        assert ask(running, "/healthz").status == 200  # the supervisor stands in
-        assert ask(running, "/v2/models/g/infer", body_of(ONES)).status == 503
-        wait_until(lambda: ask(running, "/v2/health/ready").status == 200)
-        assert "is unloaded" in ask(running, "/v2/models/g").error[1]
+        assert ask(running, "/healthz", tls=anyone).status == 200  # the supervisor stands in
+        assert ask(running, "/v2/models/g/infer", body_of(ONES), tls=known).status == 503
+        wait_until(lambda: ask(running, "/v2/health/ready", tls=anyone).status == 200)
+        assert "is unloaded" in ask(running, "/v2/models/g", tls=known).error[1]

@@ -3,6 +3,7 @@
 import http.client
 import json
 import queue
+import ssl
 from contextlib import closing, contextmanager
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -10,9 +11,11 @@ from urllib.parse import urlsplit
 import numpy as np
 import tritonclient.grpc
 import tritonclient.http
+import trustme
 from onnx import helper
 from tritonclient.utils import np_to_triton_dtype
 
+from flatserve.tls import ServerTls
 from tests.support import onnx_models
 
 TRANSPORTS = ("grpc", "stream", "binary", "json")
@@ -85,6 +88,22 @@ class Answer(NamedTuple):
     @property
     def error(self):
         return self.status, self.json["error"]
+
+
+def mutual_tls(folder):
+    """A server's files, and a maker of contexts for a "client", a "stranger" or nobody."""
+    authority, clients = trustme.CA(), trustme.CA()
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(folder / "own")
+    clients.cert_pem.write_to_path(folder / "clients")
+
+    def context(who=None):
+        made = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        authority.configure_trust(made)
+        if who:
+            (clients if who == "client" else authority).issue_cert(who).configure_cert(made)
+        return made
+
+    return ServerTls(folder / "own", folder / "own", folder / "clients"), context
 
 
 def connect(server, tls=None):

@@ -22,6 +22,7 @@ _LIFTED = "data..."  # stands in for "data", with the array's number as its valu
 _MOST_ARRAYS = 2**16
 _MOST_MARKS = 2**22
 _PIECE_BYTES = 2**19
+_LONGEST_VALUE = 2**20  # with the spaces around it
 _SPACE = b" \t\r\n"
 _NOT_MARKS = bytes(set(range(256)) - set(b"[],"))
 _BRACKETS_TO_SPACES = bytes.maketrans(b"[]", b"  ")
@@ -147,6 +148,8 @@ def _pieces(body: bytes, span: _Span) -> Iterator[bytes]:
     start = span.start
     while start < span.end:
         end = body.find(b",", start + _PIECE_BYTES, span.end) + 1 or span.end
+        if end - start > _PIECE_BYTES + _LONGEST_VALUE:
+            raise InvalidArgumentError("its data goes on for over 1 MiB without a comma")
         yield body[start:end]
         start = end
 
