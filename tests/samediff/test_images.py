@@ -88,7 +88,7 @@ def test_loose_thresholds_select_more_overlaps(run):
         ("crop_and_resize", [IMAGES, WHOLE, [2], [2, 2]], {}, "outside"),
         ("crop_and_resize", [IMAGES, WHOLE, [-1], [2, 2]], {}, "outside"),
         ("rgb_to_hsv", [IMAGES], {"iargs": [1]}, "3 channels"),
-        ("adjust_hue", [IMAGES, [0.1, 0.2]], {}, "one number"),
+        ("adjust_hue", [IMAGES, [0.1, 0.2]], {}, "one value"),
         ("draw_bounding_boxes", [IMAGES, WHOLE[None]], {}, "lists of boxes"),
         ("non_max_suppression", [WHOLE, [1.0], -1], {}, "cannot select -1"),
         ("non_max_suppression_v3", [WHOLE, [1.0, 2.0], 1], {}, "cannot have the scores"),
