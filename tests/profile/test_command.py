@@ -1,11 +1,14 @@
 import json
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from flatserve.cli import main
-from tests.support import models, onnx_texts
+from tests.support import models, onnx_texts, stock
 from tests.support.profiles import ODD_NAMES, oddly_named
 
 SEVEN = models.DIGITS.with_name("seven.csv")
@@ -67,6 +70,31 @@ def test_what_ran_in_numpy_and_what_was_folded(run):
     assert "b (Concat), in NumPy, 3 times" in text
     assert "and some that cannot be counted" in text
     assert text.endswith("Folded: SequenceEmpty x1\n")
+
+
+def test_a_plugins_op_has_a_time_and_no_count(tmp_path):
+    """In a process of its own, since an op stays registered."""
+    (tmp_path / "my_ops.py").write_text(
+        "import flatgraph\n"
+        "flatgraph.register_op('flip', lambda a, x: (x.dtype, x.shape), lambda a, x: x[::-1])"
+    )
+    variables = [
+        stock.variable(1, "x", kind=stock.PLACEHOLDER, shape=(3,)),
+        stock.variable(2, "y", kind=stock.ARRAY),
+    ]
+    graph = stock.graph(variables, [stock.node(2, "y", "flip", [1])])
+    (tmp_path / "m.fb").write_bytes(stock.encode(graph))
+    command = [sys.executable, "-m", "flatserve", "profile", "m.fb", "--plugin", "my_ops", "--json"]
+    (node,) = json.loads(subprocess.check_output(command, cwd=tmp_path))["nodes"]
+    assert (node["status"], node["flops"], node["share"]) == ("numpy", None, 1)
+
+
+def test_the_pages_files_are_in_the_wheel(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
+    subprocess.run(build, cwd=models.ROOT, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        packed = {Path(name).name for name in wheel.namelist() if "/profile/assets/" in name}
+    assert packed == {path.name for path in models.ROOT.glob("server/flatserve/profile/assets/*")}
 
 
 def test_a_graph_with_nothing_to_time(run):

@@ -76,7 +76,8 @@ def profile(
     """Show where a graph's time goes: a model's file, or a graph on a server.
 
     Inputs are files, as for infer. Any that are left out are made up from the graph's signature.
-    A name that is no file's and does not look like one is a served graph's. With --server, any is.
+    The first argument is a served graph if it is no file and does not look like a path, or if
+    --server is given.
 
     \b
       flatserve profile resnet50.onnx --html resnet50.html

@@ -107,7 +107,8 @@ def _title(node: Report, beside: str = "") -> str:
 
 
 def _ops_of(nodes: Sequence[Report]) -> str:
-    return _listed([f"{plain(op)} x{n}" for op, n in Counter(x["op"] for x in nodes).items()])
+    counts = Counter(node["op"] for node in nodes).most_common()
+    return _listed([f"{plain(op)} x{count}" for op, count in counts])
 
 
 def _shape(type: str) -> str:

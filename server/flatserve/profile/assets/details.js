@@ -7,7 +7,10 @@ const STATUSES = {
   fused: { word: "fused", meaning: "fused: its time and work count in another node" },
   folded: { word: "folded", meaning: "folded: its result was known when the plan was made" },
   free: { word: "no step", meaning: "needs no step: a view, a repeat or a value handed on" },
-  skipped: { word: "not run", meaning: "not run: its branch was not taken, or its loop made no trip" },
+  skipped: {
+    word: "not run",
+    meaning: "not run: its branch was not taken, or its loop made no trip",
+  },
 };
 
 function showDetails(panel, node, onPick) {
@@ -18,7 +21,8 @@ function showDetails(panel, node, onPick) {
     made.addEventListener("click", () => onPick(target));
     return made;
   };
-  const links = (nodes) => nodes.filter(Boolean).map((x) => () => button("", `${x.name} (${x.op})`, x));
+  const links = (nodes) =>
+    nodes.filter(Boolean).map((x) => () => button("", `${x.name} (${x.op})`, x));
   const lines = (texts) => texts.map((text) => () => element("span", "", text));
   const facts = {
     ...(isTimed(node) ? { Time: lines(timeLines(node)), Work: lines([workLine(node)]) } : {}),
@@ -27,13 +31,20 @@ function showDetails(panel, node, onPick) {
     "Fused into": links([node.carrier]),
     Includes: links(node.members),
     Inside: links([node.holder]),
-    Reads: [...lines(node.reads_inputs.map((name) => `the input ${plain(name)}`)), ...links(node.reads)],
-    "Read by": [...lines(node.gives.map(({ name }) => `the output ${plain(name)}`)), ...links(node.readers)],
+    Reads: [
+      ...lines(node.reads_inputs.map((name) => `the input ${plain(name)}`)),
+      ...links(node.reads),
+    ],
+    "Read by": [
+      ...lines(node.gives.map(({ name }) => `the output ${plain(name)}`)),
+      ...links(node.readers),
+    ],
   };
   const list = element("dl");
   for (const [title, makers] of Object.entries(facts).filter(([, x]) => x.length)) {
     const shown = makers.slice(0, MOST_LINKS).map((make) => make());
-    if (makers.length > MOST_LINKS) shown.push(element("span", "quiet", `and ${makers.length - MOST_LINKS} more`));
+    if (makers.length > MOST_LINKS)
+      shown.push(element("span", "quiet", `and ${makers.length - MOST_LINKS} more`));
     list.append(element("dt", "", title), element("dd", "", ...shown));
   }
   const close = button("close", "×", null);

@@ -29,8 +29,11 @@ class Drawing {
         for (const layer of layout.layers) {
           const column = layer.column;
           const turns = layer === column?.layers.at(-1);
-          const [top, bottom] = turns ? [layout.top, layout.bottom] : [layer.top, layer.bottom + GAP.layers];
-          if (!column || !isSeen(column.left, top, turns ? Infinity : column.right, bottom)) continue;
+          const [top, bottom] = turns
+            ? [layout.top, layout.bottom]
+            : [layer.top, layer.bottom + GAP.layers];
+          if (!column || !isSeen(column.left, top, turns ? Infinity : column.right, bottom))
+            continue;
           for (const upper of layer.items) for (const lower of upper.below) this.link(upper, lower);
         }
       });
@@ -147,8 +150,23 @@ class Drawing {
     const noted = this.text(note, start + room, card.top + 15, room, "600 13px", "right");
     this.text(node.op, start, card.top + 15, room - noted - 6, "600 13px");
     const tag = [node.status === "numpy" && "NumPy", node.repeats > 1 && `×${node.repeats}`];
-    const tagged = this.text(tag.filter(Boolean).join(" "), start + room, card.top + 32, room, "11px", "right");
-    this.text(node.label, start, card.top + 32, room - (tagged && tagged + 6), "11px", "left", true);
+    const tagged = this.text(
+      tag.filter(Boolean).join(" "),
+      start + room,
+      card.top + 32,
+      room,
+      "11px",
+      "right",
+    );
+    this.text(
+      node.label,
+      start,
+      card.top + 32,
+      room - (tagged && tagged + 6),
+      "11px",
+      "left",
+      true,
+    );
     const shade = (top, height, strength) => {
       const alpha = pen.globalAlpha;
       pen.globalAlpha = alpha * strength;

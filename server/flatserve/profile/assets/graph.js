@@ -90,7 +90,8 @@ class GraphView {
       const other = [...pointers.values()].find((pointer) => pointer !== last);
       pointers.set(event.pointerId, event);
       dragged += apart(event, last);
-      if (other) this.zoom((apart(event, other) || 1) / (apart(last, other) || 1), this.pointOf(other));
+      if (other)
+        this.zoom((apart(event, other) || 1) / (apart(last, other) || 1), this.pointOf(other));
       else this.pan(event.clientX - last.clientX, event.clientY - last.clientY);
     });
     canvas.addEventListener("pointerup", (event) => {
@@ -98,12 +99,16 @@ class GraphView {
     });
     canvas.addEventListener("pointercancel", (event) => pointers.delete(event.pointerId));
     canvas.addEventListener("dblclick", (event) => this.zoom(2, this.pointOf(event)));
-    canvas.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      // A pinch on a touchpad comes as a slow wheel with the control key.
-      const pixels = event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 4 : 1);
-      this.zoom(Math.exp(-pixels / 400), this.pointOf(event));
-    }, { passive: false });
+    canvas.addEventListener(
+      "wheel",
+      (event) => {
+        event.preventDefault();
+        // A pinch on a touchpad comes as a slow wheel with the control key.
+        const pixels = event.deltaY * (event.deltaMode ? 30 : event.ctrlKey ? 4 : 1);
+        this.zoom(Math.exp(-pixels / 400), this.pointOf(event));
+      },
+      { passive: false },
+    );
     canvas.addEventListener("keydown", (event) => {
       if (!(event.key in PANS)) return;
       event.preventDefault();

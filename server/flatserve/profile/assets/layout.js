@@ -43,8 +43,16 @@ function inOrder(cards) {
 function begun(card) {
   const rows = Math.min(Math.max(card.nodes.length - 1, 0), CARD.mostRows);
   return Object.assign(card, {
-    before: [], after: [], above: [], below: [], edges: [], unvisited: card.sources.values(),
-    x: 0, width: CARD.width, height: CARD.head + (rows && rows * CARD.row + CARD.foot), rows,
+    before: [],
+    after: [],
+    above: [],
+    below: [],
+    edges: [],
+    unvisited: card.sources.values(),
+    x: 0,
+    width: CARD.width,
+    height: CARD.head + (rows && rows * CARD.row + CARD.foot),
+    rows,
   });
 }
 
@@ -96,14 +104,16 @@ function routedEdges(ordered, layers) {
     }
     left -= length;
   }
-  return ordered.flatMap((to) => [...to.sources].map((from) => {
-    const passed = to.rank - from.rank - 1;
-    const edge = { from, to, passed, isRouted: passed >= 0 && passed <= from.lanes.length };
-    if (edge.isRouted) join(from.lanes[passed - 1] ?? from, to);
-    from.edges.push(edge);
-    to.edges.push(edge);
-    return edge;
-  }));
+  return ordered.flatMap((to) =>
+    [...to.sources].map((from) => {
+      const passed = to.rank - from.rank - 1;
+      const edge = { from, to, passed, isRouted: passed >= 0 && passed <= from.lanes.length };
+      if (edge.isRouted) join(from.lanes[passed - 1] ?? from, to);
+      from.edges.push(edge);
+      to.edges.push(edge);
+      return edge;
+    }),
+  );
 }
 
 // Puts each item as near as it can be to the mean of its neighbours on one side. Items that
@@ -125,13 +135,15 @@ function align({ items }, side) {
   let offset = 0;
   items.forEach((item, i) => {
     const left = items[i - 1];
-    if (left) offset += (left.width + item.width) / 2 + (left.width && item.width ? GAP.cards : GAP.lanes);
+    if (left)
+      offset += (left.width + item.width) / 2 + (left.width && item.width ? GAP.cards : GAP.lanes);
     item.offset = offset;
     const weight = item.width ? 1 : 1e-6;
     const block = { start: i, weight, at: item.wish - offset };
     while (blocks.length && blocks.at(-1).at > block.at) {
       const other = blocks.pop();
-      block.at = (block.at * block.weight + other.at * other.weight) / (block.weight + other.weight);
+      block.at =
+        (block.at * block.weight + other.at * other.weight) / (block.weight + other.weight);
       block.weight += other.weight;
       block.start = other.start;
     }
@@ -195,5 +207,10 @@ function placeColumns(columns) {
     bottom = Math.max(bottom, column.height);
   }
   const margin = GAP.turns * (MOST_TURNS + 1);
-  return { left: -margin, top: -margin, right: left - GAP.columns + margin, bottom: bottom + margin };
+  return {
+    left: -margin,
+    top: -margin,
+    right: left - GAP.columns + margin,
+    bottom: bottom + margin,
+  };
 }

@@ -13,7 +13,12 @@ const nodeColumns = [
 ];
 const opColumns = [
   { title: "Op", key: (op) => op.op, fill: (cell, op) => cell.append(op.op) },
-  numberColumn("Nodes", (op) => op.nodes, "70px", (op) => op.nodes.toLocaleString("en")),
+  numberColumn(
+    "Nodes",
+    (op) => op.nodes,
+    "70px",
+    (op) => op.nodes.toLocaleString("en"),
+  ),
   ...costColumns(ops, () => "none"),
 ];
 const nodeTable = new Table(byId("nodes"), nodeColumns, nodeColumns[1], goTo);

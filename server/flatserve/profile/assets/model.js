@@ -8,7 +8,12 @@ const isIdle = (node) => node.status === "folded" || node.status === "free";
 
 function linkedNodes(report) {
   const nodes = report.nodes.map((node, position) => ({
-    ...node, position, name: plain(node.name), op: plain(node.op), readers: [], gives: [],
+    ...node,
+    position,
+    name: plain(node.name),
+    op: plain(node.op),
+    readers: [],
+    gives: [],
   }));
   const byId = new Map(nodes.map((node) => [node.id, node]));
   for (const node of nodes) {
@@ -43,7 +48,7 @@ function makeCards(report, nodes, showsIdle) {
 
   // A hidden node hands on what it reads. A folded one needs none of it at run time.
   const handedOn = new Map();
-  const cardsOf = (node) => (node.card ? [node.card] : handedOn.get(node) ?? []);
+  const cardsOf = (node) => (node.card ? [node.card] : (handedOn.get(node) ?? []));
   for (const node of nodes) {
     const fed = node.reads_inputs.map((name) => inputs.get(name));
     const read = new Set([...fed, ...node.reads.flatMap(cardsOf)]);

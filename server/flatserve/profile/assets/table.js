@@ -9,7 +9,11 @@ class Table {
   constructor(holder, columns, sortedBy, onPick) {
     Object.assign(this, { holder, columns, sortedBy, onPick, items: [], isAscending: false });
     this.headings = columns.map((column) => {
-      const heading = element("th", column.isNumber ? "number" : "", element("button", "", column.title));
+      const heading = element(
+        "th",
+        column.isNumber ? "number" : "",
+        element("button", "", column.title),
+      );
       heading.style.width = column.width ?? "";
       heading.addEventListener("click", () => {
         this.isAscending = column === this.sortedBy ? !this.isAscending : !column.isLargestFirst;
@@ -30,9 +34,12 @@ class Table {
     const { key } = this.sortedBy;
     const sign = this.isAscending ? 1 : -1;
     const compare = this.sortedBy.isNumber ? (a, b) => a - b : NAME_ORDER.compare;
-    this.items = [...items].sort((a, b) => sign * compare(key(a), key(b)) || a.position - b.position);
+    this.items = [...items].sort(
+      (a, b) => sign * compare(key(a), key(b)) || a.position - b.position,
+    );
     this.columns.forEach((column, i) => {
-      this.headings[i].ariaSort = column !== this.sortedBy ? null : sign > 0 ? "ascending" : "descending";
+      this.headings[i].ariaSort =
+        column !== this.sortedBy ? null : sign > 0 ? "ascending" : "descending";
     });
     this.holder.scrollTop = 0;
     this.rendered = null;
@@ -74,11 +81,15 @@ class Table {
   }
 
   row(item) {
-    const row = element("tr", "item", ...this.columns.map((column) => {
-      const cell = element("td", column.isNumber ? "number" : "");
-      column.fill(cell, item);
-      return cell;
-    }));
+    const row = element(
+      "tr",
+      "item",
+      ...this.columns.map((column) => {
+        const cell = element("td", column.isNumber ? "number" : "");
+        column.fill(cell, item);
+        return cell;
+      }),
+    );
     row.ariaSelected = String(item === this.selected);
     row.addEventListener("click", () => this.onPick(item));
     return row;
@@ -105,7 +116,8 @@ function numberColumn(title, key, width, text) {
 // Time, share and rate, of nodes or of ops. `instead` is the word for one that took no time.
 function costColumns(items, instead) {
   const largest = items.reduce((most, item) => Math.max(most, item.share), 0) || 1;
-  const time = (item) => (item.nanoseconds ? timeText(item.nanoseconds) : element("span", "quiet", instead(item)));
+  const time = (item) =>
+    item.nanoseconds ? timeText(item.nanoseconds) : element("span", "quiet", instead(item));
   const fillShare = (cell, item) => {
     cell.classList.add("share");
     cell.style.setProperty("--part", item.share / largest);

@@ -31,7 +31,13 @@ function rateText({ gflops_per_second: rate, flops }) {
 }
 
 // It darkens all the way, so that it reads without telling hues apart.
-const HEAT = [[255, 246, 222], [253, 203, 122], [246, 140, 66], [214, 66, 48], [133, 20, 55]];
+const HEAT = [
+  [255, 246, 222],
+  [253, 203, 122],
+  [246, 140, 66],
+  [214, 66, 48],
+  [133, 20, 55],
+];
 // Below 1, so that one very slow node does not leave all the others alike.
 const HEAT_POWER = 0.65;
 
