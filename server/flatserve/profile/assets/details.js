@@ -50,7 +50,9 @@ function showDetails(panel, node, onPick) {
   const close = button("close", "×", null);
   close.ariaLabel = "Close";
   const kind = element("p", "quiet", `${node.op}, ${STATUSES[node.status].meaning}`);
-  panel.replaceChildren(close, element("h2", "", node.name), kind, list);
+  const heading = element("h2");
+  for (const part of node.name.split(/(?=\/)/)) heading.append(part, element("wbr"));
+  panel.replaceChildren(close, heading, kind, list);
   panel.scrollTop = 0;
 }
 
