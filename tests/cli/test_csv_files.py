@@ -165,6 +165,9 @@ def test_text_that_is_ambiguous(read, text, options, cause):
         ('{"x": ["5.1"]}', r'\[0\] is the text "5.1"'),
         ("[[1, 2], [3]]", "not an array"),
         ('[[1, "NaN"], [3]]', "not an array"),
+        ('[{"a": 1e999}]', r"\[0\] is an object"),
+        ("null", "the value is null"),
+        ("[" * 40 + "null" + "]" * 40, "is null"),
         ('{"b64": "?"}', "not base64"),
     ],
 )

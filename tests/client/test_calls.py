@@ -152,6 +152,15 @@ def test_an_upload_reads_its_file_off_the_loop(server, monkeypatch):
     assert threading.get_ident() not in threads
 
 
+def test_a_client_belongs_to_one_loop(mock):
+    client = AsyncClient(mock().address)
+    with asyncio.Runner() as first:
+        first.run(client.list())
+        with pytest.raises(flatserve.InvalidArgumentError, match="another event loop"):
+            asyncio.run(client.list())
+        first.run(client.close())
+
+
 def test_the_clients_have_the_same_methods():
     names = {name for name in dir(Client) if not name.startswith("_")}
     assert names == {name for name in dir(AsyncClient) if not name.startswith("_")}

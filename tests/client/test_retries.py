@@ -33,11 +33,12 @@ def numbered(count):
         GONE,
         (CODE.CANCELLED, "CANCELLED"),
         (CODE.INTERNAL, "Received RST_STREAM with error code 2"),
+        (CODE.INTERNAL, "Stream removed (RST_STREAM (Received RST_STREAM with error code 2))"),
         (CODE.UNKNOWN, "Stream removed"),
         lambda context: context.cancel(),
         lambda context: None,
     ],
-    ids=["unavailable", "cancelled", "reset", "removed", "cut", "no reply"],
+    ids=["unavailable", "cancelled", "reset", "reset by nginx", "removed", "cut", "no reply"],
 )
 def test_a_server_that_went_away_is_tried_again(connect, mock, step):
     server = mock(step, step)
@@ -52,6 +53,7 @@ def test_a_server_that_went_away_is_tried_again(connect, mock, step):
         ((CODE.UNKNOWN, "Exception calling application"), flatserve.ServerError),
         ((CODE.INVALID_ARGUMENT, "Stream removed"), flatserve.InvalidArgumentError),
         ((CODE.RESOURCE_EXHAUSTED, "overloaded"), flatserve.LimitExceededError),
+        ((CODE.UNKNOWN, "Received http2 header with status: 413"), flatserve.LimitExceededError),
         ((CODE.NOT_FOUND, "no graph"), flatserve.NotFoundError),
     ],
 )

@@ -35,13 +35,21 @@ def parse_json(text: str) -> object:
 def as_numbers(value: object) -> object:
     """Nested lists, with the words for NaN and infinity read. Any other text or gap is an error."""
     cells = np.array(value, object)
-    if set(map(type, cells.ravel())) <= {int, float, bool, list}:  # lists: it is ragged
+    flat = cells.reshape(-1)
+    if set(map(type, flat)) <= {int, float, bool, list}:  # lists: it is ragged
         return value
-    for index, cell in np.ndenumerate(cells):
+    for place, cell in enumerate(flat):
         if isinstance(cell, str) and cell in _NOT_FINITE:
-            cells[index] = _NOT_FINITE[cell]
+            flat[place] = _NOT_FINITE[cell]
         elif not isinstance(cell, int | float | list):
-            what = f"the text {quoted(cell)}" if isinstance(cell, str) else json_text(cell)[:40]
+            what = (
+                f"the text {quoted(cell)}"
+                if isinstance(cell, str)
+                else "null"
+                if cell is None
+                else "an object"
+            )
+            index = np.unravel_index(place, cells.shape)
             where = "".join(f"[{i}]" for i in index) or "the value"
             raise InvalidArgumentError(f"{where} is {what}, and must be a number")
     return cells.tolist()

@@ -15,7 +15,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 import grpc
 
-from flatgraph import Result
+from flatgraph import InvalidArgumentError, Result
 from flatserve.client import calls
 from flatserve.client.backlog import Backlog, idle_too_long
 from flatserve.client.balancing import Route
@@ -50,6 +50,7 @@ class AsyncClient(BaseClient[_Source, AsyncGenerator[Result, None], _Outcomes]):
     """
 
     _grpc = grpc.aio
+    _loop: asyncio.AbstractEventLoop | None = None
 
     infer = _method(calls.infer)
     register = _method(calls.register)
@@ -73,6 +74,15 @@ class AsyncClient(BaseClient[_Source, AsyncGenerator[Result, None], _Outcomes]):
     def _state_of(channel: Any) -> int:
         state: int = channel.get_state(try_to_connect=True).value[0]
         return state
+
+    def _attempts(self, timeout: float | None) -> Attempts:
+        loop = asyncio.get_running_loop()
+        self._loop = self._loop or loop
+        if loop is not self._loop:  # grpcio would hang, or complain of a closed loop
+            raise InvalidArgumentError(
+                "this client belongs to another event loop: make one in each"
+            )
+        return super()._attempts(timeout)
 
     async def _perform(self, call: Call[R]) -> R:
         if isinstance(call.request, Upload):

@@ -182,8 +182,8 @@ def _checked_text(name: str) -> str:
     return name
 
 
-def _not_unicode(name: str) -> InvalidArgumentError:
-    return InvalidArgumentError(f"the name {wire.quoted(name)} is not valid UTF-8")
+def _not_unicode(text: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{wire.quoted(text)} is not valid UTF-8")
 
 
 def _read_result(reply: bytes) -> Result:

@@ -12,7 +12,7 @@ from typing import Any
 
 import grpc
 
-from flatgraph import DeadlineExceededError, InvalidArgumentError
+from flatgraph import DeadlineExceededError, InvalidArgumentError, LimitExceededError
 from flatserve.client.balancing import Balancer, Route
 from flatserve.errors import AlreadyExistsError, UnavailableError, error_of
 
@@ -100,6 +100,10 @@ class Attempts:
             return AlreadyExistsError(
                 f"{message}; it may be this very upload, since an earlier attempt lost its reply"
             )
+        if code == _CODE.UNKNOWN and message.endswith("header with status: 413"):
+            return LimitExceededError(
+                "a proxy refused a call this large (in nginx, see client_max_body_size)"
+            )
         return error_of(code, message)
 
     def _unavailable(self, is_change: bool) -> UnavailableError:
@@ -121,6 +125,8 @@ class LostError(grpc.RpcError):
 
 _PLAIN_CAUSES = (
     ("Connection refused", "the connection was refused"),
+    ("connection attempt timed out|Timeout occurred", "it does not answer"),
+    ("header with status: 50[234]", "its proxy has no server to pass the call to"),
     ("errors resolving|DNS resolution failed", "the name cannot be resolved"),
     (
         r"HTTP/?1\.x|Failed parsing HTTP/2|Expected SETTINGS frame",
