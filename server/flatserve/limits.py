@@ -18,7 +18,7 @@ def _limit(
 class Limits:
     """A default of 0 stands for one that depends on the machine."""
 
-    max_message: int = _limit("bytes", 256 * MIB, "One gRPC message to the server.")
+    max_message: int = _limit("bytes", 256 * MIB, "One gRPC message or HTTP body.")
     max_upload: int = _limit("bytes", 2 * GIB, "An uploaded file.")
     max_graphs: int = _limit("count", 1000, "Graphs served.")
     max_nodes: int = _limit("count", wire.DEFAULT_NODE_LIMIT, "Nodes in a graph.")
@@ -44,7 +44,7 @@ class Limits:
     max_queue_memory: int = _limit("bytes", GIB, "The size of those requests.")
     max_streams: int = _limit("count", 256, "Open inference streams.")
     max_receive_seconds: float = _limit(
-        "seconds", 120, "The wait for a call's message, or an upload's next chunk."
+        "seconds", 120, "The wait for a call's message or body, or an upload's next chunk."
     )
     max_plans: int = _limit("count", wire.DEFAULT_PLAN_LIMIT, "Plans cached for a graph.")
     max_plan_memory: int = _limit(

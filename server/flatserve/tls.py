@@ -21,7 +21,7 @@ class Pems(NamedTuple):
 
 @dataclass(frozen=True)
 class ServerTls:
-    """With a `client_ca`, a gRPC client must show a certificate that it signed."""
+    """With a `client_ca`, a client must show a certificate that it signed."""
 
     cert: File
     key: File

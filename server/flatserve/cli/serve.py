@@ -49,7 +49,9 @@ class _GraphPath(click.Path):
 @setting("-f", "--file", type=_FILE, help="A graph to serve as id 0, as GraphServer does.")
 @setting("--host", default="127.0.0.1", help="The address to listen on.")
 @setting("-p", "--port", type=_PORT, default=DEFAULT_PORT, help="For gRPC; 0 picks a free one.")
-@setting("--http-port", type=_PORT, default=DEFAULT_HTTP_PORT, help="For /metrics and the probes.")
+@setting(
+    "--http-port", type=_PORT, default=DEFAULT_HTTP_PORT, help="For /v2, /metrics and the probes."
+)
 @setting(
     "--store",
     type=click.Path(file_okay=False, path_type=Path),

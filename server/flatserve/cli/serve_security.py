@@ -21,7 +21,7 @@ def security_settings(command: F) -> F:
     options = [
         setting("--tls-cert", type=_FILE, help="The server's PEM certificate chain."),
         setting("--tls-key", type=_FILE, help="Its private key."),
-        setting("--tls-client-ca", type=_FILE, help="gRPC clients need a certificate from this."),
+        setting("--tls-client-ca", type=_FILE, help="Clients need a certificate from this."),
     ]
     for right in Right:
         flag = f"--{right.name.lower()}-token"

@@ -66,7 +66,7 @@ class ManagementService:
     def _profile(self, connection: Connection, call: Call) -> bytes:
         message = _parse(pb.ProfileRequest, data := connection.receive_one())
         request = wire.read_request(message.request)
-        served = self._registry.find(request.name or request.id, request.version)
+        served = self._manager.find(request.name or request.id, request.version)
         call.series = served.metrics
         profile = self._profiler.profile(
             served,
