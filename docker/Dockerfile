@@ -10,7 +10,7 @@ WORKDIR /source
 # The dependencies come first, so that a change to the source does not download them again.
 COPY pyproject.toml ./
 RUN python3 -m venv /opt/flatserve \
-    && python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
+    && python3 -c 'import sys, tomllib; p = tomllib.load(sys.stdin.buffer)["project"]; print(*p["dependencies"], *p["optional-dependencies"]["tracing"], sep="\n")' \
         < pyproject.toml > requirements.txt \
     && /opt/flatserve/bin/pip install --only-binary :all: --requirement requirements.txt \
     && find /opt/flatserve/lib/*/site-packages/numba /opt/flatserve/lib/*/site-packages/scipy \

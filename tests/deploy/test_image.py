@@ -76,7 +76,18 @@ def test_it_is_healthy_with_tls(image, services, volumes, tmp_path):
         assert server.execute(*image.config["Healthcheck"]["Test"][1:]) == (0, "")
 
 
+def test_it_can_send_traces(image, services, volumes, tmp_path):
+    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318"}
+    service = services["server"] | {"environment": variables}
+    with Container(image, service, volumes).started(tmp_path / "log") as server:
+        assert server.execute(*image.config["Healthcheck"]["Test"][1:]) == (0, "")
+    assert list(image.root.glob("opt/flatserve/lib/*/site-packages/opentelemetry/exporter/otlp"))
+
+
 def test_it_holds_no_token_and_no_build_tools(image):
-    assert not (image.root / TOKEN_FILE[1:]).exists()
+    # Replicas that start together would also race to copy files into their new volumes.
+    assert not [
+        file for path in image.config["Volumes"] for file in (image.root / path[1:]).iterdir()
+    ]
     assert not (image.root / "source").exists()
     assert not list(image.root.glob("opt/flatserve/lib/*/site-packages/pip"))
