@@ -1,6 +1,7 @@
 """Processes that last as long as a `with` block."""
 
 import re
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -16,6 +17,11 @@ def running(*command, **options):
                 process.wait(60)
             finally:
                 process.kill()
+
+
+def free_port(host="127.0.0.1"):
+    with socket.create_server((host, 0)) as free:
+        return free.getsockname()[1]
 
 
 def announced(server):

@@ -1,15 +1,16 @@
 """The programs that these tests drive, and the files under test.
 
 DEPLOY_TESTS=quick makes a missing program a failure instead of a skip. DEPLOY_TESTS=all does too,
-and also builds the image.
+and also runs the slow tests, which need root.
 """
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
-import urllib.request
+from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 import pytest
 import yaml
@@ -20,7 +21,6 @@ DOCKER = ROOT / "docker"
 LEVEL = os.environ.get("DEPLOY_TESTS")
 
 _SEARCHED = os.pathsep.join([str(ROOT / ".venv/tools/bin"), os.environ.get("PATH", os.defpath)])
-_WITHOUT_PROXIES = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def missing(reason):
@@ -38,6 +38,24 @@ def run(*command, **options):
     return done.stdout
 
 
+def sandbox(user):
+    """What to put before a command, to run it as UID:GID with nowhere to write."""
+    uid, gid = user.split(":")
+    command = [tool("bwrap"), "--die-with-parent", "--unshare-user", "--uid", uid, "--gid", gid]
+    command += "--cap-drop ALL --ro-bind / / --dev /dev --remount-ro /dev".split()
+    trial = subprocess.run([*command, "true"], capture_output=True, text=True)
+    if trial.returncode:
+        missing(f"needs user namespaces: {trial.stderr}")
+    return command
+
+
+def image_variables():
+    """Ours, with the settings that the Dockerfile makes."""
+    settings = re.findall(r"(FLATSERVE_\w+)=(\S+)", (DOCKER / "Dockerfile").read_text())
+    ours = {name: value for name, value in os.environ.items() if not name.startswith("FLATSERVE_")}
+    return ours | dict(settings)
+
+
 def read_yaml(path):
     return yaml.safe_load((DOCKER / path).read_text())
 
@@ -51,9 +69,20 @@ def alerts():
     return [rule for group in groups for rule in group["rules"]]
 
 
-def get(url):
-    with _WITHOUT_PROXIES.open(url, timeout=60) as reply:
+def get(url, tls=None, data=None, **headers):
+    """With `data`, it is a POST."""
+    opener = build_opener(ProxyHandler({}), HTTPSHandler(context=tls))
+    with opener.open(Request(url, data, headers), timeout=60) as reply:
         return reply.read().decode()
+
+
+def json_request(inputs, outputs):
+    """For /v2/models/NAME/infer."""
+    tensors = [
+        {"name": name, "shape": array.shape, "datatype": "FP32", "data": array.tolist()}
+        for name, array in inputs.items()
+    ]
+    return json.dumps({"inputs": tensors, "outputs": [{"name": name} for name in outputs]}).encode()
 
 
 def eventually(attempt, what):

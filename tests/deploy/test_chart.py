@@ -1,0 +1,296 @@
+"""The Helm chart: what it renders, what it refuses, and whether its container starts."""
+
+import base64
+import json
+import re
+import signal
+import socket
+import ssl
+import subprocess
+import tomllib
+
+import kubernetes_validate
+import psutil
+import pytest
+import trustme
+import yaml
+
+import flatserve
+from flatserve.access import Right
+from flatserve.cli.serve_security import security_from
+from tests.deploy.pods import Pod, secret_value
+from tests.deploy.tools import DOCKER, eventually, get, read_yaml, tool
+from tests.support.models import ROOT, mark_of, marked_graph
+
+CHART = DOCKER / "helm/flatserve"
+SHARED = {"store": {"accessMode": "ReadWriteMany"}}
+NO_UPLOADS = {"uploads": {"enabled": False}, "store": {"enabled": False}}
+VALUES = {
+    "default": {},
+    "repository": NO_UPLOADS
+    | {
+        "replicas": 3,
+        "repository": {"volume": {"nfs": {"server": "nfs", "path": "/"}}, "subPath": "live"},
+        "settings": {"seal-all": True, "max-nodes": 2_000_000, "poll-seconds": 0.5},
+    },
+    "secure": SHARED
+    | {
+        "autoscaling": {"enabled": True},
+        "tokens": {"infer": {"enabled": True}, "metrics": {"enabled": True}},
+        "tls": {"enabled": True},
+        "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+    },
+    "open": {"uploads": {"open": True}, "store": {"enabled": False}},
+    "existing": {
+        "image": {"tag": "7", "pullSecrets": ["registry"]},
+        "autoscaling": {
+            "enabled": True,
+            "behavior": {"scaleDown": {"stabilizationWindowSeconds": 600}},
+            "extraMetrics": [
+                {
+                    "type": "Pods",
+                    "pods": {
+                        "metric": {"name": "flatserve_requests_waiting"},
+                        "target": {"type": "AverageValue", "averageValue": "4"},
+                    },
+                }
+            ],
+        },
+        "disruptionBudget": {"maxUnavailable": "25%"},
+        "store": {"accessMode": "ReadWriteMany", "existingClaim": "graphs"},
+        "cache": {"volume": {"persistentVolumeClaim": {"claimName": "code"}}},
+        "tokens": {"admin": {"existingSecret": "mine", "key": "admin"}},
+        "tls": {"enabled": True, "existingSecret": "mine", "clientCaSecret": "mine"},
+        "settings": {"plugin": ["a", "b"], "seal-all": False, "max-message": "64MiB"},
+        "service": {"type": "LoadBalancer", "annotations": {"a": "true"}},
+        "serviceAccountName": "models",
+        "podAnnotations": {"a": "1"},
+        "podLabels": {"a": "1", "app.kubernetes.io/name": "other"},
+        "nodeSelector": {"a": "b"},
+        "tolerations": [{"operator": "Exists"}],
+        "extraEnv": [{"name": "OTEL_SERVICE_NAME", "value": "models: all"}],
+        "extraVolumes": [{"name": "plugins", "configMap": {"name": "plugins"}}],
+        "extraVolumeMounts": [{"name": "plugins", "mountPath": "/plugins"}],
+    },
+}
+
+
+def helm(*arguments, values):
+    values = values | {"image": {"repository": "example/flatserve"} | values.get("image", {})}
+    command = tool("helm"), *arguments, CHART, "--values=-", "--namespace=models"
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True)
+
+
+class Release:
+    def __init__(self, values, name="flatserve"):
+        done = helm("template", name, values=values)
+        assert done.returncode == 0, done.stderr
+        self.objects = list(yaml.safe_load_all(done.stdout))
+        (self.deployment,) = self.all("Deployment").values()
+        self.template = self.deployment["spec"]["template"]
+        self.secrets = self.all("Secret")
+
+    def all(self, kind):
+        return {one["metadata"]["name"]: one for one in self.objects if one["kind"] == kind}
+
+    def pod(self, root, **secrets):
+        return Pod(self.template["spec"], root, self.secrets | secrets)
+
+    def token(self, right):
+        return secret_value(self.secrets[f"flatserve-{right}-token"], "token").decode()
+
+
+@pytest.fixture(scope="module")
+def releases():
+    return {name: Release(values) for name, values in VALUES.items()}
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_it_lints(name):
+    done = helm("lint", "--strict", values=VALUES[name])
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_its_output_fits_the_oldest_and_the_newest_schemas(releases, name):
+    oldest = re.search(r"\d+\.\d+", read_yaml(CHART / "Chart.yaml")["kubeVersion"])[0]
+    for version in oldest, kubernetes_validate.utils.latest_version():
+        for one in releases[name].objects:
+            if one["kind"] != "ServiceMonitor":
+                kubernetes_validate.validate(one, version, strict=True)
+
+
+def test_each_set_of_values_makes_what_it_should(releases):
+    def kinds(name):
+        found = sorted(one["kind"] for one in releases[name].objects)
+        for always in "Deployment", "Service", "Service":
+            found.remove(always)
+        return found
+
+    assert kinds("default") == ["PersistentVolumeClaim", "Secret"]
+    assert kinds("repository") == ["PodDisruptionBudget"]
+    assert kinds("open") == []
+    assert kinds("existing") == ["HorizontalPodAutoscaler", "PodDisruptionBudget"]
+    assert "replicas" not in releases["existing"].deployment["spec"]
+
+
+@pytest.mark.parametrize("name", VALUES)
+def test_its_parts_find_each_other(releases, name):
+    release = releases[name]
+    labels, (container,) = (
+        release.template["metadata"]["labels"],
+        release.template["spec"]["containers"],
+    )
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    for service in release.all("Service").values():
+        assert service["spec"]["selector"].items() <= labels.items()
+        assert {port["targetPort"]: port["port"] for port in service["spec"]["ports"]} == ports
+    for owner in release.deployment, *release.all("PodDisruptionBudget").values():
+        assert owner["spec"]["selector"]["matchLabels"].items() <= labels.items()
+    for scaler in release.all("HorizontalPodAutoscaler").values():
+        assert scaler["spec"]["scaleTargetRef"]["name"] in release.all("Deployment")
+    volumes = release.template["spec"]["volumes"]
+    claims = {
+        v["persistentVolumeClaim"]["claimName"] for v in volumes if "persistentVolumeClaim" in v
+    }
+    assert claims - {"graphs", "code"} == {*release.all("PersistentVolumeClaim")}
+
+
+def test_only_a_shared_store_is_mounted_by_old_and_new_pods_at_once(releases):
+    def update(name):
+        return releases[name].deployment["spec"]["strategy"]["rollingUpdate"]
+
+    assert update("default")["maxSurge"] == 0
+    assert update("secure")["maxUnavailable"] == update("repository")["maxUnavailable"] == 0
+
+
+@pytest.mark.parametrize("name", ["7.up", "a" * 53])
+def test_any_name_of_a_release_gives_valid_names(name):
+    for one in Release(VALUES["secure"], name).objects:
+        assert re.fullmatch(r"[a-z][-a-z0-9]{0,61}[a-z0-9]", one["metadata"]["name"])
+
+
+def test_no_secret_is_built_in(releases):
+    first, second = releases["secure"], Release(VALUES["secure"])
+    values = [v for r in (first, second) for s in r.secrets.values() for v in s["data"].values()]
+    assert len(set(values)) == len(values) == 12
+
+
+def test_its_version_is_the_packages():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert read_yaml(CHART / "Chart.yaml")["appVersion"] == version
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({"image": {"repository": ""}}, "no image is published"),
+        ({"replicas": 2}, "must share the store"),
+        ({"autoscaling": {"enabled": True}}, "must share the store"),
+        ({"replicas": 2, "store": {"enabled": False}}, "would reach only one"),
+        (NO_UPLOADS, "nothing to serve"),
+        ({"uploads": {"enabled": False, "open": True}}, "needs uploads.enabled"),
+        ({"uploads": {"open": True}, "tokens": {"admin": {"existingSecret": "a"}}}, "uploads.open"),
+        ({"tokens": {"infer": {"existingSecret": "a"}}}, "needs tokens.infer.enabled"),
+        ({"tls": {"clientCaSecret": "a"}}, "need tls.enabled"),
+        ({"store": {"enabled": False, "existingClaim": "a"}}, "needs store.enabled"),
+        (SHARED | {"autoscaling": {"enabled": True, "minReplicas": 9}}, "is above"),
+        (SHARED | {"autoscaling": {"enabled": True}, "resources": None}, "requests.cpu"),
+        ({"settings": {"admin-token": "a"}}, "sets --admin-token"),
+        ({"extraEnv": [{"name": "FLATSERVE_HTTP_PORT", "value": "1"}]}, "sets --http-port"),
+        ({"replicaCount": 3}, "replicaCount"),
+        ({"tls": {"enable": True}}, "enable"),
+        ({"repository": {"volume": {"nfs": {}, "hostPath": {}}}}, "repository"),
+    ],
+)
+def test_what_it_refuses(values, cause):
+    done = helm("template", values=values)
+    assert done.returncode
+    assert cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "open_rights", "has_store"),
+    [
+        ("default", {Right.INFER, Right.METRICS}, True),
+        ("repository", {Right.INFER, Right.METRICS}, False),
+        ("secure", set(), True),
+        ("open", {*Right}, False),
+    ],
+)
+def test_the_server_reads_what_was_meant(
+    releases, tmp_path, monkeypatch, name, open_rights, has_store
+):
+    pod = releases[name].pod(tmp_path)
+    settings = pod.settings(monkeypatch)
+    assert security_from(settings).access_on(settings["host"]).open == open_rights
+    assert settings["store"] == (pod.path("/var/lib/flatserve") if has_store else None)
+    ports = {port["name"]: port["containerPort"] for port in pod.container["ports"]}
+    assert ports == {"grpc": settings["port"], "http": settings["http_port"]}
+    grace = releases[name].template["spec"]["terminationGracePeriodSeconds"]
+    assert grace > settings["drain_delay"] + settings["drain_seconds"]
+
+
+def test_existing_secrets_and_other_settings_reach_the_server(releases, tmp_path, monkeypatch):
+    authority = trustme.CA()
+    certificate = authority.issue_cert("localhost")
+    files = {
+        "admin": b"old\nnew\n",
+        "tls.crt": certificate.cert_chain_pems[0].bytes(),
+        "tls.key": certificate.private_key_pem.bytes(),
+        "ca.crt": authority.cert_pem.bytes(),
+    }
+    secret = {"data": {key: base64.b64encode(value) for key, value in files.items()}}
+    settings = releases["existing"].pod(tmp_path, mine=secret).settings(monkeypatch)
+    assert security_from(settings).tokens[Right.ADMIN] == ["old", "new"]
+    assert settings["tls_client_ca"].read_bytes() == files["ca.crt"]
+    assert (settings["plugins"], settings["seal_all"]) == (("a", "b"), False)
+    assert settings["max_message"] == 64 * 2**20
+
+
+def test_a_pod_serves_a_repository_and_then_drains(releases, tmp_path):
+    pod = releases["repository"].pod(tmp_path)
+    pod.path("/models/marked/1").mkdir(parents=True)
+    pod.path("/models/marked/1/model.fb").write_bytes(marked_graph(3))
+    with pod.started() as address, flatserve.Client(address) as client:
+        assert [*map(pod.probe, ["startup", "readiness", "liveness"])] == [200, 200, 200]
+        assert client.describe("marked").sealed
+        psutil.Process(pod.process.pid).children()[0].send_signal(signal.SIGTERM)
+        eventually(lambda: pod.probe("readiness") == 503, "it to stop being ready")
+        assert (pod.probe("liveness"), mark_of(client, "marked")) == (200, 3)
+        assert pod.process.wait(60) == 0
+
+
+def test_a_pod_with_generated_secrets_is_probed_used_and_scraped(releases, tmp_path):
+    release = releases["secure"]
+    pod = release.pod(tmp_path)
+    pod.path("/var/lib/flatserve/lost+found").mkdir()
+    (monitor,) = (one["spec"] for one in release.all("ServiceMonitor").values())
+    (endpoint,) = monitor["endpoints"]
+    (service,) = (
+        one
+        for one in release.all("Service").values()
+        if one["metadata"]["labels"].items() >= monitor["selector"]["matchLabels"].items()
+    )
+    assert service["metadata"]["labels"][monitor["jobLabel"]] == "flatserve"
+
+    def referenced(name, key):
+        return secret_value(release.secrets[name], key).decode()
+
+    authority = tmp_path / "ca.crt"
+    authority.write_text(referenced(**endpoint["tlsConfig"]["ca"]["secret"]))
+    context = ssl.create_default_context(cafile=authority)
+    with pod.started() as address:
+        assert [*map(pod.probe, ["startup", "readiness", "liveness"])] == [200, 200, 200]
+        with flatserve.Client(address, token=release.token("admin"), ca=authority) as client:
+            client.register(marked_graph(4), "marked")
+        with flatserve.Client(address, token=release.token("infer"), ca=authority) as client:
+            assert mark_of(client, "marked") == 4
+        token = referenced(**endpoint["authorization"]["credentials"])
+        url = f"{endpoint['scheme']}://{pod.http_address}{endpoint['path']}"
+        assert "flatserve_ready 1" in get(url, context, authorization=f"Bearer {token}")
+        host, port = pod.http_address.split(":")
+        for name in endpoint["tlsConfig"]["serverName"], "flatserve-headless":
+            with socket.create_connection((host, port)) as plain:
+                context.wrap_socket(plain, server_hostname=name).close()
+    assert list(pod.path("/var/lib/flatserve/graphs").iterdir())

@@ -1,0 +1,85 @@
+"""The ServingRuntime's container, on what KServe's storage initializer leaves at /mnt/models."""
+
+import json
+import shutil
+
+import kubernetes_validate
+import numpy as np
+import onnx
+import pytest
+import yaml
+from onnx import helper
+
+from flatserve.access import Right
+from flatserve.cli.serve_security import security_from
+from tests.deploy.pods import Pod
+from tests.deploy.tools import DOCKER, get, json_request
+from tests.support.models import B, W, X, predicted, trained
+from tests.support.onnx_models import model_of
+from tests.tensorflow.test_saved_models import MODELS, answer
+
+NAME = "my-service"
+RUNTIME = yaml.safe_load((DOCKER / "kserve/runtime.yaml").read_text().replace("{{.Name}}", NAME))
+
+
+def samediff_file(folder):
+    (folder / "dense.fb").write_bytes(trained())
+    return {"in": X}, {"out": predicted()}
+
+
+def onnx_in_tritons_layout(folder):
+    nodes = [
+        helper.make_node("Gemm", ["in", "w", "b"], ["y"]),
+        helper.make_node("Relu", ["y"], ["out"]),
+    ]
+    (folder / "theirs/1").mkdir(parents=True)
+    (folder / "theirs/config.pbtxt").write_text('name: "theirs"')
+    onnx.save(model_of(nodes, {"in": X}, ["out"], {"w": W, "b": B}), folder / "theirs/1/model.onnx")
+    return {"in": X}, {"out": predicted()}
+
+
+def tensorflow_versions(folder):
+    shutil.copytree(MODELS / "version_1", folder / "0001")
+    return answer("version_1")
+
+
+@pytest.fixture
+def pod(tmp_path):
+    pod = Pod(RUNTIME["spec"], tmp_path)
+    pod.path("/mnt/models").mkdir(parents=True)
+    return pod
+
+
+@pytest.mark.parametrize("download", [samediff_file, onnx_in_tritons_layout, tensorflow_versions])
+def test_it_serves_the_model_under_the_inference_services_name(pod, download):
+    inputs, expected = download(pod.path("/mnt/models"))
+    with pod.started():
+        assert pod.probe("readiness") == 200
+        url = f"http://{pod.http_address}/v2/models/{NAME}/infer"
+        reply = json.loads(get(url, data=json_request(inputs, expected)))
+    assert reply["model_name"] == NAME
+    outputs = {one["name"]: np.reshape(one["data"], one["shape"]) for one in reply["outputs"]}
+    assert outputs.keys() == expected.keys()
+    for name, value in expected.items():
+        np.testing.assert_allclose(outputs[name], value, 1e-5, 1e-6)
+
+
+def test_it_is_not_ready_if_no_version_loads(pod):
+    pod.path("/mnt/models/1").mkdir()
+    pod.path("/mnt/models/1/model.onnx").write_bytes(b"not a model")
+    with pod.started():
+        assert pod.probe("readiness") >= 400
+
+
+def test_its_settings_beat_the_images_and_the_service_links(pod, monkeypatch):
+    settings = pod.settings(monkeypatch)
+    assert settings["http_port"] == pod.container["readinessProbe"]["httpGet"]["port"] == 8080
+    assert settings["store"] is None
+    assert security_from(settings).access_on(settings["host"]).open == {Right.INFER, Right.METRICS}
+    assert settings["drain_delay"] + settings["drain_seconds"] < 30
+
+
+def test_its_container_and_volumes_fit_a_pods_schema():
+    spec = {part: RUNTIME["spec"][part] for part in ("containers", "volumes")}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": NAME}, "spec": spec}
+    kubernetes_validate.validate(pod, kubernetes_validate.utils.latest_version(), strict=True)
