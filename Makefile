@@ -15,7 +15,7 @@ run: $(VENV)/.installed
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# Building the image needs root, buildah and mmdebstrap. The script fetches the other tools.
+# Needs root, and for the image buildah and mmdebstrap. The script fetches the other tools.
 test-deploy: $(VENV)/.dev
 	tests/deploy/install-tools
 	DEPLOY_TESTS=all $(BIN)/pytest tests/deploy

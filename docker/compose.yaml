@@ -10,6 +10,7 @@ x-confined: &confined
     options: {max-size: 10m, max-file: "3"}
 
 services:
+  # For three of them: docker compose up --scale server=3
   server:
     <<: *confined
     build:
@@ -19,15 +20,31 @@ services:
       FLATSERVE_PATHS: /opt/flatserve/examples/digits.fb
       # For client commands under `docker compose exec`.
       FLATSERVE_TOKEN_FILE: /var/lib/flatserve/admin-token
-    ports:
-      - 127.0.0.1:${FLATSERVE_PORT:-40123}:40123
-      - 127.0.0.1:${FLATSERVE_HTTP_PORT:-8000}:8000
     volumes:
       - store:/var/lib/flatserve
       - cache:/var/cache/flatserve
     tmpfs: [/tmp]
     init: true # as process 1, Python would miss a SIGTERM that came while it was importing
     stop_grace_period: 40s # longer than --drain-seconds
+
+  nginx:
+    <<: *confined
+    image: nginx:1.30-alpine-slim
+    user: "101:101" # the image's nginx
+    entrypoint: [nginx, -e, stderr, -c, /etc/flatserve/nginx.conf]
+    depends_on: [server] # so that it stops first
+    ports:
+      - 127.0.0.1:${FLATSERVE_PORT:-40123}:40123
+      - 127.0.0.1:${FLATSERVE_HTTP_PORT:-8000}:8000
+    volumes:
+      - ./nginx:/etc/flatserve:ro,z
+    tmpfs: ["/tmp:size=2g"] # holds large requests while they arrive
+    healthcheck:
+      test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8000/readyz"]
+      interval: 5s
+      timeout: 5s
+      start_period: 5m
+    stop_grace_period: 40s # longer than worker_shutdown_timeout
 
   prometheus:
     <<: *confined

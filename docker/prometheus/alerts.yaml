@@ -8,6 +8,34 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer scrapes."
 
+      # A replica that stops is no longer discovered, so its `up` ends instead of turning to 0.
+      - alert: FlatserveGone
+        expr: absent(up{job="flatserve"})
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica can be found.
+
+      # In Kubernetes, `namespace` and `service` keep releases apart. Under Compose they are empty.
+      - alert: FlatserveReplicaLost
+        expr: |
+          quantile_over_time(0.5, (count by (namespace, service) (up{job="flatserve"}))[1h:1m])
+          - count by (namespace, service) (up{job="flatserve"}) >= 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replicas are {{ $value }} short of their usual number in the last hour."
+
+      - alert: FlatserveReplicasDisagree
+        expr: |
+          max by (namespace, service, graph) (count by (namespace, service, graph, version) (
+            flatserve_graph_info and on (instance) flatserve_ready == 1))
+          < on (namespace, service) group_left count by (namespace, service) (flatserve_ready == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Some replicas lack {{ $labels.graph }}, or serve another version of it."
+
       - alert: FlatserveNotReady
         expr: flatserve_ready == 0
         for: 5m
@@ -56,7 +84,8 @@ groups:
       - alert: FlatserveSlow
         expr: |
           histogram_quantile(0.99, sum by (graph, le) (rate(
-            flatserve_request_duration_seconds_bucket{method=~"InferenceRequest|StreamInference"}[5m]
+            flatserve_request_duration_seconds_bucket{
+              method=~"InferenceRequest|StreamInference|ModelInfer|ModelStreamInfer"}[5m]
           ))) > 1
         for: 10m
         labels: {severity: warning}

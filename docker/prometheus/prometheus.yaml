@@ -7,5 +7,9 @@ rule_files:
 
 scrape_configs:
   - job_name: flatserve
-    static_configs:
-      - targets: ["server:8000"]
+    # Docker's DNS has an address for each running replica. The dot keeps search domains out.
+    dns_sd_configs:
+      - names: [server.]
+        type: A
+        port: 8000
+        refresh_interval: 5s

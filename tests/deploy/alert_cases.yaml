@@ -17,6 +17,53 @@ tests:
             exp_annotations: {summary: a does not answer scrapes.}
       - {alertname: FlatserveDown, eval_time: 4m}
 
+  # Replica c joins for a rolling update. Then a stops at 21m, and b at 61m.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="flatserve", instance="a"}', values: 1+0x20 stale}
+      - {series: 'up{job="flatserve", instance="b"}', values: 1+0x60 stale}
+      - {series: 'up{job="flatserve", instance="c"}', values: _x10 1 1 stale}
+    alert_rule_test:
+      - {alertname: FlatserveReplicaLost, eval_time: 18m}
+      - {alertname: FlatserveDown, eval_time: 25m}
+      - {alertname: FlatserveGone, eval_time: 25m}
+      - alertname: FlatserveReplicaLost
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: Replicas are 1 short of their usual number in the last hour.}
+      - {alertname: FlatserveReplicaLost, eval_time: 55m}
+      - alertname: FlatserveGone
+        eval_time: 63m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: flatserve}
+            exp_annotations: {summary: No replica can be found.}
+
+  # Replica c is still starting, and d is of another release.
+  - interval: 1m
+    input_series:
+      - {series: 'flatserve_ready{instance="a"}', values: 1+0x7}
+      - {series: 'flatserve_ready{instance="b"}', values: 1+0x7}
+      - {series: 'flatserve_ready{instance="c"}', values: 0+0x7}
+      - {series: 'flatserve_ready{instance="d", service="other"}', values: 1+0x7}
+      - {series: 'flatserve_graph_info{instance="a", graph="same", version="1"}', values: 1+0x7}
+      - {series: 'flatserve_graph_info{instance="b", graph="same", version="1"}', values: 1+0x7}
+      - {series: 'flatserve_graph_info{instance="a", graph="behind", version="2"}', values: 1+0x7}
+      - {series: 'flatserve_graph_info{instance="b", graph="behind", version="1"}', values: 1+0x7}
+      - {series: 'flatserve_graph_info{instance="a", graph="lacking", version="1"}', values: 1+0x7}
+      - {series: 'flatserve_graph_info{instance="c", graph="lacking", version="1"}', values: 1+0x7}
+      - series: flatserve_graph_info{instance="d", service="other", graph="same", version="7"}
+        values: 1+0x7
+    alert_rule_test:
+      - {alertname: FlatserveReplicasDisagree, eval_time: 4m}
+      - alertname: FlatserveReplicasDisagree
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, graph: behind}
+            exp_annotations: {summary: "Some replicas lack behind, or serve another version of it."}
+          - exp_labels: {severity: warning, graph: lacking}
+            exp_annotations: {summary: "Some replicas lack lacking, or serve another version of it."}
+
   - interval: 1m
     input_series:
       - {series: 'flatserve_ready{instance="a"}', values: 0+0x6}
@@ -91,11 +138,11 @@ tests:
   # Graph b is slow only to upload.
   - interval: 1m
     input_series:
-      - series: flatserve_request_duration_seconds_bucket{graph="a", method="StreamInference", le="1.0"}
+      - series: flatserve_request_duration_seconds_bucket{graph="a", method="ModelInfer", le="1.0"}
         values: 0+97x15
-      - series: flatserve_request_duration_seconds_bucket{graph="a", method="StreamInference", le="2.5"}
+      - series: flatserve_request_duration_seconds_bucket{graph="a", method="ModelInfer", le="2.5"}
         values: 0+100x15
-      - series: flatserve_request_duration_seconds_bucket{graph="a", method="StreamInference", le="+Inf"}
+      - series: flatserve_request_duration_seconds_bucket{graph="a", method="ModelInfer", le="+Inf"}
         values: 0+100x15
       - series: flatserve_request_duration_seconds_bucket{graph="b", method="Upload", le="2.5"}
         values: 0+0x15

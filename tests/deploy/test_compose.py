@@ -5,7 +5,9 @@ import re
 from pathlib import Path, PurePosixPath
 
 from flatserve.cli.serve import serve
-from tests.deploy.tools import DOCKER, dashboard, read_yaml
+from flatserve.protocol import DEFAULT_HTTP_PORT, DEFAULT_PORT
+from tests.deploy.prometheus import QUERIES
+from tests.deploy.tools import DOCKER, alerts, dashboard, image_variables, read_yaml
 from tests.support.models import ROOT
 
 
@@ -17,12 +19,12 @@ def on_host(service, path):
 
 
 def addresses(services):
-    return {f"{name}:{port['target']}" for name in services for port in services[name]["ports"]}
+    return {f"{name}:{p['target']}" for name in services for p in services[name].get("ports", ())}
 
 
 def test_the_root_and_the_docker_folder_start_the_same_stack(compose):
     at_root, in_folder = compose(ROOT), compose(DOCKER)
-    assert set(at_root["services"]) == {"server", "prometheus", "grafana"}
+    assert set(at_root["services"]) == {"server", "nginx", "prometheus", "grafana"}
     for part in "name", "services", "volumes":
         assert at_root[part] == in_folder[part]
 
@@ -31,7 +33,7 @@ def test_ports_are_on_loopback_and_can_be_moved(compose, services):
     names = "FLATSERVE_PORT FLATSERVE_HTTP_PORT PROMETHEUS_PORT GRAFANA_PORT".split()
     moved = compose(ROOT, **dict(zip(names, "1234", strict=True)))["services"]
     for stack, expected in (services, {40123, 8000, 9090, 3000}), (moved, {1, 2, 3, 4}):
-        ports = [port for service in stack.values() for port in service["ports"]]
+        ports = [port for service in stack.values() for port in service.get("ports", ())]
         assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
         assert {int(port["published"]) for port in ports} == expected
 
@@ -56,7 +58,7 @@ def test_no_password_is_built_in(services):
 
 
 def test_the_server_reads_every_variable_that_it_is_given(services):
-    given = {*re.findall(r"(FLATSERVE_\w+)=", (DOCKER / "Dockerfile").read_text())}
+    given = {name for name in image_variables() if name.startswith("FLATSERVE_")}
     given |= {*services["server"]["environment"]}
     assert given - {parameter.envvar for parameter in serve.params} == {"FLATSERVE_TOKEN_FILE"}
 
@@ -70,8 +72,24 @@ def test_prometheus_finds_its_config_and_the_server(services):
     flags = dict(flag.split("=") for flag in services["prometheus"]["command"])
     config = read_yaml(on_host(services["prometheus"], flags["--config.file"]))
     (job,) = config["scrape_configs"]
-    assert job["static_configs"] == [{"targets": ["server:8000"]}]
-    assert "server:8000" in addresses(services)
+    (discovery,) = job["dns_sd_configs"]
+    assert (discovery["names"], discovery["port"]) == (["server."], DEFAULT_HTTP_PORT)
+
+
+def test_nothing_stops_the_server_from_being_scaled(services):
+    assert not {"ports", "container_name"} & {*services["server"]}
+
+
+def test_nginx_finds_its_config_and_the_other_services(services):
+    nginx = services["nginx"]
+    config = on_host(nginx, nginx["entrypoint"][-1]).read_text()
+    assert {*re.findall(r"server (\S+) resolve", config)} == {
+        f"server:{DEFAULT_PORT}",
+        f"server:{DEFAULT_HTTP_PORT}",
+        *addresses({"prometheus": services["prometheus"]}),
+    }
+    listening = {*map(int, re.findall(r"listen (\d+)", config))}
+    assert listening == {port["target"] for port in nginx["ports"]}
 
 
 def test_grafana_finds_prometheus_and_the_dashboard(services):
@@ -91,6 +109,12 @@ def test_grafana_finds_prometheus_and_the_dashboard(services):
     (provider,) = provisioned("dashboards")["providers"]
     home = on_host(grafana, grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"])
     assert home in on_host(grafana, provider["options"]["path"]).iterdir()
+
+
+def test_whatever_picks_methods_picks_every_kind_of_inference():
+    text = " ".join(user["expr"] for user in [*alerts(), *QUERIES.values()])
+    methods = "InferenceRequest|StreamInference|ModelInfer|ModelStreamInfer"
+    assert {*re.findall(r'method=~?"(.*?)"', text)} == {methods}
 
 
 def test_panels_have_their_own_ids_and_places():

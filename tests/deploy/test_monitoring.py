@@ -1,51 +1,21 @@
 """The dashboard and the alerts, against a real Prometheus that scrapes a server under load."""
 
-import json
 import math
 import re
-import socket
 import subprocess
 import time
-from contextlib import suppress
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-import yaml
 
 import flatgraph
 import flatserve
-from tests.deploy.launching import announced, running
-from tests.deploy.tools import DOCKER, alerts, dashboard, eventually, get, read_yaml, run, tool
+from tests.deploy.launching import announced, free_port, running
+from tests.deploy.prometheus import GRAPH_VARIABLE, QUERIES, Prometheus
+from tests.deploy.tools import alerts, eventually, get, run, tool
 from tests.support import models
 from tests.support.processes import FLATSERVE
-
-(GRAPH_VARIABLE,) = dashboard()["templating"]["list"]
-QUERIES = {
-    f"{panel['title']}-{target['refId']}": target
-    for panel in dashboard()["panels"]
-    for target in panel.get("targets", ())
-}
-
-
-class Prometheus:
-    def __init__(self, address):
-        self.address = address
-        self.time = None  # once set, queries see that moment however long the tests take
-
-    def ask(self, path, **parameters):
-        return json.loads(get(f"http://{self.address}/api/v1/{path}?{urlencode(parameters)}"))[
-            "data"
-        ]
-
-    def query(self, text, graph=GRAPH_VARIABLE["allValue"]):
-        for name, value in ("$graph", graph), ("$__rate_interval", "5m"), ("$__range", "15m"):
-            text = text.replace(name, value)
-        return self.ask("query", query=text, time=self.time or time.time())["result"]
-
-    def has(self, text):
-        with suppress(OSError):  # it may still be starting
-            return self.query(text)
 
 
 @pytest.fixture(scope="module")
@@ -78,21 +48,11 @@ def send_load(client, batch=1):
 @pytest.fixture(scope="module")
 def prometheus(served, tmp_path_factory):
     client, metrics_url = served
-    folder = tmp_path_factory.mktemp("prometheus")
-    config = read_yaml("prometheus/prometheus.yaml")
-    config["global"] |= {"scrape_interval": "1s", "evaluation_interval": "1s"}
-    config["rule_files"] = [str(DOCKER / "prometheus" / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"] = [{"targets": [urlsplit(metrics_url).netloc]}]
-    (folder / "config.yaml").write_text(yaml.safe_dump(config))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        prometheus = Prometheus(f"127.0.0.1:{free.getsockname()[1]}")
-
-    with running(
-        tool("prometheus"),
-        f"--config.file={folder / 'config.yaml'}",
-        f"--storage.tsdb.path={folder / 'data'}",
-        f"--web.listen-address={prometheus.address}",
-    ):
+    prometheus = Prometheus(f"127.0.0.1:{free_port()}")
+    (job,) = prometheus.config["scrape_configs"]
+    del job["dns_sd_configs"]
+    job["static_configs"] = [{"targets": [urlsplit(metrics_url).netloc]}]
+    with prometheus.started(tmp_path_factory.mktemp("prometheus")):
         eventually(lambda: prometheus.has("up == 1"), "the first scrape")
         send_load(client, batch=2)  # a new shape, so that planning shows too
         scraped_since = f"up == 1 and timestamp(up) > {time.time()}"
@@ -118,11 +78,8 @@ def test_a_dashboard_query_returns_data(prometheus, name, graph):
 
 
 def test_the_dashboard_tells_the_truth(prometheus):
-    def values(name, *labels):
-        series = prometheus.query(QUERIES[name]["expr"])
-        return {tuple(map(one["metric"].get, labels)): float(one["value"][1]) for one in series}
-
-    assert values("Servers ready-A") == {(): 1}
+    values = prometheus.panel
+    assert values("Replicas ready-A") == {(): 1}
     assert values("Graphs-A") == {(): 2}
     assert values("Graphs not loading-A") == {(): 0}
     assert values("Failed-A") == {(): pytest.approx(2 / 32)}
