@@ -7,6 +7,8 @@ import flatgraph
 from flatgraph.wire import TensorType, batching_obstacle, dtype_name, quoted
 from flatserve.protos import management_pb2 as pb
 
+# The `error` of a graph that is only unloaded. It is Triton's word in its index.
+UNLOADED = "unloaded"
 # Tried in turn for sizes that vary, other than the batch: a sequence, then an image.
 _LENGTHS = (16, 224)
 

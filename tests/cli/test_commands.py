@@ -37,6 +37,13 @@ def test_the_example_reads_a_seven(run):
     assert "bias0, hidden" in output
 
 
+def test_an_unloaded_graph_is_not_listed_as_failed(run, server):
+    run("register", "model.fb")
+    server._manager.unload("model")
+    output = run("list")
+    assert (output.count("unloaded"), "failed" in output) == (1, False)
+
+
 def test_register_list_and_forget(run):
     assert "no graphs" in run("list")
     run("register", "model.fb", "--name", "[bold]m", "--id", 4, "--outputs", "logits, out")

@@ -13,7 +13,7 @@ from flatserve.cli.display import plain, print_table, size_text, type_text, uplo
 from flatserve.cli.json_values import print_json
 from flatserve.cli.settings import Seconds
 from flatserve.client import Client
-from flatserve.descriptions import GraphInfo, VariableInfo, describe, why_not_batched
+from flatserve.descriptions import UNLOADED, GraphInfo, VariableInfo, describe, why_not_batched
 
 _FILE = click.Path(exists=True, path_type=Path)  # or a SavedModel's folder
 _OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split()
@@ -96,7 +96,7 @@ def list_graphs(client: Client, timeout: float, as_json: bool) -> None:
     else:
         print_table(("Name", "Id", "Version", "Inputs", "Outputs", "State"), map(_row, graphs))
         for info in graphs:
-            if info.error:
+            if info.error not in ("", UNLOADED):
                 version = f", version {info.failed_version}" if info.failed_version else ""
                 click.echo(f"\n{plain(info.name)}{version}: {plain(info.error)}")
 
@@ -104,7 +104,9 @@ def list_graphs(client: Client, timeout: float, as_json: bool) -> None:
 def _row(info: GraphInfo) -> tuple[object, ...]:
     state = ["warm" if info.warm else "cold"] if info.version else []
     state += ["sealed"] if info.sealed else []
-    if info.error:
+    if info.error == UNLOADED:
+        state.append(UNLOADED)
+    elif info.error:
         state.append(f"version {info.failed_version} failed" if info.failed_version else "failed")
     id = "" if info.id is None else info.id
     return info.name, id, info.version, _brief(info.inputs), _brief(info.outputs), ", ".join(state)

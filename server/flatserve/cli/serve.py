@@ -96,6 +96,10 @@ def serve(**given: Any) -> None:
     NAME=PATH serves one graph as NAME: a file, or a folder that holds it or its versions.
 
     With more than one graph, --id and --outputs must say which they are for.
+
+    \b
+      flatserve serve examples/digits/digits.fb
+      flatserve serve models --store store --workers 4
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
     # The other commands start faster without these.

@@ -9,7 +9,7 @@ import flatgraph
 from flatgraph.wire import Responder, quoted, quoted_list
 from flatserve import logs
 from flatserve.batching import Batcher
-from flatserve.descriptions import GraphInfo, describe
+from flatserve.descriptions import UNLOADED, GraphInfo, describe
 from flatserve.errors import AlreadyExistsError, NotFoundError, UnavailableError
 from flatserve.graphs.loading import LoadedGraph
 from flatserve.graphs.terms import Terms
@@ -17,8 +17,6 @@ from flatserve.metrics.series import GraphMetrics, Metrics
 from flatserve.scheduler import Usage
 
 Origin: TypeAlias = Literal["file", "repository", "upload"]
-
-_UNLOADED = "unloaded"  # Triton's word in its index
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ class Registry:
         names = sorted({*served, *failures, *shelved})
         infos = (self._described(name, served.get(name), failures.get(name)) for name in names)
         return [
-            replace(info, version="", origin=info.origin or "repository", error=_UNLOADED)
+            replace(info, version="", origin=info.origin or "repository", error=UNLOADED)
             if info.name in self.unloaded or (info.name in shelved and not info.error)
             else info
             for info in infos
