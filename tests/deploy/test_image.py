@@ -57,7 +57,7 @@ def test_the_generated_token_registers_a_graph_that_outlasts_a_restart(
         assert server.output("stat", "--format=%a", TOKEN_FILE) == "600\n"
         graph = DIGITS.read_bytes()
         status, message = server.execute(*register, input=graph, FLATSERVE_TOKEN_FILE="")
-        assert status == 1
+        assert status == 6
         assert "token" in message
         server.output(*register, input=graph)
     with container.started(log) as server:
