@@ -1,12 +1,14 @@
 """The Helm chart: what it renders, what it refuses, and whether its container starts."""
 
 import base64
+import http.server
 import json
 import re
 import signal
 import socket
 import ssl
 import subprocess
+import threading
 import tomllib
 
 import kubernetes_validate
@@ -82,8 +84,8 @@ def helm(*arguments, values):
 
 
 class Release:
-    def __init__(self, values, name="flatserve"):
-        done = helm("template", name, values=values)
+    def __init__(self, values, name="flatserve", *flags):
+        done = helm("template", name, *flags, values=values)
         assert done.returncode == 0, done.stderr
         self.objects = list(yaml.safe_load_all(done.stdout))
         (self.deployment,) = self.all("Deployment").values()
@@ -174,6 +176,53 @@ def test_no_secret_is_built_in(releases):
     first, second = releases["secure"], Release(VALUES["secure"])
     values = [v for r in (first, second) for s in r.secrets.values() for v in s["data"].values()]
     assert len(set(values)) == len(values) == 12
+
+
+class _Cluster(http.server.BaseHTTPRequestHandler):
+    """As much of Kubernetes' API as Helm needs to look up a Secret."""
+
+    def do_GET(self):
+        page = self.server.pages.get(self.path.partition("?")[0])
+        self.send_response(200 if page else 404)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(page).encode())
+
+
+def test_an_upgrade_keeps_the_generated_secrets(tmp_path, monkeypatch):
+    def offered(version, *kinds):
+        resources = [{"name": f"{k.lower()}s", "kind": k, "namespaced": True} for k in kinds]
+        return {"groupVersion": version, "resources": resources}
+
+    values = {"tls": {"enabled": True}, "store": {"enabled": False}}
+    old = Release(values).secrets
+    with http.server.HTTPServer(("127.0.0.1", 0), _Cluster) as cluster:
+        cluster.pages = {
+            "/version": {"major": "1", "minor": "33", "gitVersion": "v1.33.0"},
+            "/api": {"versions": ["v1"]},
+            "/api/v1": offered("v1", "Secret", "Service"),
+            "/apis": {
+                "groups": [
+                    {"name": "apps", "versions": [{"groupVersion": "apps/v1", "version": "v1"}]}
+                ]
+            },
+            "/apis/apps/v1": offered("apps/v1", "Deployment"),
+            **{f"/api/v1/namespaces/models/secrets/{name}": old[name] for name in old},
+        }
+        (tmp_path / "config").touch(0o600)
+        monkeypatch.setenv("KUBECACHEDIR", str(tmp_path))
+        flags = (
+            f"--kube-apiserver=http://127.0.0.1:{cluster.server_port}",
+            f"--kubeconfig={tmp_path}/config",
+        )
+        flags += "--dry-run=server", "--is-upgrade", "--disable-openapi-validation"
+        threading.Thread(target=cluster.serve_forever, args=[0.02]).start()
+        try:
+            new = Release(values, "flatserve", *flags).secrets
+        finally:
+            cluster.shutdown()
+    assert len(old) == 2
+    assert new == old
 
 
 def test_its_version_is_the_packages():
@@ -280,6 +329,7 @@ def test_a_pod_with_generated_secrets_is_probed_used_and_scraped(releases, tmp_p
     authority = tmp_path / "ca.crt"
     authority.write_text(referenced(**endpoint["tlsConfig"]["ca"]["secret"]))
     context = ssl.create_default_context(cafile=authority)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13
     with pod.started() as address:
         assert [*map(pod.probe, ["startup", "readiness", "liveness"])] == [200, 200, 200]
         with flatserve.Client(address, token=release.token("admin"), ca=authority) as client:

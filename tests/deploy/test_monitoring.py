@@ -4,7 +4,7 @@ import math
 import re
 import subprocess
 import time
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ import flatgraph
 import flatserve
 from tests.deploy.launching import announced, free_port, running
 from tests.deploy.prometheus import GRAPH_VARIABLE, QUERIES, Prometheus
-from tests.deploy.tools import alerts, eventually, get, run, tool
+from tests.deploy.tools import alerts, eventually, get, json_request, run, tool
 from tests.support import models
 from tests.support.processes import FLATSERVE
 
@@ -29,15 +29,16 @@ def served(tmp_path_factory):
             client.register(models.trained(), "dense")
             with pytest.raises(flatgraph.InvalidArgumentError):
                 client.register(b"not a graph", "broken")
-            send_load(client)
+            send_load(client, metrics_url)
             yield client, metrics_url
 
 
-def send_load(client, batch=1):
+def send_load(client, metrics_url, batch=1):
     images = {"image": np.zeros((batch, 8, 8), np.float32)}
     for _ in range(10):
         client.infer("digits", images)
         client.infer("dense", {"in": models.X})
+        get(urljoin(metrics_url, "/v2/models/dense/infer"), data=json_request({"in": models.X}, []))
     list(client.stream("digits", [images] * 10))
     with pytest.raises(flatgraph.InvalidArgumentError):
         client.infer("digits", {})
@@ -54,7 +55,7 @@ def prometheus(served, tmp_path_factory):
     job["static_configs"] = [{"targets": [urlsplit(metrics_url).netloc]}]
     with prometheus.started(tmp_path_factory.mktemp("prometheus")):
         eventually(lambda: prometheus.has("up == 1"), "the first scrape")
-        send_load(client, batch=2)  # a new shape, so that planning shows too
+        send_load(client, metrics_url, batch=2)  # a new shape, so that planning shows too
         scraped_since = f"up == 1 and timestamp(up) > {time.time()}"
         eventually(lambda: prometheus.has(scraped_since), "another scrape")
         prometheus.time = time.time()
@@ -82,7 +83,9 @@ def test_the_dashboard_tells_the_truth(prometheus):
     assert values("Replicas ready-A") == {(): 1}
     assert values("Graphs-A") == {(): 2}
     assert values("Graphs not loading-A") == {(): 0}
-    assert values("Failed-A") == {(): pytest.approx(2 / 32)}
+    assert values("Failed-A") == {(): pytest.approx(2 / 42)}
+    (succeeded,) = prometheus.query('sum(rate(flatserve_requests_total{status="OK"}[5m]))')
+    assert sum(values("Rate-A", "graph").values()) == pytest.approx(float(succeeded["value"][1]))
     assert set(values("Errors-A", "graph", "status")) == {
         ("digits", "INVALID_ARGUMENT"),
         (None, "INVALID_ARGUMENT"),  # the upload
