@@ -125,6 +125,45 @@ def test_each_host_is_checked_against_its_own_certificate(connect, mock, tmp_pat
     wait_until(lambda: doubled(client) and all(server.seen for server in servers.values()))
 
 
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("", "does it need TLS"),
+        ("ca", "a client certificate"),
+        ("tls", "not from an authority that we trust"),
+        ("ca cert key", "for another name"),
+    ],
+)
+def test_a_mistake_with_tls_is_named(connect, mock, tmp_path, options, cause):
+    authority = trustme.CA()
+    issued = authority.issue_cert("models.example" if "cert" in options else "127.0.0.1")
+    pems = {
+        "ca": authority.cert_pem,
+        "cert": issued.cert_chain_pems[0],
+        "key": issued.private_key_pem,
+    }
+    for name, pem in pems.items():
+        pem.write_to_path(tmp_path / name)
+    pair = pems["key"].bytes(), pems["cert"].bytes()
+    server = mock(credentials=grpc.ssl_server_credentials([pair], pems["ca"].bytes(), True))
+    given = {name: name == "tls" or tmp_path / name for name in options.split()}
+    with pytest.raises(flatserve.UnavailableError, match=cause):
+        doubled(connect(server.address, retries=0, **given))
+
+
+@pytest.mark.parametrize(
+    ("refuser", "cause"), [("ipv6:%5B::1%5D:1", "hung up"), ("ipv4:127.0.0.1:1", "refused")]
+)
+def test_a_refusal_at_another_address_hides_no_cause(connect, mock, refuser, cause):
+    failing = "connections to all backends failing; last error:"
+    server = mock(
+        (CODE.UNAVAILABLE, f"{failing} UNAVAILABLE: ipv4:127.0.0.1:1: Socket closed"),
+        (CODE.UNAVAILABLE, f"{failing} UNKNOWN: {refuser}: Failed to connect: Connection refused"),
+    )
+    with pytest.raises(flatserve.UnavailableError, match=cause):
+        doubled(connect(server.address, retries=1))
+
+
 def test_a_stream_resumes_with_what_has_no_result(connect, mock):
     starting = wire.write_failure(0, CODE.UNAVAILABLE.value[0], "it is starting")
     faults = GONE, starting, lambda context: context.cancel(), lambda context: None

@@ -24,10 +24,13 @@ _LONGEST_TIMEOUT = 10**9  # gRPC takes a much later deadline for one that has pa
 _CODE = grpc.StatusCode
 # gRPC's words for a call that ended with no status from the server, as when a proxy loses it.
 _CUT_SHORT = re.compile("Stream removed|Received RST_STREAM")
+_NOT_CONNECTED = "failed to connect to all addresses|connections to all backends failing"
 _NEVER_SENT = re.compile(
-    r"failed to connect to all addresses|connections to all backends failing|errors resolving"
-    r"|DNS resolution failed|it is (stopping|starting|still loading)"
+    f"{_NOT_CONNECTED}|errors resolving|DNS resolution failed"
+    "|it is (stopping|starting|still loading)"
 )
+_REFUSED = "Connection refused"
+_PEER = re.compile(r"ipv[46]:\S+")
 _jitter = random.SystemRandom()  # an application's seed is neither disturbed nor shared
 
 
@@ -41,7 +44,7 @@ def went_away(code: grpc.StatusCode, message: str) -> bool:
 class Attempts:
     """Those of one call, which share its deadline."""
 
-    __slots__ = ("_balancer", "_causes", "_end", "_failures", "_retries", "may_have_arrived")
+    __slots__ = ("_balancer", "_end", "_failures", "_messages", "_retries", "may_have_arrived")
 
     def __init__(self, balancer: Balancer, retries: int, timeout: float | None) -> None:
         if timeout is not None and not timeout < _LONGEST_TIMEOUT:
@@ -51,7 +54,7 @@ class Attempts:
         self._balancer, self._retries = balancer, retries
         self._end = None if timeout is None else time.monotonic() + timeout
         self._failures = 0
-        self._causes: dict[str, str] = {}
+        self._messages: dict[str, str] = {}
         self.may_have_arrived = False  # an attempt whose reply was lost
 
     def seconds_left(self) -> float | None:
@@ -81,7 +84,8 @@ class Attempts:
         if not went_away(code, message):
             raise self._answer(code, message) from None
         route.shun()
-        self._causes[route.target] = _cause(message) or code.name
+        if not _hides(message, self._messages.get(route.target, "")):
+            self._messages[route.target] = message or code.name
         self.may_have_arrived |= not _NEVER_SENT.search(message)
         self._failures += 1
         pause = min(_FIRST_PAUSE * _GROWTH ** min(self._failures - 1, 16), _LONGEST_PAUSE)
@@ -107,7 +111,9 @@ class Attempts:
         return error_of(code, message)
 
     def _unavailable(self, is_change: bool) -> UnavailableError:
-        causes = "; nor at ".join(f"{target}: {cause}" for target, cause in self._causes.items())
+        causes = "; nor at ".join(
+            f"{target}: {_cause(text)}" for target, text in self._messages.items()
+        )
         tries = f" (tried {self._failures} times)" if self._failures > 1 else ""
         doubt = "; the change may have been made" if is_change and self.may_have_arrived else ""
         return UnavailableError(f"no server is available at {causes}{tries}{doubt}")
@@ -124,7 +130,7 @@ class LostError(grpc.RpcError):
 
 
 _PLAIN_CAUSES = (
-    ("Connection refused", "the connection was refused"),
+    (_REFUSED, "the connection was refused"),
     ("connection attempt timed out|Timeout occurred", "it does not answer"),
     ("header with status: 50[234]", "its proxy has no server to pass the call to"),
     ("errors resolving|DNS resolution failed", "the name cannot be resolved"),
@@ -134,7 +140,12 @@ _PLAIN_CAUSES = (
     ),
     ("WRONG_VERSION_NUMBER", "it does not speak TLS"),
     (
-        "failed to connect.*(Socket closed|Connection reset|End of TCP stream)",
+        "CERTIFICATE_VERIFY_FAILED: (unable to get local issuer|self.signed)",
+        "its certificate is not from an authority that we trust (give that one as the CA)",
+    ),
+    ("Hostname Verification Check failed", "its certificate is for another name"),
+    (
+        f"({_NOT_CONNECTED}).*(Socket closed|Connection reset|End of TCP stream)",
         "it hung up at once (is it the gRPC port, and does it need TLS or a client certificate?)",
     ),
 )
@@ -145,3 +156,11 @@ def _cause(message: str) -> str:
         if re.search(pattern, message):
             return cause
     return message.rpartition("last error: ")[2]
+
+
+def _hides(message: str, earlier: str) -> bool:
+    """gRPC tells of one address of a name, and that ::1 refuses says nothing of 127.0.0.1."""
+    if _REFUSED not in message or _REFUSED in earlier:
+        return False
+    peers = _PEER.findall(earlier)
+    return bool(peers) and peers != _PEER.findall(message)
