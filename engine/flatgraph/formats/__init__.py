@@ -11,7 +11,7 @@ from typing import BinaryIO
 from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
 from flatgraph.formats.archives import Archive
 from flatgraph.formats.folders import SAVED_MODEL_NAMES, saved_model_in
-from flatgraph.formats.recognition import HEAD_BYTES, recognise
+from flatgraph.formats.recognition import HEAD_BYTES, check_may_be_flatbuffer, recognise
 from flatgraph.formats.samediff import sdnb, sdz, shards
 from flatgraph.formats.samediff.importer import import_graph
 from flatgraph.formats.samediff.reader import read_graph
@@ -85,9 +85,10 @@ def _from_stream(stream: BinaryIO, folder: Path | None) -> Graph:
         case "zip":
             return _from_archive(Archive(stream.read()))
     data = stream.read()
-    return import_graph(
-        shards.read_single(data) if data.startswith(sdnb.MAGIC) else read_graph(data)
-    )
+    if data.startswith(sdnb.MAGIC):
+        return import_graph(shards.read_single(data))
+    check_may_be_flatbuffer(data)
+    return import_graph(read_graph(data))
 
 
 def _from_archive(archive: Archive) -> Graph:

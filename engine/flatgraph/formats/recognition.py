@@ -39,6 +39,14 @@ def recognise(head: bytes) -> Format:
     return "graph_def" if head[0] in _GRAPH_DEF_TAGS else "samediff"
 
 
+def check_may_be_flatbuffer(data: bytes) -> None:
+    """For what `recognise` took for SameDiff's. A real one that is cut short has a better error."""
+    if int.from_bytes(data[:4], "little") >= max(len(data), 2**16):
+        raise InvalidArgumentError(
+            f"not a valid FlatGraph, ONNX model or TensorFlow graph: it begins with {data[:16]!r}"
+        )
+
+
 def is_text(head: bytes) -> bool:
     """Whether it is in TensorFlow's text format."""
     return bool(_TEXT.match(as_text(head)))
