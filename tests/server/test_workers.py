@@ -7,6 +7,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -140,6 +141,18 @@ def test_racing_replacements_each_get_a_version(pair):
     versions = [int(info.version) for info in infos]
     assert sorted(versions) == list(range(2, 20))
     assert [mark_of(client, "m") for client in pair] == [versions.index(19)] * 2
+
+
+def test_a_change_that_cannot_reach_the_store_costs_no_worker(running, pair):
+    pair[0].register(marked_graph(1), "m")
+    workers = workers_of(running)
+    (lock,) = (f.path for f in workers[0].parent().open_files() if f.path.endswith(".server"))
+    graphs = Path(lock).parents[1] / "graphs"
+    away = graphs.rename(graphs.with_name("away"))
+    refusal = outcome(pair[0].forget, "m")
+    marks = [outcome(mark_of, client, "m") for client in pair]
+    away.rename(graphs)
+    assert (refusal, marks, workers_of(running)) == (flatserve.StoreError, [1, 1], workers)
 
 
 def test_there_is_one_page_of_metrics(running, pair):

@@ -202,8 +202,10 @@ class SharedManager(Manager):
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
+        was_level = False
         try:
             with self._following, self._level_and_locked(), self.registry.changing:
+                was_level = True
                 yield
                 self._seen = {
                     stamp: self._seen.get(stamp) or _name_of(stamp.entry())
@@ -211,7 +213,9 @@ class SharedManager(Manager):
                 }
         finally:
             # A refusal too may tell of another's change: ForgetGraph takes NOT_FOUND for done.
-            self._peers.confirm()
+            # But a worker that cannot confirm is killed, so none is asked if the store is away.
+            if was_level:
+                self._peers.confirm()
 
     def _remove(self, name: str) -> None:
         if name in self._files:
