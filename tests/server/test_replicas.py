@@ -1,8 +1,10 @@
 """Servers that share a store."""
 
+import errno
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import filelock
 import pytest
@@ -103,6 +105,21 @@ def test_changes_to_paths_last_until_every_replica_has_stopped(replica, tmp_path
             assert served(late) == served(survivor) == {"replaced": 4, "hides": 3}
     with replica(files=files) as restarted:
         assert served(restarted) == {"forgotten": 1, "replaced": 2, "hides": 3}
+
+
+def test_a_second_unload_on_a_full_disk_does_not_undo_the_first(tmp_path, monkeypatch):
+    def full(path, data):
+        path.open("wb").close()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with Store(tmp_path) as store:
+        store.note_unloaded("a", True)
+        monkeypatch.setattr(Path, "write_bytes", full)
+        with suppress(flatserve.LimitExceededError):
+            store.note_unloaded("a", True)
+        with pytest.raises(flatserve.LimitExceededError):
+            store.note_unloaded("b", True)
+        assert store.unloaded() == {"a"}
 
 
 def test_a_replica_that_starts_during_changes_ends_up_level(replica, monkeypatch):

@@ -64,7 +64,7 @@ class Fleet:
         path = self._folder / f"{key}.unloaded"
         if name is None:
             path.unlink(missing_ok=True)
-        else:
+        elif name not in self.unloaded():  # a write that fails would empty the file
             path.write_bytes(name.encode())
 
     def unloaded(self) -> set[str]:
