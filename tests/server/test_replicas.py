@@ -3,13 +3,15 @@
 import errno
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import filelock
 import pytest
 
 import flatserve
+from flatgraph import wire
+from flatserve.graphs import shared_manager
 from flatserve.graphs import store as store_module
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Entry, Store
@@ -105,6 +107,48 @@ def test_changes_to_paths_last_until_every_replica_has_stopped(replica, tmp_path
             assert served(late) == served(survivor) == {"replaced": 4, "hides": 3}
     with replica(files=files) as restarted:
         assert served(restarted) == {"forgotten": 1, "replaced": 2, "hides": 3}
+
+
+@pytest.mark.parametrize("file", ["graph", "manifest.json"])
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_change_that_could_not_be_read_is_tried_again(replica, monkeypatch, file, is_late):
+    read = Path.read_bytes
+
+    def failing(path):
+        if path.name == file:
+            raise OSError(errno.EMFILE, "Too many open files")
+        return read(path)
+
+    monkeypatch.setattr(shared_manager, "_RETRY_SECONDS", 0)
+    with ExitStack() as stack:
+        one = stack.enter_context(replica(NEVER))
+        other = None if is_late else stack.enter_context(replica(NEVER))
+        one.register(marked_graph(1), "a")
+        monkeypatch.setattr(Path, "read_bytes", failing)
+        other = other or stack.enter_context(replica(NEVER))
+        for _ in range(2):
+            other.server._manager.poll(wire.Cancellation())
+        assert ["Too many open files" in info.error for info in other.list()] == [True]
+        monkeypatch.setattr(Path, "read_bytes", read)
+        other.server._manager.poll(wire.Cancellation())
+        assert (names(other), served(other)) == (["a"], {"a": 1})
+
+
+def test_a_store_that_can_be_listed_but_not_read_leaves_the_graphs_serving(replica, monkeypatch):
+    def stale(method):
+        def failing(path, **options):
+            if path.name == "manifest.json":
+                raise OSError(errno.ESTALE, "Stale file handle")
+            return method(path, **options)
+
+        return failing
+
+    with replica(NEVER) as client:
+        client.register(marked_graph(1), "a")
+        for name in ("stat", "read_bytes"):
+            monkeypatch.setattr(Path, name, stale(getattr(Path, name)))
+        client.server._manager.poll(wire.Cancellation())
+        assert served(client) == {"a": 1}
 
 
 def test_a_second_unload_on_a_full_disk_does_not_undo_the_first(tmp_path, monkeypatch):

@@ -78,7 +78,10 @@ class SharedManager(Manager):
         """What was stored through a server that is still running beats a PATH here too."""
         with self._store.locked(), self.registry.changing:
             self.registry.set_unloaded(self._store.unloaded())
-        self._restore_all(filter(self._store.is_recent, self._store.stamps()), cancellation)
+        with self._following:
+            for stamp, entry in self._entries(filter(self._store.is_recent, self._store.stamps())):
+                if self._adopt(stamp, entry, cancellation):
+                    self._seen[stamp] = _name_of(entry)
 
     def wants_file(self, name: str) -> bool:
         return self.registry.origin_of(name) is None and not self._store.is_forgotten_file(name)
@@ -86,7 +89,13 @@ class SharedManager(Manager):
     def restore(self, cancellation: wire.Cancellation) -> None:
         """An entry that fails is reported, and stays on disk."""
         old = [stamp for stamp in self._store.stamps() if not self._store.is_recent(stamp)]
-        self._restore_all(old, cancellation)
+        with self._following:
+            for stamp, entry in self._entries(old):
+                self._seen[stamp] = _name_of(entry)
+                if isinstance(entry, Unreadable):
+                    self._report(entry.name, Failure("upload", "", entry.message))
+                else:
+                    self.verdicts[stamp] = self._restore(stamp, entry, cancellation)
         self.come_close(cancellation)
 
     def poll(self, cancellation: wire.Cancellation) -> None:
@@ -120,25 +129,36 @@ class SharedManager(Manager):
                 if due <= time.monotonic():
                     del self._retry_at[stamp]
                     if stamp in self._seen:
-                        self._adopt(stamp, stamp.entry(), wire.Cancellation())
+                        self._retry(stamp)
 
-    def _restore_all(self, stamps: Iterable[Stamp], cancellation: wire.Cancellation) -> None:
-        with self._following:
-            for stamp in sorted(stamps):
-                with self._store.locked():
-                    if not stamp.is_there():
-                        continue
-                    entry = stamp.entry()
-                self._seen[stamp] = _name_of(entry)
-                if isinstance(entry, Unreadable):
-                    self._report(entry.name, Failure("upload", "", entry.message))
-                else:
-                    self.verdicts[stamp] = self._restore(stamp, entry, cancellation)
+    def _retry(self, stamp: Stamp) -> None:
+        entry, known_as = stamp.entry(), self._seen[stamp]
+        if isinstance(entry, Unreadable):  # or superseded, which the next poll will see
+            self._retry_later(stamp)
+        elif self._adopt(stamp, entry, wire.Cancellation()) and known_as != entry.terms.name:
+            self._seen[stamp] = entry.terms.name
+            with self.registry.changing:
+                self.registry.remove(known_as)
+
+    def _retry_later(self, stamp: Stamp) -> None:
+        self._retry_at[stamp] = time.monotonic() + _RETRY_SECONDS
+
+    def _entries(self, stamps: Iterable[Stamp]) -> Iterator[tuple[Stamp, Entry | Unreadable]]:
+        """Of those that are still there when their turn comes."""
+        for stamp in sorted(stamps):
+            with self._store.locked():
+                entry = stamp.entry() if stamp.is_there() else None
+            if entry is not None:
+                yield stamp, entry
+
+    def _stamps(self) -> set[Stamp]:
+        """An entry whose time cannot be read just now is taken to be the one that was there."""
+        known = {stamp.folder: stamp for stamp in self._seen}
+        return {s if s.written else known.get(s.folder, s) for s in self._store.stamps()}
 
     def _restore(self, stamp: Stamp, entry: Entry, cancellation: wire.Cancellation) -> Verdict:
         terms = replace(entry.terms, sealed=entry.terms.sealed or self._seal_all)
-        was_hidden = self._store.is_forgotten_file(terms.name) and not self._store.is_recent(stamp)
-        if was_hidden or self.registry.get(terms.name):
+        if self._store.is_forgotten_file(terms.name) or self.registry.get(terms.name):
             logs.warning("a path hides a stored graph", graph=terms.name)
             return Verdict(is_hidden=True)
         if has_lost_id := terms.id is not None and self.registry.terms_of(terms.id) is not None:
@@ -209,7 +229,7 @@ class SharedManager(Manager):
                 yield
                 self._seen = {
                     stamp: self._seen.get(stamp) or _name_of(stamp.entry())
-                    for stamp in self._store.stamps()
+                    for stamp in self._stamps()
                 }
         finally:
             # A refusal too may tell of another's change: ForgetGraph takes NOT_FOUND for done.
@@ -234,7 +254,7 @@ class SharedManager(Manager):
         for _ in range(_TRIES_WITHOUT_THE_LOCK):
             self.catch_up()
             with self._store.locked():
-                if self._store.stamps() == self._seen.keys():
+                if self._stamps() == self._seen.keys():
                     self._drop_forgotten_files()
                     yield
                     return
@@ -245,7 +265,7 @@ class SharedManager(Manager):
     def _follow_store(self, cancellation: wire.Cancellation) -> bool:
         """False if an entry was superseded before it could be read."""
         with self._store.locked():
-            stamps = self._store.stamps()
+            stamps = self._stamps()
             new = {stamp: stamp.entry() for stamp in sorted(stamps - self._seen.keys())}
             self._drop_forgotten_files()
             unloaded = self._store.unloaded()
@@ -280,6 +300,7 @@ class SharedManager(Manager):
     ) -> bool:
         if isinstance(entry, Unreadable):
             self._report(entry.name, Failure("upload", "", entry.message))
+            self._retry_later(stamp)
             return True
         verdict = self.verdicts.get(stamp, Verdict())
         if verdict.is_hidden:
@@ -305,7 +326,7 @@ class SharedManager(Manager):
                     if not stamp.is_there():
                         return False
                 cause = cause_of(error)
-                self._retry_at[stamp] = time.monotonic() + _RETRY_SECONDS
+                self._retry_later(stamp)
         with self.registry.changing:
             self._report(terms.name, Failure("upload", entry.version, cause, terms))
             self.registry.stop_serving(terms.name)
