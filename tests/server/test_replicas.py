@@ -1,6 +1,7 @@
 """Servers that share a store."""
 
 import errno
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,6 +20,7 @@ from flatserve.graphs.terms import Terms
 from flatserve.server import Server
 from flatserve.tokens import create_token_file, read_tokens
 from tests.support.models import mark_of, marked_graph
+from tests.support.open_inference import ask
 from tests.support.processes import started
 from tests.support.watching import wait_until
 
@@ -107,6 +109,37 @@ def test_changes_to_paths_last_until_every_replica_has_stopped(replica, tmp_path
             assert served(late) == served(survivor) == {"replaced": 4, "hides": 3}
     with replica(files=files) as restarted:
         assert served(restarted) == {"forgotten": 1, "replaced": 2, "hides": 3}
+
+
+def test_a_late_replica_settles_clashes_of_names_and_ids_as_the_first_did(replica, tmp_path):
+    def put(name, mark):
+        (tmp_path / "models" / name / "1").mkdir(parents=True)
+        (tmp_path / "models" / name / "1/model.fb").write_bytes(marked_graph(mark))
+
+    def state(client):
+        return {g.name: (g.id, g.error or mark_of(client, g.name)) for g in client.list()}
+
+    with replica() as earlier:
+        for mark, name in enumerate(["stored", "unloaded", "removed"], 1):
+            earlier.register(marked_graph(mark), name)
+        earlier.register(marked_graph(4), "loses_id", id=7)
+    put("unloaded", 5), put("removed", 6)
+    (path := tmp_path / "file").write_bytes(marked_graph(7))
+    sources = {"files": {"file": path}, "ids": {"file": 7}, "repositories": [tmp_path / "models"]}
+    with replica(**sources) as first:
+        put("stored", 8)
+        shutil.rmtree(tmp_path / "models/removed")
+        first.server._manager.unload("unloaded")
+        first.forget("file")
+        wait_until(lambda: "removed" not in names(first))
+        with replica(**sources) as late:
+            expected = {"stored": (None, 1), "unloaded": (None, "unloaded"), "loses_id": (None, 4)}
+            assert state(late) == state(first) == expected
+            assert ask(late.server, "/v2/repository/models/unloaded/load", b"").status == 200
+            assert mark_of(late, "unloaded") == 5
+    with replica(**sources) as restarted:
+        marks = {"stored": 8, "unloaded": 5, "removed": 3, "loses_id": 4, "file": 7}
+        assert served(restarted) == marks
 
 
 @pytest.mark.parametrize("file", ["graph", "manifest.json"])

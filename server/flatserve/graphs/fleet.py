@@ -3,6 +3,9 @@
     <member>.server     locked by a server for as long as it lives
     since               has the time of the store's last change before the first of them started
     <key>.forgotten     a PATH's graph that one of them was told to forget
+    <key>.hidden        a graph stored before then, whose name the first of them gave to a PATH
+    <key>.idless        one whose id it gave to another graph
+    settled             there once those two are complete
     <key>.unloaded      holds the name of a graph that one of them was told to unload
 
 The others are empty, so that a server can start on a full disk. Use it under the store's lock.
@@ -11,8 +14,11 @@ The others are empty, so that a server can start on a full disk. Use it under th
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal, TypeAlias, get_args
 
 import filelock
+
+Mark: TypeAlias = Literal["forgotten", "hidden", "idless"]
 
 
 class Fleet:
@@ -36,8 +42,10 @@ class Fleet:
         return tuple(alive)
 
     def begin(self, last_change: int) -> None:
-        for path in [*self._folder.glob("*.forgotten"), *self._folder.glob("*.unloaded")]:
-            path.unlink()
+        (self._folder / "settled").unlink(missing_ok=True)
+        for kind in (*get_args(Mark), "unloaded"):
+            for path in list(self._folder.glob(f"*.{kind}")):
+                path.unlink()
         self._since.unlink(missing_ok=True)  # only its owner may set a file's time
         self._since.touch()
         os.utime(self._since, ns=(last_change, last_change))
@@ -53,12 +61,17 @@ class Fleet:
     def since(self) -> int:
         return self._since.stat().st_mtime_ns
 
-    def mark(self, key: str) -> None:
-        (self._folder / f"{key}.forgotten").touch()
+    def mark(self, key: str, mark: Mark) -> None:
+        (self._folder / f"{key}.{mark}").touch()
 
-    def is_marked(self, key: str) -> bool:
-        # Listed, because NFS remembers for a while that a name was absent.
-        return any(path.name == f"{key}.forgotten" for path in self._folder.iterdir())
+    def is_marked(self, key: str, mark: Mark) -> bool:
+        return self._has(f"{key}.{mark}")
+
+    def settle(self) -> None:
+        (self._folder / "settled").touch()
+
+    def is_settled(self) -> bool:
+        return self._has("settled")
 
     def set_unloaded(self, key: str, name: str | None) -> None:
         path = self._folder / f"{key}.unloaded"
@@ -70,6 +83,10 @@ class Fleet:
     def unloaded(self) -> set[str]:
         paths = (path for path in self._folder.iterdir() if path.suffix == ".unloaded")
         return {path.read_bytes().decode(errors="replace") for path in paths} - {""}
+
+    def _has(self, name: str) -> bool:
+        # Listed, because NFS remembers for a while that a name was absent.
+        return any(path.name == name for path in self._folder.iterdir())
 
 
 def _lock_of(path: Path) -> filelock.BaseFileLock:

@@ -20,7 +20,7 @@ from flatserve.graphs.loading import Loader
 from flatserve.graphs.manager import Commit, Manager
 from flatserve.graphs.registry import Failure, Registry
 from flatserve.graphs.sources import Sources
-from flatserve.graphs.store import Entry, Staged, Stamp, Store, Unreadable
+from flatserve.graphs.store import Clash, Entry, Staged, Stamp, Store, Unreadable
 from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
 from flatserve.memory import return_freed_memory
@@ -48,8 +48,7 @@ class Peers:
 class Verdict(NamedTuple):
     """What the server's start made of a stored graph. A worker that joins later abides by it."""
 
-    is_hidden: bool = False
-    has_lost_id: bool = False
+    clash: Clash
     failure: str = ""
 
 
@@ -96,6 +95,7 @@ class SharedManager(Manager):
                     self._report(entry.name, Failure("upload", "", entry.message))
                 else:
                     self.verdicts[stamp] = self._restore(stamp, entry, cancellation)
+            self._store.settle_clashes({self._seen[s]: v.clash for s, v in self.verdicts.items()})
         self.come_close(cancellation)
 
     def poll(self, cancellation: wire.Cancellation) -> None:
@@ -156,25 +156,42 @@ class SharedManager(Manager):
         known = {stamp.folder: stamp for stamp in self._seen}
         return {s if s.written else known.get(s.folder, s) for s in self._store.stamps()}
 
+    def _clash_of(self, terms: Terms) -> Clash:
+        """As the running servers found it, though a repository or an id has changed since."""
+        name, settled = terms.name, self._store.settled_clash(terms.name)
+        if settled is not None and not settled.is_hidden:
+            with self.registry.changing:
+                if self.registry.origin_of(name) == "repository":
+                    self.registry.remove(name)
+        settled = settled or Clash()
+        if settled.is_hidden or self.registry.get(name) or self._store.is_forgotten_file(name):
+            return Clash(is_hidden=True)
+        is_taken = terms.id is not None and self.registry.terms_of(terms.id) is not None
+        return Clash(has_lost_id=settled.has_lost_id or is_taken)
+
     def _restore(self, stamp: Stamp, entry: Entry, cancellation: wire.Cancellation) -> Verdict:
-        terms = replace(entry.terms, sealed=entry.terms.sealed or self._seal_all)
-        if self._store.is_forgotten_file(terms.name) or self.registry.get(terms.name):
+        clash = self._clash_of(entry.terms)
+        terms = self._terms_of(entry, clash)
+        if clash.is_hidden:
             logs.warning("a path hides a stored graph", graph=terms.name)
-            return Verdict(is_hidden=True)
-        if has_lost_id := terms.id is not None and self.registry.terms_of(terms.id) is not None:
-            logs.warning("a stored graph's id is taken", graph=terms.name, id=terms.id)
-            terms = replace(terms, id=None)
+            return Verdict(clash)
+        if clash.has_lost_id:
+            logs.warning("a stored graph's id is taken", graph=terms.name, id=entry.terms.id)
         try:
             with self.loading(entry, entry.size, terms, cancellation) as loaded:
                 self.publish(loaded, terms, entry.version, "upload")
-            return Verdict(False, has_lost_id)
+            return Verdict(clash)
         except wire.CancelledError:
             raise
         except Exception as error:
             cause = cause_of(error)
             if stamp.is_there():
                 self._report(terms.name, Failure("upload", entry.version, cause, terms))
-            return Verdict(False, has_lost_id, cause)
+            return Verdict(clash, cause)
+
+    def _terms_of(self, entry: Entry, clash: Clash) -> Terms:
+        id = None if clash.has_lost_id else entry.terms.id
+        return replace(entry.terms, id=id, sealed=entry.terms.sealed or self._seal_all)
 
     def _refresh(self) -> None:
         self.catch_up()
@@ -302,15 +319,11 @@ class SharedManager(Manager):
             self._report(entry.name, Failure("upload", "", entry.message))
             self._retry_later(stamp)
             return True
-        verdict = self.verdicts.get(stamp, Verdict())
-        if verdict.is_hidden:
+        clash, cause = self.verdicts.get(stamp, Verdict(Clash()))
+        if clash.is_hidden:
             return True
-        terms = replace(
-            entry.terms,
-            id=None if verdict.has_lost_id else entry.terms.id,
-            sealed=entry.terms.sealed or self._seal_all,
-        )
-        if not (cause := verdict.failure):
+        terms = self._terms_of(entry, clash)
+        if not cause:
             try:
                 # Whoever committed it found that it fits, and no process may now disagree.
                 with self._loader.room_for(entry.size, is_granted=True):

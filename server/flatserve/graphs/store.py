@@ -17,8 +17,9 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -84,6 +85,13 @@ class Stamp(NamedTuple):
         return self.folder.is_dir() and _written(self.folder) == self.written
 
 
+class Clash(NamedTuple):
+    """What a stored graph lost at the start, to a PATH or to another stored graph."""
+
+    is_hidden: bool = False
+    has_lost_id: bool = False
+
+
 class Staged(NamedTuple):
     folder: Path
     size: int
@@ -141,11 +149,31 @@ class Store:
     def note_forgotten_file(self, name: str) -> None:
         """A PATH's graph stays forgotten until no server has the store open."""
         with _translating("write to the store"):
-            self._fleet.mark(_key(name))
+            self._fleet.mark(_key(name), "forgotten")
 
     def is_forgotten_file(self, name: str) -> bool:
         with _translating("read the store"):
-            return self._fleet.is_marked(_key(name))
+            return self._fleet.is_marked(_key(name), "forgotten")
+
+    def settle_clashes(self, clashes: Mapping[str, Clash]) -> None:
+        """By name. The first server to say so binds the others, until none has the store open."""
+        with self.locked(), suppress(OSError):  # a server must start on a full disk
+            if self._fleet.is_settled():
+                return
+            for name, clash in clashes.items():
+                if clash.is_hidden:
+                    self._fleet.mark(_key(name), "hidden")
+                if clash.has_lost_id:
+                    self._fleet.mark(_key(name), "idless")
+            self._fleet.settle()
+
+    def settled_clash(self, name: str) -> Clash | None:
+        """For an entry that is not recent. None until a server has settled them."""
+        with _translating("read the store"):
+            if not self._fleet.is_settled():
+                return None
+            is_marked = partial(self._fleet.is_marked, _key(name))
+            return Clash(is_marked("hidden"), is_marked("idless"))
 
     def note_unloaded(self, name: str, is_unloaded: bool) -> None:
         """That too lasts until no server has the store open."""
