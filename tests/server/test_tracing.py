@@ -15,6 +15,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otl
 import flatgraph
 from flatgraph import wire
 from tests.support import models
+from tests.support.open_inference import ask, body_of
 from tests.support.processes import started
 from tests.support.queueing import Rig
 from tests.support.watching import wait_until
@@ -110,6 +111,18 @@ def test_an_inference_continues_its_callers_trace(collector, start):
     assert facts(compute)["flatserve.slowest_nodes_ns"][0] == slowest.nanoseconds
     assert slowest.name in facts(compute)["flatserve.slowest_nodes"]
     assert collector.resources[0]["service.name"] == "flatserve"
+
+
+def test_an_inference_over_http_continues_its_callers_trace(collector, start):
+    server, client = start()
+    client.register(models.trained(), "g")
+    for graph, traceparent in (("g", UNSAMPLED), ("g", SAMPLED), ("secret", SAMPLED)):
+        path, headers = f"/v2/models/{graph}/infer", {"TraceParent": traceparent}
+        ask(server, path, body_of({"in": models.X}), headers)
+    (call, parts), (unknown, none) = collector.calls("ModelInfer", 2)
+    assert (call.trace_id.hex(), call.parent_span_id.hex()) == (TRACE, PARENT)
+    assert (facts(call)["flatserve.graph"], sorted(parts)) == ("g", ["compute", "plan", "queue"])
+    assert (facts(unknown), none) == ({"flatserve.status": "NOT_FOUND"}, {})
 
 
 def test_only_the_first_of_a_shape_spends_time_on_its_plan(collector, start):
