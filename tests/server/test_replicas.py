@@ -142,6 +142,22 @@ def test_a_late_replica_settles_clashes_of_names_and_ids_as_the_first_did(replic
         assert served(restarted) == marks
 
 
+def test_a_repositorys_graph_is_back_after_an_upload_that_came_and_went(replica, tmp_path):
+    (root := tmp_path / "models").mkdir()
+    with replica(NEVER, repositories=[root]) as one, replica(NEVER, repositories=[root]) as other:
+        (root / "a/1").mkdir(parents=True)
+        (root / "a/1/model.fb").write_bytes(marked_graph(1))
+        other.server.repositories.reread("a")
+        one.register(marked_graph(2), "a")
+        other.server._manager.catch_up()
+        assert served(other) == {"a": 2}
+        other.forget("a")
+        one.server._manager.catch_up()
+        for client in (one, other) * 2:
+            client.server.repositories.poll()
+        assert served(one) == served(other) == {"a": 1}
+
+
 @pytest.mark.parametrize("file", ["graph", "manifest.json"])
 @pytest.mark.parametrize("is_late", [False, True])
 def test_a_change_that_could_not_be_read_is_tried_again(replica, monkeypatch, file, is_late):

@@ -129,6 +129,8 @@ class Repositories:
             self._shelve(name)
             return
         watched = self._watched.setdefault(name, _Watched())
+        if self._registry.get(name) is None:  # an upload may have come and gone since the last poll
+            watched.live = None
         try:
             found = layout.versions(folder)
         except OSError as error:
