@@ -102,7 +102,7 @@ class Server:
         self._collections = FullCollections()
         self._access = security.access_on(self.host)
         self.memory = MemoryGuard(limits.max_memory)
-        self._store = Store(sources.store) if sources.store else None
+        self._store = Store(sources.store, gives_up=self._is_called_off) if sources.store else None
         self.metrics = metrics = Metrics()
         self.registry = Registry(metrics, self._processes)
         loader = Loader(limits, threads, precision, lambda: [s.loaded for s in self.registry.all()])
@@ -183,6 +183,9 @@ class Server:
             lambda: self.state,
             needs_certificate=tls is not None and tls.client_ca is not None,
         )
+
+    def _is_called_off(self) -> bool:
+        return self.state == "starting" and bool(self.stopping.flag[0])
 
     def _peers(self) -> Peers:
         return Peers()

@@ -3,7 +3,7 @@
 import errno
 import shutil
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -291,6 +291,42 @@ def test_a_replica_that_hangs_with_the_lock_stops_only_changes(replica, tmp_path
             assert mark_of(client, "a") == 1
             with pytest.raises(flatserve.UnavailableError, match="held the store's lock"):
                 client.server._manager.forget("a")
+
+
+def test_changes_in_line_behind_a_hung_replica_do_not_each_wait_in_full(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "_LOCK_SECONDS", 0.05)
+    monkeypatch.setattr(store_module, "_SECONDS_ONCE_STUCK", 0.05)
+    with Store(tmp_path) as store, ThreadPoolExecutor(1) as pool:
+
+        def change():
+            with store.locked():
+                return True
+
+        with filelock.FileLock(tmp_path / "lock"):
+            assert isinstance(pool.submit(change).exception(), flatserve.UnavailableError)
+            monkeypatch.setattr(store_module, "_LOCK_SECONDS", NEVER)
+            assert isinstance(pool.submit(change).exception(20), flatserve.UnavailableError)
+        assert change()
+        with filelock.FileLock(tmp_path / "lock"):
+            patient = pool.submit(change)
+            assert not wait([patient], 0.3).done
+        assert patient.result()
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_replica_that_waits_for_the_lock_to_start_can_be_stopped(tmp_path, monkeypatch, is_open):
+    server = Server("127.0.0.1", 0, 0, sources=Sources(store=tmp_path))
+    hung = filelock.FileLock(tmp_path / "lock")
+
+    def hang():
+        hung.acquire()
+        server.stopping.set()
+
+    monkeypatch.setattr(store_module, "_LOCK_SECONDS", 20)
+    monkeypatch.setattr("flatserve.server.start_engine", hang) if is_open else hang()
+    with pytest.raises(wire.CancelledError), server:
+        pass
+    hung.release()
 
 
 def test_replicas_that_start_together_agree_on_the_token(tmp_path):

@@ -17,7 +17,8 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from typing import Any, NamedTuple, Self
 import filelock
 
 from flatgraph import Error, InvalidArgumentError, LimitExceededError, UnsupportedError
-from flatgraph.wire import quoted
+from flatgraph.wire import CancelledError, quoted
 from flatserve.errors import StoreError, UnavailableError
 from flatserve.graphs.fleet import Fleet
 from flatserve.graphs.terms import Terms
@@ -35,6 +36,9 @@ FORMAT = 1
 
 # Longer than NFS takes to free the lock of a machine that has died.
 _LOCK_SECONDS = 120
+# After a wait in vain, or each change in the line behind that one would wait as long again.
+_SECONDS_ONCE_STUCK = 1
+_SECONDS_BETWEEN_CHECKS = 0.05
 _ENTRY = re.compile(r"([0-9a-f]{32})\.([0-9]{1,18})")
 _SCRATCH = re.compile(r"[0-9a-f]{32}")
 _FIELDS: dict[str, tuple[type, ...]] = {
@@ -104,11 +108,15 @@ class Store:
     A server's workers use it without opening it, under that server's `member`.
     """
 
-    def __init__(self, root: Path, member: str = "") -> None:
+    def __init__(
+        self, root: Path, member: str = "", gives_up: Callable[[], bool] = lambda: False
+    ) -> None:
+        """`gives_up` ends a wait for the lock with CancelledError."""
         self._root, self._graphs, self._scratch = root, root / "graphs", root / "scratch"
         self.member = member or secrets.token_hex(8)
         self._fleet = Fleet(root / "running", self.member)
         self._turn = filelock.FileLock(root / "lock")
+        self._gives_up, self._is_stuck = gives_up, False
         self.has_joined_others = False
 
     def __enter__(self) -> Self:
@@ -130,12 +138,7 @@ class Store:
     def locked(self) -> Iterator[None]:
         """No other process is halfway through a change meanwhile. A thread may nest it."""
         with _translating("lock the store"):
-            try:
-                self._turn.acquire(_LOCK_SECONDS, poll_interval=0.002)
-            except filelock.Timeout:
-                raise UnavailableError(
-                    f"another server has held the store's lock for {_LOCK_SECONDS} s"
-                ) from None
+            self._wait_for_turn()
         try:
             yield
         finally:
@@ -237,6 +240,18 @@ class Store:
 
     def has_folder(self, name: str) -> bool:
         return any(folder.name == name for _, _, folder in self._folders())
+
+    def _wait_for_turn(self) -> None:
+        end = time.monotonic() + (_SECONDS_ONCE_STUCK if self._is_stuck else _LOCK_SECONDS)
+        while time.monotonic() < end:
+            with suppress(filelock.Timeout):
+                self._turn.acquire(_SECONDS_BETWEEN_CHECKS, poll_interval=0.002)
+                self._is_stuck = False
+                return
+            if self._gives_up():
+                raise CancelledError("it is stopping")
+        self._is_stuck = True
+        raise UnavailableError(f"another server has held the store's lock for {_LOCK_SECONDS} s")
 
     def _open(self) -> None:
         marker = self._root / "store.json"

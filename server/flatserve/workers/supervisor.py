@@ -121,7 +121,8 @@ class Supervisor:
         security = self._orders.security
         with ExitStack() as stack:
             root = self._orders.sources.store or _temporary_folder(stack)
-            self._store = stack.enter_context(Store(root))
+            store = Store(root, gives_up=lambda: bool(self.stopping.flag[0]))
+            self._store = stack.enter_context(store)
             http = stack.enter_context(listener(self.host, self.http_port))
             self.http_port = http.getsockname()[1]
             held = stack.enter_context(reservation(self.host, self._orders.port))

@@ -135,7 +135,7 @@ class Worker(Server, Peers):
         raise wire.CancelledError("it is stopping")
 
     def _new_manager(self, loader: Loader) -> SharedManager:
-        store = Store(self._orders.store, self._orders.member)
+        store = Store(self._orders.store, self._orders.member, self._is_called_off)
         verdicts = self._orders.verdicts or {}
         return SharedManager(
             self.registry, store, self._limits, loader, self._sources, self, verdicts
