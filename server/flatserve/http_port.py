@@ -100,6 +100,10 @@ class HttpPort:
             # Or a reply's body would wait for its headers to be acknowledged.
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             await self._loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
+            if protocol.cycle is None:  # uvicorn times a silence only after its first reply
+                protocol.timeout_keep_alive_task = self._loop.call_later(
+                    _KEEP_ALIVE_SECONDS, protocol.timeout_keep_alive_handler
+                )
 
 
 def tls_context(tls: ServerTls) -> ssl.SSLContext:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -76,6 +77,13 @@ def count(server, status, graph="g"):
 
 def wait_for_a_run(server):
     wait_until(lambda: server.registry.get("g").usage.running)
+
+
+def test_a_connection_that_never_sends_is_closed_as_an_idle_one_is(start, monkeypatch):
+    monkeypatch.setattr("flatserve.http_port._KEEP_ALIVE_SECONDS", 0.1)
+    server, _ = start()
+    with socket.create_connection((server.host, server.http_port), 60) as silent:
+        assert silent.recv(1) == b""
 
 
 def test_each_token_has_its_rights(start, files):
