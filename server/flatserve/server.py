@@ -57,6 +57,10 @@ _OPTIONS = (
     # A peer that vanishes would otherwise keep its streams for two hours.
     ("grpc.keepalive_time_ms", 60_000),
     ("grpc.keepalive_timeout_ms", 60_000),
+    # nginx closes a kept connection on the pings by which gRPC sizes its window. So the window is
+    # fixed, at a size that keeps up with the measured one over a round trip of 50 ms.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 8 * 2**20),
 )
 
 

@@ -114,6 +114,19 @@ def test_one_connection_is_spread_and_kept(stack, client):
     assert peers(None, port) == connection
 
 
+def test_nginx_keeps_its_grpc_connections_to_the_replicas(stack, client):
+    """It would close one on which a replica pings it between calls."""
+
+    def connections():
+        return [peers(replica.pid, stack.ports[40123]) for replica in stack.replicas.values()]
+
+    seen = set()
+    for number in range(150):
+        check_grpc(client, [number])
+        seen.update(*connections())
+    assert len(seen - set().union(*connections())) <= len(stack.replicas)  # a keepalive ping each
+
+
 def test_http_is_spread_and_both_sides_are_kept_alive(stack, web):
     def connections():
         return [peers(replica.pid, stack.ports[8000]) for replica in stack.replicas.values()]
