@@ -47,6 +47,7 @@ from flatgraph.profiling.profile import (
     check_run_counts,
 )
 from flatgraph.result import Result
+from flatgraph.text_files import as_text
 from flatgraph.trace.deadline import Cancellation
 
 __all__ = [
@@ -73,6 +74,7 @@ __all__ = [
     "UnprovenError",
     "ValueProfile",
     "as_array",
+    "as_text",
     "batching_obstacle",
     "bfloat16",
     "check_run_counts",

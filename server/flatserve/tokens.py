@@ -1,12 +1,11 @@
 """Bearer tokens as people give them. No message here ever quotes one."""
 
-import codecs
 import os
 import secrets
 from pathlib import Path
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted, read_file
+from flatgraph.wire import as_text, quoted, read_file
 
 
 def checked_token(text: str) -> str:
@@ -18,10 +17,8 @@ def checked_token(text: str) -> str:
 
 def read_tokens(path: Path) -> list[str]:
     """One a line. Empty lines, and lines that begin with #, are skipped."""
-    data = read_file(path)
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as PowerShell writes
     tokens = []
-    lines = data.decode("utf-16" if is_wide else "utf-8-sig", "replace").splitlines()
+    lines = as_text(read_file(path)).splitlines()
     for number, line in enumerate(map(str.strip, lines), 1):
         try:
             tokens += [checked_token(line)] if line and not line.startswith("#") else []

@@ -1,11 +1,11 @@
 """Tells a file's format from its first bytes."""
 
-import codecs
 import re
 from typing import Literal, TypeAlias
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.archives import MAGICS
+from flatgraph.text_files import as_text
 
 Format: TypeAlias = Literal["samediff", "onnx", "graph_def", "saved_model", "zip"]
 
@@ -25,8 +25,6 @@ def recognise(head: bytes) -> Format:
     """A FlatBuffer has no mark of its own, so whatever is nothing else is taken for SameDiff's."""
     if head.startswith(b"version https://git-lfs"):
         raise InvalidArgumentError("this is a Git LFS pointer, not the model: run `git lfs pull`")
-    if text := _TEXT.match(as_text(head)):
-        return "saved_model" if text["field"] in _SAVED_MODEL_FIELDS else "graph_def"
     if head.startswith(MAGICS):
         return "zip"
     # A FlatBuffer begins with the offset of its root, which is small and a multiple of 4.
@@ -36,6 +34,8 @@ def recognise(head: bytes) -> Format:
         return "saved_model"
     if head[0] in _ONNX_TAGS:
         return "onnx"
+    if text := _TEXT.match(as_text(head)):
+        return "saved_model" if text["field"] in _SAVED_MODEL_FIELDS else "graph_def"
     return "graph_def" if head[0] in _GRAPH_DEF_TAGS else "samediff"
 
 
@@ -50,8 +50,3 @@ def check_may_be_flatbuffer(data: bytes) -> None:
 def is_text(head: bytes) -> bool:
     """Whether it is in TensorFlow's text format."""
     return bool(_TEXT.match(as_text(head)))
-
-
-def as_text(data: bytes, errors: str = "replace") -> str:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors)

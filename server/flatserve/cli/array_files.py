@@ -1,6 +1,5 @@
 """Reads the input files of `flatserve infer`, and writes its outputs."""
 
-import codecs
 import csv
 import io
 import math
@@ -16,20 +15,12 @@ import click
 import numpy as np
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import Array, as_array, quoted, quoted_list, read_file
+from flatgraph.wire import Array, as_array, as_text, quoted, quoted_list, read_file
 from flatserve.cli.csv_files import read_numbers, read_texts
 from flatserve.cli.json_values import as_numbers, json_text, parse_json
 from flatserve.descriptions import VariableInfo
 
 OUTPUT_SUFFIXES = (".npz", ".json", ".npy", ".csv")
-
-# Longest first: UTF-32's mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def read_all_inputs(
@@ -91,11 +82,7 @@ def _read_numpy(data: bytes) -> object:
 
 
 def _decoded(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")  # what Windows spreadsheets save in the West
+    text = as_text(data)
     if "\0" in text:
         raise InvalidArgumentError("not .npy, .npz, or JSON or CSV text (UTF-16 needs its BOM)")
     return text

@@ -10,8 +10,9 @@ from google.protobuf.message import Error as ProtobufError
 from flatgraph.errors import InvalidArgumentError, LimitExceededError, quoted
 from flatgraph.formats import protobuf
 from flatgraph.formats.protobuf import Blobs
-from flatgraph.formats.recognition import HEAD_BYTES, as_text, is_text
+from flatgraph.formats.recognition import HEAD_BYTES, is_text
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
+from flatgraph.text_files import as_text
 
 M = TypeVar("M", pb.Graph, pb.SavedModel)
 
@@ -47,7 +48,7 @@ def parse(stream: BinaryIO, kind: type[M]) -> tuple[M, Blobs]:
         )
     stream.seek(0)
     try:
-        text_format.Parse(_without_unread(as_text(stream.read(), "strict")), message)
+        text_format.Parse(_without_unread(as_text(stream.read())), message)
         # The binary parser refuses nesting that is too deep for the rest of the importer.
         return kind.FromString(message.SerializeToString()), Blobs()
     except (text_format.Error, ProtobufError, ValueError, RecursionError) as error:
