@@ -39,7 +39,7 @@ def as_array(name: str, value: object) -> Array:
 
 
 def conform(name: str, value: object, dtype: DType | None) -> Array:
-    """Casts as SameDiff does, except where that would change an integer."""
+    """Casts as SameDiff does, except where that would change an integer or overflow a float."""
     array = as_array(name, value)
     if dtype is None or array.dtype == dtype:
         return array
@@ -49,13 +49,29 @@ def conform(name: str, value: object, dtype: DType | None) -> Array:
         )
     with np.errstate(all="ignore"):
         converted = widened(array).astype(dtype)
-        if array.size and (KINDS[dtype], KINDS[array.dtype]) != ("float", "float"):
+        if not array.size:
+            return converted
+        if KINDS[dtype] == KINDS[array.dtype] == "float":
+            if (index := first_overflow(array, converted)) is not None:
+                raise InvalidArgumentError(
+                    f"{quoted(name)} is {dtype_name(dtype)}, "
+                    f"which cannot hold {widened(array).flat[index]!s}"
+                )
+        else:
             changed = array[_differs(widened(array), widened(converted))]
             if changed.size:
                 raise InvalidArgumentError(
                     f"{quoted(name)} is {dtype_name(dtype)}, which cannot hold {changed[0]} exactly"
                 )
     return converted
+
+
+def first_overflow(given: Array, converted: Array) -> int | None:
+    """The flat index of the first finite float that a cast made infinite."""
+    if converted.itemsize > given.itemsize or not (infinite := np.isinf(converted)).any():
+        return None
+    overflowed = np.flatnonzero(infinite & np.isfinite(given))
+    return int(overflowed[0]) if overflowed.size else None
 
 
 def _differs(given: Array, converted: Array) -> Array:

@@ -7,7 +7,7 @@ from flatgraph.batching.proof import batching_obstacle
 from flatgraph.batching.rows import UnprovenError
 from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quoted_list
 from flatgraph.executor import Executor
-from flatgraph.feeds import as_array, conform
+from flatgraph.feeds import as_array, conform, first_overflow
 from flatgraph.formats import load, read_file
 from flatgraph.formats.folders import (
     is_companion,
@@ -80,6 +80,7 @@ __all__ = [
     "check_run_counts",
     "conform",
     "dtype_name",
+    "first_overflow",
     "is_companion",
     "model_files",
     "model_name",

@@ -20,6 +20,8 @@ def fed(dtype, value):
         ("float32", np.arange(6, dtype="f4").reshape(2, 3).T, [[0, 3], [1, 4], [2, 5]]),
         ("float64", np.frombuffer(b"." + np.float64(2).tobytes(), offset=1), [2]),
         ("float32", np.array([3], ml_dtypes.bfloat16), [3]),
+        ("float32", [3.4028235e38, -np.inf, np.nan], [np.finfo("f4").max, -np.inf, np.nan]),
+        ("float16", np.float32([65519, np.inf]), [65504, np.inf]),
         ("int32", [2.0, -3.0], [2, -3]),
         ("uint8", [True, False], [1, 0]),
         ("bool", [0, 1], [False, True]),
@@ -59,6 +61,22 @@ def test_strings():
 def test_a_cast_that_would_change_an_integer_is_refused(dtype, value):
     with pytest.raises(flatgraph.InvalidArgumentError, match=f'"x" is {dtype}, which cannot hold'):
         fed(dtype, value)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "shown"),
+    [
+        ("float32", [[np.inf, 1], [-1e39, 2]], "-1e+39"),
+        ("float32", 1e300, "1e+300"),
+        ("float16", np.float32([1, 65520]), "65520.0"),
+        ("float16", np.array([2**17], ml_dtypes.bfloat16), "131072.0"),
+        (ml_dtypes.bfloat16, np.float32([3.4e38]), "3.4e+38"),
+    ],
+)
+def test_a_cast_that_would_overflow_a_float_is_refused(dtype, value, shown):
+    with pytest.raises(flatgraph.InvalidArgumentError) as caught:
+        fed(dtype, value)
+    assert str(caught.value) == f'"x" is {np.dtype(dtype).name}, which cannot hold {shown}'
 
 
 @pytest.mark.parametrize("value", ["text", None, [[1], [2, 3]], 1j, {"a": 1}, 2**70])

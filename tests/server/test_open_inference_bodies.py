@@ -87,6 +87,27 @@ def test_typed_contents_both_ways(array):
     np.testing.assert_array_equal(from_protobuf(message).inputs[0][1], array, strict=True)
 
 
+@pytest.mark.parametrize("datatype", ["FP16", "BF16", "FP32", "FP64"])
+@pytest.mark.parametrize("data", ["[null,1,-Infinity,null]", "[[null, 1], [-Infinity, NaN]]"])
+def test_null_is_nan_and_an_infinity_may_be_meant(datatype, data):
+    np.testing.assert_array_equal(
+        from_json(data, datatype).astype("f8"), [[np.nan, 1], [-np.inf, np.nan]]
+    )
+
+
+@pytest.mark.parametrize(
+    ("datatype", "number", "largest"),
+    [
+        ("FP16", "65519", 65504),
+        ("BF16", "3.39e38", 255 * 2.0**120),
+        ("FP32", "3.4028235e38", np.finfo("f4").max),
+        ("FP64", "1.7976931348623158e308", np.finfo("f8").max),
+    ],
+)
+def test_a_number_may_round_to_the_largest_float(datatype, number, largest):
+    assert from_json(f"[{number}]", datatype, "[1]").astype("f8") == largest
+
+
 def test_bytes_that_are_not_text_travel_in_json_as_surrogates():
     texts = from_json(r'[["\udcff", "\udcc3\udca9"]]', "BYTES", "[1,2]")
     assert texts.tolist() == [["\udcff", "é"]]
@@ -124,7 +145,17 @@ def test_a_large_raw_tensor_is_not_copied_in_and_is_copied_once_out():
         (["[1[,2],[3,4]]"], "a comma is missing"),
         (["[1,2,3,]"], "not JSON"),
         (["[1,2,3,0x4]"], "not JSON"),
-        (["[1,2,3,null]"], "must be numbers, not null"),
+        (["[1,2,3,null]", "INT64"], "must be integers, not null"),
+        (["[true,null,true,true]", "BOOL"], "must be true or false, not null"),
+        (['["a",null]', "BYTES", "[2]"], "must be strings, not null"),
+        (["[1,2,3,1e39]"], r'input "x": its data has 1e\+39, which is too large for FP32'),
+        (["[[Infinity,null],[-1e39,4]]"], r"-1e\+39, which is too large"),
+        (["[1,2,3,70000]", "FP16"], "70000, which is too large for FP16"),
+        (["[1,2,3,65520]", "FP16"], "65520, which is too large"),
+        (["[1,2,3,3.4e38]", "BF16"], r"3.4e\+38, which is too large for BF16"),
+        (["[1,2,3,1e400]", "FP64"], 'input "x": its data has 1e400, which is too large for FP64'),
+        (["[Infinity,NaN,-Infinity,-1E+400]"], r"-1E\+400, which is too large"),
+        (["1e400", "FP64", "[]"], 'input "x": its data has 1e400'),
         (['[1,2,3,"4"]'], 'must be numbers, not "4"'),
         (["[1,2,3,{}]"], "not an object"),
         (["[1,2,3,true]"], "not true"),

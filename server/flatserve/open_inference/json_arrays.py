@@ -5,15 +5,18 @@ those arrays are taken out first, and go into NumPy a piece at a time.
 """
 
 import json
+import math
 import re
 from collections.abc import Iterator
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from flatgraph import InvalidArgumentError, LimitExceededError
-from flatgraph.wire import Array, quoted
+from flatgraph.wire import Array, first_overflow, quoted
+from flatserve.json_numbers import Overflow, parse_float
 from flatserve.open_inference import tensors
 from flatserve.open_inference.tensors import PIECE, Form
 
@@ -33,7 +36,9 @@ _ELEMENTS: dict[str, tuple[set[type], str]] = {
     "u": ({int}, "integers"),
     "O": ({str}, "strings"),
 }
+_FLOATS = {int, float, NoneType}, "numbers"  # KServe's and MLServer's clients write NaN as null
 _CONTAINERS: dict[type, str] = {list: "an array", dict: "an object"}
+_DECODER = json.JSONDecoder(parse_float=parse_float)
 
 
 class _Span(NamedTuple):
@@ -53,7 +58,7 @@ class Document:
                 f"JSON may have {_MOST_MARKS} commas and brackets outside its tensors of numbers"
             )
         try:
-            root = json.loads(rest.decode("utf-8-sig") or "{}")
+            root = _DECODER.decode(rest.decode("utf-8-sig") or "{}")
         except RecursionError:
             raise InvalidArgumentError("the JSON is nested too deeply") from None
         except ValueError as error:
@@ -170,6 +175,8 @@ def _values(text: bytes) -> list[Any]:
             values: list[Any] = orjson.loads(text)
         except ValueError:  # NaN and Infinity are not JSON, but Triton and its clients write them
             values = json.loads(text.decode())
+            if values.count(math.inf) + values.count(-math.inf) > text.count(b"Infinity"):
+                values = _DECODER.decode(text.decode())  # slower, and tells which overflowed
     except ValueError as error:
         raise InvalidArgumentError(f"its data is not JSON: {_cause(error)}") from None
     return values
@@ -195,20 +202,29 @@ def _fill(target: Array, values: list[Any], form: Form) -> None:
         tensors.fill_integers(target, values, form)
         return
     try:
-        with np.errstate(over="ignore"):  # it rounds to infinity, as a cast does
-            target[:] = np.array(values, np.float64)
+        wide = np.array(values, np.float64)
     except OverflowError:
-        raise InvalidArgumentError(
-            f"its data has an integer too large for {form.datatype}"
-        ) from None
+        largest = max((value for value in values if type(value) is int), key=abs)
+        raise _too_large(str(largest), form) from None
+    with np.errstate(over="ignore"):
+        target[:] = wide
+    if (index := first_overflow(wide, target)) is not None:
+        raise _too_large(str(values[index]), form)
 
 
 def _check_types(values: list[Any], form: Form) -> None:
-    wanted, name = _ELEMENTS.get(form.dtype.kind, ({int, float}, "numbers"))
+    wanted, name = _ELEMENTS.get(form.dtype.kind, _FLOATS)
     if not wanted.issuperset(map(type, values)):
         odd = next(value for value in values if type(value) not in wanted)
+        if isinstance(odd, Overflow):
+            raise _too_large(odd.text, form)
         shown = _CONTAINERS.get(type(odd)) or json.dumps(odd)[:40]
         raise InvalidArgumentError(f"the data of {form.datatype} must be {name}, not {shown}")
+
+
+def _too_large(number: str, form: Form) -> InvalidArgumentError:
+    shown = number if len(number) <= 40 else f"{number[:40]}..."
+    return InvalidArgumentError(f"its data has {shown}, which is too large for {form.datatype}")
 
 
 def _misshapen(form: Form) -> InvalidArgumentError:
