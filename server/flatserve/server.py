@@ -37,6 +37,7 @@ from flatserve.open_inference.grpc_methods import GrpcMethods
 from flatserve.open_inference.http_routes import HttpRoutes
 from flatserve.open_inference.service import OpenInference
 from flatserve.profile.serving import Profiler
+from flatserve.readiness import log_readiness, readiness
 from flatserve.rpc.door import Door
 from flatserve.rpc.flat_service import FlatService
 from flatserve.rpc.health import HealthService
@@ -92,12 +93,14 @@ class Server:
         security: Security | None = None,
         drain_delay: float = 0,
         drain_seconds: float = 30,
+        lenient_readiness: bool = False,
     ) -> None:
         self.host, self.port, self.http_port = host.strip("[]"), port, http_port
         self._sources = sources = sources or Sources()
         self._limits = limits = limits or Limits()
         self._security = security = security or Security()
         self._drain_delay, self._drain_seconds = drain_delay, drain_seconds
+        self._lenient_readiness = lenient_readiness
         self.state: State = "starting"
         # Setting it, which a signal handler may do, cuts short whatever is being loaded from disk.
         self.stopping = wire.Cancellation()
@@ -120,9 +123,11 @@ class Server:
         ReflectionService(metrics).add_to(door)
         self._api = self._add_open_inference()
         self._health = HealthService(door, Right.INFER in self._access.open)
+        self._announcing = threading.Lock()
+        self.registry.on_awaited_change = self._announce_readiness
 
         metrics.registry.register(GraphState(self.registry, limits.max_node_series))
-        metrics.watch("ready", "Whether it takes work.", lambda: self.state == "ready")
+        metrics.watch("ready", "Whether it takes work.", self.is_ready)
         metrics.watch("requests_waiting", "Requests in the queue.", lambda: scheduler.total.waiting)
         metrics.watch("streams_open", "Inference streams.", lambda: door.streams.calls)
         metrics.watch("memory_limit_bytes", "For the process.", lambda: limits.max_memory)
@@ -135,6 +140,12 @@ class Server:
     @property
     def metrics_url(self) -> str:
         return web.metrics_url(self.host, self.http_port, self._security)
+
+    def readiness(self) -> str:
+        return readiness(self.state, self.registry.awaited)
+
+    def is_ready(self) -> bool:
+        return self.readiness() == "ready"
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -158,7 +169,6 @@ class Server:
                 self._load_graphs()
                 self._watch(stack)
             self._set_state("ready")
-            logs.info("ready", graphs=len(self.registry.all()))
             self._running = stack.pop_all()
         return self
 
@@ -176,7 +186,7 @@ class Server:
     def _add_open_inference(self) -> HttpRoutes:
         control = Control(self._manager, self.repositories, self._peers())
         service, tls = OpenInference(self._manager, control, self.inference), self._security.tls
-        GrpcMethods(service, self.metrics, lambda: self.state == "ready").add_to(self.door)
+        GrpcMethods(service, self.metrics, self.is_ready).add_to(self.door)
         return HttpRoutes(
             service,
             self.door,
@@ -206,7 +216,20 @@ class Server:
 
     def _set_state(self, state: State) -> None:
         self.state = state
-        self._health.set_ready(state == "ready")
+        self._announce_readiness()
+
+    def _announce_readiness(self) -> None:
+        with self._announcing:
+            self._health.set_ready(self.is_ready())
+            if self.state == "ready":
+                self._report_awaited(self.registry.awaited)
+
+    def _report_awaited(self, names: frozenset[str]) -> None:
+        log_readiness(names, graphs=len(self.registry.all()))
+
+    def _graphs_to_await(self) -> frozenset[str]:
+        """Only those of the start, or one bad copy would take every replica out of service."""
+        return frozenset() if self._lenient_readiness else self.registry.unserved("repository")
 
     def _load_graphs(self) -> None:
         start_engine()
@@ -227,7 +250,9 @@ class Server:
 
     def _watch(self, stack: ExitStack) -> None:
         """From here on, the graphs may change."""
-        self.registry.is_starting = False
+        with self.registry.changing:
+            self.registry.awaited = self._graphs_to_await()
+            self.registry.is_starting = False
         if isinstance(self._manager, SharedManager):
             drained = wire.Cancellation()  # a server that is about to stop still follows
             follow = partial(self._manager.poll, drained)
@@ -242,7 +267,7 @@ class Server:
         http = stack.enter_context(listener(self.host, self.http_port))
         self.http_port = http.getsockname()[1]
         page = partial(generate_latest, self.metrics.registry)
-        site = web.Site(page, self._access, lambda: self.state, self._api)
+        site = web.Site(page, self._access, self.readiness, self._api)
         stack.enter_context(HttpPort(site, http, tls)).set_accepting(True)
 
     def _start_grpc(self, stack: ExitStack) -> None:

@@ -28,17 +28,17 @@ class Reply(NamedTuple):
 
 
 class Site:
-    """An ASGI application. `state` and `metrics` may block."""
+    """An ASGI application. `readiness` and `metrics` may block."""
 
     def __init__(
         self,
         metrics: Callable[[], bytes],
         access: Access,
-        state: Callable[[], str],
+        readiness: Callable[[], str],
         api: Application | None,
     ) -> None:
         """With no `api` it only stands in for workers, and so keeps no connection open."""
-        self._metrics, self._access, self._state, self._api = metrics, access, state, api
+        self._metrics, self._access, self._readiness, self._api = metrics, access, readiness, api
         self._scrapers = ThreadPoolExecutor(2, "flatserve-scrape")  # so that no probe waits for one
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -61,7 +61,7 @@ class Site:
             return _text_reply(200, "alive")
         if path == _LIVE:
             return json_reply(200, {"live": True})
-        state = await asyncio.to_thread(self._state)
+        state = await asyncio.to_thread(self._readiness)
         status = 200 if state == "ready" else 503
         if path == _READY:
             return json_reply(status, {"ready": state == "ready"})

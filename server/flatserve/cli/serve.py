@@ -85,6 +85,9 @@ class _GraphPath(click.Path):
     default=2,
     help="How often repositories and the store are read.",
 )
+@setting(
+    "--lenient-readiness", is_flag=True, help="Be ready though a repository's graph cannot load."
+)
 @setting("--drain-delay", type=Seconds(True), default=0, help="Time to serve on, but not ready.")
 @setting("--drain-seconds", type=Seconds(True), default=30, help="Time for calls to finish.")
 @setting("--log-level", type=_LEVELS, default="info", help="The least that is logged.")
@@ -114,7 +117,8 @@ def serve(**given: Any) -> None:
     with logs.sent_to_stderr(given["log_level"]):
         load_plugins(given["plugins"])
         where = given["host"], given["port"], given["http_port"]
-        options = {name: given[name] for name in ("precision", "drain_delay", "drain_seconds")}
+        as_given = "precision", "drain_delay", "drain_seconds", "lenient_readiness"
+        options = {name: given[name] for name in as_given}
         options |= {"sources": sources, "limits": limits, "security": security_from(given)}
         server: Server | Supervisor
         if workers == 1:

@@ -1,7 +1,7 @@
 """The graphs being served. A request that has looked one up keeps it, whatever happens next."""
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -73,6 +73,9 @@ class Registry:
         self._shelved: set[str] = set()
         # What requests may find, by name and by id: all but the unloaded.
         self.offered: Mapping[str | int, ServedGraph] = {}
+        # The server is not ready until each of these is served, removed or unloaded.
+        self.awaited: frozenset[str] = frozenset()
+        self.on_awaited_change: Callable[[], None] = lambda: None
 
     def all(self) -> list[ServedGraph]:
         return [*self._by_name.values()]
@@ -101,6 +104,11 @@ class Registry:
     def origin_of(self, name: str) -> Origin | None:
         known = self._by_name.get(name) or self.failures.get(name)
         return known.origin if known else "repository" if name in self._shelved else None
+
+    def unserved(self, origin: Origin) -> frozenset[str]:
+        """The graphs of which no version could be loaded."""
+        failed = (name for name, failure in self.failures.items() if failure.origin == origin)
+        return frozenset(failed).difference(self._by_name)
 
     def describe(self, served: ServedGraph) -> GraphInfo:
         name = served.terms.name
@@ -159,6 +167,7 @@ class Registry:
             seconds=round(loaded.seconds, 3),
             **cold,
         )
+        self._stop_awaiting(terms.name)
         return served
 
     def report(self, name: str, failure: Failure) -> None:
@@ -200,6 +209,12 @@ class Registry:
         self.failures.pop(name, None)
         if name in self._series:
             self._series.pop(name).close()
+        self._stop_awaiting(name)
+
+    def _stop_awaiting(self, name: str) -> None:
+        if name in self.awaited:
+            self.awaited -= {name}
+            self.on_awaited_change()
 
     def _offer(self) -> None:
         pairs: list[tuple[str | int, ServedGraph]] = [*self._by_name.items(), *self._by_id.items()]

@@ -29,6 +29,7 @@ class Orders:
     security: Security
     drain_delay: float
     drain_seconds: float
+    lenient_readiness: bool
     plugins: Sequence[str]
     log_level: str
     # These three are as the server found them at its start, whatever is on disk now.
@@ -42,6 +43,8 @@ class Orders:
     http_descriptor: int = -1
     # None until the first workers have loaded the graphs.
     verdicts: Mapping[Stamp, Verdict] | None = None
+    # For a replacement: the graphs that the worker before it still awaited.
+    awaited: frozenset[str] | None = None
 
 
 def digest_of(model: Path) -> bytes:

@@ -25,6 +25,7 @@ from flatserve.graphs.store import Stamp, Store
 from flatserve.http_port import HttpPort, tls_context
 from flatserve.limits import Limits
 from flatserve.listening import address_of, listener, reservation
+from flatserve.readiness import log_readiness, readiness
 from flatserve.workers.child import Child
 from flatserve.workers.orders import Orders, digest_of
 from flatserve.workers.scraping import WorkerMetrics
@@ -43,6 +44,7 @@ class _Place:
     start_at: float = 0
     delay: float = 0
     failed_starts: int = 0
+    awaited: frozenset[str] | None = None
 
 
 class Supervisor:
@@ -62,6 +64,7 @@ class Supervisor:
         security: Security,
         drain_delay: float,
         drain_seconds: float,
+        lenient_readiness: bool,
         plugins: Sequence[str],
         log_level: str,
     ) -> None:
@@ -79,6 +82,7 @@ class Supervisor:
             security=security,
             drain_delay=drain_delay,
             drain_seconds=drain_seconds,
+            lenient_readiness=lenient_readiness,
             plugins=plugins,
             log_level=log_level,
             pems=security.tls.pems() if security.tls else None,
@@ -95,7 +99,7 @@ class Supervisor:
         self._metrics = WorkerMetrics(self._serving, limits.max_node_series)
         registry.register(self._metrics)
         ready = Gauge("flatserve_ready", "Whether it takes work.", registry=registry)
-        ready.set_function(lambda: self.state == "ready")
+        ready.set_function(lambda: self.readiness() == "ready")
         warm = Gauge("flatserve_workers_ready", "Workers that take calls.", registry=registry)
         warm.set_function(lambda: sum(child.is_ready for child in self._children()))
         self._deaths = Counter(
@@ -117,6 +121,9 @@ class Supervisor:
         is_ready = self._has_started and any(child.is_ready for child in self._children())
         return "ready" if is_ready else "starting"
 
+    def readiness(self) -> str:
+        return readiness(self.state, self._awaited())
+
     def __enter__(self) -> Self:
         security = self._orders.security
         with ExitStack() as stack:
@@ -136,7 +143,7 @@ class Supervisor:
             )
             access = security.access_on(self.host)
             page = partial(generate_latest, self._registry)
-            site = web.Site(page, access, lambda: self.state, None)
+            site = web.Site(page, access, self.readiness, None)
             tls = tls_context(security.tls) if security.tls else None
             self._http = stack.enter_context(HttpPort(site, http, tls))
             self._stand_in_for_workers()
@@ -154,7 +161,7 @@ class Supervisor:
             if self.stopping.flag[0]:
                 raise wire.CancelledError("it is stopping")
             self._has_started = True
-            logs.info("ready", workers=len(self._places))
+            log_readiness(self._awaited(), workers=len(self._places))
             self._running = stack.pop_all()
         return self
 
@@ -167,6 +174,11 @@ class Supervisor:
 
     def _children(self) -> list[Child]:
         return [child for place in self._places if (child := place.child)]
+
+    def _awaited(self) -> set[str]:
+        """By any worker that takes calls."""
+        places = (p for p in self._places if (child := p.child) and child.has_loaded)
+        return {name for place in places for name in place.awaited or ()}
 
     def _serving(self) -> list[Child]:
         """The first workers listen while they load, and later ones only afterwards."""
@@ -201,12 +213,13 @@ class Supervisor:
             "confirm": self._confirm,
             "reread": self._reread,
             "takes_http": self._takes_http,
-            "state": lambda child: self.state,
+            "awaits": lambda child, names: self._note_awaited(place, names),
+            "readiness": lambda child: self.readiness(),
             "metrics": lambda child: generate_latest(self._registry),
             "note_forgotten": lambda child, name: self._metrics.forget(name),
         }
         try:
-            place.child = Child(place.number, self._orders, methods)
+            place.child = Child(place.number, replace(self._orders, awaited=place.awaited), methods)
         except OSError as error:
             logs.warning("cannot start a worker", worker=place.number, error=error.strerror)
             self._put_off(place, None, f"{error.strerror}")
@@ -268,6 +281,11 @@ class Supervisor:
         others = [child for child in self._children() if child.has_loaded and child is not author]
         replies = [child.link.ask("reread", name) for child in others]
         return max((reply.result() for reply in replies if not reply.exception()), default="")
+
+    def _note_awaited(self, place: _Place, names: frozenset[str]) -> None:
+        before, place.awaited = self._awaited(), names
+        if self._has_started and (awaited := self._awaited()) != before:
+            log_readiness(awaited, workers=len(self._places))
 
     def _takes_http(self, child: Child, takes: bool) -> None:
         child.takes_http = takes

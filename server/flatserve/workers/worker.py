@@ -37,6 +37,7 @@ class Worker(Server, Peers):
             sources=orders.sources,
             limits=orders.limits,
             security=orders.security,
+            lenient_readiness=orders.lenient_readiness,
         )
         self._drain_seconds = orders.drain_seconds
         self.repositories.layouts = orders.layouts
@@ -81,11 +82,18 @@ class Worker(Server, Peers):
     def _peers(self) -> Peers:
         return self
 
+    def _report_awaited(self, names: frozenset[str]) -> None:
+        self._supervisor.ask("awaits", names).result()
+
+    def _graphs_to_await(self) -> frozenset[str]:
+        names, earlier = super()._graphs_to_await(), self._orders.awaited
+        return names if earlier is None else names & earlier
+
     def _open_http(self, stack: ExitStack) -> HttpPort:
         def ask(method: str) -> Any:
             return self._supervisor.ask(method).result()
 
-        site = web.Site(partial(ask, "metrics"), self._access, partial(ask, "state"), self._api)
+        site = web.Site(partial(ask, "metrics"), self._access, partial(ask, "readiness"), self._api)
         listener = stack.enter_context(socket.socket(fileno=self._orders.http_descriptor))
         tls = tls_context_from(self._orders.pems) if self._orders.pems else None
         return stack.enter_context(HttpPort(site, listener, tls))
