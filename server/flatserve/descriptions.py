@@ -9,6 +9,8 @@ from flatserve.protos import management_pb2 as pb
 
 # The `error` of a graph that is only unloaded. It is Triton's word in its index.
 UNLOADED = "unloaded"
+# That of a stored graph which is still hidden, though its name is no PATH's any more.
+HIDDEN = "hidden until the next start"
 # Tried in turn for sizes that vary, other than the batch: a sequence, then an image.
 _LENGTHS = (16, 224)
 
@@ -41,6 +43,8 @@ class GraphInfo:
     # A version that cannot be loaded, and why. If no other is being served, `version` is empty.
     failed_version: str = ""
     error: str = ""
+    # The version of a stored graph of this name, which a PATH hides.
+    hidden_version: str = ""
 
 
 def describe(
@@ -107,6 +111,7 @@ def to_message(info: GraphInfo) -> pb.GraphInfo:
         memory_bytes=info.memory_bytes,
         failed_version=info.failed_version,
         error=info.error,
+        hidden_version=info.hidden_version,
     )
 
 
@@ -130,4 +135,5 @@ def from_message(message: pb.GraphInfo) -> GraphInfo:
         memory_bytes=message.memory_bytes,
         failed_version=message.failed_version,
         error=message.error,
+        hidden_version=message.hidden_version,
     )

@@ -30,7 +30,7 @@ class UnauthenticatedError(flatgraph.Error):
 
 
 class PermissionDeniedError(flatgraph.Error):
-    """The token lacks the right, or the graph is sealed or comes from a repository."""
+    """The token lacks the right, or the graph is sealed, or calls cannot change it."""
 
 
 class StoreError(flatgraph.Error):

@@ -12,6 +12,7 @@ import pytest
 
 import flatserve
 from flatgraph import wire
+from flatserve.descriptions import HIDDEN
 from flatserve.graphs import shared_manager
 from flatserve.graphs import store as store_module
 from flatserve.graphs.sources import Sources
@@ -94,21 +95,24 @@ def test_of_registers_of_one_name_one_wins(replica):
         assert served(one) == served(other) == {"a": winner}
 
 
-def test_changes_to_paths_last_until_every_replica_has_stopped(replica, tmp_path):
-    files = {name: tmp_path / name for name in ("forgotten", "replaced", "hides")}
-    for mark, path in enumerate(files.values(), 1):
-        path.write_bytes(marked_graph(mark))
+def test_a_file_hides_a_stored_graph_in_its_own_replica_alone(replica, tmp_path):
+    def hidden(client):
+        return client.describe("m").hidden_version
+
+    (path := tmp_path / "file").write_bytes(marked_graph(1))
     with replica() as alone:
-        alone.register(marked_graph(8), "hides"), alone.register(marked_graph(9), "forgotten")
-    with replica(files=files) as survivor:
-        with replica(files=files) as first:
-            first.forget("forgotten")
-            first.replace(marked_graph(4), "replaced")
-        wait_until(lambda: "forgotten" not in names(survivor))
-        with replica(files=files) as late:
-            assert served(late) == served(survivor) == {"replaced": 4, "hides": 3}
-    with replica(files=files) as restarted:
-        assert served(restarted) == {"forgotten": 1, "replaced": 2, "hides": 3}
+        alone.register(marked_graph(2), "m")
+    with replica(files={"m": path}) as first, replica() as without:
+        assert (served(first), served(without)) == ({"m": 1}, {"m": 2})
+        without.replace(marked_graph(3), "m")
+        wait_until(lambda: hidden(first) == "2")
+        with replica(files={"m": path}) as late:
+            assert (served(first), served(late), hidden(late)) == ({"m": 1}, {"m": 1}, "2")
+            with pytest.raises(flatserve.PermissionDeniedError):
+                late.replace(marked_graph(4), "m")
+        without.forget("m")
+        wait_until(lambda: not hidden(first))
+        assert served(first) == {"m": 1}
 
 
 def test_a_late_replica_settles_clashes_of_names_and_ids_as_the_first_did(replica, tmp_path):
@@ -130,10 +134,10 @@ def test_a_late_replica_settles_clashes_of_names_and_ids_as_the_first_did(replic
         put("stored", 8)
         shutil.rmtree(tmp_path / "models/removed")
         first.server._manager.unload("unloaded")
-        first.forget("file")
-        wait_until(lambda: "removed" not in names(first))
+        wait_until(lambda: ("removed", HIDDEN) in [(g.name, g.error) for g in first.list()])
         with replica(**sources) as late:
             expected = {"stored": (None, 1), "unloaded": (None, "unloaded"), "loses_id": (None, 4)}
+            expected |= {"removed": (None, HIDDEN), "file": (7, 7)}
             assert state(late) == state(first) == expected
             assert ask(late.server, "/v2/repository/models/unloaded/load", b"").status == 200
             assert mark_of(late, "unloaded") == 5

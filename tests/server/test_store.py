@@ -1,3 +1,4 @@
+import base64
 import errno
 import hashlib
 import itertools
@@ -7,17 +8,24 @@ import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
+import grpc
 import pytest
+from click.testing import CliRunner
 
 import flatgraph
 import flatserve
+from flatgraph.wire import write_drop_request
+from flatserve.cli import main
+from flatserve.descriptions import HIDDEN
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Store
 from flatserve.graphs.terms import Terms
+from flatserve.protocol import FLAT_SERVICES
 from flatserve.server import Server
 from tests.support import models, stock
 from tests.support.crashes import kill_during_writes
 from tests.support.models import mark_of, marked_graph
+from tests.support.open_inference import ask
 from tests.support.watching import metric
 
 
@@ -157,9 +165,56 @@ def test_a_path_beats_a_stored_graph_which_is_not_lost(store, tmp_path):
         client.register(marked_graph(3), "other", id=0)
     with opened(store, files={"model": path}, ids={"model": 0}) as client:
         assert [mark_of(client, key) for key in ("model", 0, "other")] == [2, 2, 3]
-        client.forget("model")
+        assert [(g.name, g.hidden_version) for g in client.list()] == [
+            ("model", "1"),
+            ("other", ""),
+        ]
+        listed = CliRunner().invoke(main, ["list", "--server", client.address]).output
+        assert "hides a stored graph" in listed
+        assert "model: the stored graph, version 1, is hidden by a PATH" in listed
+    with opened(store, files={"renamed": path}) as client:
+        assert [mark_of(client, key) for key in ("model", 0, "renamed")] == [1, 3, 2]
+        assert not any(info.hidden_version for info in client.list())
+
+
+def test_no_call_changes_a_paths_graph_where_there_is_a_store(store, tmp_path):
+    path, other = tmp_path / "model.fb", marked_graph(3)
+    path.write_bytes(marked_graph(2))
     with opened(store) as client:
-        assert [mark_of(client, key) for key in ("model", 0)] == [1, 3]
+        client.register(marked_graph(1), "model")
+    with opened(store, files={"model": path}, ids={"model": 0}) as client:
+        for change in (
+            lambda: client.replace(other, "model", seal=True),
+            lambda: client.forget("model"),
+        ):
+            with pytest.raises(flatserve.PermissionDeniedError, match="without that PATH"):
+                change()
+        for method, message in (("ReplaceGraph", other), ("ForgetGraph", write_drop_request(0))):
+            with pytest.raises(grpc.RpcError) as refusal:
+                client._channel.unary_unary(f"/{FLAT_SERVICES[0]}/{method}")(message)
+            assert refusal.value.code() == grpc.StatusCode.PERMISSION_DENIED
+        load = json.dumps({"parameters": {"file:1/model.fb": base64.b64encode(other).decode()}})
+        assert ask(client.server, "/v2/repository/models/model/load", load.encode()).status == 403
+        assert (mark_of(client, 0), client.describe("model").version) == (2, "1")
+    with opened(store) as client:
+        assert mark_of(client, "model") == 1
+
+
+def test_a_hidden_graph_is_not_overwritten_or_unsealed_by_accident(store, tmp_path):
+    folder = tmp_path / "models/m/1"
+    folder.mkdir(parents=True)
+    (folder / "model.fb").write_bytes(marked_graph(2))
+    with opened(store) as client:
+        client.register(marked_graph(1), "m", seal=True)
+    with opened(store, repositories=[tmp_path / "models"], poll_seconds=1e6) as client:
+        assert [(g.origin, g.hidden_version) for g in client.list()] == [("repository", "1")]
+        shutil.rmtree(folder.parent)
+        client.server.repositories.poll()
+        assert [(g.origin, g.version, g.error) for g in client.list()] == [("upload", "", HIDDEN)]
+        with pytest.raises(flatserve.AlreadyExistsError, match="hidden"):
+            client.register(marked_graph(3), "m")
+        client.replace(marked_graph(3), "m")
+        assert [(g.version, g.sealed, g.hidden_version) for g in client.list()] == [("2", True, "")]
 
 
 def test_a_disk_that_fills_at_any_write_changes_nothing(store, monkeypatch):
@@ -255,4 +310,5 @@ def test_a_repository_and_an_upload_of_one_name(store, tmp_path):
         shutil.rmtree(folder.parent)
         poll(client)
         client.forget("m")
+        assert not client.list()
     assert not list(store.glob("graphs/*"))

@@ -192,17 +192,16 @@ def test_a_replacement_serves_what_the_others_do_and_nothing_before(tmp_path):
         client.register(marked_graph(2), "loses_id", id=0)
     (tmp_path / "gate.py").write_text(GATE)
     (tmp_path / "models").mkdir()
-    files = {"hides.fb": 3, "forgotten.fb": 4, "replaced.fb": 5}
+    files = {"hides.fb": 3, "takes_id.fb": 4}
     for name, mark in files.items():
         put(name, mark)
-    options = "--workers 2 --store store --plugin gate --id forgotten=0 --poll-seconds 0.1 models"
+    options = "--workers 2 --store store --plugin gate --id takes_id=0 --poll-seconds 0.1 models"
     with (
         (tmp_path / "log").open("w") as log,
         started(*options.split(), *files, cwd=tmp_path, stderr=log) as running,
     ):
         with client_of_each(running) as (doomed, survivor):
-            doomed.forget("forgotten")
-            doomed.replace(marked_graph(6), "replaced")
+            assert outcome(doomed.forget, "hides") is flatserve.PermissionDeniedError
             doomed.register(marked_graph(7), "clash")
             put("models/clash/1/model.fb", 8)
             put("models/watched/3/model.fb", 9)
@@ -228,13 +227,14 @@ def test_a_replacement_serves_what_the_others_do_and_nothing_before(tmp_path):
         expected = {
             "hides": ("1", None, 3),
             "loses_id": ("1", None, 2),
-            "replaced": ("2", None, 6),
+            "takes_id": ("1", 0, 4),
             "clash": ("1", None, 7),
             "watched": ("3", None, 9),
             "meanwhile": (version, None, 11),
         }
         with client_of_each(running) as pair:
             assert [served(client) for client in pair] == [expected, expected]
+            assert [client.describe("hides").hidden_version for client in pair] == ["1", "1"]
         assert total(running, "requests_total", graph="hides") == 4
 
         put("hides.fb", 12)

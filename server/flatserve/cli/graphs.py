@@ -13,7 +13,14 @@ from flatserve.cli.display import plain, print_table, size_text, type_text, uplo
 from flatserve.cli.json_values import print_json
 from flatserve.cli.settings import Seconds
 from flatserve.client import Client
-from flatserve.descriptions import UNLOADED, GraphInfo, VariableInfo, describe, why_not_batched
+from flatserve.descriptions import (
+    HIDDEN,
+    UNLOADED,
+    GraphInfo,
+    VariableInfo,
+    describe,
+    why_not_batched,
+)
 
 _FILE = click.Path(exists=True, path_type=Path)  # or a SavedModel's folder
 _OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split()
@@ -96,18 +103,25 @@ def list_graphs(client: Client, timeout: float, as_json: bool) -> None:
     else:
         print_table(("Name", "Id", "Version", "Inputs", "Outputs", "State"), map(_row, graphs))
         for info in graphs:
-            if info.error not in ("", UNLOADED):
+            if info.error not in ("", UNLOADED, HIDDEN):
                 version = f", version {info.failed_version}" if info.failed_version else ""
                 click.echo(f"\n{plain(info.name)}{version}: {plain(info.error)}")
+            if info.hidden_version:
+                click.echo(
+                    f"\n{plain(info.name)}: the stored graph, version {info.hidden_version}, is "
+                    "hidden by a PATH. To serve or forget it, start with no PATH of that name."
+                )
 
 
 def _row(info: GraphInfo) -> tuple[object, ...]:
     state = ["warm" if info.warm else "cold"] if info.version else []
     state += ["sealed"] if info.sealed else []
-    if info.error == UNLOADED:
-        state.append(UNLOADED)
+    if info.error in (UNLOADED, HIDDEN):
+        state.append(info.error)
     elif info.error:
         state.append(f"version {info.failed_version} failed" if info.failed_version else "failed")
+    if info.hidden_version and info.error != HIDDEN:
+        state.append("hides a stored graph")
     id = "" if info.id is None else info.id
     return info.name, id, info.version, _brief(info.inputs), _brief(info.outputs), ", ".join(state)
 

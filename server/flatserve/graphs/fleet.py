@@ -2,8 +2,8 @@
 
     <member>.server     locked by a server for as long as it lives
     since               has the time of the store's last change before the first of them started
-    <key>.forgotten     a PATH's graph that one of them was told to forget
-    <key>.hidden        a graph stored before then, whose name the first of them gave to a PATH
+    <key>.forgotten     a PATH's graph that workers with a temporary store were told to forget
+    <key>.hidden        a graph stored before then, whose name the first gave to a repository
     <key>.idless        one whose id it gave to another graph
     settled             there once those two are complete
     <key>.unloaded      holds the name of a graph that one of them was told to unload

@@ -80,7 +80,7 @@ class Manager:
             name = terms.name if terms else key
             if isinstance(name, int) or not (self.registry.origin_of(name) or self._stores(name)):
                 name = self.registry.find(key).terms.name
-            self._check_is_not_watched(name)
+            self._check_may_change(name)
             self._remove(name)
             self._mark(name, is_unloaded=False)
         return_freed_memory()
@@ -167,7 +167,8 @@ class Manager:
             if terms.outputs != warmed_for.outputs:  # another change came in between
                 graph.check_supported(terms.outputs or graph.outputs)
             self._check_fits(loaded, terms)
-            old = self.registry.get(terms.name) or self.registry.failures.get(terms.name)
+            registry, name = self.registry, terms.name
+            old = registry.get(name) or registry.failures.get(name) or registry.hidden.get(name)
             version = str(int(old.version or 0) + 1) if old else "1"
             commit(terms, version)
             served = self.registry.put(loaded, terms, version, "upload")
@@ -187,8 +188,12 @@ class Manager:
         is_another = old is not None and not wish.name and old.id != terms.id
         if is_another or (self.registry.origin_of(terms.name) and not may_replace):
             raise AlreadyExistsError(f"there is already a graph named {quoted(terms.name)}")
-        self._check_is_not_watched(terms.name)
+        self._check_may_change(terms.name)
         self.registry.check_id_is_free(terms)
+        if hidden := self.registry.hidden.get(terms.name):
+            if not may_replace:
+                raise AlreadyExistsError(f"the store has a hidden graph named {quoted(terms.name)}")
+            old = replace(hidden.terms, id=None)  # another graph may have its id by now
         return terms.inheriting(old) if old else terms
 
     def _check_fits(self, loaded: LoadedGraph, terms: Terms) -> None:
@@ -201,7 +206,7 @@ class Manager:
                 f"the server already has {self._limits.max_graphs} graphs (--max-graphs)"
             )
 
-    def _check_is_not_watched(self, name: str) -> None:
+    def _check_may_change(self, name: str) -> None:
         if self.registry.origin_of(name) == "repository":
             raise PermissionDeniedError(
                 f"graph {quoted(name)} comes from a model repository: change its files there"

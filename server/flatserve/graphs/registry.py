@@ -9,7 +9,7 @@ import flatgraph
 from flatgraph.wire import Responder, quoted, quoted_list
 from flatserve import logs
 from flatserve.batching import Batcher
-from flatserve.descriptions import UNLOADED, GraphInfo, describe
+from flatserve.descriptions import HIDDEN, UNLOADED, GraphInfo, describe
 from flatserve.errors import AlreadyExistsError, NotFoundError, UnavailableError
 from flatserve.graphs.loading import LoadedGraph
 from flatserve.graphs.terms import Terms
@@ -56,6 +56,13 @@ class Failure(NamedTuple):
     terms: Terms | None = None
 
 
+class Hidden(NamedTuple):
+    """A stored graph that is not served, because a PATH has its name."""
+
+    terms: Terms
+    version: str
+
+
 class Registry:
     """Lookups take no lock. Whoever changes it holds `changing`."""
 
@@ -68,6 +75,7 @@ class Registry:
         self._by_id: dict[int, ServedGraph] = {}
         self._series: dict[str, GraphMetrics] = {}
         self.failures: dict[str, Failure] = {}
+        self.hidden: dict[str, Hidden] = {}
         self.unloaded: frozenset[str] = frozenset()
         # Those of them that are not in memory, because a repository can give them again.
         self._shelved: set[str] = set()
@@ -115,13 +123,13 @@ class Registry:
         return self._described(name, served, self.failures.get(name))
 
     def describe_all(self) -> list[GraphInfo]:
-        """Those that failed to load as well."""
+        """Those that failed to load, and those that are hidden, as well."""
         served, failures = dict(self._by_name), dict(self.failures)
         shelved = self._shelved.copy()
-        names = sorted({*served, *failures, *shelved})
+        names = sorted({*served, *failures, *shelved, *self.hidden.copy()})
         infos = (self._described(name, served.get(name), failures.get(name)) for name in names)
         return [
-            replace(info, version="", origin=info.origin or "repository", error=UNLOADED)
+            replace(info, version="", error=UNLOADED)
             if info.name in self.unloaded or (info.name in shelved and not info.error)
             else info
             for info in infos
@@ -155,6 +163,8 @@ class Registry:
             self._by_id[terms.id] = served
         self._release_id(old)
         self._shelved.discard(terms.name)
+        if origin == "upload":
+            self.hidden.pop(terms.name, None)
         self._offer()
         self.failures.pop(terms.name, None)
         served.metrics.record_load(loaded.seconds)
@@ -181,6 +191,11 @@ class Registry:
                     version=failure.version,
                     error=failure.message,
                 )
+
+    def hide(self, terms: Terms, version: str) -> None:
+        with self.changing:
+            self.hidden[terms.name] = Hidden(terms, version)
+        logs.warning("a path hides a stored graph", graph=terms.name, version=version)
 
     def remove(self, name: str) -> None:
         self._clear(name)
@@ -242,9 +257,16 @@ class Registry:
         loaded = quoted_list(sorted(self._by_name.keys() - self.unloaded)) or "none"
         return NotFoundError(f"there is no graph {wanted} (loaded: {loaded})")
 
-    @staticmethod
-    def _described(name: str, served: ServedGraph | None, failure: Failure | None) -> GraphInfo:
+    def _described(
+        self, name: str, served: ServedGraph | None, failure: Failure | None
+    ) -> GraphInfo:
         info = served.describe() if served else GraphInfo(name, None, "", (), (), {}, (), 0)
+        if name in self._shelved:
+            info = replace(info, origin="repository")
+        if hidden := self.hidden.get(name):
+            info = replace(info, hidden_version=hidden.version)
+            if not (info.origin or failure):  # the repository's folder has gone since
+                return replace(info, origin="upload", sealed=hidden.terms.sealed, error=HIDDEN)
         if failure is None:
             return info
         if failure.terms:

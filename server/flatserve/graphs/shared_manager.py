@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 import flatgraph
 from flatgraph import wire
+from flatgraph.wire import quoted
 from flatserve import logs
-from flatserve.errors import UnavailableError, cause_of
+from flatserve.errors import PermissionDeniedError, UnavailableError, cause_of
 from flatserve.graphs.loading import Loader
 from flatserve.graphs.manager import Commit, Manager
 from flatserve.graphs.registry import Failure, Registry
@@ -64,7 +65,10 @@ class SharedManager(Manager):
         verdicts: Mapping[Stamp, Verdict],
     ) -> None:
         super().__init__(registry, limits, loader, sources.seal_all)
-        self._store, self._files, self._peers = store, sources.files, peers
+        self._store, self._peers = store, peers
+        # Workers without --store share a temporary one, which promises nothing about a restart.
+        self._fixed_files = frozenset(sources.files if sources.store else ())
+        self._changeable_files = sources.files.keys() - self._fixed_files
         self.verdicts = dict(verdicts)
         # Taken before the store's lock, which is taken before the registry's.
         self._following = threading.RLock()
@@ -74,7 +78,7 @@ class SharedManager(Manager):
         self._complaint = ""
 
     def restore_recent(self, cancellation: wire.Cancellation) -> None:
-        """What was stored through a server that is still running beats a PATH here too."""
+        """What was stored through a server that is still running beats a repository here too."""
         with self._store.locked(), self.registry.changing:
             self.registry.set_unloaded(self._store.unloaded())
         with self._following:
@@ -83,7 +87,7 @@ class SharedManager(Manager):
                     self._seen[stamp] = _name_of(entry)
 
     def wants_file(self, name: str) -> bool:
-        return self.registry.origin_of(name) is None and not self._store.is_forgotten_file(name)
+        return self.registry.origin_of(name) is None and not self._is_forgotten_file(name)
 
     def restore(self, cancellation: wire.Cancellation) -> None:
         """An entry that fails is reported, and stays on disk."""
@@ -164,16 +168,16 @@ class SharedManager(Manager):
                 if self.registry.origin_of(name) == "repository":
                     self.registry.remove(name)
         settled = settled or Clash()
-        if settled.is_hidden or self.registry.get(name) or self._store.is_forgotten_file(name):
+        if settled.is_hidden or self.registry.get(name):
             return Clash(is_hidden=True)
         is_taken = terms.id is not None and self.registry.terms_of(terms.id) is not None
         return Clash(has_lost_id=settled.has_lost_id or is_taken)
 
     def _restore(self, stamp: Stamp, entry: Entry, cancellation: wire.Cancellation) -> Verdict:
-        clash = self._clash_of(entry.terms)
+        clash = Clash() if entry.terms.name in self._fixed_files else self._clash_of(entry.terms)
         terms = self._terms_of(entry, clash)
-        if clash.is_hidden:
-            logs.warning("a path hides a stored graph", graph=terms.name)
+        if self._is_hidden(terms.name, clash):
+            self.registry.hide(terms, entry.version)
             return Verdict(clash)
         if clash.has_lost_id:
             logs.warning("a stored graph's id is taken", graph=terms.name, id=entry.terms.id)
@@ -188,6 +192,19 @@ class SharedManager(Manager):
             if stamp.is_there():
                 self._report(terms.name, Failure("upload", entry.version, cause, terms))
             return Verdict(clash, cause)
+
+    def _is_hidden(self, name: str, clash: Clash) -> bool:
+        """A file hides a graph only in its own server, so a rollout can add or drop that PATH."""
+        return clash.is_hidden or name in self._fixed_files
+
+    def _check_may_change(self, name: str) -> None:
+        super()._check_may_change(name)
+        if name in self._fixed_files:
+            raise PermissionDeniedError(
+                f"graph {quoted(name)} comes from a PATH, so a restart would undo this change: "
+                "change its file or its options and restart the server, or start the server "
+                "without that PATH and register the graph"
+            )
 
     def _terms_of(self, entry: Entry, clash: Clash) -> Terms:
         id = None if clash.has_lost_id else entry.terms.id
@@ -255,10 +272,10 @@ class SharedManager(Manager):
                 self._peers.confirm()
 
     def _remove(self, name: str) -> None:
-        if name in self._files:
+        if name in self._changeable_files:
             self._store.note_forgotten_file(name)
-        if self.registry.origin_of(name) != "file":  # which may hide a stored graph
-            self._store.remove(name)
+        self._store.remove(name)
+        self.registry.hidden.pop(name, None)
         self._peers.note_forgotten(name)
         super()._remove(name)
 
@@ -293,6 +310,7 @@ class SharedManager(Manager):
         for stamp, name in gone.items():
             if name not in replaced:
                 with self.registry.changing:
+                    self.registry.hidden.pop(name, None)
                     if self.registry.origin_of(name) == "upload":
                         self.registry.remove(name)
                 del self._seen[stamp]
@@ -320,9 +338,10 @@ class SharedManager(Manager):
             self._retry_later(stamp)
             return True
         clash, cause = self.verdicts.get(stamp, Verdict(Clash()))
-        if clash.is_hidden:
-            return True
         terms = self._terms_of(entry, clash)
+        if self._is_hidden(terms.name, clash):
+            self.registry.hide(terms, entry.version)
+            return True
         if not cause:
             try:
                 # Whoever committed it found that it fits, and no process may now disagree.
@@ -346,10 +365,13 @@ class SharedManager(Manager):
         return True
 
     def _drop_forgotten_files(self) -> None:
-        for name in self._files:
+        for name in self._changeable_files:
             with self.registry.changing:
-                if self.registry.origin_of(name) == "file" and self._store.is_forgotten_file(name):
+                if self.registry.origin_of(name) == "file" and self._is_forgotten_file(name):
                     self.registry.remove(name)
+
+    def _is_forgotten_file(self, name: str) -> bool:
+        return name in self._changeable_files and self._store.is_forgotten_file(name)
 
 
 def _name_of(entry: Entry | Unreadable) -> str:

@@ -71,7 +71,7 @@ class VariableInfo(_message.Message):
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., shape_is_known: _Optional[bool] = ..., optional: _Optional[bool] = ...) -> None: ...
 
 class GraphInfo(_message.Message):
-    __slots__ = ("name", "id", "version", "inputs", "outputs", "ops", "missing_ops", "weight_bytes", "origin", "sealed", "warm", "memory_bytes", "failed_version", "error")
+    __slots__ = ("name", "id", "version", "inputs", "outputs", "ops", "missing_ops", "weight_bytes", "origin", "sealed", "warm", "memory_bytes", "failed_version", "error", "hidden_version")
     class OpsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +93,7 @@ class GraphInfo(_message.Message):
     MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     FAILED_VERSION_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_VERSION_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: int
     version: str
@@ -107,7 +108,8 @@ class GraphInfo(_message.Message):
     memory_bytes: int
     failed_version: str
     error: str
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., ops: _Optional[_Mapping[str, int]] = ..., missing_ops: _Optional[_Iterable[str]] = ..., weight_bytes: _Optional[int] = ..., origin: _Optional[str] = ..., sealed: _Optional[bool] = ..., warm: _Optional[bool] = ..., memory_bytes: _Optional[int] = ..., failed_version: _Optional[str] = ..., error: _Optional[str] = ...) -> None: ...
+    hidden_version: str
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., ops: _Optional[_Mapping[str, int]] = ..., missing_ops: _Optional[_Iterable[str]] = ..., weight_bytes: _Optional[int] = ..., origin: _Optional[str] = ..., sealed: _Optional[bool] = ..., warm: _Optional[bool] = ..., memory_bytes: _Optional[int] = ..., failed_version: _Optional[str] = ..., error: _Optional[str] = ..., hidden_version: _Optional[str] = ...) -> None: ...
 
 class ProfileRequest(_message.Message):
     __slots__ = ("request", "runs", "warm_ups")
