@@ -1,16 +1,20 @@
 import dataclasses
 import os
 import pty
+import re
 import subprocess
 
 import click
 import pytest
+import trustme
 from click.testing import CliRunner
 
 import flatgraph
 from flatserve import Client
+from flatserve.access import Right
 from flatserve.cli import main
 from flatserve.cli.serve import serve
+from flatserve.cli.serve_security import security_from
 from flatserve.cli.settings import Size, shown_default
 from flatserve.limits import Limits
 from tests.support import models
@@ -35,6 +39,8 @@ def test_bad_sizes(text):
     ("arguments", "cause"),
     [
         ("--seal digitz", "no PATH has a graph"),
+        ("--seal ,", "no PATH has a graph"),
+        ("--host=", "--host is empty"),
         ("--max-message 2GiB", "2147483647"),
         ("--max-run-seconds nan", "not a number"),
         ("--tls-cert c", "both --tls-cert and --tls-key"),
@@ -45,6 +51,48 @@ def test_bad_sizes(text):
 def test_a_bad_setting(arguments, cause):
     result = CliRunner().invoke(main, ["serve", str(models.DIGITS), *arguments.split()])
     assert (result.exit_code, cause in result.output) == (2, True)
+
+
+GUARDS = [
+    ("serve", flag)
+    for option in serve.params
+    if re.search("token|tls|seal|admin", flag := max(option.opts, key=len))
+] + [("list", flag) for flag in ("--tls", "--ca", "--cert", "--key")]
+
+
+@pytest.mark.parametrize("blank", ["", " \n"])
+@pytest.mark.parametrize(("name", "flag"), GUARDS)
+def test_a_security_setting_that_is_set_but_empty_is_refused(monkeypatch, name, flag, blank):
+    command = main.get_command(None, name)
+    (option,) = (option for option in command.params if flag in option.opts)
+    if not option.is_flag:
+        with pytest.raises(click.UsageError, match="empty"):
+            command.make_context(name, [flag, blank])
+    monkeypatch.setenv(option.envvar, blank)
+    with pytest.raises(click.UsageError, match="empty"):
+        command.make_context(name, [])
+    stated = [flag] if option.is_flag else [flag, "stated"]
+    assert command.make_context(name, stated).params[option.name]  # a flag overrides its variable
+
+
+@pytest.mark.parametrize("content", ["", " \r\n\n"])
+@pytest.mark.parametrize("flag", [f for _, f in GUARDS if re.search("-file|--tls-", f)])
+def test_a_security_file_that_is_blank_stops_the_start(tmp_path, flag, content):
+    (blank := tmp_path / "blank").write_text(content)
+    good = tmp_path / "good"
+    trustme.CA().issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(good)
+    given = serve.make_context(
+        "serve", [f"--tls-cert={good}", f"--tls-key={good}", f"{flag}={blank}"]
+    )
+    with pytest.raises(flatgraph.InvalidArgumentError, match="blank"):
+        security_from(given.params).tls.pems()
+
+
+def test_an_admin_token_is_created_in_the_store_unless_a_file_is_named(tmp_path):
+    given = serve.make_context("serve", ["--create-admin-token", f"--store={tmp_path}"]).params
+    assert (
+        security_from(given).tokens[Right.ADMIN] == (tmp_path / "admin-token").read_text().split()
+    )
 
 
 def test_every_setting_is_documented_and_each_limit_with_its_default():

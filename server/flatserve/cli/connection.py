@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from flatgraph import InvalidArgumentError
-from flatserve.cli.settings import setting
+from flatserve.cli.settings import security_setting, setting
 from flatserve.client import Client
 from flatserve.client.addresses import targets_of
 from flatserve.client.base import DEFAULT_RETRIES
@@ -37,10 +37,10 @@ _OPTIONS = (
     ),
     setting("--token", metavar="TOKEN", help="A bearer token."),
     setting("--token-file", type=_FILE, help="A file whose first line is one."),
-    setting("--tls", is_flag=True, help="Use TLS, and trust the usual authorities."),
-    setting("--ca", type=_FILE, help="Use TLS, and trust this PEM certificate."),
-    setting("--cert", type=_FILE, help="The client's certificate, for mutual TLS."),
-    setting("--key", type=_FILE, help="Its private key."),
+    security_setting("--tls", is_flag=True, help="Use TLS, and trust the usual authorities."),
+    security_setting("--ca", type=_FILE, help="Use TLS, and trust this PEM certificate."),
+    security_setting("--cert", type=_FILE, help="The client's certificate, for mutual TLS."),
+    security_setting("--key", type=_FILE, help="Its private key."),
 )
 
 

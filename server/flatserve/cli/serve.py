@@ -16,7 +16,7 @@ from flatgraph.wire import CancelledError, model_name, quoted, saved_model_files
 from flatserve import logs
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
-from flatserve.cli.settings import Seconds, limit_settings, setting
+from flatserve.cli.settings import Seconds, limit_settings, security_setting, setting
 from flatserve.graphs.layout import NamedFolder, Repository, find_graph
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.terms import Terms
@@ -76,8 +76,10 @@ class _GraphPath(click.Path):
     metavar="[GRAPH=]NAME,...",
     help="The outputs for requests that choose none.",
 )
-@setting("--seal", multiple=True, metavar="GRAPH", help="Offer only its inputs and outputs.")
-@setting("--seal-all", is_flag=True, help="Seal every graph, uploads too.")
+@security_setting(
+    "--seal", multiple=True, metavar="GRAPH", help="Offer only its inputs and outputs."
+)
+@security_setting("--seal-all", is_flag=True, help="Seal every graph, uploads too.")
 @setting("--plugin", "plugins", multiple=True, metavar="MODULE", help=PLUGIN_HELP)
 @setting(
     "--poll-seconds",
@@ -110,6 +112,8 @@ def serve(**given: Any) -> None:
     from flatserve.workers.supervisor import Supervisor
 
     workers, threads = given["workers"], given["threads"]
+    if not given["host"].strip("[] "):  # to a socket, that is every address
+        raise click.UsageError("--host is empty: give an address, such as 127.0.0.1 or 0.0.0.0")
     if workers > 1 and sys.platform != "linux":
         raise click.UsageError("--workers needs Linux, which spreads a port's connections")
     sources, limits = _sources(given), _limits(given)
@@ -159,7 +163,11 @@ def _sources(given: dict[str, Any]) -> Sources:
     names = {*files, *(name for root in repositories for name in Repository(root).graph_folders())}
     ids = {n: GRAPH_ID(texts[-1]) for n, texts in _per_graph("--id", given["ids"], names).items()}
     outputs = _per_graph("--outputs", given["outputs"], names)
-    sealed = [part for v in given["seal"] for part in ([v] if v in names else split_names([v]))]
+    sealed = [
+        name
+        for value in given["seal"]
+        for name in ([value] if value in names else split_names([value]) or [value])
+    ]
     for name in sealed:
         if name not in names:  # a slip of the hand must not leave a graph open
             raise click.UsageError(f"--seal {name}: no PATH has a graph of that name")

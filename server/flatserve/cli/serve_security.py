@@ -8,7 +8,7 @@ import click
 
 from flatserve import logs
 from flatserve.access import Right, Security
-from flatserve.cli.settings import setting
+from flatserve.cli.settings import security_setting
 from flatserve.tls import ServerTls
 from flatserve.tokens import checked_token, create_token_file, read_tokens
 
@@ -19,19 +19,27 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 
 def security_settings(command: F) -> F:
     options = [
-        setting("--tls-cert", type=_FILE, help="The server's PEM certificate chain."),
-        setting("--tls-key", type=_FILE, help="Its private key."),
-        setting("--tls-client-ca", type=_FILE, help="Clients need a certificate from this."),
+        security_setting("--tls-cert", type=_FILE, help="The server's PEM certificate chain."),
+        security_setting("--tls-key", type=_FILE, help="Its private key."),
+        security_setting(
+            "--tls-client-ca", type=_FILE, help="Clients need a certificate from this."
+        ),
     ]
     for right in Right:
         flag = f"--{right.name.lower()}-token"
         options += [
-            setting(flag, multiple=True, metavar="TOKEN", help=f"Needed to {right.value}."),
-            setting(f"{flag}-file", type=_FILE, help="A file of those, one a line."),
+            security_setting(
+                flag, multiple=True, metavar="TOKEN", help=f"Needed to {right.value}."
+            ),
+            security_setting(f"{flag}-file", type=_FILE, help="A file of those, one a line."),
         ]
     options += [
-        setting("--create-admin-token", is_flag=True, help="Write --admin-token-file if absent."),
-        setting("--open-admin", is_flag=True, help="Allow changes without an admin token."),
+        security_setting(
+            "--create-admin-token", is_flag=True, help="Write an admin token file if absent."
+        ),
+        security_setting(
+            "--open-admin", is_flag=True, help="Allow changes without an admin token."
+        ),
     ]
     for option in reversed(options):
         command = option(command)
@@ -41,7 +49,9 @@ def security_settings(command: F) -> F:
 def security_from(given: dict[str, Any]) -> Security:
     if given["create_admin_token"]:
         if given["admin_token_file"] is None:
-            raise click.UsageError("--create-admin-token needs --admin-token-file")
+            if given["store"] is None:
+                raise click.UsageError("--create-admin-token needs --admin-token-file or --store")
+            given = given | {"admin_token_file": given["store"] / "admin-token"}
         if create_token_file(given["admin_token_file"]):
             logs.info("created an admin token", path=given["admin_token_file"])
     tokens = {}

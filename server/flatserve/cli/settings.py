@@ -2,10 +2,12 @@
 
 import dataclasses
 import math
+import os
 import re
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -25,7 +27,19 @@ class _Setting(click.Option):
         super().__init__(declarations, envvar=variable, show_envvar=True, **attributes)
 
 
+def _refuse_empty(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
+    variable = str(param.envvar)
+    if not value and not os.environ.get(variable, "unset").strip():  # click passes over it
+        raise click.UsageError(f"{variable} is set but empty: give it a value, or unset it")
+    for given in value if isinstance(value, tuple) else [value]:
+        if given == Path() or not str(given).strip():  # that is what "" becomes as a path
+            raise click.BadParameter("it is empty")
+    return value
+
+
 setting = partial(click.option, cls=_Setting)
+# An empty value is usually a secret that a script failed to find, and must not turn a guard off.
+security_setting = partial(setting, callback=_refuse_empty)
 
 
 class Size(click.ParamType[int]):
