@@ -33,7 +33,6 @@ ENV PATH=/opt/flatserve/bin:$PATH \
     FLATGRAPH_CACHE_DIR=/var/cache/flatserve \
     FLATSERVE_HOST=0.0.0.0 \
     FLATSERVE_STORE=/var/lib/flatserve \
-    FLATSERVE_ADMIN_TOKEN_FILE=/var/lib/flatserve/admin-token \
     FLATSERVE_CREATE_ADMIN_TOKEN=true
 
 # A new volume takes its folder's mode, and this one suits any --user. The imports leave the

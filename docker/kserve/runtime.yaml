@@ -25,12 +25,11 @@ spec:
         - {name: FLATSERVE_PORT, value: "9000"}
         # No store and no admin token, so no call can change the model.
         - {name: FLATSERVE_STORE, value: ""}
-        - {name: FLATSERVE_ADMIN_TOKEN_FILE, value: ""}
         - {name: FLATSERVE_CREATE_ADMIN_TOKEN, value: "false"}
         # Within a pod's default 30 s of grace.
         - {name: FLATSERVE_DRAIN_DELAY, value: "5"}
         - {name: FLATSERVE_DRAIN_SECONDS, value: "20"}
-      # Not /readyz, which also answers 200 when no version of the model could be loaded.
+      # Not /readyz, which stays 200 if the model is removed after the start.
       readinessProbe:
         httpGet: {path: "/v2/models/{{.Name}}/ready", port: 8080}
         periodSeconds: 5

@@ -41,7 +41,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} is stuck starting or draining."
+          summary: "{{ $labels.instance }} is stuck starting or draining, or lacks a graph."
 
       - alert: FlatserveRestarting
         expr: |

@@ -74,7 +74,7 @@ tests:
         eval_time: 6m
         exp_alerts:
           - exp_labels: {severity: critical, instance: a}
-            exp_annotations: {summary: a is stuck starting or draining.}
+            exp_annotations: {summary: "a is stuck starting or draining, or lacks a graph."}
 
   - interval: 1m
     input_series:

@@ -171,6 +171,12 @@ def test_bad_tls_files(start, pem, files, cause):
         start(security=Security(tls=ServerTls(*map(pem, files))))
 
 
+@pytest.mark.parametrize("files", [{"ca": ""}, {"cert": "", "key": ""}])
+def test_an_empty_path_never_gives_a_client_plain_text(server, files):
+    with pytest.raises(flatgraph.InvalidArgumentError, match="cannot read"):
+        flatserve.Client(server.address, **files)
+
+
 def test_a_sealed_graph_shows_only_its_outputs(client, channel):
     client.register(models.trained(), "model", id=7, seal=True)
     assert client.replace(models.trained(), "model").sealed

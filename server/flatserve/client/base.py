@@ -51,7 +51,8 @@ class BaseClient(ABC, Generic[Source, Results, Outcomes]):
         """
         if retries < 0:
             raise InvalidArgumentError(f"retries must be 0 or more, not {retries}")
-        credentials = channel_credentials(ca, cert, key) if tls or ca or cert or key else None
+        tls = tls or (ca, cert, key) != (None, None, None)  # an empty path must not mean plain text
+        credentials = channel_credentials(ca, cert, key) if tls else None
         targets = targets_of(address, credentials is not None)
         self.address = ",".join(targets)
         self.timeout, self.retries = timeout, retries

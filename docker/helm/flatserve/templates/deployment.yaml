@@ -99,7 +99,6 @@ spec:
           env:
             # An empty value undoes the image's.
             - {name: FLATSERVE_STORE, value: {{ ternary "/var/lib/flatserve" "" .Values.store.enabled | quote }}}
-            - {name: FLATSERVE_ADMIN_TOKEN_FILE, value: ""}
             - {name: FLATSERVE_CREATE_ADMIN_TOKEN, value: "false"}
             {{- if $tokens.admin }}
             # For client commands under `kubectl exec`.
