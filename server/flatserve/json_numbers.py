@@ -14,3 +14,8 @@ def parse_float(text: str) -> float:
     """For `json.loads`."""
     number = float(text)
     return Overflow(text) if math.isinf(number) else number
+
+
+def shortened(number: str) -> str:
+    """For an error's message: JSON sets no limit on digits."""
+    return number if len(number) <= 40 else f"{number[:40]}..."

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -16,8 +17,9 @@ import numpy as np
 
 from flatgraph import InvalidArgumentError
 from flatgraph.wire import Array, as_array, as_text, quoted, quoted_list, read_file
-from flatserve.cli.csv_files import read_numbers, read_texts
-from flatserve.cli.json_values import as_numbers, json_text, parse_json
+from flatserve.cli.json_values import checked_values, json_text, parse_json
+from flatserve.cli.shaping import shaped
+from flatserve.cli.tables.inputs import read_table
 from flatserve.descriptions import VariableInfo
 
 OUTPUT_SUFFIXES = (".npz", ".json", ".npy", ".csv")
@@ -51,18 +53,27 @@ def read_inputs(
     variables = {variable.name: variable for variable in declared}
     required = [variable.name for variable in declared if not variable.optional]
     default_name = name or (required[0] if len(required) == 1 else "")
+
+    def variable(name: str) -> VariableInfo:
+        return variables.get(name) or VariableInfo(name, None, None)  # a weight, for example
+
     try:
-        is_text = not data.startswith((b"\x93NUMPY", b"PK\3\4", b"PK\5\6"))
-        content = (
-            _read_text(_decoded(data), file, variables.get(default_name), header, columns)
-            if is_text
-            else _read_numpy(data)
-        )
-        named = _named(content, name, default_name)
-        return {
-            key: _fitted(key, value, variables.get(key)) if is_text else as_array(key, value)
-            for key, value in named.items()
-        }
+        if data.startswith((b"\x93NUMPY", b"PK\3\4", b"PK\5\6")):
+            named = _named(_read_numpy(data), name, default_name)
+            return {key: as_array(key, value) for key, value in named.items()}
+        text, suffix = _decoded(data), Path(file).suffix.lower()
+        is_of_strings = variable(default_name).dtype == "string"
+        may_be_json = not (is_of_strings and suffix in (".csv", ".tsv", ".txt"))
+        if suffix == ".json" or (may_be_json and text.lstrip().startswith(("[", "{"))):
+            named = _named(parse_json(text), name, default_name)
+            named = {key: checked_values(value, variable(key)) for key, value in named.items()}
+        elif is_of_strings and suffix == ".txt" and not columns:
+            lines = [line.removesuffix("\n") for line in io.StringIO(text, newline=None)]
+            named = {default_name: lines[bool(header) :]}
+        else:
+            inputs = [replace(variable(name), optional=False)] if name else declared
+            named = read_table(text, inputs, header, columns)
+        return {key: _fitted(value, variable(key)) for key, value in named.items()}
     except InvalidArgumentError as error:
         raise InvalidArgumentError(f"{file}: {error}") from None
 
@@ -85,30 +96,7 @@ def _decoded(data: bytes) -> str:
     text = as_text(data)
     if "\0" in text:
         raise InvalidArgumentError("not .npy, .npz, or JSON or CSV text (UTF-16 needs its BOM)")
-    return text
-
-
-def _read_text(
-    text: str, file: str, variable: VariableInfo | None, header: bool | None, columns: Sequence[str]
-) -> object:
-    suffix = Path(file).suffix.lower()
-    is_of_strings = variable is not None and variable.dtype == "string"
-    may_be_json = not (is_of_strings and suffix in (".csv", ".tsv", ".txt"))
-    if suffix == ".json" or (may_be_json and text.lstrip().startswith(("[", "{"))):
-        return parse_json(text)
-    text = text.rstrip("\x1a")  # the end-of-file mark of old DOS programs
-    if variable is None or not is_of_strings:
-        return read_numbers(text, header, columns)
-    if suffix == ".txt" and not columns:
-        return [line.removesuffix("\n") for line in io.StringIO(text, newline=None)][bool(header) :]
-    return read_texts(text, header, columns, variable.name, _row_width(variable))
-
-
-def _row_width(variable: VariableInfo) -> int | None:
-    shape = variable.shape
-    if shape == () or (shape and shape[0] < 0 and min(shape[1:], default=1) > 0):
-        return math.prod(shape[1:])
-    return None
+    return text.rstrip("\x1a")  # the end-of-file mark of old DOS programs
 
 
 def _named(content: object, name: str, default_name: str) -> dict[str, object]:
@@ -123,24 +111,12 @@ def _named(content: object, name: str, default_name: str) -> dict[str, object]:
     return {name: content[name] if name in content else next(iter(content.values()))}
 
 
-def _fitted(name: str, value: object, variable: VariableInfo | None) -> Array:
+def _fitted(value: object, variable: VariableInfo) -> Array:
     """Text has no dtype, and CSV no rank, so both are taken from the graph where they fit."""
-    if variable is not None and variable.dtype not in (None, "string"):
-        value = as_numbers(value)
-        if "float" in (variable.dtype or ""):
-            with suppress(ValueError, OverflowError):  # `as_array` says what is wrong
-                value = np.array(value, np.float64)
-    array = as_array(name, value)
-    if variable is None:
-        return array
-    shape = variable.shape
-    if shape is None or len(shape) == array.ndim or sum(size < 0 for size in shape) > 1:
-        return array
-    item = math.prod(size for size in shape if size >= 0)
-    is_one_item = array.size == item
-    is_a_list = item == 1 and array.size == max(array.shape, default=1)
-    has_an_item_a_row = min(shape, default=0) < 0 and (array.shape[-1:] == (item,) or is_a_list)
-    return array.reshape(shape) if item and (is_one_item or has_an_item_a_row) else array
+    if "float" in (variable.dtype or ""):
+        with suppress(ValueError):  # `as_array` says what is wrong
+            value = np.array(value, np.float64)
+    return shaped(as_array(variable.name, value), variable.shape)
 
 
 def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:

@@ -56,6 +56,7 @@ def infer(
     """Run a served graph on .npy, .npz, .json, .csv or .txt files, or on - for the standard input.
 
     NAME= may be left out if the graph has one input, or the file names its own arrays.
+    A table's header may name the inputs, one for each column.
 
     \b
       flatserve infer digits examples/digits/seven.csv

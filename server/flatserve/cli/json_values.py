@@ -6,6 +6,7 @@ Such numbers are spelt as in Protobuf's JSON, and such bytes as in TensorFlow Se
 import base64
 import binascii
 import json
+import sys
 from typing import Any
 
 import click
@@ -13,6 +14,8 @@ import numpy as np
 
 from flatgraph import InvalidArgumentError
 from flatgraph.wire import Array, quoted, quoted_list
+from flatserve.descriptions import VariableInfo
+from flatserve.json_numbers import Overflow, parse_float, shortened
 
 _NOT_FINITE = {"NaN": np.nan, "Infinity": np.inf, "-Infinity": -np.inf}
 
@@ -27,32 +30,61 @@ def json_text(value: object) -> str:
 
 def parse_json(text: str) -> object:
     try:
-        return json.loads(text, object_pairs_hook=_object)
+        return json.loads(text, object_pairs_hook=_object, parse_float=parse_float)
     except (ValueError, RecursionError) as error:
         raise InvalidArgumentError(f"not valid JSON: {error}") from None
 
 
-def as_numbers(value: object) -> object:
-    """Nested lists, with the words for NaN and infinity read. Any other text or gap is an error."""
+def checked_values(value: object, variable: VariableInfo) -> object:
+    """Nested lists for this variable, with null and the words for NaN and infinity read."""
     cells = np.array(value, object)
     flat = cells.reshape(-1)
-    if set(map(type, flat)) <= {int, float, bool, list}:  # lists: it is ragged
+    kinds = set(map(type, flat))
+    is_text = variable.dtype == "string" or (variable.dtype is None and kinds == {str})
+    if list in kinds:
+        raise InvalidArgumentError(
+            f"{quoted(variable.name)} is not an array: its lists differ in length"
+        )
+    are_numbers = not is_text and kinds <= {int, float, bool}
+    if are_numbers and max(map(abs, flat), default=0) <= sys.float_info.max:
         return value
     for place, cell in enumerate(flat):
-        if isinstance(cell, str) and cell in _NOT_FINITE:
-            flat[place] = _NOT_FINITE[cell]
-        elif not isinstance(cell, int | float | list):
-            what = (
-                f"the text {quoted(cell)}"
-                if isinstance(cell, str)
-                else "null"
-                if cell is None
-                else "an object"
-            )
-            index = np.unravel_index(place, cells.shape)
-            where = "".join(f"[{i}]" for i in index) or "the value"
-            raise InvalidArgumentError(f"{where} is {what}, and must be a number")
+        try:
+            flat[place] = _string(cell) if is_text else _number(cell, variable.dtype or "float64")
+        except InvalidArgumentError as error:
+            where = "".join(f"[{i}]" for i in np.unravel_index(place, cells.shape))
+            raise InvalidArgumentError(
+                f"in {quoted(variable.name)}, {where or 'the value'} is {error}"
+            ) from None
     return cells.tolist()
+
+
+def _overflows(cell: object) -> bool:
+    return isinstance(cell, Overflow) or (isinstance(cell, int) and abs(cell) > sys.float_info.max)
+
+
+def _number(cell: object, dtype: str) -> object:
+    if _overflows(cell):
+        raise InvalidArgumentError(f"{_described(cell)}, which is too large for {dtype}")
+    if cell is None and "float" in dtype:
+        return np.nan
+    if isinstance(cell, str) and cell in _NOT_FINITE:
+        return _NOT_FINITE[cell]
+    if not isinstance(cell, int | float):
+        raise InvalidArgumentError(f"{_described(cell)}, and must be a number of {dtype}")
+    return cell
+
+
+def _string(cell: object) -> str:
+    if not isinstance(cell, str):
+        raise InvalidArgumentError(f"{_described(cell)}, and must be a string")
+    return cell
+
+
+def _described(cell: object) -> str:
+    if isinstance(cell, str | dict):
+        return f"the text {quoted(cell)}" if isinstance(cell, str) else "an object"
+    return shortened(cell.text if isinstance(cell, Overflow) else json.dumps(cell))
 
 
 def _strict(value: object) -> object:

@@ -20,7 +20,7 @@ from flatgraph.wire import (
     quoted,
     quoted_list,
 )
-from flatserve.cli.array_files import read_inputs
+from flatserve.cli.array_files import read_all_inputs
 from flatserve.cli.display import type_text
 from flatserve.descriptions import VariableInfo
 
@@ -124,11 +124,7 @@ def request_arrays(declared: Sequence[VariableInfo], choices: InputChoices) -> d
     Floats are drawn from 0.01 to 0.99, the same each time. Integers are 0, which is an index into
     anything. Booleans, and inputs named as masks or lengths, are 1.
     """
-    arrays: dict[str, Array] = {}
-    for argument in choices.files:
-        for name, array in read_inputs(argument, declared, choices.header).items():
-            if arrays.setdefault(name, array) is not array:
-                raise click.UsageError(f"{quoted(name)} is given twice")
+    arrays = read_all_inputs(choices.files, declared, choices.header)
     variables = {variable.name: variable for variable in declared}
     described = dict.fromkeys((*choices.shapes, *choices.fills))
     for name in described:
@@ -230,8 +226,11 @@ def _number(name: str, text: str) -> float:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     try:
-        return int(text) if re.fullmatch("[-+]?[0-9]{1,19}", text) else float(text)
+        number = int(text) if re.fullmatch("[-+]?[0-9]{1,19}", text) else float(text)
     except ValueError:
         raise InvalidArgumentError(
             f"{quoted(name)} takes a number, and --fill gives {quoted(text)}"
         ) from None
+    if math.isinf(number) and "inf" not in text.lower():
+        raise InvalidArgumentError(f"{quoted(name)} cannot hold {quoted(text)}, which --fill gives")
+    return number

@@ -16,7 +16,7 @@ import orjson
 
 from flatgraph import InvalidArgumentError, LimitExceededError
 from flatgraph.wire import Array, first_overflow, quoted
-from flatserve.json_numbers import Overflow, parse_float
+from flatserve.json_numbers import Overflow, parse_float, shortened
 from flatserve.open_inference import tensors
 from flatserve.open_inference.tensors import PIECE, Form
 
@@ -223,8 +223,9 @@ def _check_types(values: list[Any], form: Form) -> None:
 
 
 def _too_large(number: str, form: Form) -> InvalidArgumentError:
-    shown = number if len(number) <= 40 else f"{number[:40]}..."
-    return InvalidArgumentError(f"its data has {shown}, which is too large for {form.datatype}")
+    return InvalidArgumentError(
+        f"its data has {shortened(number)}, which is too large for {form.datatype}"
+    )
 
 
 def _misshapen(form: Form) -> InvalidArgumentError:

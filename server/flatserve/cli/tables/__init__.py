@@ -1,0 +1,1 @@
+"""Reads a table as people and spreadsheets save it. What is ambiguous is an error."""
