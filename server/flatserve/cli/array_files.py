@@ -95,7 +95,9 @@ def _read_numpy(data: bytes) -> object:
 def _decoded(data: bytes) -> str:
     text = as_text(data)
     if "\0" in text:
-        raise InvalidArgumentError("not .npy, .npz, or JSON or CSV text (UTF-16 needs its BOM)")
+        raise InvalidArgumentError(
+            "not .npy, .npz, or JSON or CSV text: it has a NUL (UTF-16 needs its BOM)"
+        )
     return text.rstrip("\x1a")  # the end-of-file mark of old DOS programs
 
 

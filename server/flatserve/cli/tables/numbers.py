@@ -64,7 +64,9 @@ def _header_and_body(rows: list[Row], header: bool | None) -> tuple[list[str], l
         and any(row.filled > 1 for row in below)
         and not has_row_numbers(below, names, 0)
     )
-    return [] if is_a_title else names, data_rows(below, has_header=not is_a_title)
+    if is_a_title:
+        return [], data_rows(rows[start:], has_header=False)
+    return names, data_rows(below, has_header=True)
 
 
 def _is_from_pandas(rows: list[Row]) -> bool:

@@ -22,12 +22,12 @@ def read_texts(text: str, header: bool | None, variable: VariableInfo) -> list[l
     width = row_width(variable.shape)
     rows = list(split_rows(text, _delimiter(text, width)))
     filled = [row for row in rows if row.filled]
-    if header is None and len(filled) > 1:
-        if [loosely(cell) for cell in filled[0].cells if cell] != [loosely(variable.name)]:
+    if header is None and filled:
+        header = [loosely(cell) for cell in filled[0].cells if cell] == [loosely(variable.name)]
+        if not header and len(filled) > 1:
             raise InvalidArgumentError(
                 f"line {filled[0].line} may be data or column names: pass --header or --no-header"
             )
-        header = True
     names = _header(filled, width) if header and filled else Row(0, [])
     body = data_rows([row for row in rows if row.line > names.line], has_header=bool(header))
     extent = max(row.extent for row in body)
@@ -40,13 +40,13 @@ def read_texts(text: str, header: bool | None, variable: VariableInfo) -> list[l
     end = max(extent, names.extent, first + (width or 1))
     table = [Row(line, cells[first:end]) for line, cells in body]
     for row in table:
+        if width == 1 and len(row.cells) > 1:
+            raise InvalidArgumentError(
+                f"line {row.line} has {len(row.cells)} values, and {quoted(variable.name)} takes "
+                "one a row: quote text that has commas, use a .txt file, or choose with --columns"
+            )
         if len(row.cells) != len(table[0].cells):
             raise unequal(row, table[0])
-    if width == 1 and len(table[0].cells) > 1:
-        raise InvalidArgumentError(
-            f"line {table[0].line} has {len(table[0].cells)} values, and {quoted(variable.name)} "
-            "takes one a row: quote text that has commas, use a .txt file, or choose with --columns"
-        )
     return [row.cells for row in table]
 
 
