@@ -15,11 +15,6 @@ def run(op, *arrays, backend="reference", **arguments):
     return flatgraph.Executor(builder.build(), backend=backend).run(feeds)["y"]
 
 
-@pytest.mark.parametrize("op", ["divide", "floordiv", "truncatediv", "divide_no_nan"])
-def test_an_integer_over_zero_is_zero(op, backend):
-    assert run(op, [7, -7], [0, 0], backend=backend).tolist() == [0, 0]
-
-
 def test_an_integer_meets_a_float_as_a_float(backend):
     y = run("add", np.int32([1, 2]), np.float32(0.5), backend=backend)
     np.testing.assert_array_equal(y, np.float32([1.5, 2.5]), strict=True)

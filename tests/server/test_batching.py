@@ -79,6 +79,15 @@ def test_a_bad_request_fails_alone(start):
     assert rig.batches() == (0, 0)
 
 
+def test_a_request_that_divides_by_zero_fails_alone(start):
+    rig = Rig(start, "g (int64[N] i) => (y) <int64 n = {12}> { y = Div(n, i) }", max_running=1)
+    with rig.held([1]):
+        before, bad, after = (rig.send([i]) for i in (3, 0, 4))
+    assert (answer(before), answer(after)) == ([4], [3])
+    assert bad.code() == Code.INVALID_ARGUMENT
+    assert 'node "y" (Div): integer division by zero' in bad.details()
+
+
 def test_a_batch_above_the_memory_limit_runs_in_parts(start):
     rig = Rig(start, max_running=1, max_run_memory=6000)
     with rig.held():

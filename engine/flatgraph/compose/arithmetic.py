@@ -98,11 +98,13 @@ def floored_mod(x: Tensor, y: Tensor) -> Tensor:
 def floored_quotient(x: Tensor, y: Tensor) -> Tensor:
     if x.kind == "float":
         return elementwise("floor", x / y)
-    return x / y - _has_other_sign(truncated_mod(x, y), y).astype(x.dtype)
+    quotient = x / y
+    return quotient - _has_other_sign(x - quotient * y, y).astype(x.dtype)
 
 
 def divide_or_zero(x: Tensor, y: Tensor) -> Tensor:
-    return fn.where(fn.equal(y, 0), 0, x / y)
+    is_zero = fn.equal(y, 0)
+    return fn.where(is_zero, 0, x / (y if y.kind == "float" else fn.where(is_zero, 1, y)))
 
 
 def is_nan(x: Tensor) -> Tensor:

@@ -23,12 +23,12 @@ def _real(x: Tensor) -> Tensor:
 
 
 def mean(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
-    """That of integers rounds toward zero."""
+    """That of integers rounds toward zero, and is 0 if there are none."""
     if x.kind == "float":
         return fn.reduce("mean", x, axes, keep_dims)
     require_kind(x.dtype, NUMBERS, "mean")
     total = fn.reduce("sum", x if x.dtype.itemsize == 8 else x.astype(INT64), axes, keep_dims)
-    return (total / (x.size // max(total.size, 1))).astype(x.dtype)
+    return (total / (x.size // total.size if x.size else 1)).astype(x.dtype)
 
 
 def sum_of_magnitudes(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:

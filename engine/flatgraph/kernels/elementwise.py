@@ -17,11 +17,11 @@ def _divide(x: Expr, y: Expr) -> Expr:
     if x.kind == "float":
         return x / y
     quotient = x / _safe_divisor(y)
-    return y.equals(0).choose(0, y.equals(-1).choose(-x, quotient) if x.kind == "int" else quotient)
+    return y.equals(-1).choose(-x, quotient) if x.kind == "int" else quotient
 
 
 def _safe_divisor(y: Expr) -> Expr:
-    """The CPU traps on a division by 0, and on the lowest integer over -1."""
+    """The CPU traps on the lowest integer over -1, and on 0, which lanes past a row's end hold."""
     return (y.equals(0) | y.equals(-1) if y.kind == "int" else y.equals(0)).choose(1, y)
 
 

@@ -23,7 +23,7 @@ from flatgraph.ir.types import (
     widened,
 )
 from flatgraph.ops import pieces
-from flatgraph.ops.primitive import Primitive, broadcast_shapes
+from flatgraph.ops.primitive import Primitive, broadcast_shapes, require
 
 _FEW_CELLS = 2**14
 _INSTRUCTION_COST = 60  # the slowest functions', for each element
@@ -52,7 +52,7 @@ def _sigmoid(x: Array) -> Array:
 
 
 def _divide(x: Array, y: Array) -> Array:
-    """Integers round toward zero, and give 0 for a zero divisor."""
+    """Integers round toward zero."""
     if KINDS[x.dtype] == "float":
         return np.asarray(x / y)
     return np.asarray((x - np.fmod(x, y)) // y)
@@ -61,6 +61,7 @@ def _divide(x: Array, y: Array) -> Array:
 def _power(x: Array, y: Array) -> Array:
     if KINDS[x.dtype] != "int":
         return np.asarray(np.power(x, y))
+    require(not ((x == 0) & (y < 0)).any(), "integer division by zero: 0 to a negative power")
     # A negative power of an integer truncates to 0, unless the base is 1 or -1.
     magnitude = np.power(x, np.where(y < 0, y & 1, y))
     return np.where((y < 0) & (x != 1) & (x != -1), 0, magnitude)
@@ -111,6 +112,23 @@ FUNCTIONS: dict[str, Function] = {
     "less": Function(ORDERED, np.less, is_test=True),
     "less_equal": Function(ORDERED, np.less_equal, is_test=True),
 }
+
+
+@dataclass(frozen=True)
+class CheckDivisor(Primitive):
+    """Hands on the integers that "divide" or "fmod" is about to divide by, unless one is 0.
+
+    It is never fused, so its error names the node that divides, and a `Map` need not look.
+    """
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        return operands[0]
+
+    def evaluate(self, *operands: Array) -> Array:
+        distinct = pieces.unbroadcast(operands[0])
+        for box in pieces.boxes(distinct.shape):
+            require(distinct[box].all(), "integer division by zero")
+        return operands[0]
 
 
 class Instruction(NamedTuple):

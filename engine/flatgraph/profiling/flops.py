@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from flatgraph.errors import Error
 from flatgraph.ir.types import ABSENT
 from flatgraph.ops.elements import GetElement, SetElement
-from flatgraph.ops.elementwise import Map
+from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.products import Conv, MatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
@@ -24,7 +24,7 @@ _PER_SOFTMAX_ELEMENT = 5  # the maximum, a difference, exp, the sum and a quotie
 def count_flops(node: TracedNode) -> int | None:
     """Of a node as traced, before any pass. None where shapes do not tell: trees, a plug-in."""
     op, operands = node.op, node.inputs
-    if isinstance(op, _MOVES):
+    if isinstance(op, (*_MOVES, CheckDivisor)):
         return 0
     if isinstance(op, MatMul):
         return 2 * node.outputs[0].size * operands[0].shape[-1]

@@ -31,7 +31,7 @@ from flatgraph.ir.types import (
 )
 from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
 from flatgraph.ops import pieces
-from flatgraph.ops.elementwise import FUNCTIONS, Instruction, Map, convert
+from flatgraph.ops.elementwise import FUNCTIONS, CheckDivisor, Instruction, Map, convert
 from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive, require_kind, require_one_dtype
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
@@ -374,5 +374,7 @@ def elementwise(name: str, *operands: Operand) -> Tensor:
     function = FUNCTIONS[name]
     dtype = require_one_dtype(*(tensor.type for tensor in tensors))
     require_kind(dtype, function.kinds, name)
+    if name in ("divide", "fmod") and KINDS[dtype] != "float" and tensors[0].size:
+        tensors[1] = apply(CheckDivisor(), tensors[1])
     instruction = Instruction(name, tuple(range(len(tensors))), BOOL if function.is_test else dtype)
     return apply(Map((instruction,)), *tensors)

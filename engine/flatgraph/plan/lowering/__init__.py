@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from flatgraph.ops import pieces
 from flatgraph.ops.elements import GetElement, SetElement
-from flatgraph.ops.elementwise import Map
+from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
@@ -27,6 +27,7 @@ from flatgraph.trace.tensor import TracedNode
 # Each takes the schedule, the node and its op, and says whether it had a kernel for them.
 _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
     Map: elementwise.lower_map,
+    CheckDivisor: elementwise.lower_check_divisor,
     Reshape: movement.lower_reshape,
     Transpose: movement.lower_transpose,
     Broadcast: movement.lower_broadcast,

@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
 
 from flatgraph.ir.block import Node, merged_sources
-from flatgraph.ir.types import BOOL, TensorType
+from flatgraph.ir.types import BOOL, INT64, TensorType
 from flatgraph.kernels.coverage import can_compute_in, has_map_kernel
-from flatgraph.kernels.scalar_loop import TRIPS_AT_ONCE, ScalarLoopKernel
+from flatgraph.kernels.scalar_loop import TRIPS_AT_ONCE, ScalarBlock, ScalarLoopKernel
 from flatgraph.ops.elements import SetElement
-from flatgraph.ops.elementwise import Instruction, Map
+from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
 from flatgraph.ops.movement import Broadcast, Reshape
 from flatgraph.passes import optimize
-from flatgraph.plan.lowering.elementwise import map_cost
+from flatgraph.plan.lowering.elementwise import lower_check_divisor, map_cost
 from flatgraph.plan.steps import Call, Jump, Label, Schedule
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
@@ -111,7 +111,7 @@ def _is_scalar(block: TracedBlock) -> bool:
     return (
         len(block.nodes) <= _LONGEST_SCALAR_LOOP
         and all(x.size == 1 and can_compute_in(x.dtype) for x in values)
-        and all(isinstance(node.op, Reshape) or has_map_kernel(node) for node in block.nodes)
+        and all(isinstance(n.op, Reshape | CheckDivisor) or has_map_kernel(n) for n in block.nodes)
     )
 
 
@@ -129,7 +129,7 @@ def _run_scalar_loop(
     ]
     inputs = list(dict.fromkeys((*body.inputs[: len(body.outputs)], *read)))
 
-    def flattened(block: TracedBlock) -> tuple[tuple[Instruction, ...], tuple[int, ...]]:
+    def flattened(block: TracedBlock) -> ScalarBlock:
         registers = {tensor: index for index, tensor in enumerate(inputs)}
         instructions: list[Instruction] = []
         for inner in block.nodes:
@@ -137,16 +137,26 @@ def _run_scalar_loop(
             if isinstance(inner.op, Map):
                 inner.op.append_to(instructions, local, len(inputs))
             registers[inner.outputs[0]] = local[-1]
-        return tuple(instructions), tuple(registers[output] for output in block.outputs)
+        return ScalarBlock(
+            tuple(instructions),
+            tuple(registers[output] for output in block.outputs),
+            tuple(registers[check.inputs[0]] for check in _divisor_checks(block)),
+        )
 
-    test, (predicate,) = flattened(condition)
-    kernel = ScalarLoopKernel(tuple(x.dtype for x in inputs), test, predicate, *flattened(body))
+    kernel = ScalarLoopKernel(tuple(x.dtype for x in inputs), flattened(condition), flattened(body))
     remains = Tensor(TensorType(BOOL, ()))
     sources = merged_sources(node.sources, *(n.sources for n in (*condition.nodes, *body.nodes)))
-    call = Call(kernel, (*(outer.get(x, x) for x in inputs), remains), ())
-    schedule.run(
-        Node(node.op, (), (), sources),
-        schedule.grid(1, 1, TRIPS_AT_ONCE * map_cost(Map(test + kernel.body))),
-        call,
-    )
+    checks = (*_divisor_checks(condition), *_divisor_checks(body))
+    marks = [Tensor(TensorType(INT64, ())) for _ in checks]
+    call = Call(kernel, (*(outer.get(x, x) for x in inputs), remains, *marks), ())
+    cost = TRIPS_AT_ONCE * map_cost(Map(kernel.condition.instructions + kernel.body.instructions))
+    schedule.run(Node(node.op, (), (), sources), schedule.grid(1, 1, cost), call)
+    # Each mark stands for its divisor in a step of the dividing node, which then gets the blame.
+    for check, mark in zip(checks, marks, strict=True):
+        stand_in = Node(check.op, (mark,), (Tensor(mark.type),), check.sources)
+        lower_check_divisor(schedule, stand_in, CheckDivisor())
     return remains
+
+
+def _divisor_checks(block: TracedBlock) -> list[TracedNode]:
+    return [node for node in block.nodes if isinstance(node.op, CheckDivisor)]

@@ -1,13 +1,14 @@
-"""Lowers maps."""
+"""Lowers maps, and the checks of their divisors."""
 
 import math
 from collections.abc import Sequence
 
 from flatgraph.ir.types import FLOAT64, Shape, is_half
 from flatgraph.kernels.coverage import has_map_kernel
+from flatgraph.kernels.divisors import CheckDivisorKernel
 from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.rows import merge_axes, row_table
-from flatgraph.ops.elementwise import Instruction, Map
+from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
 from flatgraph.plan.steps import Call, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
@@ -64,4 +65,12 @@ def lower_map(schedule: Schedule, node: TracedNode, op: Map) -> bool:
         return False
     call, rows, columns = map_call(schedule, op, node.inputs, node.outputs[0])
     schedule.run(node, schedule.grid(rows, columns, map_cost(op)), call)
+    return True
+
+
+def lower_check_divisor(schedule: Schedule, node: TracedNode, op: CheckDivisor) -> bool:
+    (divisor,) = node.inputs
+    schedule.alias(node.outputs[0], divisor)
+    call = Call(CheckDivisorKernel(divisor.dtype), (divisor,), ())
+    schedule.run(node, schedule.grid(1, divisor.size, 0.1), call)
     return True
