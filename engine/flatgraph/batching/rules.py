@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from flatgraph.ir.types import Shape
 from flatgraph.ops.elements import GetElement, SetElement
-from flatgraph.ops.elementwise import Map
+from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, MatMul
@@ -25,7 +25,7 @@ def free_axes(op: Primitive, shapes: Sequence[Shape], rank: int) -> list[FreeAxe
     """
     first = range(len(shapes[0])) if shapes else range(0)
     match op:
-        case Map() | Broadcast():
+        case Map() | Broadcast() | CheckDivisor():
             return [{a: a + rank - len(shape) for a in range(len(shape))} for shape in shapes]
         case Transpose():
             return [{axis: place for place, axis in enumerate(op.order)}]
@@ -67,6 +67,8 @@ def row_work(op: Primitive, shapes: Sequence[Shape], result: Shape) -> object:
     match op:
         case Broadcast() if math.prod(x) == math.prod(result):
             return None
+        case CheckDivisor():
+            return "check divisor"
         case Map() | Broadcast():
             padded = [(1,) * (len(result) - len(shape)) + shape for shape in shapes]
             axes = [sizes for sizes in zip(result, *padded, strict=True) if sizes[0] != 1]
