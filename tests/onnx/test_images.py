@@ -1,6 +1,11 @@
 """Resizing, sampling and boxes against ONNX Runtime, where the node cases leave gaps."""
 
+import itertools
+import math
+from fractions import Fraction
+
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
@@ -17,6 +22,23 @@ TRANSFORMS = [
     "align_corners",
     "asymmetric",
 ]
+HALF = Fraction(1, 2)
+# The standard's formulas.
+POSITIONS = {
+    "half_pixel": lambda x, old, new, scale: (x + HALF) / scale - HALF,
+    "half_pixel_symmetric": lambda x, old, new, scale: (
+        old * HALF * (1 - new / (old * scale)) + (x + HALF) / scale - HALF
+    ),
+    "align_corners": lambda x, old, new, scale: x * (old - 1) / (new - 1),
+    "asymmetric": lambda x, old, new, scale: x / scale,
+    "tf_half_pixel_for_nn": lambda x, old, new, scale: (x + HALF) / scale,
+}
+ROUNDINGS = {
+    "round_prefer_floor": lambda x: math.ceil(x - HALF),
+    "round_prefer_ceil": lambda x: math.floor(x + HALF),
+    "floor": math.floor,
+    "ceil": math.ceil,
+}
 REGIONS = np.array([[0.6, 1.2, 9.1, 7.7], [-4, -3, 20, 15], [3, 3, 3, 3], [8, 6, 2, 1]], "f4")
 
 
@@ -51,6 +73,55 @@ def test_resize_before_opset_11(mode):
     check_op("Upsample", [IMAGES], opset=7, mode=mode, scales=[1.0, 1.0, 2.0, 1.5])
     check_op("Upsample", [IMAGES], [floats(1, 1, 2, 1.5)], opset=9, mode=mode)
     check_op("Resize", [IMAGES], [floats(1, 1, 0.6, 2.5)], opset=10, mode=mode)
+
+
+def nearest_pixels(transform, rounding, given, opset=21):
+    """A function of the old size, and of the new size or the scale."""
+    node = helper.make_node(
+        "Resize",
+        ["x", "", "how"] if given == "scales" else ["x", "", "", "how"],
+        ["y"],
+        coordinate_transformation_mode=transform,
+        nearest_mode=rounding,
+    )
+    dtype = "f4" if given == "scales" else "i8"
+    model = onnx.load_from_string(
+        model_of([node], {"x": np.arange(1), "how": np.ones(1, dtype)}, ["y"], opset=opset)
+    )
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    executor = flatgraph.Executor(flatgraph.load(model.SerializeToString()), 1, "reference")
+    return lambda old, how: executor.run({"x": np.arange(old), "how": [how]})["y"].tolist()
+
+
+def test_a_tie_goes_the_way_that_is_asked_for():
+    for how in ([None, None, [6]], [None, floats(0.3)]):
+        result = check_op("Resize", [floats(*range(20))], how, nearest_mode="round_prefer_ceil")
+        assert result["out0"].tolist() == [1, 5, 8, 11, 15, 18]
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize("transform", POSITIONS)
+def test_nearest_pixels_are_those_of_exact_arithmetic(transform, rounding):
+    def exact(old, new, scale):
+        positions = (POSITIONS[transform](Fraction(i), old, new, scale) for i in range(new))
+        return [min(max(ROUNDINGS[rounding](x), 0), old - 1) for x in positions]
+
+    opset = 11 if transform == "tf_half_pixel_for_nn" else 21
+    by_size = nearest_pixels(transform, rounding, "sizes", opset)
+    for old, new in itertools.permutations([2, 3, 6, 9, 14, 20, 22, 26, 46, 64], 2):
+        assert by_size(old, new) == exact(old, new, Fraction(new, old)), (old, new)
+    by_scale = nearest_pixels(transform, rounding, "scales", opset)
+    for old, text in itertools.product([20, 39], "0.3 0.6 0.7 1.1 1.2 2.2 2/3 32/13".split()):
+        pixels = by_scale(old, float(Fraction(text)))
+        assert pixels == exact(old, len(pixels), Fraction(text)), (old, text)
+
+
+def test_a_crop_that_ends_on_the_last_pixel_keeps_it():
+    settings = {"coordinate_transformation_mode": "tf_crop_and_resize", "nearest_mode": "floor"}
+    node = helper.make_node("Resize", ["x", "roi", "", "size"], ["y"], **settings)
+    inputs, weights = {"x": np.arange(11)}, {"roi": floats(0.1, 1), "size": np.int64([10])}
+    graph = flatgraph.load(model_of([node], inputs, ["y"], weights))
+    assert flatgraph.Executor(graph).run(inputs)["y"].tolist() == list(range(1, 11))
 
 
 def test_a_scale_gives_its_size_in_float32():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from flatgraph.compose import resampling
 from flatgraph.compose.resampling import Axis, Rounding, Taps
 from flatgraph.formats.onnx.rules.registry import leave_out, op
-from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS, Array, DType
+from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS, Array
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_SCATTERED_CELL, few_integers, require_few
@@ -36,6 +37,9 @@ _ROUNDINGS: dict[NearestMode, Rounding] = {
     "ceil": np.ceil,
 }
 
+_HALF = Fraction(1, 2)
+_MOST_DIGITS = 19  # in a denominator; enough for a float64
+
 leave_out("Image codecs are not run on untrusted bytes: decode in the client", "ImageDecoder")
 
 
@@ -45,30 +49,33 @@ class _Change(NamedTuple):
     axis: int
     old: int
     new: int
-    scale: float
-    start: float = 0
-    end: float = 1
+    scale: Fraction
+    start: Fraction = Fraction(0)
+    end: Fraction = Fraction(1)
 
-    def positions(self, transform: Transform, dtype: DType) -> Array:
+    def positions(self, transform: Transform) -> Array:
         """Where each new pixel lies among the old ones."""
+        fn.reserve((self.new,), FLOAT64)
+        fn.spend(PER_SCATTERED_CELL * self.new)
+        first, step = self._first_and_step(transform)
+        # Whole numbers and one division, so that what lies on a pixel, or midway, stays there.
+        unit = math.lcm(first.denominator, step.denominator)
+        return (float(first * unit) + np.arange(self.new) * float(step * unit)) / float(unit)
+
+    def _first_and_step(self, transform: Transform) -> tuple[Fraction, Fraction]:
         _, old, new, scale, start, end = self
-        fn.reserve((new,), FLOAT64)
-        fn.spend(PER_SCATTERED_CELL * new)
-        pixels: Array = np.arange(new).astype(dtype)
-        if transform == "tf_crop_and_resize":
-            if new == 1:
-                return np.array([(start + end) / 2 * (old - 1)], dtype)
-            return start * (old - 1) + pixels * (end - start) * (old - 1) / (new - 1)
+        step = 1 / scale
+        if new == 1 and transform == "tf_crop_and_resize":
+            return (start + end) / 2 * (old - 1), step
         if new == 1 and transform in ("align_corners", "pytorch_half_pixel"):
-            return pixels
-        if transform == "align_corners":
-            return np.asarray(pixels * (old - 1) / (new - 1))
+            return Fraction(0), step
+        if transform in ("align_corners", "tf_crop_and_resize"):
+            return start * (old - 1), (end - start) * (old - 1) / (new - 1)
         if transform == "asymmetric":
-            return pixels / scale
+            return Fraction(0), step
         if transform == "half_pixel_symmetric":
-            return np.asarray((np.arange(new) - (new - 1) / 2) / scale + (old - 1) / 2, dtype)
-        centres = (pixels + 0.5) / scale
-        return centres if transform == "tf_half_pixel_for_nn" else centres - 0.5
+            return (old - 1 - (new - 1) * step) / 2, step
+        return step / 2 if transform == "tf_half_pixel_for_nn" else (step - 1) / 2, step
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,7 @@ class _Method:
             rounding = self.rounding or (np.ceil if change.scale < 1 else np.floor)
             return Taps(axis.inside(rounding(positions))[:, None])
         kernel = resampling.TRIANGLE if self.mode == "linear" else resampling.keys_cubic(self.slope)
-        stretch = max(1 / change.scale, 1) if self.antialias else 1
+        stretch = max(1 / float(change.scale), 1) if self.antialias else 1
         return resampling.around(axis, positions, kernel, stretch, self.exclude_outside)
 
 
@@ -99,7 +106,7 @@ def _resize(x: Tensor, changes: Sequence[_Change], method: _Method) -> Tensor:
     if 0 in shape:
         return constant(np.empty(shape, x.dtype))
     require(x.size, f"{x.type} has no pixels to resize")
-    changes = [c for c in changes if (c.new, c.scale, c.start, c.end) != (c.old, 1, 0, 1)]
+    changes = [c for c in changes if c != _Change(c.axis, c.old, c.old, Fraction(1))]
     is_blended = method.mode != "nearest" and bool(changes)
     result = x
     if is_blended:
@@ -108,8 +115,7 @@ def _resize(x: Tensor, changes: Sequence[_Change], method: _Method) -> Tensor:
     bare = []
     # Later axes move shorter runs of cells, so they are done while the tensor is smallest.
     for change in sorted(changes, key=lambda c: (1, -c.axis) if c.new > c.old else (0, c.axis)):
-        # Which pixel is nearest depends on rounding, and other engines work in float32.
-        positions = change.positions(method.transform, FLOAT64 if is_blended else FLOAT32)
+        positions = change.positions(method.transform)
         if method.transform == "tf_crop_and_resize":
             inside = (positions >= 0) & (positions <= change.old - 1)
             positions = np.where(inside, positions, 0)
@@ -128,6 +134,16 @@ def _numbers(x: Tensor) -> list[float]:
     return [float(number) for number in x.astype(FLOAT64).value().flat]
 
 
+def _meant(number: float) -> Fraction:
+    """A simple fraction that rounds to it, such as 3/10 for the float32 that is nearest to 0.3."""
+    require(math.isfinite(number), f"cannot resize with a bound of {number}")
+    for digits in range(1, _MOST_DIGITS):
+        simple = Fraction(number).limit_denominator(10**digits)
+        if number in (float(simple), float(np.float32(float(simple)))):
+            break
+    return simple
+
+
 def _by_scales(x: Tensor, axes: Sequence[int], scales: Sequence[float]) -> list[_Change]:
     require(len(scales) == len(axes), f"{len(scales)} scales do not match {len(axes)} axes")
     changes = []
@@ -136,7 +152,7 @@ def _by_scales(x: Tensor, axes: Sequence[int], scales: Sequence[float]) -> list[
         # In float32, where 10 times 0.7 is not short of 7.
         new = old if scale == 1 else float(np.float32(old) * np.float32(scale))
         require(scale > 0 and math.isfinite(new), f"cannot resize by a scale of {scale}")
-        changes.append(_Change(axis, old, int(new), scale))
+        changes.append(_Change(axis, old, int(new), _meant(scale)))
     return changes
 
 
@@ -146,13 +162,13 @@ def _by_sizes(
     require(len(sizes) == len(axes), f"{len(sizes)} sizes do not match {len(axes)} axes")
     require(min(sizes) >= 0, f"cannot resize to {list(sizes)}")
     changes = [
-        _Change(axis, x.shape[axis], new, new / max(x.shape[axis], 1))
+        _Change(axis, x.shape[axis], new, Fraction(new, max(x.shape[axis], 1)))
         for axis, new in zip(axes, sizes, strict=True)
     ]
     if policy == "stretch":
         return changes
     scale = (min if policy == "not_larger" else max)(change.scale for change in changes)
-    return [change._replace(new=int(scale * change.old + 0.5), scale=scale) for change in changes]
+    return [change._replace(new=int(scale * change.old + _HALF), scale=scale) for change in changes]
 
 
 @op("Resize", since=11)
@@ -185,7 +201,7 @@ def resize(
         require(scales is not None, "it needs scales or sizes")
         changes = _by_scales(x, chosen, [] if scales is None else _numbers(scales))
     if coordinate_transformation_mode == "tf_crop_and_resize":
-        bounds, count = [] if roi is None else _numbers(roi), len(chosen)
+        bounds, count = [] if roi is None else [*map(_meant, _numbers(roi))], len(chosen)
         require(len(bounds) == 2 * count, f"{count} axes cannot have a roi of {len(bounds)} bounds")
         changes = [
             c._replace(start=bounds[i], end=bounds[count + i]) for i, c in enumerate(changes)
