@@ -132,6 +132,15 @@ def old_group_norm(
     return fn.reshape(result.astype(x.dtype), x.shape)
 
 
+@op("MeanVarianceNormalization", since=9)
+def mean_variance_norm(
+    x: Tensor, *, axes: tuple[int, ...] = (0, 2, 3), epsilon: float = 1e-9
+) -> Tensor:
+    """Before opset 29, ONNX's definition is for float32 alone, and its variance can be negative."""
+    _, centred, variance = moments(precise(x), axes or range(x.rank))
+    return (centred / (fn.sqrt(variance) + epsilon)).astype(x.dtype)
+
+
 @op("LpNormalization")
 def unit_norm(x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
     # Dividing by the largest first keeps the sum within range.
