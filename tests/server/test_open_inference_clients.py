@@ -188,6 +188,19 @@ def test_every_field_of_ours_is_as_tritonclient_has_it():
         )
 
 
+def test_a_config_may_have_every_field_that_tritonclient_has():
+    def names(message):
+        for field in message.fields:
+            yield field.full_name, field.containing_oneof and field.containing_oneof.name
+            if field.enum_type:
+                yield from ((field.full_name, value.name) for value in field.enum_type.values)
+            if field.message_type:
+                yield from names(field.message_type)
+
+    theirs = service_pb2.DESCRIPTOR.pool.FindMessageTypeByName("inference.ModelConfig")
+    assert set(names(inference_pb2.ModelConfig.DESCRIPTOR)) == set(names(theirs))
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_one_process_imports_both(order):
     modules = ["flatserve, flatserve.rpc.reflection", "tritonclient.grpc, tritonclient.http"][
