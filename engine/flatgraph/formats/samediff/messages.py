@@ -206,10 +206,10 @@ def write_request(
 def write_result(
     graph: Graph, graph_id: int, version: str, result: Result, omit_timings: bool
 ) -> bytes:
-    variables, arrays, signature = graph.variables, [], []
+    arrays, signature = [], []
     for name, x in result.items():
         arrays.append(x)
-        signature.append((name, variables[name].id, x.dtype, x.shape))
+        signature.append((name, graph.variable(name).id, x.dtype, x.shape))
     timings = None if omit_timings else result.timings
     nodes = None if timings is None else weakref.ref(timings.nodes)  # a plan may be dropped
     template = _result_template(graph_id, version, result.footprint, tuple(signature), nodes)
