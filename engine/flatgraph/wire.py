@@ -11,6 +11,7 @@ from flatgraph.feeds import as_array, conform, first_overflow
 from flatgraph.formats import load, read_file
 from flatgraph.formats.folders import (
     is_companion,
+    main_file,
     model_files,
     model_name,
     model_size,
@@ -47,6 +48,7 @@ from flatgraph.profiling.profile import (
     check_run_counts,
 )
 from flatgraph.result import Result
+from flatgraph.signatures import Declaration, with_signature
 from flatgraph.text_files import as_text
 from flatgraph.trace.deadline import Cancellation
 
@@ -64,6 +66,7 @@ __all__ = [
     "Cancellation",
     "CancelledError",
     "DType",
+    "Declaration",
     "Joiner",
     "NodeProfile",
     "Precision",
@@ -82,6 +85,7 @@ __all__ = [
     "dtype_name",
     "first_overflow",
     "is_companion",
+    "main_file",
     "model_files",
     "model_name",
     "model_size",
@@ -95,6 +99,7 @@ __all__ = [
     "saved_model_files",
     "usable_cores",
     "usable_memory",
+    "with_signature",
     "write_drop_request",
     "write_failure",
     "write_request",

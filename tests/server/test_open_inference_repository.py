@@ -124,7 +124,7 @@ def test_a_load_takes_a_saved_models_files_and_the_outputs_of_its_config(rig):
     files = {f"file:2/model.savedmodel/{p.relative_to(folder)}": p.read_bytes() for p in paths}
     peer.client.load_model("tf", config="{}", files={"file:1/model.fb": b"older", **files})
     assert peer.infer("tf", {"x": models.X}).as_numpy("y").shape == (2, 2)
-    upload(peer, "u", models.trained(), '{"backend": "any", "output": [{"name": "logits"}]}')
+    upload(peer, "u", models.trained(), '{"output": [{"name": "logits"}]}')
     assert list(client.infer("u", {"in": models.X})) == ["logits"]
 
 

@@ -55,7 +55,7 @@ def test_the_highest_number_is_served_among_a_repositorys_usual_litter(put, watc
         "m/010/.DS_Store": b"x",
         "m/010/labels.TXT": b"x",
         "m/010/model.fb.part": b"x",
-        "m/config.pbtxt": b"x",
+        "m/config.pbtxt": b"max_batch_size: 8",
         "m/tmp11/model.fb": 11,
         "7/1/model.fb": 7,
         "7/1/vocabulary.bin": b"x",

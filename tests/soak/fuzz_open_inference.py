@@ -38,7 +38,7 @@ def replies_to(request):
     """As if a graph gave its inputs back."""
     nodes = flatgraph.result.TimedNodes((), ())
     result = flatgraph.Result(dict(request.inputs), nodes, np.zeros(0, np.int64))
-    reply = messages.reply_to(request, "g", "1", result)
+    reply = messages.reply_to(request, "g", "1", result, {})
     parts, size = json_bodies.write_reply(reply)
     json.loads(b"".join(parts)[:size])
     if reply.id.isascii() and all(output.name.isascii() for output in reply.outputs):

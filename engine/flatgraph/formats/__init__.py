@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
 from flatgraph.formats.archives import Archive
-from flatgraph.formats.folders import SAVED_MODEL_NAMES, saved_model_in
+from flatgraph.formats.folders import SAVED_MODEL_NAMES, main_file
 from flatgraph.formats.recognition import HEAD_BYTES, check_may_be_flatbuffer, recognise
 from flatgraph.formats.samediff import sdnb, sdz, shards
 from flatgraph.formats.samediff.importer import import_graph
@@ -24,25 +24,36 @@ from flatgraph.limits import (
 )
 
 
+class _Choice(NamedTuple):
+    """Which of a SavedModel's graphs, and which of its signatures."""
+
+    tag: str | None
+    signature: str | None
+
+
 def load(
     source: str | os.PathLike[str] | bytes | bytearray | memoryview,
     *,
+    tag: str | None = None,
+    signature: str | None = None,
     node_limit: int = DEFAULT_NODE_LIMIT,
     nesting_limit: int = DEFAULT_NESTING_LIMIT,
     memory_limit: int = DEFAULT_MEMORY_LIMIT,
 ) -> Graph:
-    """Read a graph from a file, its bytes or a SavedModel's folder. The content tells the format.
+    """Read a graph from a file, its bytes or a model's folder. The content tells the format.
 
     For a model in shards, give the path of any shard, or the path that it was saved under.
+    `tag` and `signature` choose among a SavedModel's graphs and signatures.
     `node_limit` counts a sub-graph once for each call, and `memory_limit` is bytes of weights.
     """
+    choice = _Choice(tag, signature)
     with LoadLimits(node_limit, nesting_limit, memory_limit).applied():
         if isinstance(source, bytes | bytearray | memoryview):
-            return _from_stream(io.BytesIO(source), None)
+            return _from_stream(io.BytesIO(source), None, choice)
         if not isinstance(source, str | os.PathLike):
             raise InvalidArgumentError(f"load takes a path or bytes, not {type(source).__name__}")
         try:
-            return _from_path(Path(source))
+            return _from_path(Path(source), choice)
         except OSError as error:
             raise _unreadable(source, error) from None
 
@@ -58,15 +69,16 @@ def _unreadable(path: str | os.PathLike[str], error: OSError) -> InvalidArgument
     return InvalidArgumentError(f"cannot read {quoted(str(path))}: {error.strerror}")
 
 
-def _from_path(path: Path) -> Graph:
-    path = saved_model_in(path) or path
+def _from_path(path: Path, choice: _Choice) -> Graph:
+    path = main_file(path)
     if names := shards.names_beside(path):
         return import_graph(shards.read_shards(names, lambda name: read_file(path.parent / name)))
     with path.open("rb") as file:
-        return _from_stream(file if file.seekable() else io.BytesIO(file.read()), path.parent)
+        stream = file if file.seekable() else io.BytesIO(file.read())
+        return _from_stream(stream, path.parent, choice)
 
 
-def _from_stream(stream: BinaryIO, folder: Path | None) -> Graph:
+def _from_stream(stream: BinaryIO, folder: Path | None, choice: _Choice) -> Graph:
     """Each importer is slow to import, and most processes need one or none."""
     head = stream.read(HEAD_BYTES)
     stream.seek(0)
@@ -81,9 +93,9 @@ def _from_stream(stream: BinaryIO, folder: Path | None) -> Graph:
             return load_graph_def(stream)
         case "saved_model":
             with ExitStack() as stack:
-                return _saved_model(stream, partial(_open_beside, folder, stack))
+                return _saved_model(stream, partial(_open_beside, folder, stack), choice)
         case "zip":
-            return _from_archive(Archive(stream.read()))
+            return _from_archive(Archive(stream.read()), choice)
     data = stream.read()
     if data.startswith(sdnb.MAGIC):
         return import_graph(shards.read_single(data))
@@ -91,7 +103,7 @@ def _from_stream(stream: BinaryIO, folder: Path | None) -> Graph:
     return import_graph(read_graph(data))
 
 
-def _from_archive(archive: Archive) -> Graph:
+def _from_archive(archive: Archive, choice: _Choice) -> Graph:
     found = [name for name in archive.names if name.rpartition("/")[2] in SAVED_MODEL_NAMES]
     if not found:
         return import_graph(sdz.read_archive(archive))
@@ -107,13 +119,13 @@ def _from_archive(archive: Archive) -> Graph:
             raise InvalidArgumentError(f"the zip has no {quoted(folder + name)}")
         return archive.open(folder + name)
 
-    return _saved_model(archive.open(main), open_part)
+    return _saved_model(archive.open(main), open_part, choice)
 
 
-def _saved_model(stream: BinaryIO, open_file: Callable[[str], BinaryIO]) -> Graph:
+def _saved_model(stream: BinaryIO, open_file: Callable[[str], BinaryIO], choice: _Choice) -> Graph:
     from flatgraph.formats.tensorflow.saved_model import load_saved_model
 
-    return load_saved_model(stream, open_file)
+    return load_saved_model(stream, open_file, *choice)
 
 
 def _open_beside(folder: Path | None, stack: ExitStack, name: str) -> BinaryIO:

@@ -31,16 +31,27 @@ def saved_model_files(path: Path) -> list[Path]:
     return [main, *sorted(p for p in main.parent.glob("variables/variables.*") if p.is_file())]
 
 
+def main_file(path: Path) -> Path:
+    """The file that `load` begins with. A path that is no model's folder is given back."""
+    if main := saved_model_in(path):
+        return main
+    # Triton's folder for a model with external data, and then the layout of Hugging Face's hub.
+    paths = path / "model.onnx", path / "model.onnx/model.onnx", path / "onnx/model.onnx"
+    return next(filter(os.path.isfile, paths), path)
+
+
 def model_name(path: Path) -> str:
-    """A file's stem. A SavedModel has its folder's name, less the suffix that Triton asks for."""
+    """A file's stem. A folder has its own name, less the suffix that Triton asks for."""
     if files := saved_model_files(path):
-        folder = os.path.abspath(files[0].parent)  # noqa: PTH100 (keeps links)
-        return Path(folder).name.removesuffix(".savedmodel")
-    return path.stem
+        path = files[0].parent
+    elif not os.path.isdir(path):  # noqa: PTH112 (never raises)
+        return path.stem
+    name = Path(os.path.abspath(path)).name  # noqa: PTH100 (keeps links)
+    return name.removesuffix(".savedmodel").removesuffix(".onnx")
 
 
 def model_size(path: Path) -> int:
-    return sum(file.stat().st_size for file in saved_model_files(path) or [path])
+    return sum(file.stat().st_size for file in saved_model_files(path) or [main_file(path)])
 
 
 def model_files(paths: Iterable[Path]) -> list[Path]:
@@ -49,11 +60,17 @@ def model_files(paths: Iterable[Path]) -> list[Path]:
     files = [path for path in entries if path.is_file()]
     if mains := [path for path in files if path.name in SAVED_MODEL_NAMES]:
         return [min(mains)]
-    if any(path.suffix.lower() == ".onnx" for path in files):
-        # Its external data may have any name.
+    folders = [path for path in entries if saved_model_in(path) or _is_onnx_folder(path)]
+    exports = [file for path in entries if path.name == "onnx" for file in path.glob("*.onnx")]
+    if exports or any(path.suffix.lower() == ".onnx" for path in files + folders):
+        # Its external data may have any name, and so may the weights that it was exported from.
         files = [path for path in files if path.suffix.lower() in _MODEL_SUFFIXES]
     models: dict[str, Path] = {}
     for path in files:
         shard = SHARD_NAME.fullmatch(path.name)
         models.setdefault(f"{shard['base']}/" if shard else path.name, path)
-    return [*models.values(), *filter(saved_model_in, entries)]
+    return [*models.values(), *folders] or sorted(exports)
+
+
+def _is_onnx_folder(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx" and main_file(path) != path

@@ -12,12 +12,12 @@ from typing import Any
 import click
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import CancelledError, model_name, quoted, saved_model_files, usable_cores
+from flatgraph.wire import CancelledError, model_name, quoted, usable_cores
 from flatserve import logs
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
 from flatserve.cli.settings import Seconds, limit_settings, security_setting, setting
-from flatserve.graphs.layout import NamedFolder, Repository, find_graph
+from flatserve.graphs.layout import NamedFolder, Repository, find_graph, is_repository
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
@@ -190,7 +190,7 @@ def _files_and_repositories(
     files: dict[str, Path] = {}
     repositories: list[Path | NamedFolder] = []
     for stated, path in paths:
-        if not stated and path.is_dir() and not saved_model_files(path):
+        if not stated and is_repository(path):
             repositories.append(path)
             continue
         name = stated or model_name(path)
@@ -202,7 +202,7 @@ def _files_and_repositories(
                 "give one another name, as NAME=PATH"
             )
         taken[name] = path
-        found = _named(name, path) if stated else path
+        found = _named(name, path) if stated or path.is_dir() else path
         if isinstance(found, NamedFolder):
             repositories.append(found)
         else:

@@ -97,6 +97,7 @@ def _opened(path: Path) -> BinaryIO:
     try:
         if files := wire.saved_model_files(path):
             return _zipped(files)
+        path = wire.main_file(path)
         return path.open("rb") if path.is_file() else io.BytesIO(wire.read_file(path))
     except OSError as error:
         raise InvalidArgumentError(

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import is_companion, model_files, quoted_list, saved_model_files
+from flatgraph.wire import is_companion, main_file, model_files, quoted_list, saved_model_files
+from flatserve.graphs.config_files import has_config
+from flatserve.graphs.model_config import ModelConfig
 
 _VERSION = re.compile(r"[0-9]{1,18}")
 _DEEPEST = 4
@@ -20,19 +22,25 @@ _LITTER = re.compile(
 
 
 class Version(NamedTuple):
-    """Two that are equal had the same files, as far as their sizes and times tell."""
+    """Two that are equal had the same files, as far as their sizes and times tell, and config."""
 
     number: int
     folder: Path
     files: tuple[tuple[str, int, int, int], ...]
-
-    @property
-    def size(self) -> int:
-        return sum(size for _, size, _, _ in self.files)
+    config: ModelConfig
 
     def model(self) -> Path:
-        paths = [path for path in sorted(self.folder.iterdir()) if not _is_litter(path)]
+        folder, config = self.folder, self.config
+        if not config.names_backend:
+            _refuse_python_model(folder)
+        if name := config.model_file(lambda name: (folder / name).exists()):
+            return folder / name
+        labels = {Path(output.label_filename).name for output in config.message.output}
+        paths = [p for p in sorted(folder.iterdir()) if not (_is_litter(p) or p.name in labels)]
         return _the_model(model_files(paths))
+
+    def has_changed(self) -> bool:
+        return _files_in(self.folder) != self.files
 
 
 class NamedFolder(NamedTuple):
@@ -40,6 +48,8 @@ class NamedFolder(NamedTuple):
 
     name: str
     path: Path
+    # It has no versions, but holds the model beside a config.pbtxt. That counts as version 1.
+    is_flat: bool = False
 
 
 class Repository:
@@ -58,12 +68,24 @@ class Repository:
         if self._is_one_graph is None:
             if _has_version(folders):
                 self._is_one_graph = True
-            elif any(_VERSION.fullmatch(p.name) for path in folders for p in _listed(path)):
+            elif _has_graph(folders):
                 self._is_one_graph = False
+            elif has_config(self.root):
+                self._is_one_graph = True
         if self._is_one_graph:
             own_name = Path(os.path.abspath(self.root)).name  # noqa: PTH100 (keeps links)
             return {self._name or own_name: self.root}
         return {path.name: path for path in folders}
+
+
+def is_repository(path: Path) -> bool:
+    """Whether a PATH without a name is to be watched as one, rather than searched for a model."""
+    if not path.is_dir() or saved_model_files(path):
+        return False
+    entries = _listed(path)
+    folders = [entry for entry in entries if entry.is_dir()]
+    is_a_model = main_file(path) != path or (has_config(path) and model_files(entries))
+    return not is_a_model or _has_version(folders) or _has_graph(folders)
 
 
 def find_graph(name: str, path: Path) -> Path | NamedFolder:
@@ -73,14 +95,18 @@ def find_graph(name: str, path: Path) -> Path | NamedFolder:
     """
     for _ in range(_DEEPEST + 1):
         if not path.is_dir() or saved_model_files(path):
-            return path
+            return NamedFolder(name, path, is_flat=True) if has_config(path) else path
         entries = sorted(entry for entry in path.iterdir() if not _is_litter(entry))
         folders = [entry for entry in entries if entry.is_dir()]
         if _has_version(folders):
             return NamedFolder(name, path)
         if namesakes := [folder for folder in folders if folder.name == name]:
             (path,) = namesakes
+        elif has_config(path) and not _has_graph(folders):
+            is_numbered = any(_VERSION.fullmatch(folder.name) for folder in folders)
+            return NamedFolder(name, path, is_flat=bool(model_files(entries)) and not is_numbered)
         elif found := model_files(entries):
+            _refuse_python_model(path)
             return _the_model(found)
         elif len(folders) > 1:
             names = quoted_list(folder.name for folder in folders)
@@ -92,14 +118,25 @@ def find_graph(name: str, path: Path) -> Path | NamedFolder:
     raise InvalidArgumentError("its folder holds no model")
 
 
-def versions(folder: Path) -> list[Version]:
-    """The newest first."""
+def version_folders(folder: Path) -> list[tuple[int, Path]]:
     numbered = (p for p in folder.iterdir() if _VERSION.fullmatch(p.name) and p.is_dir())
-    return sorted(map(version_in, numbered), reverse=True)
+    return [(int(path.name), path) for path in numbered]
 
 
-def version_in(folder: Path) -> Version:
-    return Version(int(folder.name), folder, tuple(sorted(_files(folder, _DEEPEST))))
+def versions(folders: list[tuple[int, Path]], config: ModelConfig) -> list[Version]:
+    """Those that the config's policy allows, the newest first."""
+    allowed = set(config.candidates([number for number, _ in folders]))
+    newest = sorted(folders, reverse=True)
+    return [Version(n, path, _files_in(path), config) for n, path in newest if n in allowed]
+
+
+def _refuse_python_model(folder: Path) -> None:
+    """Such a model may need no config, and an ONNX file beside it is only a part of it."""
+    path = folder / "model.py"
+    if path.is_file() and b"TritonPythonModel" in path.read_bytes():
+        raise InvalidArgumentError(
+            "its model.py is for Triton's Python backend, which flatserve lacks"
+        )
 
 
 def _the_model(found: list[Path]) -> Path:
@@ -119,6 +156,10 @@ def _has_version(folders: list[Path]) -> bool:
     return any(_VERSION.fullmatch(path.name) and _holds_model(path) for path in folders)
 
 
+def _has_graph(folders: list[Path]) -> bool:
+    return any(_VERSION.fullmatch(p.name) for path in folders for p in _listed(path))
+
+
 def _holds_model(folder: Path) -> bool:
     """A numbered folder inside it is a version, though it may be a SavedModel too."""
     return any(
@@ -131,6 +172,10 @@ def _listed(folder: Path) -> list[Path]:
         return [path for path in folder.iterdir() if not _is_litter(path)]
     except OSError:
         return []
+
+
+def _files_in(folder: Path) -> tuple[tuple[str, int, int, int], ...]:
+    return tuple(sorted(_files(folder, _DEEPEST)))
 
 
 def _files(folder: Path, depth: int) -> Iterator[tuple[str, int, int, int]]:

@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 
 import flatgraph
 from flatgraph import wire
+from flatserve.graphs.config_signature import configured
 from flatserve.graphs.terms import Terms
 from flatserve.graphs.warm_up import Warmth, warm_up
 from flatserve.limits import Limits
@@ -102,17 +103,21 @@ class Loader:
             with self._lock:
                 self.reserved -= size
 
-    def read(self, source: Path | bytes, size: int, is_granted: bool = False) -> LoadedGraph:
+    def read(
+        self, source: Path | bytes, size: int, terms: Terms, is_granted: bool = False
+    ) -> LoadedGraph:
         limits, start = self._limits, time.perf_counter()
         taken = 0 if is_granted else self._served_bytes()
         graph = flatgraph.load(
             source,
+            tag=terms.config.tag,
+            signature=terms.config.signature,
             node_limit=limits.max_nodes,
             nesting_limit=limits.max_nesting,
             memory_limit=max(limits.max_graph_memory - taken, 1),
         )
         executor = flatgraph.Executor(
-            graph,
+            configured(graph, terms.config, terms.outputs),
             self._threads,
             precision=self._precision,
             memory_limit=limits.max_run_memory,

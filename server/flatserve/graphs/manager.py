@@ -109,7 +109,9 @@ class Manager:
     ) -> Iterator[LoadedGraph]:
         """For a graph that is on disk already. `publish` it inside the block."""
         with self._loader.room_for(size):
-            loaded = self._loader.read(source if isinstance(source, Path) else source.read(), size)
+            loaded = self._loader.read(
+                source if isinstance(source, Path) else source.read(), size, terms
+            )
             self._loader.warm(loaded, terms, cancellation)
             yield loaded
 
@@ -158,7 +160,7 @@ class Manager:
     def _upload(
         self, data: bytes, wish: Terms, may_replace: bool, cancellation: wire.Cancellation
     ) -> ServedGraph:
-        loaded = self._loader.read(data, len(data))
+        loaded = self._loader.read(data, len(data), wish)
         graph = loaded.executor.graph
         warmed_for = self._settled(wish, graph.id, may_replace)
         self._loader.warm(loaded, warmed_for, cancellation)

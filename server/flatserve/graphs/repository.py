@@ -1,9 +1,10 @@
-"""Keeps each graph of the model repositories on its newest version that works."""
+"""Keeps each graph of the model repositories on its newest version that works and is allowed."""
 
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from flatgraph import wire
 from flatserve import logs
 from flatserve.errors import cause_of
 from flatserve.graphs import layout
-from flatserve.graphs.layout import Version
+from flatserve.graphs.config_files import ConfigFiles
+from flatserve.graphs.layout import NamedFolder, Version
 from flatserve.graphs.loading import LoadedGraph
 from flatserve.graphs.manager import Manager
 from flatserve.graphs.registry import Failure
@@ -32,6 +34,7 @@ class _Setback(NamedTuple):
 
 @dataclass
 class _Watched:
+    config_files: ConfigFiles
     live: Version | None = None
     seen: list[Version] = field(default_factory=list)
     setbacks: dict[Version, _Setback] = field(default_factory=dict)
@@ -48,6 +51,8 @@ class Repositories:
         self.layouts: Sequence[layout.Repository] = [
             layout.Repository(root) for root in sources.repositories
         ]
+        named = (root for root in sources.repositories if isinstance(root, NamedFolder))
+        self._flat = {root.path for root in named if root.is_flat}
         self._manager, self._registry = manager, manager.registry
         self._cancellation = cancellation
         self._watched: dict[str, _Watched] = {}
@@ -117,7 +122,7 @@ class Repositories:
 
     def _shelve(self, name: str) -> None:
         was_live = name in self._watched and self._watched[name].live is not None
-        self._watched[name] = _Watched()
+        self._watched[name] = _Watched(ConfigFiles(name))
         with self._registry.changing:
             if self._registry.origin_of(name) in (None, "repository"):
                 self._registry.shelve(name)
@@ -128,21 +133,24 @@ class Repositories:
         if name in self._registry.unloaded:
             self._shelve(name)
             return
-        watched = self._watched.setdefault(name, _Watched())
+        watched = self._watched.setdefault(name, _Watched(ConfigFiles(name)))
         if self._registry.get(name) is None:  # an upload may have come and gone since the last poll
             watched.live = None
         try:
-            found = layout.versions(folder)
+            folders = [(1, folder)] if folder in self._flat else layout.version_folders(folder)
+            if not folders and watched.live:
+                self._drop(name)
+                return
+            found = layout.versions(folders, watched.config_files.read(folder))
         except OSError as error:
-            message = f"cannot read its folder: {error.strerror}"
-            self._registry.report(name, Failure("repository", "", message))
+            self._refuse(name, f"cannot read its folder: {error.strerror}")
+            return
+        except flatgraph.Error as error:
+            self._refuse(name, str(error))
             return
         settled = found if at_once else watched.seen
         watched.seen = found
         watched.setbacks = {v: setback for v, setback in watched.setbacks.items() if v in found}
-        if not found and watched.live:
-            self._drop(name)
-            return
         for index, version in enumerate(found):
             if version == watched.live:
                 break
@@ -152,16 +160,25 @@ class Repositories:
                 break  # its files were spoilt in place, which is no reason to go back
         self._show_failure(name, watched, found)
 
+    def _refuse(self, name: str, message: str) -> None:
+        """For a fault of the whole folder, and of no one version. What is live stays so."""
+        failure = Failure("repository", "", message)
+        if self._registry.failures.get(name) != failure:
+            self._registry.report(name, failure)
+            self._registry.series(name).record_failed_load()
+
+    def _loading(self, version: Version, terms: Terms) -> AbstractContextManager[LoadedGraph]:
+        model = version.model()
+        return self._manager.loading(model, wire.model_size(model), terms, self._cancellation)
+
     def _try(self, name: str, watched: _Watched, version: Version, older: list[Version]) -> bool:
         setback = watched.setbacks.get(version)
         if setback and time.monotonic() < setback.retry_at:
             return False
         try:
-            terms = self._sources.terms_of(name)
-            with self._manager.loading(
-                version.model(), version.size, terms, self._cancellation
-            ) as loaded:
-                if layout.version_in(version.folder) != version:
+            terms = replace(self._sources.terms_of(name), config=version.config)
+            with self._loading(version, terms) as loaded:
+                if version.has_changed():
                     raise flatgraph.InvalidArgumentError("its files changed while they were read")
                 if loaded.warmth.has_failed and older and not watched.live:
                     self._compare(loaded, older, terms)
@@ -185,9 +202,7 @@ class Repositories:
         """So that a restart does not bring in a version that a running server turned down."""
         for version in older:
             try:
-                with self._manager.loading(
-                    version.model(), version.size, terms, self._cancellation
-                ) as old:
+                with self._loading(version, terms) as old:
                     pass
             except wire.CancelledError:
                 raise

@@ -346,7 +346,7 @@ class SharedManager(Manager):
             try:
                 # Whoever committed it found that it fits, and no process may now disagree.
                 with self._loader.room_for(entry.size, is_granted=True):
-                    loaded = self._loader.read(entry.read(), entry.size, is_granted=True)
+                    loaded = self._loader.read(entry.read(), entry.size, terms, is_granted=True)
                     self._loader.warm(loaded, terms, cancellation)
                     with self.registry.changing:
                         self.registry.put(loaded, terms, entry.version, "upload")

@@ -30,6 +30,7 @@ from flatgraph import Error, InvalidArgumentError, LimitExceededError, Unsupport
 from flatgraph.wire import CancelledError, quoted
 from flatserve.errors import StoreError, UnavailableError
 from flatserve.graphs.fleet import Fleet
+from flatserve.graphs.model_config import ModelConfig
 from flatserve.graphs.terms import Terms
 
 FORMAT = 1
@@ -215,6 +216,7 @@ class Store:
             "version": version,
             "size": staged.size,
             "sha256": staged.sha256,
+            **terms.config.to_manifest(),
         }
         key = _key(terms.name)
         with _translating("store the graph"):
@@ -320,7 +322,8 @@ def _read_entry(folder: Path) -> Entry | Unreadable:
             and -(2**63) <= (fields["id"] or 0) < 2**63
         ):
             raise InvalidArgumentError(f"{what} is damaged: a field is missing or wrong")
-        terms = Terms(fields["name"], fields["id"], tuple(fields["outputs"]), fields["sealed"])
+        outputs, config = tuple(fields["outputs"]), ModelConfig.from_manifest(fields, what)
+        terms = Terms(fields["name"], fields["id"], outputs, fields["sealed"], config)
         if not folder.name.startswith(_key(terms.name)):
             raise InvalidArgumentError(f"{what} is damaged: its name is not that of its folder")
     except Error as error:

@@ -1,9 +1,10 @@
 """How a graph is offered to callers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from flatgraph import InvalidArgumentError
 from flatgraph.wire import quoted
+from flatserve.graphs.model_config import ModelConfig
 
 _LONGEST_NAME = 255
 
@@ -16,6 +17,7 @@ class Terms:
     id: int | None = None
     outputs: tuple[str, ...] = ()
     sealed: bool = False
+    config: ModelConfig = field(default_factory=ModelConfig)
 
     def __post_init__(self) -> None:
         if len(self.name) > _LONGEST_NAME or not self.name.isprintable():
@@ -25,6 +27,7 @@ class Terms:
             )
 
     def inheriting(self, old: "Terms") -> "Terms":
-        """A replacement keeps what it does not set."""
+        """A replacement keeps what it does not set, except for the old file's config."""
         id = old.id if self.id is None else self.id
-        return Terms(old.name, id, self.outputs or old.outputs, self.sealed or old.sealed)
+        outputs, sealed = self.outputs or old.outputs, self.sealed or old.sealed
+        return replace(self, name=old.name, id=id, outputs=outputs, sealed=sealed)

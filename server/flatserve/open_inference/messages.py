@@ -73,13 +73,19 @@ def request_of(
     return Request(id, inputs, wishes, is_binary, timeout, flag(parameters, "timings", False))
 
 
-def reply_to(request: Request, model: str, version: str, result: flatgraph.Result) -> Reply:
+def reply_to(
+    request: Request,
+    model: str,
+    version: str,
+    result: flatgraph.Result,
+    labels: Mapping[str, Sequence[str]],
+) -> Reply:
     outputs = []
     for name, array in result.items():
         wish = request.outputs.get(name) or Wish(request.is_binary)
         if wish.classes:
             with about("output", name):
-                array = _top_classes(array, wish.classes)
+                array = _top_classes(array, wish.classes, labels.get(name, ()))
         outputs.append(Output(name, array, wish.is_binary))
     return Reply(
         model, version, request.id, _timings(result) if request.wants_timings else {}, outputs
@@ -121,8 +127,8 @@ def _timings(result: flatgraph.Result) -> dict[str, str | int]:
     }
 
 
-def _top_classes(scores: Array, classes: int) -> Array:
-    """The largest of each row, as `value:index`. The first of equals wins, and NaN is last."""
+def _top_classes(scores: Array, classes: int, labels: Sequence[str]) -> Array:
+    """The largest of each row, as `value:index[:label]`. The first of equals wins; NaN is last."""
     if scores.dtype.hasobject:
         raise InvalidArgumentError("strings cannot be classified")
     batch = scores.shape[:1] if scores.ndim > 1 else ()
@@ -141,5 +147,12 @@ def _top_classes(scores: Array, classes: int) -> Array:
         keys = -rows
     best = np.argsort(keys, kind="stable")[:, :classes]
     values = np.take_along_axis(rows, best, 1)
-    texts = [f"{value!s}:{index}" for value, index in zip(values.flat, best.flat, strict=True)]
+    texts = [
+        f"{value!s}:{index}{_suffix(labels, index)}"
+        for value, index in zip(values.flat, best.ravel().tolist(), strict=True)
+    ]
     return np.array(texts, object).reshape(*batch, classes)
+
+
+def _suffix(labels: Sequence[str], index: int) -> str:
+    return f":{labels[index]}" if index < len(labels) and labels[index] else ""

@@ -13,6 +13,7 @@ from flatserve.inference import Inference
 from flatserve.open_inference.messages import Parameters, Reply, Request, reply_to
 from flatserve.open_inference.signatures import Tensor, signature_of
 from flatserve.open_inference.uploads import upload_in
+from flatserve.protos import inference_pb2 as pb
 from flatserve.rpc.calls import Call
 from flatserve.scheduler import Caller
 
@@ -21,6 +22,7 @@ Description: TypeAlias = dict[str, Any]
 _NAME = "flatserve"
 _EXTENSIONS = ("binary_tensor_data", "classification", "model_configuration", "model_repository")
 _CONFIG_TYPES = {"BYTES": "STRING", "": "INVALID"}
+_FORMATS = {number: name for name, number in pb.ModelInput.Format.items()}
 
 
 class OpenInference:
@@ -47,7 +49,7 @@ class OpenInference:
         asked = wire.Request(0, name, "", [*request.inputs], outputs, None, None, False)
         size = max(size, sum(array.nbytes for _, array in request.inputs))
         result = self._inference.run(served, asked, size, min(timeout, request.timeout), caller)
-        return reply_to(request, name, served.version, result)
+        return reply_to(request, name, served.version, result, served.terms.config.labels)
 
     def server_metadata(self) -> Description:
         version = importlib.metadata.version(_NAME)
@@ -67,21 +69,33 @@ class OpenInference:
         }
 
     def model_config(self, served: ServedGraph) -> Description:
+        inputs, outputs = signature_of(served)
+        stated = served.terms.config.message
+        formats = {each.name: _FORMATS.get(each.format) for each in stated.input}
+        label_files = {each.name: each.label_filename for each in stated.output}
+        has_batch_axis = all(len(t.shape) > 1 and t.shape[0] < 0 for t in (*inputs, *outputs))
+        max_batch_size = stated.max_batch_size if has_batch_axis else 0
+
         def described(tensor: Tensor) -> Description:
             data_type = f"TYPE_{_CONFIG_TYPES.get(tensor.datatype, tensor.datatype)}"
-            return {"name": tensor.name, "data_type": data_type, "dims": tensor.shape}
+            dims = tensor.shape[1:] if max_batch_size else tensor.shape
+            return {"name": tensor.name, "data_type": data_type, "dims": dims}
 
-        inputs, outputs = signature_of(served)
+        def as_input(tensor: Tensor) -> Description:
+            layout = formats.get(tensor.name) or "FORMAT_NONE"
+            return described(tensor) | {"format": layout, "optional": tensor.is_optional}
+
+        def as_output(tensor: Tensor) -> Description:
+            file = label_files.get(tensor.name)
+            return described(tensor) | ({"label_filename": file} if file else {})
+
         return {
             "name": served.terms.name,
             "platform": _NAME,
             "backend": _NAME,
-            "max_batch_size": 0,
-            "input": [
-                described(tensor) | {"format": "FORMAT_NONE", "optional": tensor.is_optional}
-                for tensor in inputs
-            ],
-            "output": [described(tensor) for tensor in outputs],
+            "max_batch_size": max_batch_size,
+            "input": [as_input(tensor) for tensor in inputs],
+            "output": [as_output(tensor) for tensor in outputs],
         }
 
     def index(self, only_ready: bool) -> list[Description]:
@@ -105,8 +119,10 @@ class OpenInference:
         if upload is None:
             served = self._control.load(name)
         else:
-            data, terms = upload.data, Terms(name, outputs=upload.outputs)
+            data, config = upload
+            terms = Terms(name, outputs=config.outputs, config=config)
             served = self._manager.upload(len(data), lambda: data, terms, True, caller)
+            config.log_ignored(name)
         call.series = served.metrics
 
     def unload(self, name: str) -> None:

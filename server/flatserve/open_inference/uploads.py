@@ -1,33 +1,66 @@
 """The parameters of Triton's load call, made into an upload."""
 
 import io
-import json
 import re
 import zipfile
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flatgraph import InvalidArgumentError, UnsupportedError
 from flatgraph.wire import is_companion, quoted, quoted_list
+from flatserve.graphs import model_config
+from flatserve.graphs.model_config import CONFIG_NAME, LONGEST_CONFIG, ModelConfig
 from flatserve.open_inference.messages import Parameters
+from flatserve.protos import inference_pb2 as pb
 
 FILE_PREFIX = "file:"
-_FILE = re.compile(rf"{FILE_PREFIX}([0-9]{{1,18}})/([^\x00]{{1,1024}})")
-_LONGEST_CONFIG = 2**20
-_LACKING = ("sequence_batching", "ensemble_scheduling", "sequenceBatching", "ensembleScheduling")
+_FILE = re.compile(rf"{FILE_PREFIX}(?:([0-9]{{1,18}})/)?(.{{1,1024}})")
 _HARMLESS = frozenset({"name", "platform", "backend"})
 
 
 class Upload(NamedTuple):
     data: bytes
-    outputs: tuple[str, ...]
+    config: ModelConfig
 
 
 def upload_in(parameters: Parameters) -> Upload | None:
     """None if they hold no file."""
-    config = _config(parameters.get("config", ""))
+    message = _stated_config(parameters.get("config", ""))
+    settings = {field.name for field, _ in message.ListFields()}
+    files, versions = _files_in(parameters)
+    if not files:
+        if changes := sorted(settings - _HARMLESS):
+            raise UnsupportedError(f"a load without files cannot set {quoted_list(changes)}")
+        return None
+    if not versions:
+        raise InvalidArgumentError('a load\'s model is called "file:<version>/<name>"')
+    # Triton documents no file outside a version, so a client may have put these inside one.
+    files = versions[max(versions)] | files
+
+    def read(name: str) -> bytes:
+        if name not in files:
+            raise InvalidArgumentError(f"the load has no file {quoted(name)}")
+        return files[name]
+
+    if CONFIG_NAME in files and settings <= {"name"}:  # a client must send some "config"
+        message = model_config.parse_text(read(CONFIG_NAME))
+    config = model_config.checked(message, read)
+    return Upload(_one_file(_model_in(versions[config.candidates(versions)[0]], config)), config)
+
+
+def _stated_config(text: object) -> pb.ModelConfig:
+    """Triton takes JSON. The text of a config.pbtxt cannot be mistaken for that."""
+    if not isinstance(text, str) or len(text) > LONGEST_CONFIG:
+        raise InvalidArgumentError('"config" must be a string of up to 1 MiB')
+    if text.lstrip().startswith(("{", "[")):
+        return model_config.parse_json(text)
+    return model_config.parse_text(text.encode(errors="replace"))
+
+
+def _files_in(parameters: Parameters) -> tuple[dict[str, bytes], dict[int, dict[str, bytes]]]:
+    """All by their paths in the model's folder, and each version's by their paths in that."""
+    files: dict[str, bytes] = {}
     versions: dict[int, dict[str, bytes]] = {}
     for key, value in parameters.items():
         if key == "config":
@@ -37,33 +70,20 @@ def upload_in(parameters: Parameters) -> Upload | None:
             raise InvalidArgumentError(
                 f'a load takes "config" and the bytes of "file:<version>/<name>", not {quoted(key)}'
             )
-        versions.setdefault(int(found[1]), {})[found[2]] = value
-    if not versions:
-        if settings := sorted(config.keys() - _HARMLESS):
-            raise UnsupportedError(f"a load without files cannot set {quoted_list(settings)}")
-        return None
-    if lacking := [key for key in _LACKING if key in config]:
-        raise UnsupportedError(f"flatserve has no {quoted_list(lacking)}")
-    return Upload(_one_file(versions[max(versions)]), _output_names(config))
+        files[key.removeprefix(FILE_PREFIX)] = value
+        if found[1]:
+            versions.setdefault(int(found[1]), {})[found[2]] = value
+    return files, versions
 
 
-def _config(text: object) -> dict[str, Any]:
-    config = None
-    if isinstance(text, str) and len(text) <= _LONGEST_CONFIG:
-        with suppress(ValueError, RecursionError):
-            config = json.loads(text or "{}")
-    if not isinstance(config, dict):
-        raise InvalidArgumentError('"config" must be a string of up to 1 MiB with a JSON object')
-    return config
+def _model_in(files: Mapping[str, bytes], config: ModelConfig) -> Mapping[str, bytes]:
+    def under(path: str) -> dict[str, bytes]:
+        return {name: data for name, data in files.items() if Path(name).is_relative_to(path)}
 
-
-def _output_names(config: dict[str, Any]) -> tuple[str, ...]:
-    outputs = config.get("output", [])
-    if not isinstance(outputs, list) or not all(
-        isinstance(output, dict) and isinstance(output.get("name"), str) for output in outputs
-    ):
-        raise InvalidArgumentError('the "output" of "config" must be an array of named objects')
-    return tuple(dict.fromkeys(output["name"] for output in outputs))
+    if path := config.model_file(lambda path: bool(under(path))):
+        return under(path)
+    labels = {Path(output.label_filename).name for output in config.message.output}
+    return {name: data for name, data in files.items() if Path(name).name not in labels} or files
 
 
 def _one_file(files: Mapping[str, bytes]) -> bytes:

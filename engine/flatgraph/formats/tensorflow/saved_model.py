@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from typing import BinaryIO
 
-from flatgraph.errors import UnsupportedError, quoted, quoted_list
+from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
 from flatgraph.formats.tensorflow import messages
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.bundle import Bundle
@@ -23,10 +23,12 @@ _DEFAULT = "serving_default"
 _INITIALISER = "__saved_model_init_op"
 
 
-def load_saved_model(stream: BinaryIO, open_file: Callable[[str], BinaryIO]) -> Graph:
+def load_saved_model(
+    stream: BinaryIO, open_file: Callable[[str], BinaryIO], tag: str | None, signature: str | None
+) -> Graph:
     """`open_file` takes a path within the model's folder. The caller closes what it opens."""
     model, blobs = messages.parse(stream, pb.SavedModel)
-    meta = _for_serving(model.meta_graphs)
+    meta = _for_serving(model.meta_graphs, tag)
     context = Context(meta.graph_def, TensorReader(blobs))
     records, reached = linked(meta.graph_def.node), context.library.reached
     starts = [record for record in records.values() if record.kind in FILLERS]
@@ -35,7 +37,7 @@ def load_saved_model(stream: BinaryIO, open_file: Callable[[str], BinaryIO]) -> 
             starts.append(find_port(records, value.name, "the initialiser").record)
     tables = [record for record in records.values() if record.kind.startswith("HashTable")]
     fill_tables(reached(starts + tables))
-    inputs, outputs = _terminals(meta, records, context)
+    inputs, outputs = _terminals(meta, _signatures(meta, signature), records, context)
     if outputs:
         terminals = inputs + outputs
         ends = [each.port.record for each in outputs]
@@ -57,22 +59,32 @@ def load_saved_model(stream: BinaryIO, open_file: Callable[[str], BinaryIO]) -> 
     return assemble(context, needed, inputs, outputs)
 
 
-def _for_serving(graphs: Sequence[pb.MetaGraph]) -> pb.MetaGraph:
+def _for_serving(graphs: Sequence[pb.MetaGraph], wanted: str | None) -> pb.MetaGraph:
     require(graphs, "the SavedModel has no graph")
-    serving = [graph for graph in graphs if "serve" in graph.meta_info_def.tags]
-    if not serving and len(graphs) > 1:
+    tag = wanted or "serve"
+    serving = [graph for graph in graphs if tag in graph.meta_info_def.tags]
+    if not serving and (wanted or len(graphs) > 1):
         tags = quoted_list(",".join(graph.meta_info_def.tags) for graph in graphs)
-        raise UnsupportedError(f'none of the SavedModel\'s graphs has the tag "serve": {tags}')
+        raise UnsupportedError(f"none of the SavedModel's graphs has the tag {quoted(tag)}: {tags}")
     # Further tags, such as "gpu", mark graphs for special hardware.
     return min(serving or graphs, key=lambda graph: len(graph.meta_info_def.tags))
 
 
+def _signatures(meta: pb.MetaGraph, wanted: str | None) -> list[str]:
+    """The one that a plain request runs comes first."""
+    names = [name for name in meta.signature_def if not name.startswith("__saved_model_")]
+    if wanted and wanted not in names:
+        raise InvalidArgumentError(
+            f"the SavedModel has no signature {quoted(wanted)}: it has "
+            f"{quoted_list(sorted(names)) or 'none'}"
+        )
+    return sorted(names, key=lambda name: (name != (wanted or _DEFAULT), name))
+
+
 def _terminals(
-    meta: pb.MetaGraph, records: Mapping[str, Record], context: Context
+    meta: pb.MetaGraph, names: Sequence[str], records: Mapping[str, Record], context: Context
 ) -> tuple[list[Terminal], list[Terminal]]:
     """Those of the default signature are named by their keys, and others `signature/key`."""
-    names = [name for name in meta.signature_def if not name.startswith("__saved_model_")]
-    names.sort(key=lambda name: (name != _DEFAULT, name))
     inputs: list[Terminal] = []
     outputs: list[Terminal] = []
     for name in names:

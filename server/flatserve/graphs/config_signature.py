@@ -1,0 +1,59 @@
+"""Gives a graph the inputs and outputs that its config declares."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+import flatgraph
+from flatgraph import wire
+from flatserve.graphs.model_config import ModelConfig, Tensor
+from flatserve.protos import inference_pb2 as pb
+
+
+def configured(
+    graph: flatgraph.Graph, config: ModelConfig, kept: Collection[str]
+) -> flatgraph.Graph:
+    """The outputs in `kept` stay, though the config leaves them out."""
+    message = config.message
+    tensors: list[Tensor] = [*message.input, *message.output]
+    if not tensors:
+        return graph
+    try:
+        is_batched = message.max_batch_size > 0 or _lack_batch_axis(graph, tensors)
+        inputs = [_declaration(graph, tensor, is_batched) for tensor in message.input]
+        outputs = [_declaration(graph, tensor, is_batched) for tensor in message.output]
+        return wire.with_signature(graph, inputs, outputs, kept)
+    except flatgraph.Error as error:
+        raise type(error)(f"its config does not fit the model: {error}") from None
+
+
+def _lack_batch_axis(graph: flatgraph.Graph, tensors: list[Tensor]) -> bool:
+    """Triton then fills in a max_batch_size itself."""
+    pairs = [
+        (shape, tensor.reshape.shape if tensor.HasField("reshape") else tensor.dims)
+        for tensor in tensors
+        if tensor.dims and (shape := graph.variable(tensor.name).shape) is not None
+    ]
+    return bool(pairs) and all(len(own) == len(dims) + 1 and own[0] < 0 for own, dims in pairs)
+
+
+def _declaration(graph: flatgraph.Graph, tensor: Tensor, is_batched: bool) -> wire.Declaration:
+    batch = (-1,) if is_batched else ()
+    shape = (*batch, *tensor.dims) if tensor.dims else None
+    inner_shape = None
+    if tensor.HasField("reshape"):
+        inner_shape = (*batch, *tensor.reshape.shape)
+    elif shape and set(shape) == {1} and graph.variable(tensor.name).shape == ():
+        inner_shape = ()  # Triton has no scalars, and takes one as [1]
+    return wire.Declaration(tensor.name, _dtype(tensor.data_type), shape, inner_shape)
+
+
+def _dtype(data_type: int) -> wire.DType | None:
+    match name := pb.DataType.Name(data_type).removeprefix("TYPE_").lower():
+        case "invalid":
+            return None
+        case "string":
+            return np.dtype(object)
+        case "bf16":
+            return wire.bfloat16()
+    return np.dtype(name.replace("fp", "float"))
