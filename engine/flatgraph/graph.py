@@ -14,7 +14,7 @@ from flatgraph.ir.block import Block, Node, merged_sources
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import STRING, DType, Shape
 from flatgraph.limits import load_limits
-from flatgraph.trace.flow import Flow
+from flatgraph.trace.flow import Flow, Training
 from flatgraph.trace.operations import (
     PASS_ON,
     Composite,
@@ -52,6 +52,8 @@ class Variable:
     dtype: DType | None
     shape: Shape | None
     _symbol: Symbol = field(repr=False)
+    # An axis of an input that may have any length, whatever size is declared for it.
+    _time_axis: int | None = field(default=None, repr=False)
 
     @property
     def has_value(self) -> bool:
@@ -67,7 +69,7 @@ class Graph:
         id: int,
         variables: Sequence[Variable],
         nodes: Sequence[LoadedNode],
-        labels: Iterable[str] = (),
+        training: Training | None = None,
         declared_outputs: Iterable[str] = (),
         output_mode: OutputMode = OutputMode.IMPLICIT,
         flow: Flow | None = None,
@@ -82,7 +84,8 @@ class Graph:
         self._flow = flow or Flow(nodes)
         self.id = id
         self.variables: Mapping[str, Variable] = MappingProxyType({v.name: v for v in variables})
-        self.labels = tuple(labels)
+        self._training = training or Training()
+        self.labels = self._training.labels
         if inputs is None:
             inputs = (v.name for v in variables if v.kind == "input")
         self.inputs = tuple(name for name in inputs if name not in self.labels)
@@ -209,9 +212,17 @@ class Graph:
         return tuple(dict.fromkeys(explicit + self._sinks(unfed)))
 
     def _sinks(self, labels: Sequence[str]) -> tuple[str, ...]:
+        """The last results that can be computed without these labels."""
+        unfed, training = self._symbols(labels), self._training
+        ends = self._flow.ends(unfed)
+        if labels or not self.labels:
+            ends |= training.predictions - self._flow.dependents(unfed)
+            ends -= training.loss_terms
         # A loss on an input itself has no prediction, and is then the only end there is.
-        ends = self._flow.ends(self._symbols(labels)) or self._flow.ends(())
-        return self._named(s for node in self._nodes for s in node.outputs if s in ends)
+        return self._results_among(ends) or self._results_among(self._flow.ends(()))
+
+    def _results_among(self, symbols: Collection[Symbol]) -> tuple[str, ...]:
+        return self._named(s for node in self._nodes for s in node.outputs if s in symbols)
 
     def _named(self, symbols: Iterable[Symbol]) -> tuple[str, ...]:
         return tuple(self._names[symbol] for symbol in symbols if symbol in self._names)

@@ -11,6 +11,7 @@ from tests.support import stock
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared" / "samediff"
+SHARED_MODELS = SHARED.parent / "models"
 DIGITS = ROOT / "examples" / "digits" / "digits.fb"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="no ../shared beside the checkout")

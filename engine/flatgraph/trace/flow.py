@@ -6,8 +6,17 @@ from a loss. These nodes may be in any order, and may hold cycles.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from flatgraph.trace.operations import LoadedNode, Symbol
+
+
+class Training(NamedTuple):
+    """What a graph that keeps its loss has beside its model."""
+
+    labels: tuple[str, ...] = ()  # the inputs that only the loss needs
+    predictions: frozenset[Symbol] = frozenset()  # the results that the loss compares with data
+    loss_terms: frozenset[Symbol] = frozenset()  # results that are no prediction, but need no label
 
 
 class Flow:
@@ -39,11 +48,16 @@ class Flow:
 
     def behind(self, symbols: Iterable[Symbol]) -> set[Symbol]:
         """The symbols, and all that they are computed from."""
-        return _reached(
-            symbols,
-            lambda symbol: [self._producers[symbol]] if symbol in self._producers else [],
-            lambda node: node.inputs,
-        )
+        return self.walk_back(symbols, lambda node: node.inputs)
+
+    def walk_back(
+        self, symbols: Iterable[Symbol], visit: Callable[[LoadedNode], Iterable[Symbol]]
+    ) -> set[Symbol]:
+        """Visits each producer once, and goes on to the operands that `visit` gives."""
+        return _reached(symbols, lambda symbol: filter(None, [self.producer(symbol)]), visit)
+
+    def producer(self, symbol: Symbol) -> LoadedNode | None:
+        return self._producers.get(symbol)
 
     def ends(self, labels: Iterable[Symbol]) -> set[Symbol]:
         """The results free of these labels that feed a node that is not, or feed nothing."""

@@ -1,6 +1,6 @@
 """TensorFlow 1's control flow, which SameDiff shares, turned into `If` and `While`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from flatgraph.formats.dataflow.branches import structure_branches
 from flatgraph.formats.dataflow.loops import structure_loops
@@ -14,8 +14,8 @@ def structure(nodes: Sequence[LoadedNode]) -> list[LoadedNode]:
     return structure_branches(ordered(structure_loops(nodes)))
 
 
-def flow_of(nodes: Sequence[LoadedNode]) -> Flow:
-    """Of nodes that `structure` has accepted."""
+def flow_of(nodes: Sequence[LoadedNode], internals: Iterable[Symbol] = ()) -> Flow:
+    """Of nodes that `structure` has accepted. The `internals` are no ends, even if unread."""
     copied = {
         symbol: node.inputs[0]
         for node in nodes
@@ -33,4 +33,5 @@ def flow_of(nodes: Sequence[LoadedNode]) -> Flow:
             chain[symbol] = None
             symbol = copied[symbol]
         originals.update(dict.fromkeys(chain, originals.get(symbol, symbol)))
-    return Flow(nodes, (symbol for switch in switches for symbol in switch.outputs), originals)
+    sides = (symbol for switch in switches for symbol in switch.outputs)
+    return Flow(nodes, (*sides, *internals), originals)

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.dataflow import flow_of, markers, structure
-from flatgraph.formats.samediff.labels import find_labels
+from flatgraph.formats.samediff.internals import internal_results
 from flatgraph.formats.samediff.records import GraphRecord, NodeRecord
 from flatgraph.formats.samediff.rules import find_rule
 from flatgraph.formats.samediff.rules.logic import INVOKE, Logic, is_call, logic_of
 from flatgraph.formats.samediff.scopes import Scopes
+from flatgraph.formats.samediff.training import find_training
 from flatgraph.formats.samediff.variables import variables_of
 from flatgraph.graph import Graph
 from flatgraph.ir.block import Node, Source
@@ -75,7 +76,8 @@ class _Importer:
         gates = self._gate_constants()
         imported = {node.id: self._import_node(node) for node in record.nodes}
         unstructured = [*gates, *Scopes(record.nodes, imported).nodes_of(0)]
-        nodes, flow = structure(unstructured), flow_of(unstructured)
+        nodes = structure(unstructured)
+        flow = flow_of(unstructured, internal_results(unstructured))
         # Values inside a loop or a scope have no one value to give out or to replace.
         made = {symbol for node in nodes for symbol in node.outputs}
         kept = {p: v for p, v in variables.items() if v.kind != "result" or v._symbol in made}
@@ -84,12 +86,11 @@ class _Importer:
             require(symbol in visible, f"{quoted(symbol.name)} is read where it has no value")
         for pair in record.outputs:
             require(pair in kept, f"the declared output {pair} is not in the graph")
-        inputs = {v.name: v._symbol for v in kept.values() if v.kind == "input"}
         return Graph(
             id=record.id,
             variables=list(kept.values()),
             nodes=nodes,
-            labels=find_labels(record, imported, flow, inputs),
+            training=find_training(record, kept, imported, flow),
             declared_outputs=dict.fromkeys(kept[pair].name for pair in record.outputs),
             output_mode=record.output_mode,
             flow=flow,

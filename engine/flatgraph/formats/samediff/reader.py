@@ -71,6 +71,7 @@ def read_graph_in(buffer: Buffer, dialect: Dialect, depth: int = 0) -> GraphReco
         outputs=dialect.outputs(graph, records),
         output_mode=read_output_mode(configuration) if configuration else OutputMode.IMPLICIT,
         training_config=graph.string(GRAPH.trainingConfig, ANY_LENGTH),
+        loss_variables=graph.strings(GRAPH.lossVariables),
         sub_graphs=_read_sub_graphs(graph, dialect.of_sub_graphs(), depth + 1),
     )
 

@@ -52,4 +52,5 @@ class GraphRecord:
     outputs: tuple[Pair, ...] = ()
     output_mode: OutputMode = OutputMode.IMPLICIT
     training_config: str = ""
+    loss_variables: tuple[str, ...] = ()
     sub_graphs: Mapping[str, "GraphRecord"] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """Gives every value of a FlatGraph a name, an id and a symbol."""
 
+from dataclasses import replace
 from typing import Literal
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError, quoted
@@ -11,6 +12,7 @@ from flatgraph.trace.operations import Symbol
 
 _MOST_OUTPUTS = 2**16
 _MOST_NAME_CHARACTERS = 2**27  # unnamed results repeat their node's name
+_TIME_AXES = {0: 0, 1: 1, 2: 2, 3: 0}  # by the layout of `lstmLayer`: TNS, NTS, NST and T2NS
 
 
 def variables_of(graph: GraphRecord) -> dict[Pair, Variable]:
@@ -37,7 +39,16 @@ def variables_of(graph: GraphRecord) -> dict[Pair, Variable]:
             raise LimitExceededError(
                 f"the variables' names have more than {_MOST_NAME_CHARACTERS} characters"
             )
+    for pair, axis in _time_axes(graph).items():
+        if pair in variables:
+            variables[pair] = replace(variables[pair], _time_axis=axis)
     return variables
+
+
+def _time_axes(graph: GraphRecord) -> dict[Pair, int]:
+    """SameDiff's own examples feed `lstmLayer` sequences of another length than they declare."""
+    layers = (n for n in graph.nodes if n.op_name == "lstmLayer" and n.inputs and n.iargs)
+    return {n.inputs[0]: _TIME_AXES[n.iargs[0]] for n in layers if n.iargs[0] in _TIME_AXES}
 
 
 def _variable(record: VariableRecord, producer: NodeRecord | None) -> Variable:
@@ -55,7 +66,7 @@ def _variable(record: VariableRecord, producer: NodeRecord | None) -> Variable:
         array = array.astype(record.dtype)
     symbol = Symbol(name, Constant(array))
     if record.var_type == "PLACEHOLDER":
-        return Variable(name, record.id, "input", array.dtype, record.shape or array.shape, symbol)
+        return Variable(name, record.id, "input", array.dtype, record.shape, symbol)
     return Variable(name, record.id, "weight", array.dtype, array.shape, symbol)
 
 

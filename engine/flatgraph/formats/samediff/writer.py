@@ -60,6 +60,7 @@ def write_graph(graph: GraphRecord) -> bytes:
         outputs=[generated.IntPairT(*pair) for pair in graph.outputs],
         configuration=generated.FlatConfigurationT(outputMode=int(graph.output_mode)),
         placeholders=[v.name for v in graph.variables if v.var_type == "PLACEHOLDER"],
+        lossVariables=list(graph.loss_variables) or None,
         trainingConfig=graph.training_config or None,
         subInstances=[
             generated.SameDiffSubInstanceT(name, np.frombuffer(write_graph(inner), np.uint8))
