@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from flatgraph.declared_shapes import DeclaredShapes
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.feeds import conform
 from flatgraph.graph import Graph
-from flatgraph.ir.types import STRING, Array, Precision
+from flatgraph.ir.types import STRING, Array, Precision, TensorType
 from flatgraph.limits import (
     DEFAULT_MEMORY_LIMIT,
     DEFAULT_PLAN_LIMIT,
@@ -69,6 +70,7 @@ class Executor:
         self._blocks: dict[tuple[Any, ...], LoadedBlock] = {}
         self.threads = int(threads or min(usable_cores(), _MOST_THREADS))
         self._limits = RunLimits(memory_limit, step_limit)
+        self._declared_shapes = DeclaredShapes(graph, self._limits)
         fit_blas_to_quota()
         self._dtypes = {n: v.dtype for n, v in graph.variables.items() if v.dtype != STRING}
         self._compiled: CompiledBackend | None = None
@@ -114,10 +116,9 @@ class Executor:
             if self._compiled is None or panic is not None:
                 if panic not in (None, "nan", "inf", "any"):
                     raise InvalidArgumentError(f'panic is "nan", "inf" or "any", not {panic!r}')
-                return run_reference(
-                    self._extract(key), arrays, self._limits, deadline, seed, panic
-                )
-            return self._compiled.run(key, self._extract, arrays, deadline, seed)
+                block = self._checked_block(key, deadline)
+                return run_reference(block, arrays, self._limits, deadline, seed, panic)
+            return self._compiled.run(key, self._checked_block, arrays, deadline, seed)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
 
@@ -136,9 +137,9 @@ class Executor:
         deadline = Deadline(_checked(timeout), _cancellation)
         try:
             key, arrays = self._request(inputs, outputs)
-            block = self._extract(key)
+            block = self._checked_block(key, deadline)
             if self._compiled is not None:
-                self._compiled.plan(key, lambda _: block, arrays, deadline)
+                self._compiled.plan(key, self._checked_block, arrays, deadline)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
         allowance = Allowance(_WARM_UP_SECONDS, deadline)
@@ -146,7 +147,7 @@ class Executor:
             if self._compiled is None:
                 run_reference(block, arrays, self._limits, allowance, None, None)
             else:
-                self._compiled.run(key, self._extract, arrays, allowance, None)
+                self._compiled.run(key, self._checked_block, arrays, allowance, None)
             return
         deadline.check()
 
@@ -196,6 +197,13 @@ class Executor:
             arrays.append(array)
             key += name, array.dtype, array.shape
         return tuple(key), arrays
+
+    def _checked_block(self, key: tuple[Any, ...], deadline: Deadline) -> LoadedBlock:
+        """What the request runs, if its inputs fit the graph."""
+        block = self._extract(key)
+        types = dict(zip(key[1::3], map(TensorType, key[2::3], key[3::3]), strict=True))
+        self._declared_shapes.check(block, types, deadline)
+        return block
 
     def _extract(self, key: tuple[Any, ...]) -> LoadedBlock:
         wanted, fed = key[0], dict.fromkeys(key[1::3])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from flatgraph.batching.joiner import Joiner, padded_size
 from flatgraph.batching.proof import batching_obstacle
 from flatgraph.batching.rows import UnprovenError
+from flatgraph.declared_shapes import unenforced_shapes
 from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quoted_list
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array, conform, first_overflow
@@ -97,6 +98,7 @@ __all__ = [
     "read_reply",
     "read_request",
     "saved_model_files",
+    "unenforced_shapes",
     "usable_cores",
     "usable_memory",
     "with_signature",

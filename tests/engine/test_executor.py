@@ -58,9 +58,9 @@ def test_two_outputs_never_share_memory(backend):
 
 
 def test_a_shape_error_names_the_node_and_the_shapes(executor):
-    message = r'node "mmul" \(matmul\): inner sizes differ: \[2, 4\] and \[3, 2\]'
+    message = r'node "mmul" \(matmul\): inner sizes differ: \[2, 3\] and \[4, 2\]'
     with pytest.raises(flatgraph.InvalidArgumentError, match=message):
-        executor.run({"in": np.ones((2, 4))})
+        executor.run({"in": np.ones((2, 3)), "w": np.ones((4, 2))})
 
 
 def test_an_empty_batch(executor):

@@ -96,7 +96,8 @@ class Fingerprints:
             array = x.value()
             if stride is not None:
                 # As bits, so that a NaN equals itself and the two zeros differ.
-                bits = array.view(f"u{array.itemsize}").reshape(-1, self._rows.count, stride)
+                bits = array if array.dtype.hasobject else array.view(f"u{array.itemsize}")
+                bits = bits.reshape(-1, self._rows.count, stride)
                 if (bits != bits[:, :1]).any():
                     raise UnprovenError(READS_SIZE, reader)
                 array = bits[:, 0].view(array.dtype)
@@ -118,7 +119,10 @@ def _is_large(x: Tensor) -> bool:
 
 
 def _content(array: Array) -> bytes:
-    return _digest(array.dtype.str, hashlib.sha256(np.ascontiguousarray(array).data).digest())
+    if array.dtype.hasobject:
+        return _digest(array.reshape(-1).tolist())
+    data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return _digest(array.dtype.name, hashlib.sha256(data.data).digest())
 
 
 def _digest(*parts: object) -> bytes:

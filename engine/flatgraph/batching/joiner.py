@@ -84,7 +84,7 @@ class Joiner:
         ]
         try:
             key = SpareKey(self._key(total))
-            stage, _ = self._backend.plan(key, self._executor._extract, blanks, deadline)
+            stage, _ = self._backend.plan(key, self._executor._checked_block, blanks, deadline)
             if stage.sequel is not None or stage.program.numpy_sources:
                 self._refusals[total] = "a part of it is not compiled"
         except LimitExceededError as error:

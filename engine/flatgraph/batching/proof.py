@@ -5,7 +5,7 @@ that holds for one size need hold for the next. Each size is therefore traced, a
 compared with those of a single row.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from flatgraph.batching.fingerprints import Fingerprints, large_constants
@@ -37,8 +37,20 @@ class Output(NamedTuple):
 class Proof:
     """For one choice of inputs and outputs, and one type of row for each input."""
 
-    def __init__(self, block: LoadedBlock, row_types: Sequence[TensorType], limits: RunLimits):
+    def __init__(
+        self,
+        block: LoadedBlock,
+        row_types: Sequence[TensorType],
+        limits: RunLimits,
+        shared: Collection[int] = (),
+        same_bits: bool = True,
+    ) -> None:
+        """The inputs at the `shared` positions have no rows, and their types are given whole.
+
+        Without `same_bits`, a row may round differently in a batch, as it may in NumPy.
+        """
         self._block = block
+        self._shared, self._same_bits = shared, same_bits
         self._row_types = row_types
         self._limits = limits
         self._pool = ConstantPool()
@@ -55,17 +67,21 @@ class Proof:
                     self._compare_one_with_two()
                 if count not in self.outputs:
                     block = self._trace(count)
-                    rows = Rows(block, count)
+                    rows = self._rows(block, count)
                     self._accept(block, rows, Fingerprints(block, rows, self._weights).outputs)
         except (InvalidArgumentError, LimitExceededError, UnsupportedError) as error:
             raise UnprovenError(str(error)) from None
 
+    def _rows(self, block: TracedBlock, count: int) -> Rows:
+        inputs = [x for index, x in enumerate(block.inputs) if index not in self._shared]
+        return Rows(block, inputs, count, self._same_bits)
+
     def _compare_one_with_two(self) -> None:
         one, two = self._trace(1), self._trace(2)
-        rows = Rows(two, 2)
+        rows = self._rows(two, 2)
         self._weights = {*large_constants(one)} & {*large_constants(two)}
         paired = Fingerprints(two, rows, self._weights)
-        single = Fingerprints(one, Rows(one, 1), self._weights)
+        single = Fingerprints(one, self._rows(one, 1), self._weights)
         if paired.outputs != single.outputs:
             for name, sources in paired.made.items():
                 if name not in single.made:
@@ -88,7 +104,10 @@ class Proof:
     def _trace(self, count: int) -> TracedBlock:
         trace = active_trace()
         trace.nodes, trace.nodes_left = [], MOST_PRIMITIVES
-        inputs = [Tensor(TensorType(row.dtype, (count, *row.shape))) for row in self._row_types]
+        inputs = [
+            Tensor(row if index in self._shared else TensorType(row.dtype, (count, *row.shape)))
+            for index, row in enumerate(self._row_types)
+        ]
         try:
             outputs = Interpreter(trace, trace.deadline).run(self._block, inputs)
         except ValueNeeded:
@@ -97,7 +116,7 @@ class Proof:
         except InvalidArgumentError as error:
             raise UnprovenError(f"with a batch of {count}, {error}") from None
         for symbol, x in zip(self._block.outputs, outputs, strict=True):
-            if not is_compiled(x):
+            if self._same_bits and not is_compiled(x):
                 raise UnprovenError(f"output {quoted(symbol.name)} is {dtype_name(x.dtype)}")
         return Block(tuple(inputs), tuple(trace.nodes), tuple(outputs)).pruned()
 

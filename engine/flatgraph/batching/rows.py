@@ -39,11 +39,13 @@ class Place(NamedTuple):
 
 
 class Rows:
-    def __init__(self, block: TracedBlock, count: int) -> None:
-        """Each input of the block has `count` rows along its first axis."""
-        self.count = count
+    def __init__(
+        self, block: TracedBlock, inputs: Sequence[Tensor], count: int, same_bits: bool
+    ) -> None:
+        """Each of these inputs has `count` rows along its first axis."""
+        self.count, self._same_bits = count, same_bits
         # A tensor that is not here is the same for every row. With one row, all are.
-        self.strides = {x: x.size // count for x in block.inputs if count > 1}
+        self.strides = {x: x.size // count for x in inputs if count > 1}
         self._follow(block)
 
     def place(self, node: TracedNode, shape: Shape, stride: int) -> Place:
@@ -100,7 +102,7 @@ class Rows:
         for node in block.nodes:
             active_trace().deadline.check()
             for x in (*node.inputs, *node.outputs):
-                if x.size and not is_compiled(x):
+                if self._same_bits and x.size and not is_compiled(x):
                     raise UnprovenError(f"it works on {dtype_name(x.dtype)}", node.sources)
             match node.op:
                 case Reshape():

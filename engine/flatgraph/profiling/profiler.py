@@ -37,7 +37,7 @@ def make_profile(
 ) -> Profile:
     """Each run is made inside a `turn` of its own."""
     check_run_counts(runs, warm_ups)
-    backend, extract = executor._compiled, executor._extract
+    backend, extract = executor._compiled, executor._checked_block
     if backend is None:
         raise InvalidArgumentError('a profile is of compiled runs, and needs backend="jit"')
     key, arrays = executor._request(inputs, outputs)
@@ -52,7 +52,7 @@ def make_profile(
     survey, names = Survey(backend), key[1::3]
     with turn(), pieces.metered(lambda _: deadline.check()):
         survey.run(key, extract, arrays, deadline, _SEED)
-        wiring = Wiring(extract(key), names)
+        wiring = Wiring(block := extract(key, deadline), names)
     findings, order = survey.findings()
     positions = {source: i for i, source in enumerate(first.timings.nodes.sources)}
     for _ in range(warm_ups):
@@ -60,7 +60,7 @@ def make_profile(
     walls, readings = _repeat(run, np.array([positions[s] for s in order], np.intp), runs)
     statistics = np.stack([np.median(readings, 0), readings.min(0), readings.max(0)], 1)
     times = dict(zip(order, np.rint(statistics).astype(np.int64).tolist(), strict=True))
-    made_by = {s.name: _ids(x) for s, x in zip(extract(key).outputs, wiring.outputs, strict=True)}
+    made_by = {s.name: _ids(x) for s, x in zip(block.outputs, wiring.outputs, strict=True)}
     return Profile(
         nodes=tuple(
             _node(source, place, findings.get(source, Finding()), times.get(source, [0, 0, 0]))

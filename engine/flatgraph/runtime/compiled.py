@@ -56,20 +56,20 @@ class CompiledBackend:
     def plan(
         self,
         key: Hashable,
-        extract: Callable[[Any], LoadedBlock],
+        extract: Callable[[Any, Deadline], LoadedBlock],
         inputs: list[Array],
         deadline: Deadline,
     ) -> tuple[Stage, float]:
         """The first stage, and the seconds spent on it."""
         deadline.check()
         with pieces.metered(lambda _: deadline.check()):
-            block = extract(key)
+            block = extract(key, deadline)
         return self._plan(key, block, dict(zip(block.inputs, inputs, strict=True)), None, deadline)
 
     def run(
         self,
         key: Hashable,
-        extract: Callable[[Any], LoadedBlock],
+        extract: Callable[[Any, Deadline], LoadedBlock],
         inputs: list[Array],
         deadline: Deadline,
         seed: int | None,

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 import flatgraph
-from flatgraph.wire import model_name, model_size
+from flatgraph.wire import model_name, model_size, unenforced_shapes
 from flatserve.cli import options
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table, size_text, type_text, upload_bar
@@ -143,10 +143,11 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     options.load_plugins(plugins)
     graph = flatgraph.load(file)
     info, file_bytes = describe(graph, model_name(file), graph.id, ""), model_size(file)
-    obstacle = why_not_batched(graph)
+    obstacle, misdeclared = why_not_batched(graph), unenforced_shapes(graph)
     if as_json:
         facts = {name: value for name, value in asdict(info).items() if name in _OF_A_FILE}
-        print_json({**facts, "file_bytes": file_bytes, "not_batched": obstacle or None})
+        obstacles = {"not_batched": obstacle or None, "shapes_not_enforced": misdeclared or None}
+        print_json({**facts, "file_bytes": file_bytes, **obstacles})
         return
     click.echo(
         f"{plain(file.name)}: {size_text(file_bytes)}, id {graph.id}, "
@@ -161,5 +162,7 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     click.echo()
     print_table(("Op", "Nodes"), sorted(info.ops.items()), numeric={"Nodes"})
     click.echo(f"\nNot batched: {plain(obstacle)}" if obstacle else "\nRequests can be batched.")
+    if misdeclared:
+        click.echo(f"Declared shapes are not enforced: {plain(misdeclared)}")
     missing = ", ".join(map(plain, info.missing_ops))
     click.echo(f"Unsupported ops: {missing}" if missing else "Every op is supported.")
