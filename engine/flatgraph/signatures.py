@@ -78,10 +78,10 @@ def with_signature(
             id=graph.id,
             variables=list(variables.values()),
             nodes=all_nodes,
-            labels=graph.labels,
+            training=graph._training,
             declared_outputs=offered or graph._declared_outputs,
             output_mode=OutputMode.EXPLICIT if offered else graph.output_mode,
-            flow=graph._flow,
+            flow=graph._flow.with_nodes([*first, *last]),
             inputs=[*fed, *others.values()],
             aliases={alias: name for alias, name in graph._aliases.items() if name in variables},
         )

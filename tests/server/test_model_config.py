@@ -248,6 +248,14 @@ def test_reshapes(declared, batch, dims, inner, sent, seen, backend):
     assert tuple(result["seen"]) == seen
 
 
+def test_dims_may_fix_a_size_that_the_model_leaves_open():
+    model = parsed("g (float[N, T] x) => (float[N, T] y) { y = Neg(x) }")
+    run = executor(model, 'max_batch_size: 1 input { name: "x" dims: 3 }').run
+    assert run({"x": B})["y"].shape == (2, 3)
+    with pytest.raises(flatgraph.InvalidArgumentError, match=r"\[-1, 3\].*\[2, 1\]"):
+        run({"x": A})
+
+
 def test_a_reshaped_optional_input_keeps_its_default(backend):
     model = parsed(
         "g (float[2] x, float[2] k) => (float[2] y) <float[2] k = {2, 3}> {y = Mul(x, k)}"
@@ -259,7 +267,8 @@ def test_a_reshaped_optional_input_keeps_its_default(backend):
 
 def test_a_samediff_graph_needs_no_label_for_a_reshaped_output():
     config = 'max_batch_size: 4 output { name: "out" dims: [1, 2] reshape { shape: 2 } }'
-    result = executor(models.trained(), config + ' output { name: "loss" }').run({"in": models.X})
+    loss = ' output { name: "loss" dims: 1 reshape {} }'
+    result = executor(models.trained(), config + loss).run({"in": models.X})
     assert {k: v.tolist() for k, v in result.items()} == {
         "out": models.predicted()[:, None].tolist()
     }
@@ -366,6 +375,12 @@ def test_load_and_register_take_a_models_folder(client, tmp_path, model):
     assert flatgraph.Executor(flatgraph.load(tmp_path / "m")).run({"x": X})["y"][0, 0] == 5
     client.register(tmp_path / "m")
     assert factor_of(client) == 5
+
+
+def test_the_path_of_a_models_safetensors_stands_for_its_export(tmp_path):
+    write(tmp_path, {"onnx/model.onnx": 5, "model.safetensors": b"x"})
+    graph = flatgraph.load(tmp_path / "model.safetensors")
+    assert flatgraph.Executor(graph).run({"x": X})["y"][0, 0] == 5
 
 
 @pytest.mark.parametrize("transport", ["grpc", "binary"])

@@ -115,8 +115,10 @@ def edit_manifest(**fields):
         (edit_manifest(id="7"), "missing or wrong"),
         (edit_manifest(name="good"), "not that of its folder"),
         (edit_manifest(format=2), "format 2"),
+        (edit_manifest(config={"backend": "python"}), 'the backend "python"'),
+        (edit_manifest(labels={"out": 1}), "its labels are not lists"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 @pytest.mark.parametrize("remedy", ["forget", "replace"])
 def test_a_damaged_entry_is_reported_kept_and_can_be_mended(store, damage, cause, remedy):

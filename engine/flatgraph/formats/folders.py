@@ -35,6 +35,8 @@ def main_file(path: Path) -> Path:
     """The file that `load` begins with. A path that is no model's folder is given back."""
     if main := saved_model_in(path):
         return main
+    if path.name == "model.safetensors":  # weights without a graph
+        return next(filter(os.path.isfile, [path.parent / "onnx/model.onnx"]), path)
     # Triton's folder for a model with external data, and then the layout of Hugging Face's hub.
     paths = path / "model.onnx", path / "model.onnx/model.onnx", path / "onnx/model.onnx"
     return next(filter(os.path.isfile, paths), path)

@@ -38,6 +38,10 @@ class Flow:
             for symbol in node.inputs:
                 self._readers[symbol].append(node)
 
+    def with_nodes(self, nodes: Sequence[LoadedNode]) -> "Flow":
+        own = dict.fromkeys(self._producers.values())
+        return Flow([*own, *nodes], self._plumbing, self.predicate_copies)
+
     def dependents(self, symbols: Iterable[Symbol], given: Collection[Symbol] = ()) -> set[Symbol]:
         """The symbols, and all that is computed from them rather than `given`."""
         return _reached(
