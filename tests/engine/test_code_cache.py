@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -52,12 +53,49 @@ def test_without_the_cycle_counter_as_on_macos_and_windows(warm):
     assert run(warm, "import platform; platform.machine = lambda: 'arm64'") == (0, [])
 
 
-def test_a_damaged_cache_is_rebuilt(warm, tmp_path):
+def with_a_zeroed_block(data):
+    start = min(4096, len(data) // 2)  # where numba's files have machine code
+    return data[:start] + bytes(len(data[start : start + 4096])) + data[start + 4096 :]
+
+
+def test_a_damaged_cache_is_rebuilt_by_processes_that_start_together(warm, tmp_path):
     copy = shutil.copytree(warm, tmp_path / "cache")
     for path in files(copy):
-        data = path.read_bytes()
-        path.write_bytes(data[: len(data) // 2])
-    assert run(copy)[0] > 0
+        path.write_bytes(with_a_zeroed_block(path.read_bytes()))
+    damaged = files(copy)
+    with ThreadPoolExecutor() as pool:
+        counts, logs = zip(*pool.map(run, [copy] * 2), strict=True)
+    assert (sum(counts) > 0, logs) == (True, ([], []))
+    rebuilt = files(copy)
+    assert not damaged.items() & rebuilt.items()
+    assert run(copy) == (0, [])
+    assert files(copy) == rebuilt
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        with_a_zeroed_block,
+        lambda data: b"",
+        lambda data: data[:-1],
+        lambda data: data + b"\0",
+        lambda data: bytes(len(data)),
+        lambda data: data[:-1] + bytes([data[-1] ^ 1]),
+    ],
+)
+def test_a_damaged_file_counts_as_missing(tmp_path, damage):
+    codes = cache.CodeCache(tmp_path)
+    codes.write("key", b"code" * 4096)
+    (path,) = files(tmp_path)
+    path.write_bytes(damage(path.read_bytes()))
+    assert codes.read("key") is None
+
+
+def test_a_file_under_anothers_name_counts_as_missing(tmp_path):
+    codes = cache.CodeCache(tmp_path)
+    codes.write("one", b"code")
+    codes._path("one").rename(codes._path("other"))
+    assert codes.read("other") is None
 
 
 def test_an_edited_kernel_gets_its_own_code(warm, tmp_path):

@@ -4,6 +4,7 @@ The folder's name is a hash of the engine's source, the compilers and the CPU. n
 looks at one file only, and would serve stale code after a change to another.
 
 Any file may be deleted at any time: a process reads each once, and compiles what it cannot find.
+Each file begins with a checksum, so a damaged one counts as missing and is replaced.
 """
 
 import hashlib
@@ -30,6 +31,7 @@ MOST_KERNELS = 4096  # in one folder; a kernel takes from 1 to about 100 KB
 _WRITES_BETWEEN_TRIMS = 64
 _UNUSED_SECONDS = 30 * 24 * 3600
 _FOLDER_NAME = re.compile("[0-9a-f]{24}")
+_SCRATCH = "run"  # the folder for files that last only while a process starts
 
 _log = logging.getLogger("flatgraph")
 
@@ -55,13 +57,13 @@ class CodeCache:
         self._give_up(f"cannot write compiled code to {self.folder.parent} ({error.strerror})")
 
     def read(self, key: str) -> bytes | None:
-        """None if absent or damaged: LLVM aborts the process on a bad object file."""
+        """None if absent or damaged: bad machine code would crash the process."""
         try:
             stored = self._path(key).read_bytes()
         except OSError:
             return None
         checksum, code = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        return code if hashlib.sha256(code).digest() == checksum else None
+        return code if _checksum(key, code) == checksum else None
 
     def write(self, key: str, code: bytes) -> None:
         if not self.is_writable:
@@ -69,7 +71,7 @@ class CodeCache:
         partial = self._path(key).with_suffix(f".{os.urandom(8).hex()}")
         try:
             self._make_folder()
-            partial.write_bytes(hashlib.sha256(code).digest() + code)
+            partial.write_bytes(_checksum(key, code) + code)
             partial.replace(self._path(key))
         except OSError as error:
             self.give_up_writing(error)
@@ -78,6 +80,11 @@ class CodeCache:
         if self._writes % _WRITES_BETWEEN_TRIMS == 0:
             self._remove_oldest_kernels()
         self._writes += 1
+
+    def scratch_folder(self) -> tempfile.TemporaryDirectory[str]:
+        """For this process alone. It is here because nowhere else need be writable."""
+        self._make_folder()
+        return tempfile.TemporaryDirectory(dir=self.folder / _SCRATCH, ignore_cleanup_errors=True)
 
     def _give_up(self, reason: str) -> None:
         if self.is_writable:
@@ -91,6 +98,7 @@ class CodeCache:
     def _make_folder(self) -> None:
         self.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
+        (self.folder / _SCRATCH).mkdir(exist_ok=True)
 
     def _remove_oldest_kernels(self) -> None:
         with suppress(OSError):  # another process is doing the same
@@ -105,7 +113,7 @@ class CodeCache:
             os.utime(self.folder)
             for other in self.folder.parent.iterdir():
                 # The root may hold anything, so a folder must also look like ours inside.
-                is_ours = _FOLDER_NAME.fullmatch(other.name) and (other / "run").is_dir()
+                is_ours = _FOLDER_NAME.fullmatch(other.name) and (other / _SCRATCH).is_dir()
                 if is_ours and time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
                     shutil.rmtree(other, ignore_errors=True)
 
@@ -123,6 +131,11 @@ def code_cache() -> CodeCache:
     except (RuntimeError, KeyError):
         return CodeCache(None)
     return CodeCache(root if root.is_absolute() else None)
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    """It covers the key, so that a sound file under another's name fails too."""
+    return hashlib.sha256(key.encode() + code).digest()
 
 
 def _fingerprint() -> str:

@@ -6,7 +6,6 @@ system that Python runs on. Only the cycle counter is for Linux on x86-64 alone.
 
 import ctypes
 import platform
-import shutil
 import sys
 import threading
 import time
@@ -20,7 +19,7 @@ import numpy as np
 from flatgraph.errors import UnsupportedError
 from flatgraph.runtime import tape
 from flatgraph.runtime import words as w
-from flatgraph.runtime.cache import code_cache
+from flatgraph.runtime.numba_cache import compiled
 
 _CALIBRATION_SECONDS = 0.005
 
@@ -30,8 +29,8 @@ _shared: "Host | None" = None
 
 class Host:
     def __init__(self, use_cycle_counter: bool) -> None:
-        self.run: Callable[..., int] = _compiled(tape.run, 4).entry_point
-        self.work: Callable[..., int] = _compiled(tape.work, 3).entry_point
+        self.run: Callable[..., int] = compiled(tape.run, 4).entry_point
+        self.work: Callable[..., int] = compiled(tape.work, 3).entry_point
         python = ctypes.pythonapi
         self.words = words = np.zeros(w.HOST_WORDS, np.int64)
         self.address: int = words.ctypes.data
@@ -46,7 +45,7 @@ class Host:
         else:
             words[w.YIELD] = _address(ctypes.CDLL(None).sched_yield)
         words[w.TUPLE_ITEMS], words[w.ARRAY_DATA] = _object_layout()
-        words[w.MUST_STOP] = numba.types.CompileResultWAP(_compiled(tape.must_stop, 1)).address
+        words[w.MUST_STOP] = numba.types.CompileResultWAP(compiled(tape.must_stop, 1)).address
         if use_cycle_counter:
             words[w.CYCLE_ORIGIN], words[w.FEMTOSECONDS_PER_CYCLE] = _calibrate()
         self._teams: dict[int, Team] = {}
@@ -95,7 +94,7 @@ def _has_steady_cycle_counter() -> bool:
 
 
 def _calibrate() -> tuple[int, int]:
-    count_cycles = _compiled(tape.count_cycles, 0).entry_point
+    count_cycles = compiled(tape.count_cycles, 0).entry_point
 
     def reading() -> tuple[int, int]:
         tries = [(time.perf_counter_ns(), count_cycles(), time.perf_counter_ns()) for _ in range(9)]
@@ -133,35 +132,3 @@ def _object_layout() -> tuple[int, int]:
     ):
         raise UnsupportedError('compiled code cannot run on this Python; use backend="reference"')
     return items, data
-
-
-def _compiled(function: Callable[..., int], arity: int) -> Any:
-    """numba's CompileResult."""
-    cache = code_cache()
-    folder = cache.folder / function.__name__
-    if cache.is_writable:
-        try:
-            return _compile(function, arity, folder)
-        except OSError as error:
-            cache.give_up_writing(error)
-        except Exception:  # a damaged cache file can fail in any way
-            shutil.rmtree(folder, ignore_errors=True)
-    return _compile(function, arity, None)
-
-
-def _compile(function: Callable[..., int], arity: int, folder: Path | None) -> Any:
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
-    if folder is not None:
-        # The folder is read once, here, so the application's own setting can be put back.
-        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            dispatcher.enable_caching()
-        finally:
-            numba.config.CACHE_DIR = theirs
-    signature = (numba.int64,) * arity
-    dispatcher.compile(signature)
-    _dispatchers.append(dispatcher)
-    return dispatcher.overloads[signature]
-
-
-_dispatchers: list[Any] = []  # an entry point does not keep its code alive
