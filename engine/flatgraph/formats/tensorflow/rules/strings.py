@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from flatgraph.compose import strings
-from flatgraph.errors import UnsupportedError
+from flatgraph.formats.tensorflow.farmhash import fingerprint64
 from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.formats.tensorflow.rules.segments import rows_and_ids, segment_count
 from flatgraph.ir.types import BOOL, INT32, INT64, INTEGERS
@@ -191,9 +191,5 @@ def _replacer(source: bytes, rewrite: bytes, everywhere: bool) -> fn.Unary:
 
 @cellwise_op("StringToHashBucketFast", prepared=True)
 def hash_bucket(*, num_buckets: int) -> fn.Unary:
-    try:
-        from farmhash import fingerprint64
-    except ImportError:  # it is a dependency only where it is known to have a wheel
-        raise UnsupportedError("no FarmHash (pip install pyfarmhash)") from None
     require(num_buckets > 0, f"there cannot be {num_buckets} buckets")
     return lambda x: strings.mapped(lambda text: fingerprint64(text) % num_buckets, x, INT64)
