@@ -10,6 +10,7 @@ from flatserve.protocol import DEFAULT_PORT
 
 _TLS_PORT = 443
 _GRPC_TARGET = re.compile(r"(dns:/|unix:|unix-abstract:|ipv4:|ipv6:)(?!\d+$)[ -~]+")
+_SCHEME = re.compile(r"^(dns:(//[^/]*)?/|ipv[46]:)")  # with the DNS server, if it names one
 _HOST_AND_PORT = re.compile(r"(\[[^\]]+\]|[\w.-]+)(?::([^:]*))?", re.ASCII)
 
 
@@ -26,6 +27,28 @@ def may_gain_addresses(target: str) -> bool:
     if match is None or _GRPC_TARGET.fullmatch(target):
         return target.startswith("dns:")
     return match[1] != "localhost" and not _is_ip(match[1].strip("[]"))
+
+
+def is_local(target: str) -> bool:
+    """Whether it plainly names this machine. No name is looked up."""
+    if _GRPC_TARGET.fullmatch(target) and target.startswith("unix"):
+        return True
+    addresses = _SCHEME.sub("", target).split(",")
+    return all(_is_local_host(_host_of(address)) for address in addresses)
+
+
+def _host_of(address: str) -> str:
+    match = _HOST_AND_PORT.fullmatch(address)
+    return match[1].strip("[]") if match else address
+
+
+def _is_local_host(host: str) -> bool:
+    if not _is_ip(host):
+        return host.lower().removesuffix(".").rpartition(".")[2] == "localhost"
+    address = ipaddress.ip_address(host)
+    address = getattr(address, "ipv4_mapped", None) or address
+    # A server that listens on all addresses announces 0.0.0.0 or ::, and those lead here too.
+    return address.is_loopback or address.is_unspecified
 
 
 def _target(address: str, default_port: int) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar, overload
 import grpc
 
 from flatgraph import InvalidArgumentError
-from flatserve.client.addresses import targets_of
+from flatserve.client.addresses import is_local, targets_of
 from flatserve.client.backlog import Backlog
 from flatserve.client.balancing import OPTIONS, Balancer, Transport
 from flatserve.client.calls import Inputs, inference_request, names_of
@@ -124,9 +124,11 @@ class BaseClient(ABC, Generic[Source, Results, Outcomes]):
 
 
 def _connect(module: Any, credentials: grpc.ChannelCredentials | None, target: str) -> Any:
+    # gRPC would send even localhost to the proxy that https_proxy names.
+    options = (*OPTIONS, ("grpc.enable_http_proxy", int(not is_local(target))))
     if credentials is None:
-        return module.insecure_channel(target, OPTIONS)
-    return module.secure_channel(target, credentials, OPTIONS)
+        return module.insecure_channel(target, options)
+    return module.secure_channel(target, credentials, options)
 
 
 def documented_as(define: Callable[..., object], method: F) -> F:
