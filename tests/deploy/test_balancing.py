@@ -183,8 +183,16 @@ def test_a_larger_request_is_refused_with_its_cause(client):
         "in": np.float32(0),
         "ballast": np.zeros(Limits().max_message // 4 + 2**20, np.float32),
     }
-    with pytest.raises(flatgraph.LimitExceededError, match="client_max_body_size"):
+    with pytest.raises(flatgraph.LimitExceededError, match=r"client_max_body_size.*--max-message"):
         client.infer("endless", inputs)
+
+
+@pytest.mark.parametrize("path", [INFER, "/v2/repository/models/dense/load"])
+def test_a_larger_body_is_refused_with_its_cause(web, path):
+    web.request("POST", path, headers={"content-length": Limits().max_message + 1})
+    reply = web.getresponse()
+    assert (reply.status, reply.getheader("content-type")) == (413, "application/json")
+    assert re.search("client_max_body_size.*--max-message", json.load(reply)["error"])
 
 
 def test_one_connection_holds_many_streams(client):

@@ -29,6 +29,8 @@ _NEVER_SENT = re.compile(
     f"{_NOT_CONNECTED}|errors resolving|DNS resolution failed"
     "|it is (stopping|starting|still loading)"
 )
+# gRPC refuses a message that is too large before the server sees it, in its own words.
+_TOO_LARGE = re.compile(r"Received message larger than max \((\d+) vs\. (\d+)\)")
 _REFUSED = "Connection refused"
 _PEER = re.compile(r"ipv[46]:\S+")
 _jitter = random.SystemRandom()  # an application's seed is neither disturbed nor shared
@@ -106,7 +108,13 @@ class Attempts:
             )
         if code == _CODE.UNKNOWN and message.endswith("header with status: 413"):
             return LimitExceededError(
-                "a proxy refused a call this large (in nginx, see client_max_body_size)"
+                "a proxy refused a call this large: raise its limit (in nginx, "
+                "client_max_body_size) along with the server's --max-message"
+            )
+        if code == _CODE.RESOURCE_EXHAUSTED and (sizes := _TOO_LARGE.search(message)):
+            return LimitExceededError(
+                f"a message of {sizes[1]} bytes is above the server's limit of {sizes[2]} bytes "
+                "(--max-message)"
             )
         return error_of(code, message)
 
