@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import subprocess
 
+import click
 import kubernetes_validate
 import numpy as np
 import onnx
@@ -10,12 +12,16 @@ import pytest
 import yaml
 from onnx import helper
 
+from flatserve import Client
 from flatserve.access import Right
+from flatserve.cli import late_paths
 from flatserve.cli.serve_security import security_from
+from tests.deploy.launching import announced, running
 from tests.deploy.pods import Pod
 from tests.deploy.tools import DOCKER, get, json_request
 from tests.support.models import B, W, X, predicted, trained
 from tests.support.onnx_models import model_of
+from tests.support.processes import FLATSERVE
 from tests.tensorflow.test_saved_models import MODELS, answer
 
 NAME = "my-service"
@@ -64,6 +70,30 @@ def test_it_serves_the_model_under_the_inference_services_name(pod, download):
         np.testing.assert_allclose(outputs[name], value, 1e-5, 1e-6)
 
 
+def test_it_waits_for_the_link_that_a_modelcar_makes(pod, tmp_path):
+    link = pod.path("/mnt/models")
+    samediff_file(link)
+    link.rename(tmp_path / "image")
+    pod.variables["MODEL_INIT_MODE"] = "async"
+    command = *FLATSERVE, *pod.arguments, "--host=127.0.0.1", "--port=0", "--http-port=0"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with running(*command, "--drain-delay=0", env=pod.variables, **pipes) as server:
+        assert server.stderr.readline().startswith("Waiting for")
+        link.symlink_to(tmp_path / "image")
+        with Client(announced(server)[0]) as client:
+            np.testing.assert_allclose(client.infer(NAME, {"in": X})["out"], predicted(), 1e-5)
+
+
+def test_a_path_that_never_comes_is_an_error(pod, monkeypatch):
+    pod.path("/mnt/models").rmdir()
+    with pytest.raises(click.BadParameter, match="does not exist"):
+        pod.settings(monkeypatch)
+    pod.variables["MODEL_INIT_MODE"] = "async"
+    monkeypatch.setattr(late_paths, "PATIENCE_SECONDS", 0.2)
+    with pytest.raises(click.BadParameter, match=r"did not appear within 0\.2 s"):
+        pod.settings(monkeypatch)
+
+
 def test_it_is_not_ready_if_no_version_loads(pod):
     pod.path("/mnt/models/1").mkdir()
     pod.path("/mnt/models/1/model.onnx").write_bytes(b"not a model")
@@ -74,7 +104,7 @@ def test_it_is_not_ready_if_no_version_loads(pod):
 def test_its_settings_beat_the_images_and_the_service_links(pod, monkeypatch):
     settings = pod.settings(monkeypatch)
     assert settings["http_port"] == pod.container["readinessProbe"]["httpGet"]["port"] == 8080
-    assert settings["store"] is None
+    assert (settings["host"], settings["store"]) == ("::", None)
     assert security_from(settings).access_on(settings["host"]).open == {Right.INFER, Right.METRICS}
     assert settings["drain_delay"] + settings["drain_seconds"] < 30
 

@@ -14,6 +14,7 @@ import click
 from flatgraph import InvalidArgumentError
 from flatgraph.wire import CancelledError, model_name, quoted, usable_cores
 from flatserve import logs
+from flatserve.cli.late_paths import wait_if_asked
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
 from flatserve.cli.settings import Seconds, limit_settings, security_setting, setting
@@ -35,6 +36,7 @@ class _GraphPath(click.Path):
         name, _, path = str(value).partition("=")
         if not (name and path) or os.path.lexists(value):
             name, path = "", value
+        wait_if_asked(Path(path))
         return name, super().convert(path, param, ctx)
 
 
