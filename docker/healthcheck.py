@@ -5,12 +5,12 @@ import os
 import ssl
 import sys
 
-_LOOPBACK_OF_WILDCARD = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_WILDCARDS = ("0.0.0.0", "::")  # both take IPv4, and a container may have no ::1
 
 
 def connection() -> http.client.HTTPConnection:
     host = os.environ.get("FLATSERVE_HOST") or "127.0.0.1"
-    host = _LOOPBACK_OF_WILDCARD.get(host, host)
+    host = "127.0.0.1" if host in _WILDCARDS else host
     port = int(os.environ.get("FLATSERVE_HTTP_PORT") or 8000)
     if not os.environ.get("FLATSERVE_TLS_CERT"):
         return http.client.HTTPConnection(host, port, timeout=4)

@@ -20,6 +20,8 @@ spec:
       # KServe fills in the InferenceService's name, and appends its args.
       args: [serve, "{{.Name}}=/mnt/models"]
       env:
+        # Both IPv6 and IPv4, or IPv4 alone on a node that has no IPv6.
+        - {name: FLATSERVE_HOST, value: "::"}
         # Stating the ports also overrides what a Service named flatserve would put in them.
         - {name: FLATSERVE_HTTP_PORT, value: "8080"}
         - {name: FLATSERVE_PORT, value: "9000"}

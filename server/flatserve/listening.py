@@ -1,5 +1,6 @@
 """The sockets that a server listens on."""
 
+import errno
 import os
 import socket
 
@@ -20,6 +21,8 @@ def listener(host: str, port: int) -> socket.socket:
         both = host == "::" and socket.has_dualstack_ipv6()
         return socket.create_server(address, family=family, dualstack_ipv6=both)
     except OSError as error:
+        if host == "::" and error.errno == errno.EAFNOSUPPORT:  # no IPv6 here; gRPC does the same
+            return listener("0.0.0.0", port)
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise cannot_listen(host, port, cause) from None
 

@@ -64,7 +64,11 @@ VALUES = {
         "tokens": {"admin": {"existingSecret": "mine", "key": "admin"}},
         "tls": {"enabled": True, "existingSecret": "mine", "clientCaSecret": "mine"},
         "settings": {"plugin": ["a", "b"], "seal-all": False, "max-message": "64MiB"},
-        "service": {"type": "LoadBalancer", "annotations": {"a": "true"}},
+        "service": {
+            "type": "LoadBalancer",
+            "annotations": {"a": "true"},
+            "ipFamilyPolicy": "PreferDualStack",
+        },
         "serviceAccountName": "models",
         "podAnnotations": {"a": "1"},
         "podLabels": {"a": "1", "app.kubernetes.io/name": "other"},
@@ -159,11 +163,22 @@ def test_its_parts_find_each_other(releases, name):
 
 
 def test_only_a_shared_store_is_mounted_by_old_and_new_pods_at_once(releases):
-    def update(name):
-        return releases[name].deployment["spec"]["strategy"]["rollingUpdate"]
+    kinds = {name: one.deployment["spec"]["strategy"]["type"] for name, one in releases.items()}
+    assert kinds == dict.fromkeys(VALUES, "RollingUpdate") | {"default": "Recreate"}
 
-    assert update("default")["maxSurge"] == 0
-    assert update("secure")["maxUnavailable"] == update("repository")["maxUnavailable"] == 0
+
+@pytest.mark.parametrize("name", VALUES)
+def test_helm_waits_for_every_replica(releases, name):
+    """Helm 3 waits for `replicas` less a rolling update's `maxUnavailable`."""
+    strategy = releases[name].deployment["spec"]["strategy"]
+    assert strategy == {"type": "Recreate"} or strategy["rollingUpdate"]["maxUnavailable"] == 0
+
+
+def test_both_services_can_have_both_ip_families(releases):
+    def policies(name):
+        return [s["spec"].get("ipFamilyPolicy") for s in releases[name].all("Service").values()]
+
+    assert (policies("default"), policies("existing")) == ([None] * 2, ["PreferDualStack"] * 2)
 
 
 @pytest.mark.parametrize("name", ["7.up", "a" * 53])
@@ -276,6 +291,7 @@ def test_the_server_reads_what_was_meant(
     assert settings["store"] == (pod.path("/var/lib/flatserve") if has_store else None)
     ports = {port["name"]: port["containerPort"] for port in pod.container["ports"]}
     assert ports == {"grpc": settings["port"], "http": settings["http_port"]}
+    assert settings["host"] == "::"
     grace = releases[name].template["spec"]["terminationGracePeriodSeconds"]
     assert grace > settings["drain_delay"] + settings["drain_seconds"]
 

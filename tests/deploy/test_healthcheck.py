@@ -12,7 +12,7 @@ from tests.deploy.tools import DOCKER
 
 
 def check(port, **variables):
-    variables |= {"FLATSERVE_HOST": "0.0.0.0", "FLATSERVE_HTTP_PORT": str(port)}
+    variables = {"FLATSERVE_HOST": "0.0.0.0", "FLATSERVE_HTTP_PORT": str(port)} | variables
     command = sys.executable, "-I", DOCKER / "healthcheck.py"
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     return done.returncode, done.stderr
@@ -35,6 +35,11 @@ def answering(status, tls=None):
 def test_ready():
     with answering(200) as port:
         assert check(port) == (0, "")
+
+
+def test_a_server_on_both_families_is_asked_over_ipv4_and_never_through_a_proxy():
+    with answering(200) as port, answering(503) as proxy:
+        assert check(port, FLATSERVE_HOST="::", http_proxy=f"http://127.0.0.1:{proxy}") == (0, "")
 
 
 def test_not_ready():

@@ -66,6 +66,7 @@ settings: {}
 
 service:
   type: ClusterIP
+  ipFamilyPolicy: "" # such as PreferDualStack; by default the cluster's first family alone
   annotations: {}
 
 # Needs the Prometheus operator.

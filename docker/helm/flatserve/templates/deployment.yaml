@@ -11,11 +11,12 @@ spec:
   replicas: {{ .Values.replicas }}
   {{- end }}
   strategy:
-    type: RollingUpdate
     {{- if and .Values.store.enabled (ne .Values.store.accessMode "ReadWriteMany") }}
-    # A new pod on another node could not mount the store while the old one has it.
-    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    # A new pod on another node could not mount the store while the old one has it. A rolling
+    # update would need maxUnavailable: 1, and Helm would then count no ready pod as enough.
+    type: Recreate
     {{- else }}
+    type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 25%}
     {{- end }}
   progressDeadlineSeconds: {{ add .Values.startupSeconds 600 }}
@@ -97,6 +98,8 @@ spec:
             {{- end }}
             {{- end }}
           env:
+            # Both IPv6 and IPv4, or IPv4 alone on a node that has no IPv6.
+            - {name: FLATSERVE_HOST, value: "::"}
             # An empty value undoes the image's.
             - {name: FLATSERVE_STORE, value: {{ ternary "/var/lib/flatserve" "" .Values.store.enabled | quote }}}
             - {name: FLATSERVE_CREATE_ADMIN_TOKEN, value: "false"}

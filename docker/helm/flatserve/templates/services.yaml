@@ -7,6 +7,9 @@ metadata:
   {{- end }}
 spec:
   type: {{ .Values.service.type }}
+  {{- with .Values.service.ipFamilyPolicy }}
+  ipFamilyPolicy: {{ . }}
+  {{- end }}
   selector:
     {{- include "flatserve.selector" . | nindent 4 }}
   ports:
@@ -20,6 +23,9 @@ metadata:
     app.kubernetes.io/component: headless
 spec:
   clusterIP: None
+  {{- with .Values.service.ipFamilyPolicy }}
+  ipFamilyPolicy: {{ . }}
+  {{- end }}
   selector:
     {{- include "flatserve.selector" . | nindent 4 }}
   ports:
