@@ -2,18 +2,19 @@ PYTHON ?= python3
 FLATC ?= flatc
 VENV := .venv
 BIN := $(VENV)/bin
+# An older wheel is better than the newest source, which would need a compiler.
+INSTALL := $(BIN)/pip install --quiet --prefer-binary
 
-.PHONY: run test test-deploy test-models test-java soak fixtures lint format bench bench-serving docs generate example clean
+.PHONY: run test test-lowest test-deploy test-models test-java soak fixtures lint format bench bench-serving docs generate example clean
 
 run: $(VENV)/.installed
-	@echo "When the server is listening, paste this into another terminal:"
-	@echo
-	@echo "  cd \"$(CURDIR)\" && $(BIN)/flatserve infer digits image=examples/digits/seven.csv --timings"
-	@echo
-	@exec $(BIN)/flatserve serve examples/digits/digits.fb --store .store
+	@exec examples/digits/serve $(BIN)/flatserve
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-lowest: $(VENV)/.dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" tests/lowest
 
 # Needs root, and for the image buildah and mmdebstrap. The script fetches the other tools.
 test-deploy: $(VENV)/.dev
@@ -89,9 +90,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(INSTALL) --editable .
 	@touch $@
 
 $(VENV)/.dev $(VENV)/.generate $(VENV)/.example $(VENV)/.soak $(VENV)/.models: $(VENV)/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(INSTALL) --editable ".[$*]"
 	@touch $@ $(VENV)/.installed
