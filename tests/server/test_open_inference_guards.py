@@ -189,6 +189,11 @@ def test_a_body_is_bounded_however_it_is_sent(start, files):
     assert ask(server, INFER, iter([large[:50], large[50:10_000]])).status == 200
 
 
+def test_a_refusal_names_the_option_when_it_equals_the_limit_of_queries(start, files):
+    server, _ = start(sources=files, limits=Limits(max_message=2**16))
+    assert "--max-message" in ask(server, INFER, b" " * (2**16 + 1)).error[1]
+
+
 def test_a_refusal_comes_before_the_body(start, files):
     server, _ = start(sources=files, security=Security({Right.INFER: ["user"]}))
 

@@ -23,13 +23,19 @@ _LEAST_WORTH_COMPRESSING = 1024
 
 class Exchange:
     def __init__(
-        self, headers: dict[str, str], lane: Lane, limit: int, memory: MemoryGuard
+        self,
+        headers: dict[str, str],
+        lane: Lane,
+        max_message: int,
+        is_query: bool,
+        memory: MemoryGuard,
     ) -> None:
-        """`limit` is for the body, as it is sent and once it is inflated."""
+        """The limit is for the body, as it is sent and once it is inflated. A query's is small."""
         self._headers = headers
         self.caller = Caller()
         self.status: int | None = None  # for an error that HTTP has a closer word for than gRPC
-        self._lane, self._limit, self._memory = lane, limit, memory
+        self._lane, self._max_message, self._memory = lane, max_message, memory
+        self._limit = min(SMALL, max_message) if is_query else max_message
         self._coding = headers.get("content-encoding", "identity").strip().lower()
         self._loop = asyncio.get_running_loop()
         self._body: Future[bytes] = Future()
@@ -106,7 +112,7 @@ class Exchange:
     def _check_size(self, size: int) -> None:
         if size > self._limit:
             self.status = 413
-            option = "" if self._limit == SMALL else " (--max-message)"
+            option = "" if self._limit < self._max_message else " (--max-message)"
             raise LimitExceededError(f"the body is above the limit of {self._limit} bytes{option}")
 
     def _inflated(self, data: bytes) -> bytes:

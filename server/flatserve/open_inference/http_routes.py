@@ -28,7 +28,6 @@ from flatserve.open_inference.http_exchange import Exchange
 from flatserve.open_inference.json_arrays import Document
 from flatserve.open_inference.json_bodies import JSON_SIZE_HEADER, member, parameters_of
 from flatserve.open_inference.messages import Parameters
-from flatserve.open_inference.protobuf_fields import SMALL
 from flatserve.open_inference.service import OpenInference
 from flatserve.open_inference.uploads import FILE_PREFIX
 from flatserve.rpc.calls import Call
@@ -97,8 +96,8 @@ class HttpRoutes:
             return await web.send_reply(found, scope, send)
         route, model = found
         is_query = route.lane is self._door.queries
-        limit = min(SMALL, self._limits.max_message) if is_query else self._limits.max_message
-        exchange = Exchange(web.headers_of(scope), route.lane, limit, self._memory)
+        headers, max_message = web.headers_of(scope), self._limits.max_message
+        exchange = Exchange(headers, route.lane, max_message, is_query, self._memory)
         try:
             self._admit(route, exchange, scope)
         except Error as error:
