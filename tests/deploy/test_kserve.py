@@ -12,13 +12,14 @@ import pytest
 import yaml
 from onnx import helper
 
+import flatgraph
 from flatserve import Client
 from flatserve.access import Right
 from flatserve.cli import late_paths
 from flatserve.cli.serve_security import security_from
 from tests.deploy.launching import announced, running
 from tests.deploy.pods import Pod
-from tests.deploy.tools import DOCKER, get, json_request
+from tests.deploy.tools import DOCKER, get, json_request, sandbox
 from tests.support.models import B, W, X, predicted, trained
 from tests.support.onnx_models import model_of
 from tests.support.processes import FLATSERVE
@@ -82,6 +83,25 @@ def test_it_waits_for_the_link_that_a_modelcar_makes(pod, tmp_path):
         link.symlink_to(tmp_path / "image")
         with Client(announced(server)[0]) as client:
             np.testing.assert_allclose(client.infer(NAME, {"in": X})["out"], predicted(), 1e-5)
+
+
+def test_external_data_is_read_from_a_modelcars_own_files(tmp_path):
+    image, mount, link = tmp_path / "image", tmp_path / "models", tmp_path / "link"
+    image.mkdir()
+    mount.mkdir()
+    model = model_of([helper.make_node("MatMul", ["in", "w"], ["y"])], {"in": X}, ["y"], {"w": W})
+    onnx.save(model, image / "m.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    modelcar = *sandbox("10001:10001"), "--ro-bind", image, mount, "sh", "-c", "echo $$; exec cat"
+    with running(*modelcar, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sidecar:
+        link.symlink_to(f"/proc/{int(sidecar.stdout.readline())}/root{mount}")
+        result = flatgraph.Executor(flatgraph.load(link / "m.onnx"), backend="reference").run(
+            {"in": X}
+        )
+        np.testing.assert_allclose(result["y"], X @ W, 1e-5)
+        (image / "w").rename(tmp_path / "outside")
+        (image / "w").symlink_to(tmp_path / "outside")
+        with pytest.raises(flatgraph.InvalidArgumentError, match="is a link"):
+            flatgraph.load(link / "m.onnx")
 
 
 def test_a_path_that_never_comes_is_an_error(pod, monkeypatch):
