@@ -68,11 +68,55 @@ class TileParameters(NamedTuple, Generic[T]):
     plane_stride: T
 
 
-def _channels(code: KernelCode, count: Expr) -> Iterator[Expr]:
+def channel_vectors(code: KernelCode, count: Expr) -> Iterator[Expr]:
     """There are a vector's worth or more, so the last vector can overlap."""
     lanes = code.target.lanes(FLOAT32)
     for index in code.range(0, count, lanes):
         yield index.at_most(count - lanes)
+
+
+class InputTile(NamedTuple):
+    """Where a tile's windows start in the image. That may be in the padding."""
+
+    top: Expr
+    left: Expr
+    corner: Expr  # among the pixels of the whole batch
+
+    @staticmethod
+    def of(given: TileParameters[Expr], tile: Expr, side: int, pads: Sequence[Expr]) -> "InputTile":
+        row = tile / given.tiles_across
+        top = row % given.tiles_down * side - pads[0]
+        left = tile % given.tiles_across * side - pads[1]
+        corner = (row / given.tiles_down * given.height + top) * given.width + left
+        return InputTile(top, left, corner)
+
+    def holds(self, given: TileParameters[Expr], y: Expr, x: Expr | int) -> Expr:
+        """Whether the image has this pixel of the tile."""
+        row, column = self.top + y, self.left + x
+        return (row >= 0) & (row < given.height) & (column >= 0) & (column < given.width)
+
+
+class OutputTile(NamedTuple):
+    number: Expr
+    corner: Expr  # among the pixels of the whole result
+    first: Expr  # the lines of the tile that are the region's
+    stop: Expr
+    room: Expr  # pixels from the corner to the end of its line
+
+
+def output_tiles(code: KernelCode, given: TileParameters[Expr], side: int) -> Iterator[OutputTile]:
+    """Those of a region whose rows are the result's pixels, in whole lines."""
+    next_line, last = code.variable(code.region.top / given.width), code.region.bottom / given.width
+    for line in code.while_below(next_line, last):
+        y = line % given.height
+        first = y % side
+        stop = first + (given.height - y).at_most(last - line).at_most(-first + side)
+        row = line / given.height * given.tiles_down + y / side
+        for across in code.range(0, given.tiles_across):
+            corner = (line - first) * given.width + across * side
+            number = row * given.tiles_across + across
+            yield OutputTile(number, corner, first, stop, given.width - across * side)
+        next_line.set(line + stop - first)
 
 
 @dataclass(frozen=True)
@@ -86,30 +130,24 @@ class WinogradInputKernel(Kernel):
         given, size, lanes = TileParameters(*words), self.side + 2, code.target.lanes(FLOAT32)
         zeros = code.constant_array("zeros", FLOAT32, [0] * lanes)
         half = code.stack_array(FLOAT32, size * size * lanes)
-        for tile in code.range(code.region.top, code.region.bottom):
-            row = tile / given.tiles_across
-            top = row % given.tiles_down * self.side - pad_top
-            left = tile % given.tiles_across * self.side - pad_left
-            corner = (row / given.tiles_down * given.height + top) * given.width + left
-            is_inside = (left >= 0) & (left + size <= given.width)
-            for channel in _channels(code, given.channels):
-                cells = code.operand(0, FLOAT32) + (corner * given.channels + channel)
+        for number in code.range(code.region.top, code.region.bottom):
+            tile = InputTile.of(given, number, self.side, (pad_top, pad_left))
+            is_inside = (tile.left >= 0) & (tile.left + size <= given.width)
+            for channel in channel_vectors(code, given.channels):
+                cells = code.operand(0, FLOAT32) + (tile.corner * given.channels + channel)
                 for y in code.range(0, code.number(size)):
                     line = cells + y * given.width * given.channels
-                    has_row = (top + y >= 0) & (top + y < given.height)
+                    has_row = (tile.top + y >= 0) & (tile.top + y < given.height)
                     for is_plain in code.either(is_inside & has_row):
                         places = [line + given.channels * x for x in range(size)]
                         if not is_plain:
-                            seen = (
-                                has_row & (left + x >= 0) & (left + x < given.width)
-                                for x in range(size)
-                            )
                             places = [
-                                zeros.unless(*pair) for pair in zip(seen, places, strict=True)
+                                zeros.unless(tile.holds(given, y, x), place)
+                                for x, place in enumerate(places)
                             ]
                         for x, value in enumerate(_evaluated([p.load(lanes) for p in places])):
                             (half + (y + x * size) * lanes).store(value)
-                planes = code.operand(1, FLOAT32) + (tile * given.channels + channel)
+                planes = code.operand(1, FLOAT32) + (number * given.channels + channel)
                 for across in code.range(0, code.number(size)):
                     column = [(half + (across * size + y) * lanes).load(lanes) for y in range(size)]
                     for point, value in enumerate(_evaluated(column)):
@@ -129,41 +167,20 @@ class WinogradOutputKernel(Kernel):
         *words, floor, ceiling = code.parameters(len(TileParameters._fields) + 2)
         given = TileParameters(*words)
         bounds = [bits.reinterpreted(FLOAT64).astype(FLOAT32) for bits in (floor, ceiling)]
-        next_line, last = (
-            code.variable(code.region.top / given.width),
-            code.region.bottom / given.width,
-        )
-        for line in code.while_below(next_line, last):
-            y = line % given.height
-            first = y % self.side  # the lines of this row of tiles that are the region's
-            stop = first + (given.height - y).at_most(last - line).at_most(first * -1 + self.side)
-            row = line / given.height * given.tiles_down + y / self.side
-            for across in code.range(0, given.tiles_across):
-                corner = (line - first) * given.width + across * self.side
-                wide = given.width - across * self.side
-                self._tile(
-                    code,
-                    given,
-                    row * given.tiles_across + across,
-                    corner,
-                    (first, stop, wide),
-                    bounds,
-                )
-            next_line.set(line + stop - first)
+        for tile in output_tiles(code, given, self.side):
+            self._tile(code, given, tile, bounds)
 
     def _tile(
         self,
         code: KernelCode,
         given: TileParameters[Expr],
-        tile: Expr,
-        corner: Expr,
-        extent: tuple[Expr, Expr, Expr],
+        tile: OutputTile,
         bounds: Sequence[Expr],
     ) -> None:
-        size, lanes, (first, stop, wide) = self.side + 2, code.target.lanes(FLOAT32), extent
+        size, lanes = self.side + 2, code.target.lanes(FLOAT32)
         half = code.stack_array(FLOAT32, self.side * size * lanes)
-        for channel in _channels(code, given.channels):
-            planes = code.operand(0, FLOAT32) + (tile * given.channels + channel)
+        for channel in channel_vectors(code, given.channels):
+            planes = code.operand(0, FLOAT32) + (tile.number * given.channels + channel)
             for x in code.range(0, code.number(size)):
                 column = [
                     (planes + (x + y * size) * given.plane_stride).load(lanes) for y in range(size)
@@ -171,14 +188,14 @@ class WinogradOutputKernel(Kernel):
                 for index, value in enumerate(_interpolated(column)):
                     (half + (x + index * size) * lanes).store(value)
             bias = (code.operand(1, FLOAT32) + channel).load(lanes)
-            for y in code.range(first, stop):
+            for y in code.range(tile.first, tile.stop):
                 line = code.operand(2, FLOAT32) + (
-                    (corner + y * given.width) * given.channels + channel
+                    (tile.corner + y * given.width) * given.channels + channel
                 )
                 values = _interpolated(
                     [(half + (y * size + i) * lanes).load(lanes) for i in range(size)]
                 )
                 for index, value in enumerate(values):
-                    with code.when(wide > index):
+                    with code.when(tile.room > index):
                         bounded = (value + bias).at_least(bounds[0]).at_most(bounds[1])
                         (line + given.channels * index).store(bounded)

@@ -3,19 +3,22 @@
 import numpy as np
 
 from flatgraph.ir.block import Node
-from flatgraph.ir.types import FLOAT32, FLOAT64, Array, TensorType
+from flatgraph.ir.types import BOOL, FLOAT32, FLOAT64, Array, TensorType
+from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.kernels.winograd import (
     TileParameters,
     WinogradInputKernel,
     WinogradOutputKernel,
     window_transform,
 )
+from flatgraph.kernels.winograd_fallback import DirectTileKernel, TileRangeKernel
 from flatgraph.ops import pieces
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
 from flatgraph.plan.lowering.finishing import Finish
+from flatgraph.plan.lowering.packing import packed
 from flatgraph.plan.lowering.products import lower_gemm, product_cost
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
-from flatgraph.trace.tensor import Tensor, TracedNode, active_trace
+from flatgraph.trace.tensor import Tensor, TracedNode, active_trace, holding
 
 _FEWEST_CHANNELS = 16
 _TRANSFORM_COST = 0.25  # for each element of the planes
@@ -64,9 +67,15 @@ def lower_winograd(
         return view, TileParameters(channels, image.shape[1], image.shape[2], down, across, stride)
 
     (before, read), (after, written) = planes(x), planes(result)
-    pads = (low for low, _ in conv.pads)
-    grid = schedule.grid(tiles, 1, points * x.shape[-1] * _TRANSFORM_COST)
-    schedule.run(node, grid, Call(WinogradInputKernel(side), (x, before), (*read, *pads)))
+    source = (*read, *(low for low, _ in conv.pads))
+    is_direct, zeros = Tensor(TensorType(BOOL, (tiles,))), holding(np.zeros(read.channels, FLOAT32))
+    checked = (x, zeros, _channel_shares(weights), is_direct)
+    schedule.run(
+        node,
+        schedule.grid(tiles, 1, points * read.channels * _TRANSFORM_COST),
+        Call(WinogradInputKernel(side), (x, before), source),
+        Call(TileRangeKernel(side), checked, (*source, height, width)),
+    )
 
     product = Node(MatMul(), (before, _transformed(weights, side)), (after,), node.sources)
     lower_gemm(schedule, product, FusedProduct(MatMul()), keeps_precision=True)
@@ -76,10 +85,35 @@ def lower_winograd(
     grid = Grid(
         images * height * width, filters, width * (side if finish.calls else lines), filters, cost
     )
-    call = Call(
-        WinogradOutputKernel(side), (after, finish.bias, result), (*written, *finish.bounds)
+    panels = packed(schedule, node, weights, weights.size // filters, 1, WeightFormat(FLOAT32))
+    target = (*written, *finish.bounds)
+    interpolate = Call(WinogradOutputKernel(side), (after, finish.bias, result), target)
+    # Stoppable, because the grid's cost leaves out this work, of which there is seldom any.
+    recompute = Call(
+        DirectTileKernel(side).stoppable(),
+        (x, zeros, is_direct, panels, finish.bias, result),
+        (*source, *target, panels.shape[-1]),
     )
-    schedule.run(node, grid, call, *finish.calls)
+    schedule.run(node, grid, interpolate, recompute, *finish.calls)
+
+
+def _channel_shares(weights: Tensor) -> Tensor:
+    """Each channel's share of a filter's squared weights, summed over the filters.
+
+    A weight that is not finite gives NaN, and every tile is then computed directly.
+    """
+    stored, (channels, filters) = weights.constant, weights.shape[-2:]
+    assert stored is not None
+
+    def compute() -> Array:
+        windows, shares = stored.glimpse(), np.zeros(channels, FLOAT32)
+        for (some,) in pieces.boxes((filters,), pieces.CELL_COST * 9 * channels):
+            squares = np.einsum("yxcf,yxcf->cf", windows[..., some], windows[..., some])
+            totals = squares.sum(0)
+            shares += (squares / np.where(totals == 0, 1, totals)).sum(1)
+        return shares
+
+    return Tensor.holding(active_trace().derive("channel shares", (stored,), compute))
 
 
 def _transformed(weights: Tensor, side: int) -> Tensor:
