@@ -18,6 +18,7 @@ from flatgraph.trace.tensor import Tensor, constant
 _CUBIC_STEPS = 1024
 # Up to here, a term for each tap fuses into one pass. Beyond, the taps become an axis to sum.
 _MOST_UNROLLED_TAPS = 8
+_LEAST_WEIGHT = 1e-11  # a smaller one is a zero that has been rounded, as sin(pi) is
 _PER_TAP = 100  # nanoseconds, to find its source and its weight
 
 Rounding: TypeAlias = Callable[[Array], Array]
@@ -186,13 +187,16 @@ def resample(x: Tensor, axis: int, taps: Taps) -> Tensor:
     if weights is None:
         return fn.gather(x, constant(sources[:, 0]), axis)
     weights = weights.reshape(weights.shape + (1,) * (-1 - axis))
+
+    def terms(taps: int | slice) -> Tensor:
+        cells, own = fn.gather(x, constant(sources[:, taps].copy()), axis), weights[:, taps]
+        # A source that has no weight is left out, since zero times a NaN is NaN.
+        if (is_idle := abs(own) < _LEAST_WEIGHT).any():
+            cells = fn.where(constant(is_idle), 0, cells)
+        return cells * constant(own.copy(), x.dtype)
+
     count = sources.shape[1]
     if count > _MOST_UNROLLED_TAPS:
-        spread = fn.gather(x, constant(sources), axis)
-        return fn.reduce("sum", spread * constant(weights, x.dtype), [axis])
-    first, *rest = (
-        fn.gather(x, constant(sources[:, tap].copy()), axis)
-        * constant(weights[:, tap].copy(), x.dtype)
-        for tap in range(count)
-    )
+        return fn.reduce("sum", terms(slice(None)), [axis])
+    first, *rest = map(terms, range(count))
     return sum(rest, first)

@@ -71,7 +71,12 @@ def sample(images: Tensor, axes: Sequence[Sequence[Neighbour]], fill: Operand | 
             here = None if fill is None else (pixel >= 0) & (pixel <= size - 1)
             both = here if inside is None or here is None else inside & here
             term = blend(axis + 1, offset * size + index, both)
-            terms.append(term if weight is None else term * fn.expand_dims(weight, -1))
+            terms.append(term if weight is None else _weighted(term, fn.expand_dims(weight, -1)))
         return sum(terms[1:], terms[0])
 
     return blend(0, positions(batch, 1), None)
+
+
+def _weighted(pixels: Tensor, weights: Tensor) -> Tensor:
+    """A pixel that has no weight is left out, since zero times a NaN is NaN."""
+    return fn.where(fn.equal(weights, 0), 0, pixels) * weights

@@ -76,6 +76,7 @@ def roi_align(
         # These are [height, width, samples down, samples across], and then the channels.
         weights = (down[:, None, :, None] * across[:, None]).astype(images.dtype)
         found = images[indices[region]][rows[:, None, :, None], columns[:, None]]
+        found[weights == 0] = 0  # since zero times a NaN is NaN
         if mode == "max":  # of the weighted pixels, not of the points between them
             pooled[region] = (found * weights[..., None]).max((2, 3))
         else:

@@ -146,7 +146,8 @@ def _sampled(image: Tensor, coordinates: Sequence[Tensor], groups: int) -> Tenso
             blended(axis + 1, row * (size + 1) + fn.where((n >= 0) & (n < size), n, size))
             for n in (floor.astype(INT64), (floor + 1).astype(INT64))
         )
-        return low + (high - low) * (coordinates[axis] - floor)
+        fraction = coordinates[axis] - floor
+        return fn.where(fn.equal(fraction, 0), low, low * (1 - fraction) + high * fraction)
 
     return blended(0, numbered((batch,) + (1,) * (coordinates[0].rank - 1)))
 
