@@ -130,6 +130,11 @@ class Responder:
             inputs, outputs, timeout, panic=request.panic, _cancellation=cancellation
         )
 
+    def check(self, request: Request) -> None:
+        """Raises what a run would about the request's names and types. It runs no node."""
+        key, _ = self.executor._request(*self.resolve(request))
+        self.executor._extract(key)
+
     def resolve(self, request: Request) -> tuple[dict[str, Array], tuple[str, ...]]:
         """Its inputs by name, and the outputs that it gets."""
         graph = self.executor.graph

@@ -5,7 +5,7 @@ import time
 import flatgraph
 from flatgraph import wire
 from flatserve.graphs.registry import ServedGraph
-from flatserve.graphs.sealing import confine
+from flatserve.graphs.sealing import confine, run_sealed
 from flatserve.limits import Limits
 from flatserve.memory import MemoryGuard
 from flatserve.scheduler import Batch, Caller, Scheduler, Ticket
@@ -49,10 +49,9 @@ class Inference:
         if (trace := caller.trace) is not None:
             trace.begin_run()
         is_cut_short = left > self._longest_run
+        run = run_sealed if served.terms.sealed else wire.Responder.run
         try:
-            result = served.responder.run(
-                request, self._longest_run if is_cut_short else left, caller
-            )
+            result = run(served.responder, request, min(left, self._longest_run), caller)
         except flatgraph.DeadlineExceededError:
             if not is_cut_short:
                 raise

@@ -152,7 +152,10 @@ class Gather(Primitive):
             outside = some[(some < -size) | (some >= size)]
             if outside.size:
                 require(outside[0] != REFUSED_NEGATIVE, "an index is negative")
-                raise InvalidArgumentError(f"index {outside[0]} is outside an axis of size {size}")
+                raise InvalidArgumentError(
+                    f"index {outside[0]} is outside an axis of size {size}",
+                    redacted="an index is outside its axis",
+                )
         first, last = self.axis, self.axis + indices.ndim
         result = np.empty((*x.shape[:first], *indices.shape, *x.shape[first + 1 :]), x.dtype)
         # Not np.take, which first copies all of an array that is not contiguous.

@@ -110,8 +110,12 @@ def blaming(sources: Sequence[Source]) -> Iterator[None]:
     try:
         yield
     except Error as error:
-        raise type(error)(f"{sources[0]}: {error}") from error.__cause__
+        raise _at(sources[0], error) from error.__cause__
     except MemoryError as error:
-        raise LimitExceededError(f"{sources[0]}: out of memory") from error
+        raise _at(sources[0], LimitExceededError("out of memory")) from error
     except (ValueError, IndexError, OverflowError, ZeroDivisionError) as error:
-        raise InvalidArgumentError(f"{sources[0]}: {error}") from error
+        raise _at(sources[0], InvalidArgumentError(str(error))) from error
+
+
+def _at(source: Source, error: Error) -> Error:
+    return type(error)(f"{source}: {error}", redacted=f"{source}: {error.redacted}")

@@ -1,9 +1,11 @@
 """A sealed graph takes its inputs and gives its default outputs, and nothing else.
 
 Asking for a weight or an intermediate would show the weights, and so would replacing one:
-feed an identity matrix to a layer, or make all the other layers pass their input on.
+feed an identity matrix to a layer, or make all the other layers pass their input on. An error's
+message may quote any value or shape, so only its redacted form gets out.
 """
 
+import flatgraph
 from flatgraph import wire
 from flatgraph.wire import quoted, quoted_list
 from flatserve.errors import PermissionDeniedError
@@ -28,3 +30,22 @@ def confine(request: wire.Request, responder: wire.Responder) -> None:
     if request.panic:
         raise PermissionDeniedError("it is sealed, and a panic mode would look inside it")
     request.output_mode = None
+
+
+def run_sealed(
+    responder: wire.Responder, request: wire.Request, timeout: float, caller: wire.Cancellation
+) -> flatgraph.Result:
+    try:
+        return responder.run(request, timeout, caller)
+    except (flatgraph.DeadlineExceededError, wire.CancelledError):
+        raise
+    except flatgraph.Error as error:
+        failure = redacted(error)
+    responder.check(request)  # a fault in the request itself is told in full
+    inputs, _ = responder.resolve(request)
+    given = (f"{quoted(name)} {wire.TensorType(x.dtype, x.shape)}" for name, x in inputs.items())
+    raise type(failure)(f"{failure}; it was given {', '.join(given) or 'no input'}")
+
+
+def redacted(error: flatgraph.Error) -> flatgraph.Error:
+    return type(error)(f"{error.redacted} (details are withheld, because the graph is sealed)")

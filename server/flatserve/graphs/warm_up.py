@@ -8,6 +8,7 @@ import numpy as np
 import flatgraph
 from flatgraph import wire
 from flatgraph.wire import quoted_list
+from flatserve.graphs.sealing import redacted
 from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
 
@@ -65,7 +66,7 @@ def warm_up(
                 flatgraph.UnsupportedError,
                 flatgraph.LimitExceededError,
             ) as error:
-                errors.append(error.with_traceback(None))
+                errors.append(redacted(error) if terms.sealed else error.with_traceback(None))
         if worked:
             return Warmth()
     if all(isinstance(error, flatgraph.LimitExceededError) for error in errors):

@@ -23,5 +23,7 @@ def expose(a: Arguments, *inputs: Tensor) -> tuple[Tensor, ...]:
 def assertion(a: Arguments, condition: Tensor, *data: Tensor) -> Tensor:
     if not condition.astype(BOOL).value().flat[:1].all():
         shown = " ".join(str(item) for x in data for item in x.value().flat[:_MOST_SHOWN])
-        raise InvalidArgumentError(f"the assertion failed: {quoted(shown)}")
+        raise InvalidArgumentError(
+            f"the assertion failed: {quoted(shown)}", redacted="the assertion failed"
+        )
     return Tensor.holding(NO_VALUE)

@@ -84,5 +84,7 @@ def check_numerics(a: Arguments, x: Tensor, message: Tensor | None = None) -> Te
     if not is_finite(x).value().all():
         texts = [] if message is None else message.value().reshape(-1)[:1].tolist()
         context = "".join(f": {quoted(str(text))}" for text in texts)
-        raise InvalidArgumentError(f"the array holds NaN or infinity{context}")
+        raise InvalidArgumentError(
+            f"the array holds NaN or infinity{context}", redacted="the array holds NaN or infinity"
+        )
     return x

@@ -33,7 +33,9 @@ def assertion(condition: Tensor, *data: Tensor, summarize: int = 3) -> Tensor:
     if not condition.value().all():
         most = min(summarize, _MOST_SHOWN) if summarize > 0 else _MOST_SHOWN
         shown = " ".join(str(item) for x in data for item in x.value().flat[:most])
-        raise InvalidArgumentError(f"the assertion failed: {quoted(shown)}")
+        raise InvalidArgumentError(
+            f"the assertion failed: {quoted(shown)}", redacted="the assertion failed"
+        )
     return Tensor.holding(NO_VALUE)
 
 

@@ -98,5 +98,8 @@ def check_numerics(x: Tensor, *, message: str) -> Tensor:
     cells = widened(x.value())
     if not np.isfinite(cells).all():
         found = "NaN" if np.isnan(cells).any() else "infinity"
-        raise InvalidArgumentError(f"the tensor holds {found}: {quoted(message)}")
+        raise InvalidArgumentError(
+            f"the tensor holds {found}: {quoted(message)}",
+            redacted="the tensor holds NaN or infinity",
+        )
     return x
