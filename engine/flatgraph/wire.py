@@ -10,6 +10,7 @@ from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quote
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array, conform, first_overflow
 from flatgraph.formats import load, read_file
+from flatgraph.formats.files import FilesRead, recording_files
 from flatgraph.formats.folders import (
     is_companion,
     main_file,
@@ -68,6 +69,7 @@ __all__ = [
     "CancelledError",
     "DType",
     "Declaration",
+    "FilesRead",
     "Joiner",
     "NodeProfile",
     "Precision",
@@ -97,6 +99,7 @@ __all__ = [
     "read_file",
     "read_reply",
     "read_request",
+    "recording_files",
     "saved_model_files",
     "unenforced_shapes",
     "usable_cores",

@@ -243,10 +243,17 @@ class Server:
     def _load_file(self, name: str, path: Path) -> None:
         try:
             terms = self._sources.terms_of(name)
-            with self._manager.loading(path, wire.model_size(path), terms, self.stopping) as loaded:
+            with (
+                wire.recording_files() as files,
+                self._manager.loading(path, wire.model_size(path), terms, self.stopping) as loaded,
+            ):
+                self._check_files(name, files)
                 self._manager.publish(loaded, terms, "1", "file")
         except flatgraph.Error as error:
             raise type(error)(f"{path}: {error}") from None
+
+    def _check_files(self, name: str, files: wire.FilesRead) -> None:
+        """A lone process reads a PATH once, and so has nothing to compare it with."""
 
     def _watch(self, stack: ExitStack) -> None:
         """From here on, the graphs may change."""

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import onnx
 import psutil
 import pytest
 import trustme
@@ -21,6 +22,7 @@ from flatserve.cli.serve import _limits, serve
 from flatserve.limits import Limits
 from flatserve.listening import reservation
 from tests.support.models import mark_of, marked_graph
+from tests.support.onnx_models import model_of
 from tests.support.processes import FLATSERVE, started
 from tests.support.watching import fetch, probe, wait_until
 
@@ -234,17 +236,42 @@ def test_a_replacement_serves_what_the_others_do_and_nothing_before(tmp_path):
         }
         with client_of_each(running) as pair:
             assert [served(client) for client in pair] == [expected, expected]
-            assert [client.describe("hides").hidden_version for client in pair] == ["1", "1"]
+            assert [client.list()[1].hidden_version for client in pair] == ["1", "1"]
         assert total(running, "requests_total", graph="hides") == 4
 
-        put("hides.fb", 12)
-        workers_of(running)[0].kill()
-        wait_until(lambda: "no longer what the other workers" in (tmp_path / "log").read_text())
         workers = workers_of(running)
         running.process.kill()
         wait_until(lambda: all(map(has_ended, workers)))
     with started("--store", "store", cwd=tmp_path) as alone, any_client(alone) as client:
         assert served(client)["meanwhile"] == expected["meanwhile"]
+
+
+def test_without_a_store_a_paths_graph_can_change_but_its_weights_cannot_drift(tmp_path):
+    x, data = {"x": np.ones(3, np.float32)}, tmp_path / "weights"
+    nodes = [onnx.helper.make_node("Mul", ["x", "w"], ["y"])]
+    model = onnx.load_from_string(model_of(nodes, x, ["y"], {"w": np.float32([1, 2, 3])}))
+    options = {"save_as_external_data": True, "location": data.name, "size_threshold": 0}
+    onnx.save(model, tmp_path / "m.onnx", **options)
+    for name in ("replaced.fb", "forgotten.fb"):
+        (tmp_path / name).write_bytes(marked_graph(1))
+    arguments = "--workers 2 m.onnx replaced.fb forgotten.fb".split()
+    with (
+        (tmp_path / "log").open("w") as log,
+        started(*arguments, cwd=tmp_path, stderr=log) as running,
+    ):
+        with any_client(running) as client:
+            client.replace(marked_graph(2), "replaced"), client.forget("forgotten")
+        original = data.read_bytes()
+        data.write_bytes(bytes(len(original)))
+        workers_of(running)[0].kill()
+        wait_until(lambda: "no longer what the other workers" in (tmp_path / "log").read_text())
+        data.write_bytes(original)
+        wait_until(lambda: total(running, "workers_ready") == 2)
+        with client_of_each(running) as pair:
+            for client in pair:
+                assert [info.name for info in client.list()] == ["m", "replaced"]
+                assert client.infer("m", x)["y"].tolist() == [1, 2, 3]
+                assert mark_of(client, "replaced") == 2
 
 
 def any_client(running):

@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 
 from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
 from flatgraph.formats.archives import Archive
+from flatgraph.formats.files import open_binary
 from flatgraph.formats.folders import SAVED_MODEL_NAMES, main_file
 from flatgraph.formats.recognition import HEAD_BYTES, check_may_be_flatbuffer, recognise
 from flatgraph.formats.samediff import sdnb, sdz, shards
@@ -60,7 +61,8 @@ def load(
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
     try:
-        return Path(path).read_bytes()
+        with open_binary(Path(path)) as file:
+            return file.read()
     except OSError as error:
         raise _unreadable(path, error) from None
 
@@ -73,7 +75,7 @@ def _from_path(path: Path, choice: _Choice) -> Graph:
     path = main_file(path)
     if names := shards.names_beside(path):
         return import_graph(shards.read_shards(names, lambda name: read_file(path.parent / name)))
-    with path.open("rb") as file:
+    with open_binary(path) as file:
         stream = file if file.seekable() else io.BytesIO(file.read())
         return _from_stream(stream, path.parent, choice)
 
@@ -135,4 +137,4 @@ def _open_beside(folder: Path | None, stack: ExitStack, name: str) -> BinaryIO:
         )
     if not (folder / name).is_file():
         raise InvalidArgumentError(f"the SavedModel's folder has no file {quoted(name)}")
-    return stack.enter_context((folder / name).open("rb"))
+    return stack.enter_context(open_binary(folder / name))

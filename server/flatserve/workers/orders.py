@@ -1,11 +1,9 @@
 """What a worker is told when it starts. It travels over the link, since it holds secrets."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flatgraph import InvalidArgumentError
 from flatserve.access import Security
 from flatserve.graphs.layout import Repository
 from flatserve.graphs.loading import Precision
@@ -32,9 +30,8 @@ class Orders:
     lenient_readiness: bool
     plugins: Sequence[str]
     log_level: str
-    # These three are as the server found them at its start, whatever is on disk now.
+    # These two are as the server found them at its start, whatever is on disk now.
     pems: Pems | None = field(repr=False)
-    digests: Mapping[str, bytes]
     layouts: Sequence[Repository]
     # The server's name in its store, and whether other servers had that open already.
     member: str = ""
@@ -45,15 +42,3 @@ class Orders:
     verdicts: Mapping[Stamp, Verdict] | None = None
     # For a replacement: the graphs that the worker before it still awaited.
     awaited: frozenset[str] | None = None
-
-
-def digest_of(model: Path) -> bytes:
-    """Of a file, or of the files in a SavedModel's folder."""
-    digest = hashlib.sha256()
-    try:
-        for path in sorted(filter(Path.is_file, model.rglob("*"))) if model.is_dir() else [model]:
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    except OSError as error:
-        raise InvalidArgumentError(f"{model}: cannot read it: {error.strerror}") from None
-    return digest.digest()

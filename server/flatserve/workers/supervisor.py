@@ -27,7 +27,7 @@ from flatserve.limits import Limits
 from flatserve.listening import address_of, listener, reservation
 from flatserve.readiness import log_readiness, readiness
 from flatserve.workers.child import Child
-from flatserve.workers.orders import Orders, digest_of
+from flatserve.workers.orders import Orders
 from flatserve.workers.scraping import WorkerMetrics
 
 _TURN_SECONDS = 0.05
@@ -86,12 +86,12 @@ class Supervisor:
             plugins=plugins,
             log_level=log_level,
             pems=security.tls.pems() if security.tls else None,
-            digests={name: digest_of(path) for name, path in sources.files.items()},
             layouts=[Repository(root) for root in sources.repositories],
         )
         self._places = [_Place(number) for number in range(1, workers + 1)]
         self._has_started = self._is_stopping = False
         self._verdicts: Mapping[Stamp, Verdict] = {}
+        self._digests: dict[str, bytes] = {}  # of each PATH's files, as a worker first read them
         self._all_have_loaded = threading.Event()
         self._handing_over = threading.Lock()
 
@@ -210,6 +210,7 @@ class Supervisor:
                 layout.graph_folders()  # settles how it is read, for every later worker too
         methods: dict[str, Callable[..., object]] = {
             "loaded": self._loaded,
+            "first_digest": lambda child, name, digest: self._digests.setdefault(name, digest),
             "confirm": self._confirm,
             "reread": self._reread,
             "takes_http": self._takes_http,

@@ -18,7 +18,7 @@ from flatserve.http_port import HttpPort, tls_context_from
 from flatserve.server import Server
 from flatserve.tls import server_credentials
 from flatserve.workers.link import Link
-from flatserve.workers.orders import Orders, digest_of
+from flatserve.workers.orders import Orders
 
 
 class Worker(Server, Peers):
@@ -82,6 +82,14 @@ class Worker(Server, Peers):
     def _peers(self) -> Peers:
         return self
 
+    def _check_files(self, name: str, files: wire.FilesRead) -> None:
+        digest = files.digest()
+        if self._supervisor.ask("first_digest", name, digest).result() != digest:
+            raise InvalidArgumentError(
+                "it is no longer what the other workers serve: put its files back, or restart "
+                "the server"
+            )
+
     def _report_awaited(self, names: frozenset[str]) -> None:
         self._supervisor.ask("awaits", names).result()
 
@@ -119,11 +127,6 @@ class Worker(Server, Peers):
         self._manager.come_close(self.stopping)
         for name, path in self._sources.files.items():
             if self._manager.wants_file(name):
-                if digest_of(path) != self._orders.digests[name]:
-                    raise InvalidArgumentError(
-                        f"{path} is no longer what the other workers serve: put it back, "
-                        "replace or forget its graph, or restart the server"
-                    )
                 self._load_file(name, path)
         self.repositories.poll()
         self._manager.come_close(self.stopping)  # so that changes will not wait long for the rest

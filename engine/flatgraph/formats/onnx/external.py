@@ -5,6 +5,7 @@ import stat
 from pathlib import Path
 
 from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.formats.files import open_binary
 from flatgraph.formats.protobuf import read_array
 from flatgraph.ir.types import Array
 from flatgraph.ops.primitive import require
@@ -32,7 +33,7 @@ class DataFolder:
                 0 <= start <= status.st_size - size,
                 f"{quoted(location)} has {status.st_size} bytes, and so not {size} from {start} on",
             )
-            with path.open("rb") as file:
+            with open_binary(path) as file:
                 file.seek(start)
                 return read_array(file, size)
         except (OSError, ValueError, RuntimeError) as error:
