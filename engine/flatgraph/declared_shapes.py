@@ -27,6 +27,7 @@ Types: TypeAlias = Mapping[str, TensorType]
 # Tried for the sizes that a declaration leaves open: a sequence, and images for deep pooling.
 _LENGTHS = (16, 1, 64, 224, 512)
 _MOST_VERDICTS = 256
+_UNPROVEN = ", since its rows are not proved independent"
 
 
 class DeclaredShapes:
@@ -47,7 +48,8 @@ class DeclaredShapes:
                 self._verdicts.clear()
             verdict = self._verdicts[key] = self._judge(block, types, misfits, deadline)
         if verdict:
-            raise InvalidArgumentError(verdict)
+            # Why a proof failed may tell of the graph's inside.
+            raise InvalidArgumentError(verdict, redacted=verdict.partition(f"{_UNPROVEN}:")[0])
 
     def obstacle(self) -> str:
         """Why the graph cannot run on the shapes that it declares. Empty if it can."""
@@ -90,8 +92,7 @@ class DeclaredShapes:
                 name = next((name for name in group if name in wrong), group[0])
                 return (
                     f"{quoted(name)} is declared {list(self._declared(name) or ())}, and cannot "
-                    f"take the shape {list(types[name].shape)}"
-                    + (rows and f", since its rows are not proved independent: {rows}")
+                    f"take the shape {list(types[name].shape)}" + (rows and f"{_UNPROVEN}: {rows}")
                 )
         return ""
 

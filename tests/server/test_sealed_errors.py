@@ -97,7 +97,11 @@ def test_a_failed_run(server, client, channel, graph, fault):
 
 @pytest.mark.parametrize(
     ("inputs", "cause"),
-    [({}, 'no value was given for "x"'), ({"x": np.array([0.5])}, "cannot hold 0.5")],
+    [
+        ({}, 'no value was given for "x"'),
+        ({"x": np.array([0.5])}, "cannot hold 0.5"),
+        ({"x": X[None]}, r"declared \[1\], and cannot take the shape \[1, 1\]"),
+    ],
 )
 def test_a_fault_in_the_request_is_told_in_full(client, inputs, cause):
     client.register(onnx_graph("Abs", "scaled"), "m", seal=True)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import (
     ANYTHING,
     BITS,
@@ -127,7 +128,9 @@ class CheckDivisor(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         distinct = pieces.unbroadcast(operands[0])
         for box in pieces.boxes(distinct.shape):
-            require(distinct[box].all(), "integer division by zero")
+            if not distinct[box].all():
+                fault = "integer division by zero"
+                raise InvalidArgumentError(fault, redacted=fault)
         return operands[0]
 
 
