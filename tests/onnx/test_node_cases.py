@@ -3,38 +3,11 @@
 Each file in expected_failures/ has lines of `case name: reason`.
 """
 
-import warnings
-from pathlib import Path
-
-import numpy as np
 import pytest
-from onnx import TensorProto, numpy_helper
-from onnx.backend.test.loader import load_model_tests
 
 import flatgraph
+from tests.support.onnx_cases import CASES, EXPECTED_FAILURES, as_array
 from tests.support.onnx_models import assert_matches
-
-# Bool, string, integers of 8 to 64 bits and floats of 16 to 64, with bfloat16.
-ORDINARY = {*range(TensorProto.FLOAT, TensorProto.UINT64 + 1), TensorProto.BFLOAT16}
-
-with warnings.catch_warnings(action="ignore"):
-    CASES = {
-        case.name.removeprefix("test_"): case
-        for case in load_model_tests(kind="node")
-        if all(
-            value.type.tensor_type.elem_type in ORDINARY
-            for value in (*case.model.graph.input, *case.model.graph.output)
-        )
-    }
-EXPECTED_FAILURES = dict(
-    line.split(": ", 1)
-    for path in Path(__file__).with_name("expected_failures").glob("*.txt")
-    for line in path.read_text().splitlines()
-)
-
-
-def as_array(x):
-    return numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x)
 
 
 def marked(name):

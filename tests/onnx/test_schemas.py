@@ -6,21 +6,11 @@ import pytest
 from flatgraph.formats.onnx.opsets import OLDEST_OPSET
 from flatgraph.formats.onnx.rules import RULES
 from flatgraph.formats.rulebook import snake_case
+from tests.support.onnx_cases import SCHEMAS
 
 
 def name_of(schema):
     return f"{schema.domain}.{schema.name}" if schema.domain else schema.name
-
-
-def is_current(schema):
-    oldest = 1 if schema.domain else OLDEST_OPSET
-    return not schema.deprecated and (
-        schema.since_version >= oldest
-        or onnx.defs.get_schema(schema.name, oldest).since_version == schema.since_version
-    )
-
-
-SCHEMAS = [schema for schema in onnx.defs.get_all_schemas_with_history() if is_current(schema)]
 
 
 @pytest.mark.parametrize("name", sorted(RULES.rules))

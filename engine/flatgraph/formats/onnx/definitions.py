@@ -13,7 +13,8 @@ from flatgraph.errors import Error, InvalidArgumentError, UnsupportedError
 from flatgraph.formats.onnx.functions import Attributes, lacking
 from flatgraph.formats.onnx.opsets import op_name
 from flatgraph.formats.onnx.rules import RULES
-from flatgraph.ir.types import TensorType
+from flatgraph.ir.types import FLOAT32, FLOAT64, DType, TensorType
+from flatgraph.ops.primitive import require
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock, LoadedNode, Missing, Operation, nested_nodes
 from flatgraph.trace.tensor import Tensor
@@ -89,6 +90,28 @@ class _Defined(Operation):
     importer: Importer
 
     def expand(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+        floats = {x.dtype for x in operands if x.kind == "float"}
+        if len(floats) < 2:
+            return self._run(interpreter, operands)
+        # A schema may allow a mixture that its definition cannot take, as Attention's does.
+        call = onnx.NodeProto.FromString(self.call)
+        schema = onnx.defs.get_schema(call.op_type, self.version, call.domain)
+        dtypes: dict[str, DType] = {}
+        names = (p.type_str for p, given in zip(schema.inputs, call.input, strict=False) if given)
+        for name, x in zip(names, operands, strict=True):
+            require(
+                dtypes.setdefault(name, x.dtype) == x.dtype, f"its inputs of type {name} differ"
+            )
+        wide = FLOAT64 if FLOAT64 in floats else FLOAT32
+        results = self._run(
+            interpreter, [x.astype(wide) if x.kind == "float" else x for x in operands]
+        )
+        return [
+            y.astype(dtypes.get(parameter.type_str, y.dtype))
+            for parameter, y in zip(schema.outputs, results, strict=False)
+        ]
+
+    def _run(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         block = self.block_for(tuple(x.type for x in operands))
         if lack := _lacks(block):
             raise UnsupportedError(f"for these inputs, its definition needs {lack}")
