@@ -187,3 +187,49 @@ def test_a_short_list_of_values_repeats_its_last():
 def test_a_malformed_graph_is_refused(text, cause):
     with pytest.raises(InvalidArgumentError, match=cause):
         load(text)
+
+
+def tensor_array_read(flow, *awaited):
+    """Element 0 of an array, after `first` has written x there and `second` to element 1."""
+    of_floats = {"dtype": "type: DT_FLOAT"}
+    return load(
+        X,
+        *(const(f"n{n}", f"int_val: {n}", "INT32") for n in range(3)),
+        node("array", "TensorArrayV3", "n2", element_shape="shape {}", **of_floats),
+        node("first", "TensorArrayWriteV3", "array", "n0", "x", "array:1"),
+        node("copy", "Identity", "first"),
+        node("second", "TensorArrayWriteV3", "array", "n1", "x", "copy"),
+        node("fork", "TensorArrayWriteV3", "array", "n1", "x", "array:1"),
+        node("group", "NoOp", "^first"),
+        node("y", "TensorArrayReadV3", "array", "n0", flow, *awaited, **of_floats),
+    )
+
+
+@pytest.mark.parametrize("awaited", ["^first", "^copy", "^group", "^second"])
+def test_a_tensor_array_read_never_misses_a_write_that_it_waits_for(awaited):
+    for flow in ("array:1", "first", "copy", "second"):
+        assert run(tensor_array_read(flow, awaited), {"x": 3}, ["y"]) == {"y": 3}
+    with pytest.raises(UnsupportedError, match="do not follow one another"):
+        run(tensor_array_read("fork", awaited), {"x": 3}, ["y"])
+
+
+def test_an_integer_has_no_negative_power(backend):
+    graph = load(placeholder("x", "INT32"), node("y", "Pow", "x", "x"))
+    assert run(graph, {"x": [0, 3]}, backend=backend) == {"y": [1, 27]}
+    with pytest.raises(InvalidArgumentError, match=r'"y".*negative power -2'):
+        run(graph, {"x": [3, -2]}, backend=backend)
+
+
+def test_sparse_to_dense_refuses_a_repeated_index_unless_told_not_to(backend):
+    def dense(indices, **attributes):
+        graph = load(
+            placeholder("i", "INT32"),
+            const("shape", "tensor_shape { dim { size: 1 } } int_val: 3", "INT32"),
+            const("zero", "int_val: 0", "INT32"),
+            node("y", "SparseToDense", "i", "shape", "i", "zero", **attributes),
+        )
+        return run(graph, {"i": indices}, backend=backend)["y"]
+
+    assert dense([2, 1]) == dense([1, 2, 2], validate_indices="b: false") == [0, 1, 2]
+    with pytest.raises(InvalidArgumentError, match="an index is repeated"):
+        dense([1, 2, 2])

@@ -15,6 +15,7 @@ from flatgraph.formats.tensorflow.rules import RULES
 from flatgraph.formats.tensorflow.rules.plumbing import to_bool
 from flatgraph.formats.tensorflow.rules.refusals import REFUSED
 from flatgraph.formats.tensorflow.switches import IndexSwitches, case_nodes, merge_nodes
+from flatgraph.formats.tensorflow.tensor_arrays import update_flows
 from flatgraph.formats.tensorflow.tensors import TensorReader, dtype_of, shape_of
 from flatgraph.graph import Variable
 from flatgraph.ir.block import Block, Node, Source
@@ -89,6 +90,7 @@ class Scope:
     ) -> None:
         """`names` are for the outputs that do not take their nodes' own."""
         self._context, self._records, self._names = context, records, names or {}
+        update_flows(records)
         self._index_switches = IndexSwitches()
         self._stored: dict[Record, Symbol] = {}
         self._results: dict[Record, tuple[Symbol, ...]] = {}

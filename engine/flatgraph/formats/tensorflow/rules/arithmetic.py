@@ -47,7 +47,6 @@ op("Sign")(arithmetic.signum)
 op("IsNan")(arithmetic.is_nan)
 op("IsInf")(arithmetic.is_infinite)
 op("IsFinite")(arithmetic.is_finite)
-op("Pow")(arithmetic.power)
 op("FloorDiv")(arithmetic.floored_quotient)
 op("FloorMod")(arithmetic.floored_mod)
 op("DivNoNan")(arithmetic.divide_or_zero)
@@ -65,6 +64,14 @@ leave_out("It needs complex numbers.", "Angle", "Complex", "ComplexAbs", "Conj",
 @op("Add")
 def add(x: Tensor, y: Tensor) -> Tensor:
     return strings.joined([x, y]) if x.kind == y.kind == "string" else x + y
+
+
+@op("Pow", shape_operands=())
+def power(x: Tensor, y: Tensor) -> Tensor:
+    if y.kind == "int" and x.size:
+        least = fn.reduce("min", y).integer() if y.size else 0
+        require(least >= 0, f"an integer cannot be raised to the negative power {least}")
+    return arithmetic.power(x, y)
 
 
 def _require_one_shape(first: Tensor, *others: Tensor) -> None:

@@ -69,12 +69,23 @@ def _combined(values: Tensor, firsts: Tensor, groups: Tensor, how: Combiner) -> 
     return scatter_at(start, [groups], values, how)
 
 
-@op("SparseToDense", outputs=("dense",), ignores=("validate_indices",), shape_operands=(1,))
-def sparse_to_dense(indices: Tensor, shape: Tensor, values: Tensor, default: Tensor) -> Tensor:
+@op("SparseToDense", outputs=("dense",), shape_operands=(1,))
+def sparse_to_dense(
+    indices: Tensor,
+    shape: Tensor,
+    values: Tensor,
+    default: Tensor,
+    *,
+    validate_indices: bool = True,
+) -> Tensor:
     if indices.rank < 2:
         indices = fn.reshape(indices, (indices.size, 1))
     values = values if values.rank else fn.broadcast_to(values, indices.shape[:1])
     dense = fn.broadcast_to(only_element(default, "the default"), _shape(indices, shape, values))
+    if validate_indices and values.size > 1:
+        spend_on_sorting(indices.size)
+        places = _places(_checked(indices, dense.shape), dense.shape)
+        require(np.unique(places).size == places.size, "an index is repeated")
     return scatter_slices(dense, never_negative(indices), values)
 
 
