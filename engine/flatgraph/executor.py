@@ -143,12 +143,16 @@ class Executor:
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
         allowance = Allowance(_WARM_UP_SECONDS, deadline)
-        with suppress(Exception):  # a plug-in may fail in any way on made-up values
-            if self._compiled is None:
-                run_reference(block, arrays, self._limits, allowance, None, None)
-            else:
-                self._compiled.run(key, self._checked_block, arrays, allowance, None)
-            return
+        # A divisor of 0 would stop the run before it had planned its later stages.
+        ones = (x if x.dtype == STRING else np.ones_like(x) for x in arrays)
+        for values in (arrays, ones):
+            with suppress(Exception):  # a plug-in may fail in any way on made-up values
+                allowance.check()
+                if self._compiled is None:
+                    run_reference(block, list(values), self._limits, allowance, None, None)
+                else:
+                    self._compiled.run(key, self._checked_block, list(values), allowance, None)
+                return
         deadline.check()
 
     def profile(

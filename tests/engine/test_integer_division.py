@@ -128,8 +128,9 @@ def test_nothing_is_divided_where_there_are_no_numbers(backend):
     assert compiled(lambda x: reductions.mean(x, None, False), ROW[:0]) == 0
 
 
-def test_a_warm_up_on_zeros_leaves_nothing_to_plan():
-    executor = flatgraph.Executor(onnx_graph("y = Div(x, d)"), 2)
+@pytest.mark.parametrize("nodes", ["y = Div(x, d)", "q = Div(x, d) n = NonZero(q) y = Neg(n)"])
+def test_a_warm_up_on_zeros_leaves_nothing_to_plan(nodes):
+    executor = flatgraph.Executor(onnx_graph(nodes), 2)
     executor.warm_up({"x": 0 * ROW, "d": 0 * ROW})
     assert executor.run({"x": ROW, "d": ROW}).planning_seconds == 0
 
