@@ -46,7 +46,7 @@ def register_op(
             return [apply(op, *inputs)]
         return [constant(array) for array in op.results(*(x.value() for x in inputs))]
 
-    custom(name)(lower)
+    custom(name, is_plugin=True)(lower)
 
 
 def _tensor_type(promised: Any) -> TensorType:

@@ -93,7 +93,7 @@ def test_attention_v2_of_matrices_with_the_values_as_keys(rng):
 
 def test_attention_v2_refuses_dropout_in_training(rng):
     attention = node("dot_product_attention_v2", (), (1, 0.1), (False, True))
-    with pytest.raises(flatgraph.UnsupportedError, match="dropout"):
+    with pytest.raises(flatgraph.InvalidArgumentError, match="dropout"):
         run(attention, *samples(rng, (3, 4), (5, 4)))
 
 
@@ -158,7 +158,7 @@ SEQUENCE = (False,) * 5 + (True,)
         ("upsampling2d", [(0, 2)], [(1, 2, 3, 3)], "positive"),
         ("batchnorm", [(1, 1), (0.1,)], [(2, 3), (3,), (3,), (3,)], "gamma or beta"),
         ("fused_batch_norm", [(0, 0)], [(1, 2, 2, 3), (3,), (3,)], "mean and a variance"),
-        ("layer_norm", [], [(2, 3), (3,)], "at least one axis"),
+        ("layer_norm", [], [(2, 3), (3,)], "axes are missing"),
     ],
 )
 def test_bad_arguments(rng, name, arguments, shapes, cause):

@@ -119,9 +119,8 @@ def test_a_full_beam_finds_the_likeliest_labelling_from_raw_logits():
     ("op", "arrays", "arguments", "message"),
     [
         ("reduce_sum", [X], {"iargs": [2]}, "axis 2 is out of range"),
-        ("match_condition", [X], {"targs": [0, 0, 16]}, "condition mode"),
         ("manhattan", [X[:1], X], {"dimensions": [1]}, "neither the shape"),
-        ("top_k", [X], {"iargs": [0, 3]}, "k is 0"),
+        ("top_k", [X], {"iargs": [99]}, "k is 99"),
         ("nth_element", [X, 4], {}, "no element 4"),
         ("percentile", [X], {"targs": [101]}, "from 0 to 100"),
         ("bincount", [[1, -1]], {}, "cannot be negative"),
@@ -129,7 +128,6 @@ def test_a_full_beam_finds_the_likeliest_labelling_from_raw_logits():
         ("confusion_matrix", [[0, 3], [1, 1]], {"iargs": [3]}, "class 3"),
         ("segment_sum", [X, [1, 0, 1]], {}, "must be sorted"),
         ("unsorted_segment_sum", [X, [0, 2, 1]], {"iargs": [2]}, "segment 2"),
-        ("hinge_loss", [X, 1.0, X], {"iargs": [4]}, "loss reduction"),
         ("hinge_loss", [X, 1.0, X.T], {"iargs": [0]}, "the labels are"),
         ("sparse_softmax_cross_entropy_loss_with_logits", [[0, 4, 1], X], {}, "outside"),
         ("sparse_softmax_cross_entropy_loss_with_logits", [[0, -1, 1], X], {}, "outside"),

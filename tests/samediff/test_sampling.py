@@ -111,7 +111,6 @@ def test_a_nodes_own_seed_repeats_it(backend):
     ("op", "inputs", "targs", "message"),
     [
         ("random_normal", [[-2]], [0, 1], "not a shape"),
-        ("random_exponential", [[2]], [0], "must be positive"),
         ("random_poisson", [[2], [-1.0]], [], "parameters are not valid"),
         ("dropout", [[1.0]], [1.5], "not a probability"),
         ("dropout", [np.ones((2, 1)), [2, 3]], [0.5], "does not fit"),

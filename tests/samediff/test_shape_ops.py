@@ -58,7 +58,7 @@ def test_roll(backend, shift):
         ("strided_slice", [M, [1, 2], [3, 5]], [0] * 5, M[1:3, 2:]),
         ("create_view", [M, [1, 2, 1, -3, 3, 1, 0]], [], M[-3:3]),
         ("embedding_lookup", [M, [[3, 0], [1, 1]]], [0], M[[[3, 0], [1, 1]]]),
-        ("sequence_mask", [[1, 3, 2], 2], [], np.arange(3) < [[1], [3], [2]]),
+        ("sequence_mask", [[1, 3, 2], 2], [], np.arange(2) < [[1], [3], [2]]),
         ("scatter_update", [M, [3, 0, 3], X[1, :3]], [], np.stack([X[1, 1], *M[1:3], X[1, 2]])),
         ("dynamic_stitch", [[2], [0], M[:1], M[1:2]], [], np.stack([M[1], M[0] * 0, M[0]])),
         ("gather", [TEXT, [1]], [1], TEXT[:, 1:]),

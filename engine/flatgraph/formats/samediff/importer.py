@@ -7,15 +7,19 @@ from dataclasses import replace
 
 from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.dataflow import flow_of, markers, structure
+from flatgraph.formats.samediff.argument_checks import ArgumentChecks
+from flatgraph.formats.samediff.conditionals import switch_every_branch
 from flatgraph.formats.samediff.internals import internal_results
 from flatgraph.formats.samediff.records import GraphRecord, NodeRecord
 from flatgraph.formats.samediff.rules import find_rule
 from flatgraph.formats.samediff.rules.logic import INVOKE, Logic, is_call, logic_of
+from flatgraph.formats.samediff.rules.registry import Rule
 from flatgraph.formats.samediff.scopes import Scopes
 from flatgraph.formats.samediff.training import find_training
 from flatgraph.formats.samediff.variables import variables_of
 from flatgraph.graph import Graph
 from flatgraph.ir.block import Node, Source
+from flatgraph.ir.types import BOOL
 from flatgraph.limits import load_limits
 from flatgraph.ops.primitive import require
 from flatgraph.trace.control import Call
@@ -67,6 +71,7 @@ class _Importer:
         self._output_counts = Counter(first for first, _ in self._variables)
         self._by_name = {variable.name: variable._symbol for variable in self._variables.values()}
         self._nodes_by_name = {node.name: node for node in record.nodes}
+        self._arguments = ArgumentChecks(record.variables)
         self._functions: dict[str, Graph] = {}
         # What nodes read: for a constant with control dependencies, a copy that waits for them.
         self._operands = {pair: variable._symbol for pair, variable in self._variables.items()}
@@ -75,7 +80,10 @@ class _Importer:
         record, variables = self._record, self._variables
         gates = self._gate_constants()
         imported = {node.id: self._import_node(node) for node in record.nodes}
-        unstructured = [*gates, *Scopes(record.nodes, imported).nodes_of(0)]
+        booleans = {v._symbol for v in variables.values() if v.dtype == BOOL}
+        unstructured = switch_every_branch(
+            [*gates, *Scopes(record.nodes, imported).nodes_of(0)], booleans
+        )
         nodes = structure(unstructured)
         flow = flow_of(unstructured, internal_results(unstructured))
         # Values inside a loop or a scope have no one value to give out or to replace.
@@ -145,19 +153,26 @@ class _Importer:
         elif is_call(node):
             op = self._call(node, source, len(pairs))
         elif rule:
-            require(
-                rule.accepts(len(inputs)), f"{source} takes {rule.arity} inputs, not {len(inputs)}"
-            )
-            # Structuring must see through copies of a predicate.
-            op = (
-                PASS_ON
-                if rule.name == "identity" and self._keeps_type(node)
-                else replace(rule.bind(node), arity=len(inputs))
-            )
+            op = self._ruled(node, rule, source)
         else:
             op = Missing(source.op)
         outputs = tuple(self._variables[pair]._symbol for pair in pairs)
         return Node(op, (*inputs, *awaited), outputs, (source,))
+
+    def _ruled(self, node: NodeRecord, rule: Rule, source: Source) -> Operation:
+        count = len(node.inputs)
+        require(
+            (rule.name, count) != ("matmul", 3),
+            f"{source} is an ONNX Gemm as SameDiff imports it: a matmul with the bias as a third "
+            "input, which SameDiff itself leaves out of the result. Serve the ONNX file instead",
+        )
+        require(rule.accepts(count), f"{source} takes {rule.arity} inputs, not {count}")
+        # Structuring must see through copies of a predicate.
+        if rule.name == "identity" and self._keeps_type(node):
+            return PASS_ON
+        if fault := self._arguments.fault(rule, node):
+            return Missing(f"{rule.name} with arguments that cannot be read: {fault}")
+        return replace(rule.bind(node), arity=count)
 
     def _keeps_type(self, node: NodeRecord) -> bool:
         return node.output_types[:1] in ((), (None,), (self._variables[node.inputs[0]].dtype,))

@@ -64,7 +64,7 @@ def clip_by_value(
     a: Arguments, x: Tensor, low: Tensor | None = None, high: Tensor | None = None
 ) -> Tensor:
     if a.floats or low is None or high is None:
-        require(a.float(0) <= a.float(1), "the lower bound is above the upper bound")
+        a.require(a.float(0) <= a.float(1), "the lower bound is above the upper bound")
         return formulas.clip_by_value(x, a.float(0), a.float(1))
     bounds = (only_element(bound, "a bound").astype(x.dtype) for bound in (low, high))
     return formulas.clip_by_value(x, *bounds)

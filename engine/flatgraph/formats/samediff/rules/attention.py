@@ -1,6 +1,7 @@
 """Dot-product attention."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -33,11 +34,12 @@ def _masked(logits: Tensor, mask: Tensor) -> Tensor:
 
 
 def _attend(
-    a: Arguments, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None
+    options: Sequence[int], queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None
 ) -> tuple[Tensor, list[Tensor]]:
     """The result, with time before features, and the weights if they are asked for."""
+    is_scaled, gives_weights = options
     logits = _logits(queries, keys, values)
-    if a.integer(0):
+    if is_scaled:
         logits = logits / math.sqrt(keys.shape[-1])
     if mask is not None:
         shape = (logits.shape[0], *[1] * (logits.rank - 2), logits.shape[-1])
@@ -45,7 +47,7 @@ def _attend(
         logits = _masked(logits, fn.reshape(mask, shape))
     weights = fn.softmax(logits)
     result = fn.matmul(weights, values.astype(weights.dtype))
-    return result, [_swapped(weights)] if a.integer(1) else []
+    return result, [_swapped(weights)] if gives_weights else []
 
 
 @custom("dot_product_attention")
@@ -54,7 +56,9 @@ def attention(
 ) -> list[Tensor]:
     ranks = {queries.rank, keys.rank, values.rank}
     require(ranks in ({3}, {4}), "the queries, keys and values must all have rank 3, or all 4")
-    result, weights = _attend(a, _swapped(queries), _swapped(keys), _swapped(values), mask)
+    result, weights = _attend(
+        a.integer_span(0, 2), _swapped(queries), _swapped(keys), _swapped(values), mask
+    )
     return [_swapped(result), *weights]
 
 
@@ -80,7 +84,11 @@ def multi_head_attention(
     mask: Tensor | None = None,
 ) -> list[Tensor]:
     result, weights = _attend(
-        a, _into_heads(queries, wq), _into_heads(keys, wk), _into_heads(values, wv), mask
+        a.integer_span(0, 2),
+        _into_heads(queries, wq),
+        _into_heads(keys, wk),
+        _into_heads(values, wv),
+        mask,
     )
     batch, heads, steps, width = result.shape
     joined = fn.reshape(fn.move_axis(result, 1, 2), (batch, steps, heads * width))
@@ -111,10 +119,10 @@ def attention_v2(
     scale, dropout = a.float(0, 1), a.float(1, 0)
     if any(extra.size for extra in extras):
         raise UnsupportedError("attention with a bias or a cache is not supported")
-    if dropout > 0 and a.flag(1):
-        raise UnsupportedError("attention with dropout in training mode is not supported")
-    if queries.rank == 4 or scale <= 0:
-        raise UnsupportedError("ND4J's versions disagree on rank 4, and on a scale of 0 or less")
+    a.require(not (dropout > 0 and a.flag(1)), "dropout in training mode is not supported")
+    a.require(scale > 0, "ND4J's versions disagree on a scale of 0 or less")
+    if queries.rank == 4:
+        raise UnsupportedError("ND4J's versions disagree on rank 4")
     ranks = {queries.rank, keys.rank, values.rank}
     require(ranks in ({2}, {3}), "the queries, keys and values must all have rank 2, or all 3")
 

@@ -1,12 +1,18 @@
 """Formulas of two operands of one type, as libnd4j defines them."""
 
 import math
-import operator
 from collections.abc import Callable
 
-from flatgraph.compose.arithmetic import divide_or_zero, rounded, square, truncated_mod
-from flatgraph.formats.samediff.rules.formulas import converted
-from flatgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT32
+from flatgraph.compose.arithmetic import (
+    divide_or_zero,
+    floored_mod,
+    is_nan,
+    power,
+    rounded,
+    square,
+    truncated_mod,
+)
+from flatgraph.ir.types import BOOL, FLOAT64, INT32, INTEGERS
 from flatgraph.ops.primitive import broadcast_shapes
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, elementwise
@@ -18,8 +24,8 @@ def swapped(formula: Binary) -> Binary:
     return lambda x, y: formula(y, x)
 
 
-def in_int32(formula: Binary) -> Binary:
-    return lambda x, y: formula(x.astype(INT32), y.astype(INT32))
+def in_integers(formula: Binary) -> Binary:
+    return lambda x, y: formula(*(v if v.kind in INTEGERS else v.astype(INT32) for v in (x, y)))
 
 
 def in_floats(formula: Binary) -> Binary:
@@ -29,66 +35,40 @@ def in_floats(formula: Binary) -> Binary:
     return widened
 
 
-def through_float32(formula: Binary) -> Binary:
-    """ND4J rounds integers to float32 on the way in and out, which shows above 2**24."""
-
-    def rounding(x: Tensor, y: Tensor) -> Tensor:
-        if x.kind == "float":
-            return formula(x, y)
-        # Doubles in between, so that a result that float32 can hold is exact.
-        result = formula(*(side.astype(FLOAT32).astype(FLOAT64) for side in (x, y)))
-        return converted(result.astype(FLOAT32), x.dtype)
-
-    return rounding
-
-
 def second(x: Tensor, y: Tensor) -> Tensor:
     return fn.broadcast_to(y, broadcast_shapes(x.shape, y.shape))
 
 
-def larger(x: Tensor, y: Tensor) -> Tensor:
-    """Unlike NumPy's maximum, this drops a NaN in x."""
-    return fn.where(x > y, x, y)
-
-
-def smaller(x: Tensor, y: Tensor) -> Tensor:
-    return fn.where(x < y, x, y)
-
-
 def larger_magnitude(x: Tensor, y: Tensor) -> Tensor:
-    return fn.where(abs(x) > abs(y), x, y)
+    return fn.where((abs(x) > abs(y)) | is_nan(x), x, y)
 
 
 def smaller_magnitude(x: Tensor, y: Tensor) -> Tensor:
-    return fn.where(abs(x) < abs(y), x, y)
+    return fn.where((abs(x) < abs(y)) | is_nan(x), x, y)
 
 
 def squared_difference(x: Tensor, y: Tensor) -> Tensor:
     return square(x - y)
 
 
-def floor_divide(x: Tensor, y: Tensor) -> Tensor:
-    """Integers have been truncated before the floor is taken."""
-    return rounded("floor", x / y)
+def truncated_quotient(x: Tensor, y: Tensor) -> Tensor:
+    return rounded("trunc", x / y)
 
 
 def mod(x: Tensor, y: Tensor) -> Tensor:
-    return x - floor_divide(x, y) * y
+    """Floats take the sign of y. Integers take that of x, as with Java's `%`."""
+    return floored_mod(x, y) if x.kind == "float" else truncated_mod(x, y)
 
 
-fmod = through_float32(truncated_mod)
-power = through_float32(operator.pow)
-
-
-def floor_mod(x: Tensor, y: Tensor) -> Tensor:
-    rest = fmod(x, y)
-    return fn.where((x < 0) ^ (y < 0), fmod(rest + y, y), rest)
-
-
-@through_float32
 def ieee_remainder(x: Tensor, y: Tensor) -> Tensor:
+    """What is left after the nearest multiple of y, or in a tie the even one."""
+    if x.kind != "float":
+        rest = truncated_mod(x, y)
+        gap, is_odd = abs(y) - abs(rest), fn.not_equal((x / y) & 1, 0)
+        is_next_nearer = (gap < abs(rest)) | (fn.equal(gap, abs(rest)) & is_odd)
+        return fn.where(is_next_nearer, fn.where(rest < 0, gap, -gap), rest)
     # Whole multiples of 2y come off exactly, and leave the quotient's parity for a tie.
-    rest = fmod(x, 2 * y)
+    rest = truncated_mod(x, 2 * y)
     multiple = rounded("rint", rest / y)
     return fn.where(fn.equal(multiple, 0), rest, rest - multiple * y)
 

@@ -44,21 +44,14 @@ def _shift_right(x: Tensor, count: Tensor) -> Tensor:
     return fn.where(wide < 0, ~shifted, shifted)
 
 
-def _rotation_counts(x: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
-    """ND4J joins two shifts. That is a true rotation unless the right shift copies a sign bit."""
-    width, count = 8 * x.dtype.itemsize, count.astype(INT32)
-    first = count & (width - 1) if x.kind == "uint" else count
-    return first, width - first
-
-
 def _rotate_left(x: Tensor, count: Tensor) -> Tensor:
-    first, second = _rotation_counts(x, count)
-    return _shift_left(x, first) | _shift_right(x, second)
+    bits, width = _unsigned(x), 8 * x.dtype.itemsize
+    places = count.astype(INT32) & (width - 1)
+    return _shift_left(bits, places) | _shift_right(bits, width - places)
 
 
 def _rotate_right(x: Tensor, count: Tensor) -> Tensor:
-    first, second = _rotation_counts(x, count)
-    return _shift_right(x, first) | _shift_left(x, second)
+    return _rotate_left(x, -count.astype(INT32))
 
 
 def _on_integers(formula: Binary) -> Lowering:
@@ -88,8 +81,7 @@ def toggle_bits(a: Arguments, first: Tensor, *others: Tensor) -> list[Tensor]:
 def bits_hamming_distance(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
     require_kind(x.dtype, BITS, "a Hamming distance")
     require(x.size == y.size, f"{x.type} and {y.type} differ in length")
-    # ND4J widens to 64 bits first, so a differing sign counts many times.
-    differing = _unsigned((x ^ fn.reshape(y, x.shape)).astype(INT64))
+    differing = _unsigned(x ^ fn.reshape(y, x.shape))
     return constant(np.bitwise_count(differing.value()).sum(), INT64)
 
 

@@ -38,18 +38,16 @@ def _register_suppression(name: str, is_v3: bool) -> None:
         most_overlap: Tensor | None = None,
         least_score: Tensor | None = None,
     ) -> Tensor:
+        count = a.integer(0) if most is None else most.integer()
         limit = suppression.threshold_of(most_overlap, a.float(0, 0.5))
         suppression.check_overlap_limit(limit)
         overlap = suppression.intersection_over_union(boxes)
         exceeds = np.greater_equal if is_v3 else np.greater
         threshold = suppression.threshold_of(least_score, a.float(1, -np.inf))
         candidates = suppression.ranked(scores, boxes.size // 4, threshold, inclusive=not is_v3)
-        count = a.integer(0) if most is None else most.integer()
         selected = suppression.select(
             candidates, count, lambda box, rest: exceeds(overlap(box, rest), limit)
         )
-        if not is_v3:  # ND4J sizes this result before it suppresses anything
-            selected += [0] * (min(count, len(candidates)) - len(selected))
         return constant(np.array(selected, INT32))
 
 
@@ -66,17 +64,12 @@ def non_max_suppression_overlaps(
     most_overlap: Tensor | None = None,
     least_score: Tensor | None = None,
 ) -> Tensor:
-    """ND4J accepts thresholds as inputs, but reads only those that are arguments."""
+    count = a.integer(0) if most is None else most.integer()
     require_kind(overlaps.dtype, FLOATS, "an overlap")
     require(overlaps.shape == (scores.size,) * 2, f"{overlaps.type} does not match {scores.type}")
     table = convert(overlaps.value(), FLOAT32)
-    count = a.integer(0) if most is None else most.integer()
-
-    def select(limit: float, threshold: float) -> list[int]:
-        candidates = suppression.ranked(scores, scores.size, threshold)
-        return suppression.select(candidates, count, lambda box, rest: table[rest, box] >= limit)
-
-    selected = select(a.float(0, 0.5), a.float(1, -np.inf))
-    # ND4J sizes the result by fixed thresholds. Where that is too small it overruns, and we grow.
-    selected += [0] * (len(select(0.5, 0)) - len(selected))
+    limit = suppression.threshold_of(most_overlap, a.float(0, 0.5))
+    threshold = suppression.threshold_of(least_score, a.float(1, -np.inf))
+    candidates = suppression.ranked(scores, scores.size, threshold)
+    selected = suppression.select(candidates, count, lambda box, rest: table[rest, box] >= limit)
     return constant(np.array(selected, INT32))

@@ -3,16 +3,15 @@
 import numpy as np
 
 from flatgraph.compose.conversions import reinterpreted
-from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.formulas import converted, extremes
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
-from flatgraph.ir.types import INT64, KINDS, DType, is_bfloat16
+from flatgraph.ir.types import KINDS, DType, is_bfloat16
 from flatgraph.trace.tensor import Tensor, constant
 
 
 @custom("cast", "Cast")
 def cast(a: Arguments, x: Tensor) -> Tensor:
-    return converted(x, dtype_of(a.integer(0)))
+    return converted(x, a.coded_dtype(0))
 
 
 def _cast_to(dtype: DType) -> Lowering:
@@ -33,16 +32,14 @@ legacy("TRANSFORM_ANY", 0, "old_assign", _assign)
 
 @custom("bitcast", "BitCast", compiled=False)
 def bitcast(a: Arguments, x: Tensor) -> Tensor:
-    return reinterpreted(x, dtype_of(a.integer(0)))
+    return reinterpreted(x, a.coded_dtype(0))
 
 
 @custom("min_max_datatype")
 def min_max_datatype(a: Arguments) -> Tensor:
-    dtype = dtype_of(a.integer(0))
+    dtype = a.coded_dtype(0)
     lowest, highest = extremes(dtype)
-    # ND4J's minimum is the lowest value for some types, and the least positive one for others.
-    if dtype == INT64:
-        lowest = 1
-    elif KINDS[dtype] == "float" and not is_bfloat16(dtype):
+    # As with Java's `Float.MIN_VALUE`, a float's minimum is positive.
+    if KINDS[dtype] == "float" and not is_bfloat16(dtype):
         lowest = float(np.finfo(dtype).tiny)
     return constant(highest if a.integer(1) else lowest, dtype)

@@ -94,9 +94,11 @@ def _amount(a: Arguments, image: Tensor, given: Tensor | None) -> Tensor:
 
 @custom("adjust_hue")
 def adjust_hue(a: Arguments, image: Tensor, amount: Tensor | None = None) -> Tensor:
+    shift = _amount(a, image, amount)
+
     def turn(rgb: Channels) -> Channels:
         hue, saturation, value = _to_hsv(rgb)
-        turned = hue + _amount(a, image, amount)
+        turned = hue + shift
         return _to_rgb((turned - elementwise("floor", turned), saturation, value))
 
     return _by_channel(a, image, turn)
@@ -104,19 +106,16 @@ def adjust_hue(a: Arguments, image: Tensor, amount: Tensor | None = None) -> Ten
 
 @custom("adjust_saturation")
 def adjust_saturation(a: Arguments, image: Tensor, amount: Tensor | None = None) -> Tensor:
+    factor = _amount(a, image, amount)
+
     def saturate(rgb: Channels) -> Channels:
         hue, saturation, value = _to_hsv(rgb)
-        return _to_rgb((hue, fn.clip(saturation * _amount(a, image, amount), 0, 1), value))
+        return _to_rgb((hue, fn.clip(saturation * factor, 0, 1), value))
 
     return _by_channel(a, image, saturate)
 
 
 @custom("adjust_contrast")
-def adjust_contrast(a: Arguments, image: Tensor, factor: Tensor | None = None) -> Tensor:
-    """The images of a batch share one mean."""
-    return colours.contrast(image, _amount(a, image, factor), 0)
-
-
 @custom("adjust_contrast_v2")
-def adjust_contrast_v2(a: Arguments, image: Tensor, factor: Tensor | None = None) -> Tensor:
+def adjust_contrast(a: Arguments, image: Tensor, factor: Tensor | None = None) -> Tensor:
     return colours.contrast(image, _amount(a, image, factor), image.rank - 3)

@@ -4,7 +4,7 @@ import operator
 
 from flatgraph.compose import arithmetic
 from flatgraph.formats.samediff.rules import operands
-from flatgraph.formats.samediff.rules.binary_formulas import Binary, in_int32
+from flatgraph.formats.samediff.rules.binary_formulas import Binary, in_integers
 from flatgraph.formats.samediff.rules.formulas import computable, meets_condition, promoted
 from flatgraph.formats.samediff.rules.operands import Formula, without_parameters
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
@@ -41,8 +41,8 @@ def _logical(connective: Binary) -> Lowering:
     """On numbers these work bit by bit."""
 
     def lower(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
-        formula = connective if x.dtype == y.dtype == BOOL else in_int32(connective)
-        return formula(x, y).astype(x.dtype)
+        formula = connective if x.dtype == y.dtype == BOOL else in_integers(connective)
+        return formula(*promoted(x, y)).astype(x.dtype)
 
     return lower
 

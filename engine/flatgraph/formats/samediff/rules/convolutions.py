@@ -37,8 +37,8 @@ def is_same(a: Arguments, rank: int) -> bool:
 def read_window(a: Arguments, image: Tensor, weight_sizes: Shape | None = None) -> Window:
     """The stated window, with SAME padding if the next iArg asks for it."""
     rank = image.rank - 2
-    window = stated_window(a, rank, weight_sizes)
-    return window.with_same_padding(image.shape[1:-1]) if is_same(a, rank) else window
+    same, window = is_same(a, rank), stated_window(a, rank, weight_sizes)
+    return window.with_same_padding(image.shape[1:-1]) if same else window
 
 
 def same_margins(window: Window, space: Shape) -> list[int]:

@@ -66,8 +66,7 @@ def histogram(a: Arguments, x: Tensor) -> Tensor:
     count = a.integer(0)
     values = _binned(x, count).astype(FLOAT64)
     low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
-    # ND4J holds the width in x's type, so that an integer array has bins of a whole width.
-    width = convert(np.asarray((high - low) / count), x.dtype).astype(FLOAT64)
+    width = (high - low) / count
     return _tally((values - low) / width if width else np.zeros_like(values), count)
 
 

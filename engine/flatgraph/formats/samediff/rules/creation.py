@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from flatgraph.compose.shapes import only_element, positions
-from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import result_dtype
 from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, NUMBERS, DType, Shape
@@ -20,14 +19,14 @@ def _filled(shape: Shape, value: Tensor, dtype: DType) -> Tensor:
 
 
 def _fill_argument(a: Arguments) -> Tensor:
-    require(a.floats or a.integers, "the value to fill with is missing")
+    a.require(a.floats or a.integers, "the value to fill with is missing")
     return constant((a.floats or a.integers)[0])
 
 
 @custom("create")
 def create(a: Arguments, shape: Tensor) -> Tensor:
     """Zeros, even where ND4J is told to leave the memory as it finds it."""
-    return _filled(few_integers(shape), constant(0), result_dtype(a, dtype_of(a.integer(1))))
+    return _filled(few_integers(shape), constant(0), result_dtype(a, a.coded_dtype(1)))
 
 
 @custom("fill")
@@ -65,9 +64,10 @@ def _range_length(start: float, limit: float, step: float) -> int:
     require(step != 0, "a range's step cannot be 0")
     steps = (limit - start) / step
     require(math.isfinite(steps) and steps > 0, f"steps of {step} from {start} never reach {limit}")
-    count = int(steps)
-    # ND4J compares magnitudes, so a range that runs toward zero loses its last, partial step.
-    return count + (abs(start + count * step) < abs(limit))
+    if isinstance(start, int) and isinstance(limit, int) and isinstance(step, int):
+        return -((start - limit) // step)
+    # Rounding may leave the quotient just above a whole number of steps that reach the limit.
+    return int(steps) + ((limit - (start + int(steps) * step)) / step > 0)
 
 
 @custom("range")
@@ -79,7 +79,7 @@ def range_(
 ) -> Tensor:
     numbers = [_number(x) for x in (first, second, third) if x is not None]
     numbers = numbers or list(a.integers or a.floats)[:3]
-    require(numbers, "the range's limit is missing")
+    a.require(numbers, "the range's limit is missing")
     start, limit, step = [0, *numbers, 1] if len(numbers) == 1 else [*numbers, 1][:3]
     dtype = result_dtype(a, first.dtype if first is not None else INT32 if a.integers else FLOAT32)
     require_kind(dtype, NUMBERS, "a range")

@@ -33,29 +33,25 @@ def _lengths(lengths: Tensor, batch: int) -> list[int]:
 
 
 def _alignment_loss(frames: Array, labels: Array, blank: int) -> float:
-    labels = labels[: len(frames)]
-    if not labels.size:
-        return -np.inf  # ND4J's mark for an example with no labels or no frames
+    if not len(frames):
+        return np.inf if labels.size else 0
     states = with_blanks(labels, blank, frames.shape[1])
     (last,) = deque(arrivals(frames, states), maxlen=1)
-    return -float(np.logaddexp(*(last + frames[-1, states])[-2:]))
+    return -float(np.logaddexp.reduce((last + frames[-1, states])[-2:]))
 
 
 @custom("ctc_loss", label_operand=0, compiled=False)
 def ctc_loss(
     a: Arguments, labels: Tensor, logits: Tensor, label_lengths: Tensor, logit_lengths: Tensor
 ) -> Tensor:
-    scores = _scores(logits)
+    blank, scores = a.integer(0), _scores(logits)
     batch, _, classes = scores.shape
     require_kind(labels.dtype, INTEGERS, "a label")
     require(
         labels.rank == 2 and labels.shape[0] == batch,
         f"the labels must be {batch} rows, not {list(labels.shape)}",
     )
-    blank = a.integer(0)
-    # ND4J measures the blank against the labels' width, where the number of classes was meant.
-    if not 0 <= blank <= labels.shape[1]:
-        blank = labels.shape[1] - 1
+    blank = classes - 1 if blank < 0 else blank
     require(0 <= blank < classes, f"the blank {blank} is not among {classes} classes")
     frame_counts, label_counts = _lengths(logit_lengths, batch), _lengths(label_lengths, batch)
     losses = [
@@ -110,8 +106,7 @@ def ctc_beam(a: Arguments, logits: Tensor, lengths: Tensor) -> list[Tensor]:
     likelihoods = np.full((batch, count), -np.inf)
     for row, length in enumerate(stoppable(_lengths(lengths, batch))):
         beam = _beam_search(scores[row, :length], blank, width)
-        # ND4J gives none at all where there are fewer than were asked for.
-        for rank, (path, likelihood) in enumerate(beam[:count] if len(beam) >= count else []):
+        for rank, (path, likelihood) in enumerate(beam[:count]):
             paths[row, rank, : len(path)] = path
             sizes[row, rank], likelihoods[row, rank] = len(path), likelihood
     return [

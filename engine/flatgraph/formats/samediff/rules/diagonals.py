@@ -21,6 +21,7 @@ from flatgraph.trace.tensor import Tensor
 
 @custom("eye")
 def eye(a: Arguments, *inputs: Tensor) -> Tensor:
+    a.require(inputs or a.integers, "the number of rows is missing")
     sizes = [size for x in inputs for size in few_integers(x)] if inputs else list(a.integers)
     require_few(sizes, "sizes")
     if sizes and -sizes[0] in (C_ORDER, F_ORDER):

@@ -5,7 +5,6 @@ from functools import partial
 
 from flatgraph.compose.arithmetic import square
 from flatgraph.compose.reductions import Axes
-from flatgraph.errors import UnsupportedError
 from flatgraph.formats.samediff.rules.reductions import (
     as_float_of,
     given_axes,
@@ -39,8 +38,8 @@ def _aligned(x: Tensor, y: Tensor, axes: Axes) -> tuple[Tensor, Tensor]:
 def _distance(
     measure: Measure, a: Arguments, x: Tensor, y: Tensor, axes: Tensor | None = None
 ) -> Tensor:
-    if a.property("isComplex", False):
-        raise UnsupportedError("distances between all pairs of slices are not supported")
+    is_all_pairs = a.property("isComplex", False)
+    a.require(not is_all_pairs, "distances between all pairs of slices are not supported")
     chosen, first = given_axes(a.node.dimensions, axes), wide_float(x)
     total = partial(fn.reduce, "sum", axes=chosen, keep_dims=legacy_keep_dims(a))
     return as_float_of(x, measure(*_aligned(first, y.astype(first.dtype), chosen), total))

@@ -5,10 +5,9 @@ from functools import reduce
 
 from flatgraph.compose import activations, arithmetic
 from flatgraph.compose.shapes import only_element
-from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules import binary_formulas as binary
 from flatgraph.formats.samediff.rules import formulas, operands
-from flatgraph.formats.samediff.rules.binary_formulas import Binary, in_floats, in_int32, swapped
+from flatgraph.formats.samediff.rules.binary_formulas import Binary, in_floats, in_integers, swapped
 from flatgraph.formats.samediff.rules.formulas import computable
 from flatgraph.formats.samediff.rules.operands import Formula
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
@@ -28,31 +27,31 @@ _FORMULAS: dict[str, tuple[Numbers, Binary]] = {
     "div": ((3, 3, 2), operator.truediv),
     "rdiv": ((4, 4, 11), swapped(operator.truediv)),
     "rsub": ((5, 5, 5), swapped(operator.sub)),
-    "max": ((6, 14, 7), binary.larger),
-    "min": ((13, 13, 8), binary.smaller),
+    "max": ((6, 14, 7), fn.maximum),
+    "min": ((13, 13, 8), fn.minimum),
     "amax": ((24, 16, 34), binary.larger_magnitude),
     "amin": ((25, 15, 35), binary.smaller_magnitude),
     "set": ((14, 6, 1), binary.second),
     "copy2": ((None, None, 9), binary.second),
     "mod": ((15, 22, 23), binary.mod),
-    "reversemod": ((16, 20, 21), in_int32(swapped(arithmetic.truncated_mod))),
+    "reversemod": ((16, 20, 21), swapped(arithmetic.truncated_mod)),
     "remainder": ((17, None, 14), binary.ieee_remainder),
-    "fmod": ((18, None, 15), binary.fmod),
-    "truncatediv": ((19, 23, 17), in_int32(operator.truediv)),
-    "truncatemod": ((43, None, 36), in_int32(arithmetic.truncated_mod)),
-    "floordiv": ((20, 19, 18), binary.floor_divide),
-    "floormod": ((21, 18, 19), binary.floor_mod),
+    "fmod": ((18, None, 15), arithmetic.truncated_mod),
+    "truncatediv": ((19, 23, 17), binary.truncated_quotient),
+    "truncatemod": ((43, None, 36), arithmetic.truncated_mod),
+    "floordiv": ((20, 19, 18), arithmetic.floored_quotient),
+    "floormod": ((21, 18, 19), arithmetic.floored_mod),
     "safe_divide": ((23, 21, 22), arithmetic.divide_or_zero),
     "divide_no_nan": ((46, 31, 38), arithmetic.divide_or_zero),
     "squaredsubtract": ((22, 17, 20), binary.squared_difference),
     "squaredreversesubtract": ((44, None, None), binary.squared_difference),
     "atan2": ((26, 26, 16), in_floats(swapped(binary.atan2))),
-    "logical_or": ((27, 27, 27), in_int32(operator.or_)),
-    "logical_xor": ((28, 28, 28), in_int32(operator.xor)),
-    "logical_not": ((29, 29, 29), in_int32(binary.nand)),
-    "logical_and": ((30, 30, 30), in_int32(operator.and_)),
-    "pow": ((31, 7, 4), binary.power),
-    "reversepow": ((45, None, None), swapped(binary.power)),
+    "logical_or": ((27, 27, 27), in_integers(operator.or_)),
+    "logical_xor": ((28, 28, 28), in_integers(operator.xor)),
+    "logical_not": ((29, 29, 29), binary.nand),
+    "logical_and": ((30, 30, 30), in_integers(operator.and_)),
+    "pow": ((31, 7, 4), arithmetic.power),
+    "reversepow": ((45, None, None), swapped(arithmetic.power)),
     "pow_derivative": ((32, 34, 31), binary.power_slope),
     "log_x": ((38, None, None), in_floats(lambda x, y: fn.log(x) / fn.log(y))),
     "igamma": ((47, 32, 39), igamma),
@@ -80,8 +79,7 @@ def _compare_and_replace(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _compare_and_set(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
-    # It tests y, except that three modes of ND4J's kernel test x.
-    return fn.where(formulas.is_replaced(a, x if a.float(3) in (12, 13, 14) else y), y, x)
+    return fn.where(formulas.is_replaced(a, y), y, x)
 
 
 def _axpy(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
@@ -178,10 +176,8 @@ def assign(a: Arguments, x: Tensor, y: Tensor) -> Tensor:
 @custom("axpy")
 def axpy(a: Arguments, x: Tensor, y: Tensor, alpha: Tensor | None = None) -> Tensor:
     _require_one_shape(x, y)
-    # Whatever the name says, ND4J scales y. It checks an alpha that is an input, but scales by 1.
-    if alpha is not None:
-        only_element(alpha, "alpha")
-    return x + y.astype(x.dtype) * (a.float(0, 1) if alpha is None else 1)
+    scale = a.float(0, 1) if alpha is None else only_element(alpha, "alpha").astype(x.dtype)
+    return x * scale + y.astype(x.dtype)
 
 
 def _require_one_shape(first: Tensor, *others: Tensor) -> None:
@@ -208,20 +204,10 @@ def merge_average(a: Arguments, first: Tensor, *others: Tensor) -> Tensor:
 
 @custom("mergemax", "MergeMax")
 def merge_max(a: Arguments, first: Tensor, *others: Tensor) -> Tensor:
-    return _running_maximum(_merged(first, *others))[0].astype(first.dtype)
+    return reduce(fn.maximum, _merged(first, *others)).astype(first.dtype)
 
 
 @custom("mergemaxindex", "MergeMaxIndex")
 def merge_max_index(a: Arguments, first: Tensor, *others: Tensor) -> Tensor:
-    index = _running_maximum(_merged(first, *others))[1]
-    return index.astype(dtype_of(a.integer(0)) if a.integers else INT32)
-
-
-def _running_maximum(parts: list[Tensor]) -> tuple[Tensor, Tensor]:
-    """The maximum and the first part that holds it. NaN never wins."""
-    shape, dtype = parts[0].shape, parts[0].dtype
-    best, index = fn.full(shape, formulas.extremes(dtype)[0], dtype), fn.full(shape, 0, INT32)
-    for position, part in enumerate(parts):
-        wins = part > best
-        best, index = fn.where(wins, part, best), fn.where(wins, position, index)
-    return best, index
+    parts = fn.stack(_merged(first, *others), -1)
+    return fn.arg_reduce("max", parts, [-1]).astype(a.coded_dtype(0, INT32))

@@ -6,32 +6,28 @@ import numpy as np
 
 from flatgraph.compose import activations
 from flatgraph.compose.arithmetic import at_least_single, is_finite, is_infinite, is_nan
-from flatgraph.formats.samediff.rules.registry import Arguments
-from flatgraph.ir.types import BOOL, FLOAT32, INT32, INT64, INTEGERS, KINDS, ORDERED, DType
-from flatgraph.ops.primitive import require, require_kind
+from flatgraph.formats.samediff.rules.registry import Arguments, UnreadableArgumentError
+from flatgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT32, INT64, INTEGERS, KINDS, ORDERED, DType
+from flatgraph.ops.primitive import require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Operand, Tensor, as_tensors, constant
-
-FINITE_MODE, NOT_FINITE_MODE = 14, 15
+from flatgraph.trace.tensor import Operand, Tensor, as_tensors
 
 
-def common_type(x: Tensor, y: Tensor) -> DType:
-    """What C++ computes mixed operands in: a float beats an integer, then the wider wins."""
-    if x.dtype == y.dtype or "string" in (x.kind, y.kind):
-        return x.dtype
-    if (x.kind == "float") != (y.kind == "float"):
-        return x.dtype if x.kind == "float" else y.dtype
-    if x.kind == "float" and x.dtype.itemsize == y.dtype.itemsize:
-        return FLOAT32
-    if BOOL in (x.dtype, y.dtype):
-        return y.dtype if x.dtype == BOOL else x.dtype
-    if x.dtype.itemsize == y.dtype.itemsize:
-        return np.dtype(f"u{x.dtype.itemsize}")
-    return max(x.dtype, y.dtype, key=lambda dtype: dtype.itemsize)
+def common_type(x: DType, y: DType) -> DType:
+    """What mixed operands are computed in: a float beats an integer, then the wider wins."""
+    kinds = KINDS[x], KINDS[y]
+    if x == y or "string" in kinds:
+        return x
+    if kinds.count("float") == 1:
+        return x if kinds[0] == "float" else y
+    if "float" in kinds:
+        return FLOAT32 if x.itemsize == y.itemsize else max(x, y, key=lambda t: t.itemsize)
+    both = np.promote_types(x, y)
+    return np.dtype(np.uint64) if both == FLOAT64 else both  # no integer type holds every value
 
 
 def promoted(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    dtype = common_type(x, y)
+    dtype = common_type(x.dtype, y.dtype)
     return x.astype(dtype), y.astype(dtype)
 
 
@@ -66,7 +62,7 @@ def _truncated(x: Tensor, dtype: DType) -> Tensor:
 
 
 def converted(x: Tensor, dtype: DType) -> Tensor:
-    """C leaves floats outside an integer type's range open. This is what ND4J gives on x86."""
+    """C leaves floats outside an integer type's range open. This is what x86 makes of them."""
     if x.kind != "float" or KINDS[dtype] not in INTEGERS:
         return x.astype(dtype)
     x = computable(x)
@@ -81,14 +77,8 @@ def number_property(a: Arguments, name: str) -> float | None:
     return float(value) if isinstance(value, int | float) else None
 
 
-def sign(x: Tensor) -> Tensor:
-    return fn.where(x > 0, 1, fn.where(x < 0, -1, constant(0, x.dtype)))
-
-
 def relu6(x: Tensor, cutoff: Operand) -> Tensor:
-    """NaN becomes 6, as in ND4J."""
-    raised = fn.maximum(x, cutoff)
-    return fn.where(raised < 6, raised, 6)
+    return fn.minimum(fn.maximum(x, cutoff), 6)
 
 
 def clip_by_value(x: Tensor, low: Operand, high: Operand) -> Tensor:
@@ -120,16 +110,16 @@ _CONDITIONS: tuple[Callable[[Tensor, Tensor, float], Tensor], ...] = (
 
 
 def meets_condition(x: Tensor, compare: Operand, eps: float, mode: float) -> Tensor:
-    """One of Java's `Conditions`. As in libnd4j, `compare` and `eps` first take x's type."""
-    require(mode in range(len(_CONDITIONS)), f"{mode:g} is not a valid condition mode")
+    """One of Java's `Conditions`."""
+    if mode not in range(len(_CONDITIONS)):
+        raise UnreadableArgumentError(f"{mode:g} is not a valid condition mode")
     require_kind(x.dtype, ORDERED, "a condition")
+    if x.kind != "float" and isinstance(compare, float) and not compare.is_integer():
+        x = x.astype(FLOAT64)
     bound = as_tensors(x, compare)[1].astype(x.dtype)
     return _CONDITIONS[int(mode)](numeric(x), numeric(bound), eps)
 
 
 def is_replaced(a: Arguments, x: Tensor) -> Tensor:
-    """The condition of the replacing ops, for which NaN counts as finite."""
-    mode = a.float(3)
-    if mode in (FINITE_MODE, NOT_FINITE_MODE):
-        return ~is_infinite(x) if mode == FINITE_MODE else is_infinite(x)
-    return meets_condition(x, a.float(0), a.float(2), mode)
+    """The condition of the replacing ops."""
+    return meets_condition(x, a.float(0), a.float(2), a.float(3))

@@ -2,7 +2,6 @@
 
 from flatgraph.compose.indexing import gather_slices, inverse_permutation, one_hot, partitioned
 from flatgraph.compose.shapes import positions
-from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.joining import result_count
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import result_dtype
@@ -66,13 +65,11 @@ def onehot(
 
 
 @custom("sequence_mask", compiled=False)
-def sequence_mask(a: Arguments, lengths: Tensor, least_width: Tensor | None = None) -> Tensor:
-    """A length above the given width widens the mask, so its shape depends on the data."""
-    if least_width is None:
-        width, codes = a.integer(0, 0), a.integers[1:]
-    else:
-        width, codes = least_width.integer(), a.integers
-    dtype = result_dtype(a, dtype_of(codes[0]) if codes else BOOL)
+def sequence_mask(a: Arguments, lengths: Tensor, max_length: Tensor | None = None) -> Tensor:
+    """With no positive width given, the mask is as wide as the longest length."""
+    width = a.integer(0, 0) if max_length is None else max_length.integer()
+    dtype = result_dtype(a, a.coded_dtype(1 if max_length is None else 0, BOOL))
     require_kind(dtype, ORDERED, "a mask")
     ends = fn.expand_dims(lengths.astype(INT64), -1)
-    return (positions(max(width, int(ends.value().max(initial=0)))) < ends).astype(dtype)
+    width = width if width > 0 else int(ends.value().max(initial=0))
+    return (positions(width) < ends).astype(dtype)

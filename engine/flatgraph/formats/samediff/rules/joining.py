@@ -54,7 +54,7 @@ def unstack(a: Arguments, x: Tensor) -> list[Tensor]:
 @custom("tear")
 def tear(a: Arguments, x: Tensor) -> list[Tensor]:
     """The arguments are the axes that each piece keeps."""
-    require(a.integers, "the axes are missing")
+    a.require(a.integers, "the axes are missing")
     kept = sorted({normal_axis(axis, x.rank) for axis in a.integers})
     torn = [axis for axis in range(x.rank) if axis not in kept]
     count = math.prod(x.shape[axis] for axis in torn)

@@ -11,8 +11,6 @@ from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
-_INDEX_TYPES = {9: INT32, 10: INT64}
-
 
 def _cholesky(x: Tensor) -> Array:
     matrices = linalg.matrices_of(x, linalg.FACTORING)
@@ -77,21 +75,15 @@ def triangular_solve(
 @custom("solve_ls", compiled=False)
 def lstsq(a: Arguments, left: Tensor, right: Tensor) -> Tensor:
     """As in TensorFlow, only the fast method is regularised."""
-    is_fast = a.flag(0, True)
-    is_wide = left.rank >= 2 and left.shape[-2] < left.shape[-1]
-    if is_wide and not is_fast and right.size:  # ND4J leaves the unknowns that it can spare at 0
-        *batch, rows, columns = left.shape
-        leading = linalg.solve(fn.slice_axis(left, -1, 0, rows), right, False)
-        return fn.pad(leading, [*[(0, 0)] * len(batch), (0, columns - rows), (0, 0)])
-    solution = linalg.least_squares(left, right, a.float(0, 0.0) if is_fast else 0)
+    solution = linalg.least_squares(left, right, a.float(0, 0.0) if a.flag(0, True) else 0)
     return solution if left.size and right.size else constant([], left.dtype)
 
 
 @custom("lu", compiled=False)
 def lu(a: Arguments, x: Tensor) -> tuple[Tensor, Tensor]:
-    code = a.integer(0, 9)
-    require(code in _INDEX_TYPES, f"a permutation is int32 or int64, not type {code}")
-    return linalg.lu(x, _INDEX_TYPES[code])
+    dtype = a.coded_dtype(0, INT32)
+    a.require(dtype in (INT32, INT64), f"a permutation is int32 or int64, not {dtype}")
+    return linalg.lu(x, dtype)
 
 
 @custom("qr", compiled=False)

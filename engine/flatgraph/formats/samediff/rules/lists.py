@@ -33,11 +33,8 @@ def _scatter(into: ArrayList, indices: Sequence[int], values: Tensor) -> Tensor:
     positions = range(len(rows)) if tuple(indices) == _EVERYTHING else indices
     require(len(positions) == len(rows), f"{len(positions)} indices do not fit {len(rows)} rows")
     fn.spend(PER_OBJECT * len(rows))
-    # Java stores row i as element i, for each index i. Only where it would fail, because there is
-    # no such row, do the rows go to the indices in order, as in TensorFlow.
-    like_java = all(0 <= position < len(rows) for position in positions)
     for row, position in enumerate(stoppable(positions)):
-        into[position] = rows[position if like_java else row, ...]
+        into[position] = rows[row, ...]
     return into.handle()
 
 
@@ -75,8 +72,7 @@ def write_list(a: Arguments, handle: Tensor, index: Tensor, value: Tensor, *flow
 @_with_tensorflow_names("gather_list", "Gather")
 def gather_list(a: Arguments, handle: Tensor, indices: Tensor, *flow: Tensor) -> Tensor:
     elements, chosen = ArrayList.inside(handle), indices.integers()
-    # Java takes any single index, not only -1, to mean the whole list.
-    return _stacked(elements.written() if len(chosen) == 1 else [elements[i] for i in chosen])
+    return _stacked(elements.written() if chosen == _EVERYTHING else [elements[i] for i in chosen])
 
 
 @_list_op("pick_list")

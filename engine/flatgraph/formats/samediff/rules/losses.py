@@ -121,9 +121,8 @@ def _cross_entropy(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
 @_weighted_loss("softmax_cross_entropy_loss")
 def softmax_cross_entropy(a: Arguments, logits: Tensor, labels: Tensor) -> Tensor:
     if smoothing := a.float(0, 0):
-        require(labels.rank > 1, "label smoothing needs an axis of examples and one of classes")
-        # ND4J takes the number of classes from axis 1, even where they are along a later one.
-        labels = labels * (1 - smoothing) + smoothing / max(labels.shape[1], 1)
+        require(labels.rank, "label smoothing needs an axis of classes")
+        labels = labels * (1 - smoothing) + smoothing / max(labels.shape[-1], 1)
     losses = _cross_entropy(logits, labels, -1)
     return losses if losses.rank > 1 else fn.reshape(losses, (losses.size, 1))
 

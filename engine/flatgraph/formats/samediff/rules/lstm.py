@@ -59,9 +59,11 @@ def _activations(a: Arguments, first: int) -> Iterator[fn.Unary]:
         used += count
 
 
-def _optional(operands: Sequence[Tensor], present: Sequence[bool]) -> list[Tensor | None]:
+def _optional(
+    a: Arguments, operands: Sequence[Tensor], present: Sequence[bool]
+) -> list[Tensor | None]:
     """An absent operand takes no position, so the later ones move up."""
-    require(
+    a.require(
         len(operands) == sum(present),
         f"the flags call for {sum(present)} inputs after the weights, not {len(operands)}",
     )
@@ -81,7 +83,7 @@ def _layer(
     peepholes: Tensor | None,
 ) -> tuple[Cell, Tensor, list[Tensor]]:
     """One direction of lstmLayer: its cell, the input's share of the gates, and the states."""
-    require(a.float(0) >= 0, "the cell's limit cannot be negative")
+    a.require(a.float(0) >= 0, "the cell's limit cannot be negative")
     batch, features = x.shape[-2:]
     units = sizes(wr, 2, "the recurrent weights")[0]
     recurrent = fitted(wr, (units, 4 * units), x, "the recurrent weights")
@@ -104,10 +106,10 @@ def _of_direction(operand: Tensor, index: int) -> Tensor:
 def lstm_layer(a: Arguments, x: Tensor, wx: Tensor, wr: Tensor, *rest: Tensor) -> list[Tensor]:
     axes = a.choice(0, (_TIME_FIRST, _BATCH_FIRST, _TIME_LAST, _TIME_FIRST), "layout")
     direction = a.choice(1, _DIRECTIONS, "direction")
-    require(a.integer(0) != 3 or direction == "stack", "layout 3 needs direction 4")
+    a.require(a.integer(0) != 3 or direction == "stack", "layout 3 needs direction 4")
     wanted = [a.flag(index) for index in (5, 6, 7)]
-    require(any(wanted), "no output is asked for")
-    bias, lengths, h, c, peepholes = _optional(rest, [a.flag(index) for index in range(5)])
+    a.require(any(wanted), "no output is asked for")
+    bias, lengths, h, c, peepholes = _optional(a, rest, [a.flag(index) for index in range(5)])
     x = _time_major(x, axes)
     steps, batch, _ = x.shape
 
@@ -143,7 +145,7 @@ def lstm_layer(a: Arguments, x: Tensor, wx: Tensor, wr: Tensor, *rest: Tensor) -
 @custom("lstmLayerCell")
 def lstm_layer_cell(a: Arguments, x: Tensor, wx: Tensor, wr: Tensor, *rest: Tensor) -> list[Tensor]:
     sizes(x, 2, "the input")
-    operands = _optional(rest, (a.flag(0), True, True, a.flag(1)))
+    operands = _optional(a, rest, (a.flag(0), True, True, a.flag(1)))
     cell, driven, states = _layer(a, 0, fn.floating(x), wx, wr, *operands)
     return cell.states(driven, *states)
 
@@ -204,22 +206,24 @@ def _projecting(
     bias: Tensor,
 ) -> Sequence[Tensor]:
     """The oldest form, whose output may be projected to another width."""
+    has_peepholes, is_projected = a.integer_span(0, 2)
+    cell_limit, projection_limit, forget_bias = map(a.float, range(3))
     batch, features = sizes(x, rank, "the input")[-2:]
     x = fn.floating(x)
     units = sizes(c, 2, "the cell state")[1]
-    width = sizes(h, 2, "the output state")[1] if a.integer(1) else units
-    peepholes = parts(fitted(wc, (3 * units,), x, "peepholes"), 3) if a.integer(0) else ()
-    cell = Cell(fitted(wh, (width, 4 * units), x, "the recurrent weights"), peepholes, a.float(0))
+    width = sizes(h, 2, "the output state")[1] if is_projected else units
+    peepholes = parts(fitted(wc, (3 * units,), x, "peepholes"), 3) if has_peepholes else ()
+    cell = Cell(fitted(wh, (width, 4 * units), x, "the recurrent weights"), peepholes, cell_limit)
     step: Step = cell.states
-    if a.integer(1):
+    if is_projected:
         projection = fitted(wp, (units, width), x, "the projection")
 
         def projected(*operands: Tensor) -> list[Tensor]:
             h, c = cell.states(*operands)
-            return [clipped(fn.matmul(h, projection), a.float(1)), c]
+            return [clipped(fn.matmul(h, projection), projection_limit), c]
 
         step = projected
-    bias = with_forget_bias(fitted(bias, (4 * units,), x, "the bias"), 1, a.float(2))
+    bias = with_forget_bias(fitted(bias, (4 * units,), x, "the bias"), 1, forget_bias)
     driven = fn.matmul(x, fitted(wx, (features, 4 * units), x, "the input weights")) + bias
     states = [fitted(h, (batch, width), x, "a state"), fitted(c, (batch, units), x, "a state")]
     return step(driven, *states) if rank == 2 else scan(step, driven, states)[0]

@@ -38,9 +38,7 @@ def where(
     a: Arguments, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None
 ) -> Tensor:
     if x is None:
-        found = _coordinates(condition)
-        # ND4J's answer for no match is an empty array with no columns.
-        return constant(found if len(found) else found.reshape(0), INT64)
+        return constant(_coordinates(condition), INT64)
     if y is None:
         raise InvalidArgumentError("it takes 1 or 3 inputs, not 2")
     return select(a, condition, x, y)

@@ -37,12 +37,13 @@ def normalize_moments(a: Arguments, count: Tensor, total: Tensor, squares: Tenso
 def sufficient_statistics(
     a: Arguments, x: Tensor, axes: Tensor, shift: Tensor | None = None
 ) -> list[Tensor]:
-    """The shift is only passed on: ND4J does not subtract it before it sums."""
+    """The count, and the sums of x less the shift and of its square. The shift is passed on."""
     chosen = axes_or_all(few_integers(axes))
-    count = constant(reduced_count(x, chosen), x.dtype)
-    results = [count, fn.reduce("sum", x, chosen), fn.reduce("sum", square(x), chosen)]
     if shift is None and a.floats:
         shift = constant(a.float(0), x.dtype)
+    count = constant(reduced_count(x, chosen), x.dtype)
+    terms = x if shift is None else x - shift.astype(x.dtype)
+    results = [count, fn.reduce("sum", terms, chosen), fn.reduce("sum", square(terms), chosen)]
     return results if shift is None else [*results, shift]
 
 

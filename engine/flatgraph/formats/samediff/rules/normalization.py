@@ -16,18 +16,19 @@ from flatgraph.trace.tensor import Tensor
 def _standardized(x: Tensor, axes: Sequence[int]) -> Tensor:
     require(axes, "needs at least one axis")
     _, centred, variance = moments(fn.floating(x), axes)
-    # There is no epsilon: ND4J turns the NaN of 0 / 0, and any other, into 0.
-    result = centred / fn.sqrt(variance)
-    return fn.where(fn.equal(result, result), result, 0)
+    # There is no epsilon, so a constant row is 0 by definition.
+    return fn.where(fn.equal(variance, 0), 0, centred / fn.sqrt(variance))
 
 
 @custom("standardize")
 def standardize(a: Arguments, x: Tensor, axes: Tensor | None = None) -> Tensor:
+    a.require(a.integers or axes is not None, "the axes are missing")
     return _standardized(x, a.integers if axes is None else few_integers(axes))
 
 
 @custom("layer_norm")
 def layer_norm(a: Arguments, x: Tensor, gain: Tensor, bias: Tensor | None = None) -> Tensor:
+    a.require(a.integers, "the axes are missing")
     axis = 1 if a.flag(0, True) else -1
     result = _standardized(x, a.integers)
     result = result * along(gain, result, axis)
@@ -37,7 +38,8 @@ def layer_norm(a: Arguments, x: Tensor, gain: Tensor, bias: Tensor | None = None
 @custom("batchnorm")
 def batch_norm(a: Arguments, x: Tensor, mean: Tensor, variance: Tensor, *rest: Tensor) -> Tensor:
     has_gamma, has_beta = bool(a.integer(0)), bool(a.integer(1))
-    require(len(rest) >= has_gamma + has_beta, "gamma or beta is called for, but not given")
+    epsilon = a.float(0)
+    a.require(len(rest) >= has_gamma + has_beta, "gamma or beta is called for, but not given")
     x = fn.floating(x)
     axes = {normal_axis(axis, x.rank) for axis in a.integers[2:] or (-1,)}
     shape = tuple(size if axis in axes else 1 for axis, size in enumerate(x.shape))
@@ -48,7 +50,7 @@ def batch_norm(a: Arguments, x: Tensor, mean: Tensor, variance: Tensor, *rest: T
         require(parameter.shape == shape, f"{parameter.type} should have the shape {list(shape)}")
         return parameter.astype(x.dtype)
 
-    scale = (spread(rest[0]) if has_gamma else 1) / fn.sqrt(spread(variance) + a.float(0))
+    scale = (spread(rest[0]) if has_gamma else 1) / fn.sqrt(spread(variance) + epsilon)
     result = (x - spread(mean)) * scale
     return result + spread(rest[has_gamma]) if has_beta else result
 
@@ -84,5 +86,5 @@ def fused_batch_norm(
 @custom("lrn", "local_response_normalization")
 def local_response_norm(a: Arguments, x: Tensor) -> Tensor:
     x = Layout(True, 2).inward(fn.floating(x))
-    require(a.integer(0) >= 0, "the radius cannot be negative")
+    a.require(a.integer(0) >= 0, "the radius cannot be negative")
     return response_normalized(x, a.integer(0), a.integer(0), *map(a.float, range(3)))

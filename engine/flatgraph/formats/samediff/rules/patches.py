@@ -32,8 +32,8 @@ def extract_image_patches(a: Arguments, x: Tensor) -> Tensor:
 
 @custom("col2im")
 def columns_to_image(a: Arguments, columns: Tensor) -> Tensor:
-    require(columns.rank == 6, f"needs columns of rank 6, not {columns.type}")
     strides, pads, space, dilations = (a.integer_span(start, 2) for start in (0, 2, 4, 6))
+    require(columns.rank == 6, f"needs columns of rank 6, not {columns.type}")
     window = Window(columns.shape[2:4], strides, dilations, tuple((p, p) for p in pads))
     return overlap_add(columns, window, space)
 

@@ -7,58 +7,40 @@ import numpy as np
 from flatgraph.compose import rankings
 from flatgraph.formats.samediff.rules.reductions import as_rows, axes_or_all, sorted_axes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import INT64, INTEGERS, Array
+from flatgraph.ir.types import INT64, INTEGERS
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import spend_on_sorting
 from flatgraph.trace.tensor import Tensor, constant
-
-
-def _top_positions(x: Tensor, k: int, by_value: bool) -> Array:
-    """Where the k largest of each row are, in the order of their values or of their positions.
-
-    Ties go as in ND4J. Past the first k positions a value counts only once, and a result that is
-    ordered by value names the last position that holds each.
-    """
-    rows = rankings.rows_of(x)
-    width = rows.shape[1]
-    require(0 < k <= width, f"k is {k}, but must be from 1 to {width}")
-    if k == 1:
-        return np.asarray(rows.argmax(1)[:, None])
-    spend_on_sorting(rows.size, width)
-    order = np.argsort(rows, 1, kind="stable")
-    ascending = np.take_along_axis(rows, order, 1)
-    is_new = np.ones(rows.shape, bool)
-    is_new[:, 1:] = ascending[:, 1:] != ascending[:, :-1]
-    counts = is_new | (order < k)
-    is_taken = counts & (np.cumsum(counts[:, ::-1], 1)[:, ::-1] <= k)
-    if not by_value:
-        return np.sort(order[is_taken].reshape(-1, k), 1)
-    run_ends = np.flatnonzero(np.roll(is_new, -1, 1))
-    last_of_run = run_ends[np.searchsorted(run_ends, np.flatnonzero(is_taken))]
-    return np.asarray(order.reshape(-1)[last_of_run].reshape(-1, k)[:, ::-1])
 
 
 @custom("top_k", compiled=False)
 def top_k(a: Arguments, x: Tensor, count: Tensor | None = None) -> list[Tensor]:
-    k = a.integer(0, 1) if count is None else count.integer()
-    found = _top_positions(x, k, a.flag(0, True))
-    values, shape = np.take_along_axis(rankings.rows_of(x), found, 1), (*x.shape[:-1], k)
-    return [constant(values.reshape(shape), x.dtype), constant(found.reshape(shape), INT64)]
+    """Unsorted results are in the order of their positions."""
+    # libnd4j's one integer argument is k. Java's TopK writes two: whether to sort, and then k.
+    *sorts, k = a.integers[:2] or (1,)
+    values, found = rankings.top_k(x, k if count is None else count.integer())
+    if a.flag(0, all(sorts)):
+        return [values, found]
+    in_order = np.sort(found.value())
+    return [constant(np.take_along_axis(x.value(), in_order, -1)), constant(in_order)]
 
 
 @custom("in_top_k", compiled=False)
 def in_top_k(
     a: Arguments, predictions: Tensor, targets: Tensor, count: Tensor | None = None
 ) -> Tensor:
+    k = a.integer(0) if count is None else count.integer()
     require_kind(targets.dtype, INTEGERS, "a target")
     require(
         predictions.rank == 2 and targets.shape == predictions.shape[:1],
         f"there must be a target for each row, not {targets.type} for {predictions.type}",
     )
-    k = a.integer(0) if count is None else count.integer()
-    found = _top_positions(predictions, min(k, predictions.shape[1]), by_value=True)
-    return constant((found == targets.value()[:, None]).any(1))
+    rows, classes = rankings.rows_of(predictions), targets.astype(INT64).value()
+    require(k > 0 and rows.shape[1], f"there is no top {k} of {rows.shape[1]} classes")
+    # As in TensorFlow, classes that tie for the last place are all in.
+    own = np.take_along_axis(rows, classes.clip(0, rows.shape[1] - 1)[:, None], 1)
+    is_valid = (classes >= 0) & (classes < rows.shape[1]) & ~np.isnan(rows).any(1)
+    return constant(is_valid & ((rows > own).sum(1) < k))
 
 
 @custom("nth_element", compiled=False)

@@ -14,7 +14,7 @@ from flatgraph.compose.reductions import (
 )
 from flatgraph.formats.samediff.rules.formulas import meets_condition, numeric
 from flatgraph.formats.samediff.rules.registry import Arguments, custom, leave_out, legacy
-from flatgraph.ir.types import BOOL, INT64
+from flatgraph.ir.types import BOOL, FLOAT32, FLOAT64, INT64
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
@@ -67,11 +67,11 @@ def in_floats(reducer: Reducer) -> Reducer:
 
 
 def _to_float(reducer: Reducer) -> Reducer:
-    """ND4J adds integers up in their own type, where they wrap, and converts only the total."""
+    """Integers are added up as doubles, so that their total does not wrap."""
 
     def reduce(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
-        terms = wide_float(x) if x.kind == "float" else numeric(x)
-        return as_float_of(x, fn.floating(reducer(terms, axes, keep_dims)))
+        terms = wide_float(x) if x.kind == "float" else numeric(x).astype(FLOAT64)
+        return reducer(terms, axes, keep_dims).astype(x.dtype if x.kind == "float" else FLOAT32)
 
     return reduce
 
@@ -92,15 +92,10 @@ _sum: Reducer = partial(fn.reduce, "sum")
 _product: Reducer = partial(fn.reduce, "product")
 _max: Reducer = partial(fn.reduce, "max")
 _min: Reducer = partial(fn.reduce, "min")
+_mean: Reducer = partial(fn.reduce, "mean")
 _count = _of(_sum, lambda marks: marks.astype(INT64))
-norm2 = _then(sum_of_squares, lambda total: fn.sqrt(fn.floating(total)))
-_entropy = in_floats(_of(_sum, lambda x: -x * fn.log(x)))
-
-
-def _mean(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
-    if x.kind == "float":
-        return fn.reduce("mean", x, axes, keep_dims)
-    return fn.floating(_sum(x, axes, keep_dims)) / reduced_count(x, axes)
+norm2 = _then(sum_of_squares, fn.sqrt)
+_entropy = _of(_sum, lambda x: fn.where(fn.equal(x, 0), 0, -x * fn.log(x)))
 
 
 def _norm_max(x: Tensor, axes: Axes, keep_dims: bool) -> Tensor:
@@ -131,7 +126,7 @@ def _legacy_reduction(
     reducer: Reducer, a: Arguments, x: Tensor, axes: Tensor | None = None
 ) -> Tensor:
     if axes is not None and not axes.size:
-        return x  # as ND4J has it, even for a norm or a count
+        return reducer(fn.expand_dims(x, -1), [-1], False)  # each element by itself
     return reducer(x, given_axes(a.node.dimensions, axes), legacy_keep_dims(a))
 
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, TypeAlias, TypeVar
 
-from flatgraph.errors import InvalidArgumentError
+from flatgraph.errors import Error, InvalidArgumentError
+from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.records import NodeRecord
 from flatgraph.formats.samediff.rules.fixed_shapes import SHAPE_OPERANDS
 from flatgraph.ir.types import ABSENT, STRING, DType
@@ -27,6 +28,10 @@ T = TypeVar("T")
 _MASK = 2**64 - 1
 # Their integer arguments may be indices or counts, as many as the data has.
 _TAKING_MANY_ARGUMENTS = {"gather", "pick_list", "repeat", "scatter_update"}
+
+
+class UnreadableArgumentError(InvalidArgumentError):
+    """A node's arguments make no sense to its op, whatever the shapes and values of its inputs."""
 
 
 class Arguments:
@@ -53,6 +58,18 @@ class Arguments:
     def dtype(self, default: DType) -> DType:
         return self.node.dargs[0] if self.node.dargs else default
 
+    def coded_dtype(self, index: int, default: DType | None = None) -> DType:
+        """The type whose code is an integer argument. SameDiff's importers give it as a dArg."""
+        if index < len(self.integers):
+            try:
+                return dtype_of(self.integers[index])
+            except Error as error:
+                raise UnreadableArgumentError(str(error)) from None
+        dtype = self.node.dargs[0] if self.node.dargs else default
+        if dtype is None:
+            raise UnreadableArgumentError("the result's type is missing")
+        return dtype
+
     def declared_dtype(self) -> DType | None:
         """That of the node's first result, if the file states it."""
         return self.node.output_types[0] if self.node.output_types else None
@@ -61,8 +78,13 @@ class Arguments:
         """The option that an integer argument selects."""
         number = self.integer(index, default)
         if not 0 <= number < len(options):
-            raise InvalidArgumentError(f"{number} is not a valid {what}")
+            raise UnreadableArgumentError(f"{number} is not a valid {what}")
         return options[number]
+
+    def require(self, condition: object, message: str) -> None:
+        """For a condition on the arguments alone, so that loading a graph reports its failure."""
+        if not condition:
+            raise UnreadableArgumentError(message)
 
     def property(self, name: str, default: Any) -> Any:
         """The first value of a dumped Java field. Trust one only where no argument says it."""
@@ -74,7 +96,7 @@ def _pick(values: Sequence[T], index: int, default: T | None, what: str) -> T:
     if index < len(values):
         return values[index]
     if default is None:
-        raise InvalidArgumentError(f"{what} {index} is missing")
+        raise UnreadableArgumentError(f"{what} {index} is missing")
     return default
 
 
@@ -90,6 +112,8 @@ class Rule:
     takes_declared_type: bool = True
     # False if it runs in NumPy, but only passes its operands on.
     reads_operands: bool = True
+    # A user's code is never tried on stand-ins to check a node's arguments.
+    is_plugin: bool = False
 
     @cached_property
     def _input_counts(self) -> tuple[int, int | None]:
@@ -164,6 +188,7 @@ def custom(
     compiled: bool = True,
     takes_declared_type: bool = True,
     reads_operands: bool = True,
+    is_plugin: bool = False,
 ) -> Callable[[L], L]:
     """`name` is the canonical, case-sensitive one, whose hash a file stores."""
 
@@ -177,6 +202,7 @@ def custom(
             compiled,
             takes_declared_type,
             reads_operands,
+            is_plugin,
         )
         BY_NUMBER["CUSTOM", rule.op_num] = rule
         CUSTOM_BY_NAME.update(dict.fromkeys((name, *synonyms), rule))

@@ -9,6 +9,7 @@ from numpy.random import Generator
 from flatgraph.compose import sampling
 from flatgraph.compose.sampling import Distribution
 from flatgraph.compose.shapes import only_element
+from flatgraph.compose.special_functions import special
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.flatgraph_generated import DType as Code
@@ -37,9 +38,9 @@ def _log_normal(generator: Generator, shape: Shape, mean: Any, deviation: Any) -
 
 
 def _truncated_normal(generator: Generator, shape: Shape, mean: Any, deviation: Any) -> Any:
-    """A draw beyond two deviations gets one more try, and then becomes the mean."""
-    first, second = generator.standard_normal(shape), generator.standard_normal(shape)
-    return mean + deviation * np.select([abs(first) <= 2, abs(second) <= 2], [first, second])
+    """Within two deviations of the mean."""
+    tail = special().ndtr(-2)
+    return mean + deviation * special().ndtri(generator.uniform(tail, 1 - tail, shape))
 
 
 def _binomial(generator: Generator, shape: Shape, trials: Any, chance: Any) -> Any:
@@ -161,7 +162,7 @@ def random_uniform(
     a: Arguments, shape: Tensor, low: Tensor | None = None, high: Tensor | None = None
 ) -> Tensor:
     """Integers are real draws, truncated toward zero."""
-    dtype = dtype_of(a.integer(0)) if a.integers else FLOAT32
+    dtype = a.coded_dtype(0, FLOAT32)
     require_kind(dtype, ORDERED, "a random draw")
     bounds = [
         a.float(index, default)
@@ -191,7 +192,7 @@ def random_bernoulli(a: Arguments, shape: Tensor) -> Tensor:
 
 @custom("random_exponential", compiled=False)
 def random_exponential(a: Arguments, shape: Tensor) -> Tensor:
-    require(a.float(0) > 0, "the rate must be positive")
+    a.require(a.float(0) > 0, "the rate must be positive")
     return constant(sampling.draw(_exponential, few_integers(shape), a.float(0)), _result_type(a))
 
 
@@ -219,6 +220,8 @@ def random_poisson(a: Arguments, shape: Tensor, rate: Tensor) -> Tensor:
 @custom("random_multinomial", compiled=False)
 def random_multinomial(a: Arguments, logits: Tensor, count: Tensor) -> Tensor:
     """The argument is the batch's axis. The samples replace the classes, on the other one."""
+    dtype = a.coded_dtype(1) if a.integer(1, -1) >= 0 else a.dtype(INT64)
+    require_kind(dtype, ORDERED, "a random draw")
     require(logits.rank == 2 and logits.size, f"the logits must be a matrix, not {logits.type}")
     batch_axis = normal_axis(a.integer(0, -1), 2)
     rows = fn.move_axis(logits, batch_axis, 0).astype(FLOAT64)
@@ -229,8 +232,6 @@ def random_multinomial(a: Arguments, logits: Tensor, count: Tensor) -> Tensor:
     spend_on_sorting(draws.size, rows.shape[1])
     fn.spend(5 * PER_OBJECT * len(draws))
     picked = [np.searchsorted(row, mine, "right") for row, mine in zip(bounds, draws, strict=True)]
-    dtype = dtype_of(a.integer(1)) if a.integer(1, -1) >= 0 else INT64
-    require_kind(dtype, ORDERED, "a random draw")
     return fn.move_axis(constant(np.stack(picked), dtype), 0, batch_axis)
 
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from flatgraph.compose.shapes import copies, reshaped, tiled
-from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT32, INT64, DType
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, padded_shape, require
@@ -40,17 +39,17 @@ def identity_n(a: Arguments, *inputs: Tensor) -> tuple[Tensor, ...]:
 
 @custom("shape_of", "shape")
 def shape_of(a: Arguments, x: Tensor) -> Tensor:
-    return constant(x.shape, result_dtype(a, dtype_of(a.integers[0]) if a.integers else INT64))
+    return constant(x.shape, result_dtype(a, a.coded_dtype(0, INT64)))
 
 
 @custom("shapes_of", "shape_n")
 def shapes_of(a: Arguments, *inputs: Tensor) -> list[Tensor]:
-    return [constant(x.shape, INT64) for x in inputs]
+    return [constant(x.shape, a.dtype(INT64)) for x in inputs]
 
 
 @custom("size")
 def size(a: Arguments, x: Tensor) -> Tensor:
-    return constant(x.size, INT64)
+    return constant(x.size, a.dtype(INT64))
 
 
 @custom("size_at")
@@ -90,7 +89,7 @@ def set_shape(a: Arguments, x: Tensor, shape: Tensor) -> Tensor:
 @custom("flatten")
 def flatten(a: Arguments, *inputs: Tensor) -> Tensor:
     order = a.integer(0, C_ORDER)
-    require(order in (C_ORDER, F_ORDER), f"{order} is not a valid order")
+    a.require(order in (C_ORDER, F_ORDER), f"{order} is not a valid order")
     ordered = inputs if order == C_ORDER else map(_reversed_axes, inputs)
     return fn.concat([fn.reshape(x, [x.size]) for x in ordered], 0)
 
@@ -146,7 +145,7 @@ def tile_to_shape(a: Arguments, x: Tensor) -> Tensor:
 
 @custom("repeat")
 def repeat(a: Arguments, x: Tensor, repeats: Tensor | None = None) -> Tensor:
-    require(a.integers, "the axis is missing: SameDiff.repeat does not save it")
+    a.require(a.integers, "the axis is missing: SameDiff.repeat does not save it")
     axis = normal_axis(a.integers[-1], x.rank)
     counts = a.integers[:-1] if repeats is None or a.integers[:-1] else repeats.integers()
     if len(counts) == 1:

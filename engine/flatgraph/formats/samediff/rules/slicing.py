@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from flatgraph.compose.slicing import Subscript, bounds, box, box_at, strided, subscripted
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.formats.samediff.rules.registry import Arguments, custom
+from flatgraph.formats.samediff.rules.registry import Arguments, UnreadableArgumentError, custom
+from flatgraph.ops.primitive import require
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
 
@@ -17,6 +18,8 @@ def slice_(
     a: Arguments, x: Tensor, begin: Tensor | None = None, size: Tensor | None = None
 ) -> Tensor:
     if begin is None or size is None:
+        a.require(a.integers, "the slice's bounds are missing")
+        require(len(a.integers) >= 2 * x.rank, f"{x.type} needs a start and a size for each axis")
         return box(x, a.integer_span(0, x.rank), a.integer_span(x.rank, x.rank))
     return box_at(x, begin, few_integers(size))
 
@@ -36,7 +39,7 @@ def strided_slice(
         count = len(listed) // 3
         starts, stops, steps = listed[:count], listed[count : 2 * count], listed[2 * count :]
     elif begin is None or end is None:
-        raise InvalidArgumentError("the slice's bounds are missing")
+        raise UnreadableArgumentError("the slice's bounds are missing")
     else:
         starts, stops = bounds(begin, end, masks)
         steps = (1,) * len(starts) if strides is None else few_integers(strides)

@@ -4,31 +4,18 @@ import numpy as np
 
 from flatgraph.compose.special_functions import evaluate, special
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import FLOAT64, Array
+from flatgraph.ir.types import FLOAT64
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
-# With the smallest shape, the denominator passes 1e12 within this many terms.
-_MOST_TERMS = 21
-
-
-def _gamma_series(shape: Array, x: Array) -> Array:
-    """P(shape, x), cut off where ND4J cuts it: too early once x is above about 3."""
-    total, denominator = np.zeros(np.broadcast_shapes(shape.shape, x.shape)), np.ones_like(shape)
-    for power in range(_MOST_TERMS):
-        is_needed = denominator < 1e12
-        denominator = denominator * (shape + power)
-        total += np.where(is_needed, x**power / denominator, 0)
-    return np.asarray(total * x**shape / (np.exp(x) * special().gamma(shape)))
-
 
 def igamma(shape: Tensor, x: Tensor) -> Tensor:
-    return fn.where(shape <= 1e-6, 0, evaluate(_gamma_series, shape, x))
+    return evaluate(special().gammainc, shape, x)
 
 
 def igammac(shape: Tensor, x: Tensor) -> Tensor:
-    return 1 - igamma(shape, x)
+    return evaluate(special().gammaincc, shape, x)
 
 
 @custom("lgamma", compiled=False)

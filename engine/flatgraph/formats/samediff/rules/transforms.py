@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from flatgraph.compose import activations
-from flatgraph.compose.arithmetic import rounded, square, unary
+from flatgraph.compose.arithmetic import rounded, signum, square, unary
 from flatgraph.formats.samediff.rules import formulas
 from flatgraph.formats.samediff.rules.formulas import computable, single
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
@@ -28,7 +28,7 @@ def _round_half_away(x: Tensor) -> Tensor:
     if x.kind != "float":
         return x
     whole = elementwise("trunc", x)
-    return fn.where(abs(x - whole) >= 0.5, whole + formulas.sign(x), whole)
+    return fn.where(abs(x - whole) >= 0.5, whole + signum(x), whole)
 
 
 def _only_where(condition: Tensor, x: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ def _rational_denominator(distance: Tensor) -> Tensor:
 
 def _rational_tanh(x: Tensor) -> Tensor:
     denominator = _rational_denominator(abs(_RATIONAL_SLOPE * x))
-    return _RATIONAL_SCALE * formulas.sign(x) * (1 - 1 / denominator)
+    return _RATIONAL_SCALE * signum(x) * (1 - 1 / denominator)
 
 
 def _rational_tanh_slope(x: Tensor) -> Tensor:
@@ -72,7 +72,7 @@ def _rational_tanh_slope(x: Tensor) -> Tensor:
 
 
 def _precise_gelu(x: Tensor) -> Tensor:
-    # The usual formula cubes only x. ND4J cubes the constant too, here and in the slope.
+    # The usual formula cubes only x. ND4J cubes the constant too, and weights are trained so.
     return x / 2 * (1 + fn.tanh(math.sqrt(2 / math.pi) * (x + _cube(0.044715 * x))))
 
 
@@ -88,7 +88,7 @@ _FLOAT: dict[int, tuple[str, fn.Unary]] = {
 
 _SAME: dict[int, tuple[str, fn.Unary]] = {
     0: ("abs", abs),
-    1: ("sign", formulas.sign),
+    1: ("sign", signum),
     2: ("ones", lambda x: fn.full(x.shape, 1, x.dtype)),
     3: ("neg", operator.neg),
     4: ("round", _round_half_away),
@@ -160,13 +160,7 @@ _STRICT: dict[int, tuple[str, fn.Unary]] = {
 
 
 def _compare_and_set(a: Arguments, x: Tensor) -> Tensor:
-    # In the last two modes ND4J does not write the value given: it writes `compare`, or nothing.
-    mode = a.float(3)
-    if mode == formulas.NOT_FINITE_MODE:
-        return x
-    return fn.where(
-        formulas.is_replaced(a, x), a.float(0 if mode == formulas.FINITE_MODE else 1), x
-    )
+    return fn.where(formulas.is_replaced(a, x), a.float(1), x)
 
 
 def _stabilize(a: Arguments, x: Tensor) -> Tensor:

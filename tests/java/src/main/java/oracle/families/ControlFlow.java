@@ -15,6 +15,9 @@ public final class ControlFlow extends Family {
     for (int trips : new int[] {0, 1, 5}) {
       loops(trips);
     }
+    for (float x : new float[] {2, -1, 0.5f}) {
+      constantBranches(x);
+    }
     lists();
     for (int first = 0; first < 4; first++) {
       for (int second = 0; second < 4; second++) {
@@ -86,6 +89,33 @@ public final class ControlFlow extends Family {
             sd -> flag, sd -> sd.ifCond(s -> n.lt(5), s -> x.add(1), s -> x.mul(3)), sd -> x.neg());
       });
     }
+  }
+
+  private void constantBranches(float value) {
+    add("clamp " + value, g -> {
+      SDVariable x = g.fed(Nd4j.scalar(value));
+      return g.sd.ifCond(
+          sd -> x.gt(1),
+          sd -> sd.constant(1f),
+          sd -> sd.ifCond(s -> x.lt(0), s -> s.constant(0f), s -> x.mul(x)));
+    });
+    // Named, and with an outer predicate that only the inner condition's Switch records.
+    add("steps " + value, g -> {
+      SDVariable x = g.fed(Nd4j.scalar(value)), isPositive = x.gt(0);
+      return g.sd.ifCond(
+          "step",
+          "outer",
+          sd -> isPositive,
+          sd -> sd.ifCond("high", "inner", s -> x.gt(1), s -> s.constant(3f), s -> s.constant(2f)),
+          sd -> sd.constant(1f));
+    });
+    add("a loop or a constant " + value, g -> {
+      SDVariable x = g.fed(Nd4j.scalar(value)), isPositive = x.gt(0);
+      return g.sd.ifCond(
+          sd -> isPositive,
+          sd -> sd.whileLoop(all(x), (s, v) -> v[0].lt(5), (s, v) -> all(v[0].mul(3)))[0],
+          sd -> sd.constant(7f));
+    });
   }
 
   private void loops(int trips) {
