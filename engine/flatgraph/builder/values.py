@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.samediff.arrays import CODES
 from flatgraph.formats.samediff.records import Pair
-from flatgraph.ir.types import DType, Shape
+from flatgraph.formats.samediff.rules.formulas import common_type
+from flatgraph.ir.types import BITS, KINDS, DType, Shape
 
 if TYPE_CHECKING:
     from flatgraph.builder.graph_builder import GraphBuilder
@@ -15,9 +17,18 @@ if TYPE_CHECKING:
 def _operator(op_name: str, is_reflected: bool = False) -> "Callable[[Value, object], Value]":
     def apply(self: "Value", other: object) -> "Value":
         operand = self.builder._operand(other, self.dtype)
-        return self.builder.op(op_name, *((operand, self) if is_reflected else (self, operand)))
+        left, right = (operand, self) if is_reflected else (self, operand)
+        return self.builder.op(op_name, _widened(left, right.dtype), right)
 
     return apply
+
+
+def _widened(x: "Value", other: DType | None) -> "Value":
+    """An op gives integers the type of its first operand, which may be too narrow for them."""
+    if x.dtype is None or other is None or KINDS[x.dtype] not in BITS or KINDS[other] not in BITS:
+        return x
+    dtype = common_type(x.dtype, other)
+    return x if dtype == x.dtype else x.builder.op("cast", x, iargs=[CODES[dtype]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +48,7 @@ class Value:
     __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
     __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
     __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floordiv"), _operator("floordiv", True)
     __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
     __pow__, __rpow__ = _operator("Pow"), _operator("Pow", True)
     __mod__, __rmod__ = _operator("floormod"), _operator("floormod", True)
