@@ -112,6 +112,16 @@ def test_inspect_lists_every_missing_op_as_text(run, tmp_path):
     assert json.loads(run("inspect", "model.fb", "--json"))["weight_bytes"] == 36
 
 
+def test_a_node_whose_arguments_cannot_be_read_is_named(run, tmp_path):
+    builder = flatgraph.GraphBuilder()
+    builder.op("cast", builder.placeholder("x", "float32", (-1, 4)), name="widen")
+    builder.save(tmp_path / "cast.fb")
+    cause = """the result's type is missing" (at "widen")"""
+    assert cause in run("inspect", "cast.fb")
+    assert cause in json.loads(run("inspect", "cast.fb", "--json"))["not_served"]
+    assert cause in run("register", "cast.fb", status=1)
+
+
 def test_inspect_names_the_node_that_prevents_batching(run, tmp_path):
     builder = flatgraph.GraphBuilder()
     x = builder.placeholder("x", "float32", (-1, 4))

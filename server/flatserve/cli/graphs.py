@@ -144,9 +144,11 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     graph = flatgraph.load(file)
     info, file_bytes = describe(graph, model_name(file), graph.id, ""), model_size(file)
     obstacle, misdeclared = why_not_batched(graph), unenforced_shapes(graph)
+    refusal = _why_not_served(graph)
     if as_json:
         facts = {name: value for name, value in asdict(info).items() if name in _OF_A_FILE}
         obstacles = {"not_batched": obstacle or None, "shapes_not_enforced": misdeclared or None}
+        obstacles["not_served"] = refusal or None
         print_json({**facts, "file_bytes": file_bytes, **obstacles})
         return
     click.echo(
@@ -166,3 +168,13 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
         click.echo(f"Declared shapes are not enforced: {plain(misdeclared)}")
     missing = ", ".join(map(plain, info.missing_ops))
     click.echo(f"Unsupported ops: {missing}" if missing else "Every op is supported.")
+    if refusal:
+        click.echo(f"Not served with its default outputs: {plain(refusal)}")
+
+
+def _why_not_served(graph: flatgraph.Graph) -> str:
+    try:
+        graph.check_supported(graph.outputs)
+    except flatgraph.UnsupportedError as error:
+        return str(error)
+    return ""
