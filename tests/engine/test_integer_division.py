@@ -164,13 +164,19 @@ def samediff_graph(op, names, **arguments):
 @pytest.mark.parametrize(
     "op",
     (
-        "divide realdiv reversedivide floordiv truncatediv mod reversemod "
+        "divide realdiv reversedivide floordiv truncatediv mod reversemod floormod fmod remainder "
         "div_pairwise rdiv_pairwise truncatemod_pairwise"
     ).split(),
 )
 def test_samediff(op, backend):
     with blames("y"):
         run(samediff_graph(op, "xd"), backend, x=ROW - 1, d=ROW - 19)
+
+
+@pytest.mark.parametrize("op", "div rdiv floordiv truncatediv mod floormod fmod".split())
+def test_samediff_with_a_scalar(op, backend):
+    with blames("y"):
+        run(samediff_graph(f"{op}_scalar", "xd"), backend, x=ROW - 1, d=0)
 
 
 def test_samediff_reciprocal_and_scatter(backend):
