@@ -37,7 +37,7 @@ COSTLY = {
     "sqrtm": ([MATRIX], ()),
     "lstsq": ([MATRIX, MATRIX], ()),
     "unique": ([CELLS], ()),
-    "top_k": ([CELLS], (2,)),
+    "top_k": ([CELLS], (100_000,)),
     "segment_sum": ([CELLS, CELLS], ()),
     "scatter_add": ([CELLS[:1], CELLS, CELLS], ()),
     "randomuniform": ([[10**7]], ()),
