@@ -10,6 +10,8 @@ from hypothesis import HealthCheck, settings
 from flatserve import Client
 from flatserve.server import Server
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime, which tests compare with, calls home
+
 settings.register_profile(
     "seeded",
     derandomize=True,
