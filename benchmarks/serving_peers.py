@@ -164,7 +164,7 @@ def _running(
 
 
 def _is_ready(address: str) -> bool:
-    with grpc.insecure_channel(address) as channel:
+    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
         try:
             return channel.unary_unary(_MODEL_READY)(_field(1, b"mlp"), 5) == b"\x08\x01"
         except grpc.RpcError:

@@ -11,6 +11,7 @@ from flatserve import Client
 from flatserve.server import Server
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime, which tests compare with, calls home
+os.environ.update(no_grpc_proxy="localhost,127.0.0.0/8,::1")  # for the clients that are not ours
 
 settings.register_profile(
     "seeded",
