@@ -122,3 +122,13 @@ def test_a_failed_warm_up_in_the_list_and_the_log(start, tmp_path, capsys, is_se
     assert len(logged) == 2
     for text in (*logged, client.describe("m").error):
         assert ("culprit" in text, str(SECRET) in text) == (True, not is_sealed)
+
+
+@pytest.mark.parametrize("is_sealed", [False, True])
+def test_a_file_that_does_not_parse(start, tmp_path, is_sealed):
+    (folder := tmp_path / "m" / "1").mkdir(parents=True)
+    damaged = ASSERTING_GRAPH_DEF + b'node { name: "w" op: %d }' % SECRET
+    (folder / "model.pbtxt").write_bytes(damaged)
+    _, client = start(sources=Sources(repositories=[tmp_path], seal_all=is_sealed))
+    (info,) = client.list()
+    assert (str(SECRET) in info.error, "withheld" in info.error) == (not is_sealed, is_sealed)

@@ -108,14 +108,23 @@ class Loader:
     ) -> LoadedGraph:
         limits, start = self._limits, time.perf_counter()
         taken = 0 if is_granted else self._served_bytes()
-        graph = flatgraph.load(
-            source,
-            tag=terms.config.tag,
-            signature=terms.config.signature,
-            node_limit=limits.max_nodes,
-            nesting_limit=limits.max_nesting,
-            memory_limit=max(limits.max_graph_memory - taken, 1),
-        )
+        try:
+            graph = flatgraph.load(
+                source,
+                tag=terms.config.tag,
+                signature=terms.config.signature,
+                node_limit=limits.max_nodes,
+                nesting_limit=limits.max_nesting,
+                memory_limit=max(limits.max_graph_memory - taken, 1),
+            )
+        except flatgraph.InvalidArgumentError:
+            if not terms.sealed or not isinstance(source, Path):
+                raise
+            # A parser may quote the file, and whoever may infer can read this in the list.
+            raise flatgraph.InvalidArgumentError(
+                "its file is not a valid model: `flatserve inspect` on the file says why "
+                "(details are withheld, because the graph is sealed)"
+            ) from None
         executor = flatgraph.Executor(
             configured(graph, terms.config, terms.outputs),
             self._threads,
