@@ -1,6 +1,7 @@
 """One request's way to its result, whatever protocol it came by."""
 
 import time
+from functools import partial
 
 import flatgraph
 from flatgraph import wire
@@ -49,9 +50,10 @@ class Inference:
         if (trace := caller.trace) is not None:
             trace.begin_run()
         is_cut_short = left > self._longest_run
-        run = run_sealed if served.terms.sealed else wire.Responder.run
+        responder = served.responder
+        run = partial(run_sealed, responder) if served.terms.sealed else responder.run
         try:
-            result = run(served.responder, request, min(left, self._longest_run), caller)
+            result = run(request, min(left, self._longest_run), caller)
         except flatgraph.DeadlineExceededError:
             if not is_cut_short:
                 raise

@@ -68,7 +68,7 @@ def test_the_manual_lists_every_status():
         ("infer digits --version 2", 4, "at version 1"),
         (f"inspect {models.DIGITS} --plugin broken", 1, "broken.py, line 1"),
         ("bench digits --depth 2", 2, "needs --stream"),
-        ("bench digits --shape image=3", 1, "cannot reshape"),
+        ("bench digits --shape image=3", 1, "cannot take the shape [3]"),
     ],
     ids=lambda value: ascii(value)[:30],
 )

@@ -143,7 +143,7 @@ def test_the_server_option_says_that_a_name_is_no_file(run, server, client):
         ([SEVEN], 1, "Error: "),
         ([models.DIGITS, "--threads", 10**6], 1, "threads must be"),
         ([models.DIGITS, "-o", "hiden"], 1, 'did you mean "hidden"'),
-        ([models.DIGITS, "--shape", "image=1,5"], 1, 'node "pixels"'),
+        ([models.DIGITS, "--shape", "image=1,5"], 1, "cannot take the shape [1, 5]"),
         ([models.DIGITS, "--html", "no/such/p.html"], 2, "no folder"),
         ([models.DIGITS, "--html", SEVEN / "p.html"], 1, "cannot write"),
         ([models.DIGITS, "--plugin", "no_such_module"], 1, "cannot load the plugin"),

@@ -97,7 +97,7 @@ def test_a_stream_raises_or_yields_its_errors(client):
     _, error, last = client.stream("model", items, return_errors=True)
     assert isinstance(error, flatgraph.InvalidArgumentError)
     np.testing.assert_array_equal(last["out"], models.predicted(-models.X))
-    with pytest.raises(flatgraph.InvalidArgumentError, match="inner sizes"):
+    with pytest.raises(flatgraph.InvalidArgumentError, match="cannot take the shape"):
         list(client.stream("model", items))
     with pytest.raises(flatgraph.InvalidArgumentError, match="not an array"):
         list(client.stream("model", [{"in": None}]))

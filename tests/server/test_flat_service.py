@@ -76,7 +76,7 @@ def test_a_name_wins_over_an_id_and_a_version_must_match(channel, client):
     ("message", "code", "cause"),
     [
         (b"", Code.INVALID_ARGUMENT, "not a valid FlatInferenceRequest"),
-        (stock.request(7, {"in": models.B}), Code.INVALID_ARGUMENT, 'graph "7": node "mmul"'),
+        (stock.request(7, {"in": models.B}), Code.INVALID_ARGUMENT, '"7": "in" is declared'),
         (stock.request(7, {"in": models.X}, mode=9), Code.INVALID_ARGUMENT, "OutputMode"),
         (stock.request(7, {"a\n\x1b" * 9999: models.X}), Code.INVALID_ARGUMENT, r'"a\n\u001ba'),
         (stock.request(8, {}), Code.NOT_FOUND, 'id 8 (loaded: "7")'),

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import numpy as np
+import onnx
 import tritonclient.grpc
 import tritonclient.http
 import trustme
@@ -150,4 +151,8 @@ def echo_graph(dtypes):
     """Input `x<i>`, of the i-th dtype and any shape, comes back as `y<i>`."""
     inputs = {f"x{index}": np.zeros(1, dtype) for index, dtype in enumerate(dtypes)}
     nodes = [helper.make_node("Identity", [name], [f"y{name[1:]}"]) for name in inputs]
-    return onnx_models.model_of(nodes, inputs, [node.output[0] for node in nodes])
+    data = onnx_models.model_of(nodes, inputs, [node.output[0] for node in nodes])
+    model = onnx.load_from_string(data)
+    for value in model.graph.input:
+        value.type.tensor_type.ClearField("shape")
+    return model.SerializeToString()
