@@ -7,7 +7,7 @@ on, so an input is refused only if the graph does run on a shape that fits.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from flatgraph.batching.proof import Proof
 from flatgraph.batching.rows import UnprovenError
@@ -19,15 +19,24 @@ from flatgraph.limits import DEFAULT_MEMORY_LIMIT, DEFAULT_STEP_LIMIT, RunLimits
 from flatgraph.plan.stages import trace_stage
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.interpreter import Interpreter
-from flatgraph.trace.operations import LoadedBlock
-from flatgraph.trace.tensor import Tensor, Trace
+from flatgraph.trace.operations import LoadedBlock, Symbol
+from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.trace import Trace
 
 Types: TypeAlias = Mapping[str, TensorType]
 
 # Tried for the sizes that a declaration leaves open: a sequence, and images for deep pooling.
 _LENGTHS = (16, 1, 64, 224, 512)
-_MOST_VERDICTS = 256
+_MOST_VERDICTS, _MOST_PROOFS = 256, 8
 _UNPROVEN = ", since its rows are not proved independent"
+
+
+class Entry(NamedTuple):
+    """The part of a graph that a request runs."""
+
+    block: LoadedBlock
+    declared: Mapping[Symbol, Shape | None]  # the shapes of its inputs
+    fits: bool  # whether the request has those; if not, it has been excused
 
 
 class DeclaredShapes:
@@ -35,12 +44,15 @@ class DeclaredShapes:
         self._graph, self._limits = graph, limits
         # Why each request that does not fit is refused. Empty if it is not.
         self._verdicts: dict[object, str] = {}
+        self._proofs: dict[object, Proof] = {}
 
-    def check(self, block: LoadedBlock, types: Types, deadline: Deadline) -> None:
+    def check(self, block: LoadedBlock, types: Types, deadline: Deadline) -> Entry:
         """`types` are those of the block's inputs, in order."""
         misfits = [name for name, type in types.items() if not self._fits(name, type.shape)]
+        shapes = (self._declared(name) or self._graph.variable(name).shape for name in types)
+        entry = Entry(block, dict(zip(block.inputs, shapes, strict=True)), not misfits)
         if not misfits:
-            return
+            return entry
         key = block, *types.values()
         verdict = self._verdicts.get(key)
         if verdict is None:
@@ -50,6 +62,7 @@ class DeclaredShapes:
         if verdict:
             # Why a proof failed may tell of the graph's inside.
             raise InvalidArgumentError(verdict, redacted=verdict.partition(f"{_UNPROVEN}:")[0])
+        return entry
 
     def obstacle(self) -> str:
         """Why the graph cannot run on the shapes that it declares. Empty if it can."""
@@ -113,10 +126,17 @@ class DeclaredShapes:
             for type, has_rows in zip(types.values(), with_rows, strict=True)
         ]
         shared = {index for index, has_rows in enumerate(with_rows) if not has_rows}
-        proof = Proof(block, row_types, self._limits, shared, same_bits=False)
+        kind = block, *shared, *((row.dtype, row.rank) for row in row_types)
+        if (proof := self._proofs.get(kind)) is None:
+            if len(self._proofs) >= _MOST_PROOFS:
+                self._proofs.clear()
+            declared = list(map(self._declared, types))
+            proof = self._proofs[kind] = Proof(
+                block, declared, self._limits, shared, same_bits=False
+            )
         try:
             for rows in (count, (self._declared(misfits[0]) or (1,))[0]):
-                proof.extend(max(rows, 1), deadline)
+                proof.outputs(tuple(row_types), max(rows, 1), deadline)
         except UnprovenError as error:
             return str(error)
         return ""

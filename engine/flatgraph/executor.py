@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from flatgraph.declared_shapes import DeclaredShapes
+from flatgraph.declared_shapes import DeclaredShapes, Entry
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.feeds import conform
 from flatgraph.graph import Graph
@@ -76,12 +76,11 @@ class Executor:
         self._compiled: CompiledBackend | None = None
         if backend == "jit":
             # numba is slow to import, and clients need none.
-            from flatgraph.runtime import compiled, plans
+            from flatgraph.runtime import compiled, planning, plans
 
             cache = plans.PlanCache(plan_limit, plan_memory_limit)
-            self._compiled = compiled.CompiledBackend(
-                self.threads, precision, self._limits, cache, graph._weights
-            )
+            maker = planning.StageMaker(self.threads, precision, self._limits, graph._weights)
+            self._compiled = compiled.CompiledBackend(maker, cache)
 
     @property
     def cached_bytes(self) -> int:
@@ -116,9 +115,9 @@ class Executor:
             if self._compiled is None or panic is not None:
                 if panic not in (None, "nan", "inf", "any"):
                     raise InvalidArgumentError(f'panic is "nan", "inf" or "any", not {panic!r}')
-                block = self._checked_block(key, deadline)
+                block = self._enter(key, deadline).block
                 return run_reference(block, arrays, self._limits, deadline, seed, panic)
-            return self._compiled.run(key, self._checked_block, arrays, deadline, seed)
+            return self._compiled.run(key, self._enter, arrays, deadline, seed)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
 
@@ -137,9 +136,9 @@ class Executor:
         deadline = Deadline(_checked(timeout), _cancellation)
         try:
             key, arrays = self._request(inputs, outputs)
-            block = self._checked_block(key, deadline)
+            block = self._enter(key, deadline).block
             if self._compiled is not None:
-                self._compiled.plan(key, self._checked_block, arrays, deadline)
+                self._compiled.plan(key, self._enter, arrays, deadline)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
         allowance = Allowance(_WARM_UP_SECONDS, deadline)
@@ -151,7 +150,7 @@ class Executor:
                 if self._compiled is None:
                     run_reference(block, list(values), self._limits, allowance, None, None)
                 else:
-                    self._compiled.run(key, self._checked_block, list(values), allowance, None)
+                    self._compiled.run(key, self._enter, list(values), allowance, None)
                 return
         deadline.check()
 
@@ -202,12 +201,11 @@ class Executor:
             key += name, array.dtype, array.shape
         return tuple(key), arrays
 
-    def _checked_block(self, key: tuple[Any, ...], deadline: Deadline) -> LoadedBlock:
+    def _enter(self, key: tuple[Any, ...], deadline: Deadline) -> Entry:
         """What the request runs, if its inputs fit the graph."""
         block = self._extract(key)
         types = dict(zip(key[1::3], map(TensorType, key[2::3], key[3::3]), strict=True))
-        self._declared_shapes.check(block, types, deadline)
-        return block
+        return self._declared_shapes.check(block, types, deadline)
 
     def _extract(self, key: tuple[Any, ...]) -> LoadedBlock:
         wanted, fed = key[0], dict.fromkeys(key[1::3])

@@ -30,7 +30,6 @@ class TimedNodes:
 
     sources: tuple[Source, ...]
     charged_to: tuple[int | None, ...]
-    footprint: int = 0
 
     @cached_property
     def op_groups(self) -> tuple[list[str], Array]:
@@ -74,7 +73,7 @@ class Timings(Sequence[Timing]):
 class Result(Mapping[str, Array]):
     """Output arrays by name. They belong to the caller."""
 
-    __slots__ = ("_arrays", "_nanoseconds", "_nodes", "_timings", "planning_seconds")
+    __slots__ = ("_arrays", "_nanoseconds", "_nodes", "_timings", "footprint", "planning_seconds")
 
     def __init__(
         self,
@@ -82,6 +81,7 @@ class Result(Mapping[str, Array]):
         nodes: TimedNodes,
         nanoseconds: Array,
         planning_seconds: float = 0,
+        footprint: int = 0,
     ) -> None:
         self._arrays = arrays
         self._nodes = nodes
@@ -89,11 +89,8 @@ class Result(Mapping[str, Array]):
         self._timings: Timings | None = None
         # Time spent planning and compiling for this run: 0 if its plan was in the cache.
         self.planning_seconds = planning_seconds
-
-    @property
-    def footprint(self) -> int:
-        """The bytes that the plan sets aside for a run's tensors. The reference has no plan."""
-        return self._nodes.footprint
+        # The bytes that the plan sets aside for a run's tensors. The reference has no plan.
+        self.footprint = footprint
 
     @property
     def timings(self) -> Timings:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from flatgraph.batching.joiner import Joiner, padded_size
+from flatgraph.batching.joiner import Joiner
 from flatgraph.batching.proof import batching_obstacle
 from flatgraph.batching.rows import UnprovenError
 from flatgraph.declared_shapes import unenforced_shapes
@@ -92,7 +92,6 @@ __all__ = [
     "model_files",
     "model_name",
     "model_size",
-    "padded_size",
     "quoted",
     "quoted_list",
     "read_drop_request",

@@ -2,9 +2,8 @@
 
 import math
 import threading
-import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -17,8 +16,6 @@ LEAST_SECONDS_WORTH_A_WAIT = 0.0003
 _MOST_BATCH_SECONDS = 0.25
 _MOST_ROWS = 1024
 _MOST_KINDS = 256
-# Proving and planning may take this long at once, and then this share of the time.
-_PREPARING_SECONDS, _PREPARING_SHARE = 10.0, 0.05
 
 Member = TypeVar("Member")
 
@@ -75,9 +72,8 @@ class Batcher:
         # So many runs keep this process's share of the cores busy.
         self._pace = max(wire.usable_cores() // processes // executor.threads, 1)
         self._kinds: dict[tuple[object, ...], _Kind] = {}
+        self._joiners: dict[tuple[object, ...], wire.Joiner] = {}
         self._proving = threading.Lock()
-        # When the time spent on preparing will have been earned back.
-        self._even_at = -math.inf
 
     def offer(self, request: wire.Request) -> Offer | None:
         """None if it must run alone."""
@@ -94,10 +90,12 @@ class Batcher:
             key += name, array.dtype, shape[1:]
         kind = self._kinds.get(tuple(key)) or self._add_kind(tuple(key), inputs, outputs)
         seconds, joiner = kind.seconds.get(rows, 0), kind.joiner
-        if not 0 < rows < kind.most_rows or (joiner and joiner.is_refused(rows)):
+        if not 0 < rows < kind.most_rows:
+            return None
+        if (is_proved := joiner and joiner.is_proved(inputs)) is False:
             return None
         # The proof also shows that no data can make its run long, so that others may wait for it.
-        is_paced = _is_worth_a_wait(seconds) and joiner is not None and joiner.is_proved(rows)
+        is_paced = _is_worth_a_wait(seconds) and bool(is_proved)
         return Offer(kind, inputs, rows, seconds, self._pace if is_paced else 0)
 
     def learn(
@@ -111,11 +109,11 @@ class Batcher:
         kind.row_seconds = seconds / offer.rows
         if offer.pace or not offer.seconds or not _is_worth_a_wait(seconds):
             return
-        if self._may_prepare() and self._proving.acquire(blocking=False):
+        if self._proving.acquire(blocking=False):
             try:
-                with self._preparing(), suppress(wire.UnprovenError, flatgraph.Error, MemoryError):
+                with suppress(wire.UnprovenError, flatgraph.Error, MemoryError):
                     # With time left for the reply.
-                    self._joiner(offer).prove(offer.rows, timeout / 2, caller)
+                    self._joiner(offer).prove(offer.inputs, timeout / 2, caller)
             finally:
                 self._proving.release()
 
@@ -123,26 +121,15 @@ class Batcher:
         self, offers: Sequence[Offer], timeout: float, cancellation: wire.Cancellation
     ) -> list[flatgraph.Result] | None:
         """None if they must run alone after all."""
-        kind, sizes = offers[0].kind, [offer.rows for offer in offers]
-        start, planning = time.perf_counter(), 0.0
         try:
-            joiner = self._joiner(offers[0])
-            if not joiner.is_ready(sizes):
-                if not self._may_prepare():
-                    return None
-                with self._preparing():
-                    joiner.prepare(sizes, timeout, cancellation)
-                planning = time.perf_counter() - start
             requests = [offer.inputs for offer in offers]
-            results = joiner.run(requests, timeout - planning, cancellation)
-        except wire.UnprovenError:
-            if kind.joiner is None or kind.joiner.is_refused(wire.padded_size(sum(sizes))):
-                kind.most_rows = min(kind.most_rows, sum(sizes) - 1)
-            return None
+            return self._joiner(offers[0]).run(requests, timeout, cancellation)
+        except (wire.UnprovenError, flatgraph.LimitExceededError):
+            kind = offers[0].kind
+            kind.most_rows = min(kind.most_rows, sum(offer.rows for offer in offers) - 1)
         except Exception:  # whoever is at fault meets it again alone, and is told
-            return None
-        results[0].planning_seconds = planning
-        return results
+            pass
+        return None
 
     def _add_kind(
         self, key: tuple[object, ...], names: Iterable[str], outputs: tuple[str, ...]
@@ -160,22 +147,18 @@ class Batcher:
         return self._kinds.setdefault(key, kind)
 
     def _joiner(self, offer: Offer) -> wire.Joiner:
+        """One serves all the kinds that differ only in their sizes."""
         kind = offer.kind
         if kind.joiner is None:
-            kind.joiner = wire.Joiner(self._executor, offer.inputs, kind.outputs)
+            key = kind.outputs, *((name, x.dtype, x.ndim) for name, x in offer.inputs.items())
+            if len(self._joiners) >= _MOST_KINDS:
+                self._joiners.clear()
+            if (joiner := self._joiners.get(key)) is None:
+                joiner = self._joiners[key] = wire.Joiner(
+                    self._executor, offer.inputs, kind.outputs
+                )
+            kind.joiner = joiner
         return kind.joiner
-
-    def _may_prepare(self) -> bool:
-        return (self._even_at - time.monotonic()) * _PREPARING_SHARE < _PREPARING_SECONDS
-
-    @contextmanager
-    def _preparing(self) -> Iterator[None]:
-        start = time.monotonic()
-        try:
-            yield
-        finally:
-            spent = time.monotonic() - start
-            self._even_at = max(self._even_at, start) + spent / _PREPARING_SHARE
 
 
 def _is_worth_a_wait(seconds: float) -> bool:

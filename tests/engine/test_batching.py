@@ -8,7 +8,7 @@ import pytest
 import flatgraph
 from flatgraph import wire
 from tests.support import models, recordings, tensorflow_recordings
-from tests.support.batches import check_batch
+from tests.support.batches import assert_same_bits, check_batch
 from tests.support.onnx_texts import parsed
 
 CONSTANTS = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] last = {-1}, int64 first = {0},
@@ -108,32 +108,27 @@ def test_the_node_is_named(nodes, reason):
     assert reason in obstacle(graph_of(nodes))
 
 
-def test_each_size_has_its_own_proof(rng):
+def test_a_proof_holds_only_for_the_sizes_that_its_guards_allow(rng):
     graph = graph_of(SIZE + "c = Greater(n, three) " + BRANCH)
-    executor = flatgraph.Executor(graph, 2)
-    joiner = check_batch(executor, requests(rng, 1, 2))
+    joiner = check_batch(flatgraph.Executor(graph, 2), requests(rng, 1, 2))
     for sizes in ([2, 2], [4, 1]):
-        with pytest.raises(wire.UnprovenError, match="depends on the batch's size"):
-            joiner.prepare(sizes)
-        with pytest.raises(wire.UnprovenError):
+        with pytest.raises(wire.UnprovenError, match="batch"):
             joiner.run(requests(rng, *sizes))
 
 
-def test_few_sizes_are_planned_and_little_is_padding():
-    sizes = {rows: wire.padded_size(rows) for rows in range(1, 1025)}
-    assert all(rows <= size < 1.25 * rows for rows, size in sizes.items())
-    assert len(set(sizes.values())) == 36
+def test_one_proof_and_one_plan_serve_every_batch_and_length(rng):
+    text = "g (float[N, L, 4] x) => (y) { t = Transpose<perm = [0, 2, 1]>(x) y = MatMul(x, t) }"
+    executor = flatgraph.Executor(flatgraph.load(parsed(text)), 2)
 
+    def batch(length, *sizes):
+        return [{"x": rng.standard_normal((size, length, 4), np.float32)} for size in sizes]
 
-def test_the_plans_of_batches_do_not_push_out_the_others(rng):
-    executor = flatgraph.Executor(graph_of(INDEPENDENT["product"]), 2, plan_limit=2)
-    (request,) = requests(rng, 1)
-    executor.run(request)
-    joiner = wire.Joiner(executor, request, ["y"])
-    for count in range(2, 7):
-        joiner.prepare([1] * count)
-    assert [joiner.is_ready([1] * count) for count in range(2, 7)] == [False] * 3 + [True] * 2
-    assert executor.run(request).planning_seconds == 0
+    joiner = check_batch(executor, batch(5, 1, 2))
+    for requests in (batch(2, 1, 1), batch(4, 3, 1, 9), batch(70, 2, 2)):
+        assert all(map(joiner.is_proved, requests))
+        for inputs, result in zip(requests, joiner.run(requests), strict=True):
+            assert result.planning_seconds == 0
+            assert_same_bits(result, executor.run(inputs))
 
 
 def test_trained_networks(rng):

@@ -118,7 +118,7 @@ def test_numpy_ops_of_fixed_shape_keep_a_loop_in_the_tape(b):
         assert_close(actual, expected, scale=10)
     with pytest.raises(flatgraph.InvalidArgumentError, match=r'"check".*failed: "4"'):
         compiled.run({"stop": 5})
-    assert [stage.sequel for stage in stages(compiled)] == [None]
+    assert [stage.following for stage in stages(compiled)] == [None]
 
 
 def test_a_branch_that_only_asserts_is_not_pruned(b, backend):

@@ -11,7 +11,8 @@ from flatgraph.ops.windows import Window
 from flatgraph.passes import optimize
 from flatgraph.plan.memory import lay_out
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor, Trace, constant
+from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.trace import Trace
 from tests.support.tracing import assert_close, compiled, graph_of, sample
 
 WINDOW = Window((2, 2), (1, 1), (1, 1), ((0, 0), (0, 0)))

@@ -14,7 +14,8 @@ from flatgraph.plan.steps import KernelStep
 from flatgraph.trace.control import If, While
 from flatgraph.trace.operations import Composite, Symbol
 from flatgraph.trace.sequences import TensorList
-from flatgraph.trace.tensor import Trace, constant
+from flatgraph.trace.tensor import constant
+from flatgraph.trace.trace import Trace
 from tests.support.plans import plans_of
 
 inside = TensorList.inside

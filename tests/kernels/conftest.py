@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from flatgraph.kernels.target import host_target
-from flatgraph.runtime import compiled
+from flatgraph.runtime import planning
 
 SHAPES = {"avx512": (64, 32), "avx2": (32, 16), "neon": (16, 32)}
 
@@ -13,4 +13,4 @@ def every_width(request, monkeypatch):
     """Each CPU's vector width and tile shapes. LLVM splits what the host lacks into what it has."""
     vector_bytes, registers = SHAPES[request.param]
     target = replace(host_target(), vector_bytes=vector_bytes, registers=registers)
-    monkeypatch.setattr(compiled, "host_target", lambda: target)
+    monkeypatch.setattr(planning, "host_target", lambda: target)

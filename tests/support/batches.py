@@ -12,7 +12,6 @@ def assert_same_bits(got, expected):
 
 def check_batch(executor, requests):
     joiner = wire.Joiner(executor, requests[0], executor.graph.choose_outputs(requests[0]))
-    joiner.prepare([len(next(iter(inputs.values()))) for inputs in requests])
     for inputs, result in zip(requests, joiner.run(requests), strict=True):
         assert_same_bits(result, executor.run(inputs))
     return joiner

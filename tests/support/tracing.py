@@ -77,11 +77,11 @@ def assert_close(actual, expected, scale=1):
 
 
 def stages(executor):
-    return list(executor._compiled._stages.values())
+    return sorted(executor._compiled.plans.stages, key=lambda stage: stage.depth)
 
 
 def is_all_native(executor):
-    return not any(stage.sequel or stage.program.numpy_sources for stage in stages(executor))
+    return not any(stage.following or stage.program.numpy_sources for stage in stages(executor))
 
 
 def compiled(function, *arrays, outputs=1, threads=2, native=True, scale=1):

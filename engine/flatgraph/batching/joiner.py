@@ -6,20 +6,12 @@ import numpy as np
 
 from flatgraph.batching.proof import Output, Proof
 from flatgraph.batching.rows import UnprovenError
-from flatgraph.errors import LimitExceededError
 from flatgraph.executor import Executor
 from flatgraph.ir.types import Array, TensorType
 from flatgraph.result import Result
-from flatgraph.runtime.keys import SpareKey
 from flatgraph.trace.deadline import Cancellation, Deadline
 
 Feeds = Mapping[str, Array]
-
-
-def padded_size(rows: int) -> int:
-    """Four sizes to each doubling, so that few are planned, and under a fifth of one is padding."""
-    step = 1 << max(rows.bit_length() - 3, 0)
-    return -(-rows // step) * step
 
 
 def rows_of(feeds: Feeds) -> int:
@@ -27,7 +19,7 @@ def rows_of(feeds: Feeds) -> int:
 
 
 class Joiner:
-    """For requests that differ only in their values and in their number of rows.
+    """For requests with the same outputs, and inputs of the same names, dtypes and ranks.
 
     All inputs of one request must have the same first size, and none may be empty.
     """
@@ -35,61 +27,23 @@ class Joiner:
     def __init__(self, executor: Executor, sample: Feeds, outputs: Sequence[str]) -> None:
         if executor._compiled is None:
             raise UnprovenError("the reference back end does not batch")
-        self._executor, self._backend = executor, executor._compiled
+        self._executor = executor
         key, arrays = executor._request(sample, outputs)
-        self._wanted = key[0]
-        self._rows = {
-            name: TensorType(x.dtype, x.shape[1:]) for name, x in zip(sample, arrays, strict=True)
-        }
-        self._proof = Proof(executor._extract(key), list(self._rows.values()), executor._limits)
-        self._refusals: dict[int, str] = {}
+        self._wanted, self._dtypes = key[0], [x.dtype for x in arrays]
+        declared = [executor.graph.variable(name).shape for name in sample]
+        self._proof = Proof(executor._extract(key), declared, executor._limits)
 
-    def is_proved(self, rows: int) -> bool:
-        return rows in self._proof.outputs and rows not in self._refusals
-
-    def is_refused(self, rows: int) -> bool:
-        return rows in self._refusals
-
-    def is_ready(self, sizes: Sequence[int]) -> bool:
-        """Whether `prepare` has nothing to do."""
-        total = padded_size(sum(sizes))
-        is_planned = self._key(total) in self._backend.plans.stages
-        return is_planned and all(map(self.is_proved, (*sizes, total)))
+    def is_proved(self, request: Feeds) -> bool | None:
+        """None if it has not been tried for a request like this."""
+        found = self._proof.known(self._row_types(request), rows_of(request))
+        return None if found is None else not isinstance(found, str)
 
     def prove(
-        self, rows: int, timeout: float | None = None, cancellation: Cancellation | None = None
+        self, request: Feeds, timeout: float | None = None, cancellation: Cancellation | None = None
     ) -> None:
-        """Raises UnprovenError unless so many rows each get what they would get alone."""
-        if rows not in self._refusals and rows not in self._proof.outputs:
-            try:
-                self._proof.extend(rows, Deadline(timeout, cancellation))
-            except UnprovenError as error:
-                self._refusals[rows] = str(error)
-        if rows in self._refusals:
-            raise UnprovenError(self._refusals[rows])
-
-    def prepare(
-        self,
-        sizes: Sequence[int],
-        timeout: float | None = None,
-        cancellation: Cancellation | None = None,
-    ) -> None:
-        """Proves and plans a batch of requests with these numbers of rows."""
-        deadline, total = Deadline(timeout, cancellation), padded_size(sum(sizes))
-        for rows in (*sizes, total):
-            self.prove(rows, deadline.seconds_left(), cancellation)
-        blanks = [
-            np.broadcast_to(np.zeros((), row.dtype), (total, *row.shape))
-            for row in self._rows.values()
-        ]
-        try:
-            key = SpareKey(self._key(total))
-            stage, _ = self._backend.plan(key, self._executor._checked_block, blanks, deadline)
-            if stage.sequel is not None or stage.program.numpy_sources:
-                self._refusals[total] = "a part of it is not compiled"
-        except LimitExceededError as error:
-            self._refusals[total] = str(error)
-        self.prove(total)
+        """Raises UnprovenError unless its rows each get what they would get alone."""
+        deadline = Deadline(timeout, cancellation)
+        self._proof.outputs(self._row_types(request), rows_of(request), deadline)
 
     def run(
         self,
@@ -97,33 +51,28 @@ class Joiner:
         timeout: float | None = None,
         cancellation: Cancellation | None = None,
     ) -> list[Result]:
-        """After `prepare`. Each result has the timings of the whole batch."""
+        """They must differ in no size but the first. Each result has the timings of the whole."""
+        deadline, rows = Deadline(timeout, cancellation), self._row_types(requests[0])
         sizes = [rows_of(feeds) for feeds in requests]
-        total = padded_size(sum(sizes))
-        if not all(map(self.is_proved, (*sizes, total))):
-            raise UnprovenError("the batch was not prepared")
-        joined = {}
-        for name in self._rows:
-            parts = [feeds[name] for feeds in requests]
-            # Copies of a real row cannot bring a fault of their own, as zeros could.
-            joined[name] = np.concatenate(parts + [parts[0][:1]] * (total - sum(sizes)))
-        whole = self._executor.run(joined, self._wanted, timeout, _cancellation=cancellation)
-        outputs, results, start = self._proof.outputs, [], 0
+        total = sum(sizes)
+        outputs = {size: self._proof.outputs(rows, size, deadline) for size in (total, *sizes)}
+        joined = {name: np.concatenate([feeds[name] for feeds in requests]) for name in requests[0]}
+        left = None if timeout is None else deadline.seconds_left()
+        whole = self._executor.run(joined, self._wanted, left, _cancellation=cancellation)
+        results, start = [], 0
         for size in sizes:
             forms = zip(whole.items(), outputs[total], outputs[size], strict=True)
             arrays = {
                 name: _cut(array, form, total, slice(start, start + size), own)
                 for (name, array), form, own in forms
             }
-            results.append(Result(arrays, whole._nodes, whole._nanoseconds))
+            results.append(Result(arrays, whole._nodes, whole._nanoseconds, 0, whole.footprint))
             start += size
+        results[0].planning_seconds = whole.planning_seconds
         return results
 
-    def _key(self, rows: int) -> tuple[object, ...]:
-        key: list[object] = [self._wanted]
-        for name, row in self._rows.items():
-            key += name, row.dtype, (rows, *row.shape)
-        return tuple(key)
+    def _row_types(self, request: Feeds) -> tuple[TensorType, ...]:
+        return tuple(map(TensorType, self._dtypes, [x.shape[1:] for x in request.values()]))
 
 
 def _cut(array: Array, form: Output, total: int, rows: slice, own: Output) -> Array:

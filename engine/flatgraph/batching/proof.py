@@ -1,8 +1,7 @@
-"""Proves, for one size of batch at a time, that each row gets what it would get alone.
+"""Proves that each row of a batch gets what it would get alone.
 
-Shapes are fixed when a graph is traced, so a graph can read the size of its batch, and nothing
-that holds for one size need hold for the next. Each size is therefore traced, and its fingerprints
-compared with those of a single row.
+A graph can read the size of its batch. So it is traced twice: with one row, and with a symbolic
+number of them. If the fingerprints agree, the proof holds for all the sizes that its guards allow.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -10,22 +9,24 @@ from typing import NamedTuple
 
 from flatgraph.batching.fingerprints import Fingerprints, large_constants
 from flatgraph.batching.rows import READS_SIZE, Rows, UnprovenError, is_compiled
-from flatgraph.errors import (
-    InvalidArgumentError,
-    LimitExceededError,
-    UnsupportedError,
-    quoted,
-)
+from flatgraph.errors import InvalidArgumentError, LimitExceededError, UnsupportedError, quoted
 from flatgraph.graph import Graph
-from flatgraph.ir.block import Block
+from flatgraph.ir.block import Block, Source
 from flatgraph.ir.constant import ConstantPool
 from flatgraph.ir.types import Shape, TensorType, dtype_name
 from flatgraph.limits import DEFAULT_MEMORY_LIMIT, DEFAULT_STEP_LIMIT, RunLimits
+from flatgraph.plan.inputs import open_shape
 from flatgraph.plan.stages import MOST_PRIMITIVES
+from flatgraph.sizes import Algebra, Conditions, is_symbolic, map_sizes
+from flatgraph.sizes.operators import Operator
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock
-from flatgraph.trace.tensor import Tensor, Trace, TracedBlock, ValueNeeded, active_trace
+from flatgraph.trace.tensor import Tensor, TracedBlock, ValueNeeded, active_trace
+from flatgraph.trace.trace import Trace
+
+_COUNT = -1, 0  # stands for the number of rows among the axes that are read
+_MOST_VERDICTS, _MOST_REMEMBERED = 32, 1024
 
 
 class Output(NamedTuple):
@@ -34,13 +35,23 @@ class Output(NamedTuple):
     stride: int | None
 
 
+class _Verdict(NamedTuple):
+    """For the sizes that meet its conditions."""
+
+    plain: tuple[Shape, ...]  # each row's shape, with -1 for a size that is symbolic
+    conditions: Conditions
+    alone: list[Output]
+    together: list[Output]
+    obstacle: str
+
+
 class Proof:
-    """For one choice of inputs and outputs, and one type of row for each input."""
+    """For one choice of inputs and outputs, and one dtype and rank for each input."""
 
     def __init__(
         self,
         block: LoadedBlock,
-        row_types: Sequence[TensorType],
+        declared: Sequence[Shape | None],
         limits: RunLimits,
         shared: Collection[int] = (),
         same_bits: bool = True,
@@ -49,64 +60,100 @@ class Proof:
 
         Without `same_bits`, a row may round differently in a batch, as it may in NumPy.
         """
-        self._block = block
+        self._block, self._limits = block, limits
+        self._declared = [s if s is None or i in shared else s[1:] for i, s in enumerate(declared)]
         self._shared, self._same_bits = shared, same_bits
-        self._row_types = row_types
-        self._limits = limits
-        self._pool = ConstantPool()
-        self._weights: set[bytes] = set()
-        self._fingerprints: list[bytes] | None = None
-        # The sizes that are proved.
-        self.outputs: dict[int, list[Output]] = {}
+        self._verdicts: list[_Verdict] = []
+        self._found: dict[object, list[Output] | str] = {}
 
-    def extend(self, count: int, deadline: Deadline = NO_DEADLINE) -> None:
-        """Adds a size to `outputs`, or raises UnprovenError."""
+    def known(self, rows: tuple[TensorType, ...], count: int) -> list[Output] | str | None:
+        """The outputs for so many rows, or the obstacle. None if that needs a new proof."""
+        found = self._found.get((rows, count))
+        if found is None and (found := self._look_up(rows, count)) is not None:
+            if len(self._found) >= _MOST_REMEMBERED:
+                self._found.clear()
+            self._found[rows, count] = found
+        return found
+
+    def outputs(
+        self, rows: tuple[TensorType, ...], count: int, deadline: Deadline = NO_DEADLINE
+    ) -> list[Output]:
+        """Proves it if need be. Raises UnprovenError."""
+        if (found := self.known(rows, count)) is None:
+            verdict = self._prove(rows, max(count, 2), deadline)
+            self._verdicts = [verdict, *self._verdicts[: _MOST_VERDICTS - 1]]
+            found = self.known(rows, count) or verdict.obstacle or "its sizes cannot be worked out"
+        if isinstance(found, str):
+            raise UnprovenError(found)
+        return found
+
+    def _look_up(self, rows: Sequence[TensorType], count: int) -> list[Output] | str | None:
+        sizes = {(i, axis): n for i, row in enumerate(rows) for axis, n in enumerate(row.shape)}
+        for verdict in self._verdicts:
+            plain = (n for shape in verdict.plain for n in shape)
+            if all(n in (-1, given) for n, given in zip(plain, sizes.values(), strict=True)):
+                value = verdict.conditions.bind({**sizes, _COUNT: max(count, 2)})
+                if value is not None:
+                    outputs = verdict.together if count > 1 else verdict.alone
+                    return verdict.obstacle or map_sizes(outputs, value)
+        return None
+
+    def _prove(self, rows: Sequence[TensorType], count: int, deadline: Deadline) -> _Verdict:
+        algebra = Algebra()
+        opened = [
+            TensorType(row.dtype, open_shape(algebra, index, row.shape, declared))
+            for index, (row, declared) in enumerate(zip(rows, self._declared, strict=True))
+        ]
+        plain = tuple(map_sizes(row.shape, lambda _: -1) for row in opened)
+        open_count = algebra.read(Operator.AXIS, *_COUNT, count)
+        algebra.is_at_least(open_count, 2)
+        alone: list[Output] = []
+        together: list[Output] = []
+        obstacle = ""
         try:
-            with Trace.within(self._limits, deadline, self._pool).active():
-                if self._fingerprints is None:
-                    self._compare_one_with_two()
-                if count not in self.outputs:
-                    block = self._trace(count)
-                    rows = self._rows(block, count)
-                    self._accept(block, rows, Fingerprints(block, rows, self._weights).outputs)
-        except (InvalidArgumentError, LimitExceededError, UnsupportedError) as error:
-            raise UnprovenError(str(error)) from None
+            with Trace.within(self._limits, deadline, ConstantPool()).active() as trace:
+                trace.algebra = algebra
+                alone, together = self._compare(opened, open_count)
+        except (UnprovenError, InvalidArgumentError, LimitExceededError, UnsupportedError) as error:
+            obstacle = str(error)
+        alone, together = map_sizes((alone, together), lambda size: size)
+        verdict = _Verdict(plain, Conditions(algebra), alone, together, obstacle)
+        algebra.close()
+        return verdict
+
+    def _compare(self, rows: Sequence[TensorType], count: int) -> tuple[list[Output], list[Output]]:
+        trace, pinners = active_trace(), list[Source]()
+        assert trace.algebra is not None
+        one = self._trace(rows, 1)
+        trace.algebra.on_pin = lambda _: pinners.extend(trace.sources)
+        many = self._trace(rows, count)
+        if self._same_bits and not is_symbolic(count):
+            raise UnprovenError("it needs a plan for each size of batch", pinners[:1])
+        followed = self._rows(many, count)
+        weights = {*large_constants(one)} & {*large_constants(many)}
+        batch = Fingerprints(many, followed, weights)
+        single = Fingerprints(one, self._rows(one, 1), weights)
+        for symbol, a, b in zip(self._block.outputs, batch.outputs, single.outputs, strict=True):
+            if a != b:
+                for name, sources in batch.made.items():
+                    if name not in single.made:
+                        raise UnprovenError(READS_SIZE, sources)
+                raise UnprovenError(f"output {quoted(symbol.name)} depends on the batch's size")
+        return (
+            [Output(x.shape, None) for x in one.outputs],
+            [Output(x.shape, followed.strides.get(x)) for x in many.outputs],
+        )
 
     def _rows(self, block: TracedBlock, count: int) -> Rows:
         inputs = [x for index, x in enumerate(block.inputs) if index not in self._shared]
         return Rows(block, inputs, count, self._same_bits)
 
-    def _compare_one_with_two(self) -> None:
-        one, two = self._trace(1), self._trace(2)
-        rows = self._rows(two, 2)
-        self._weights = {*large_constants(one)} & {*large_constants(two)}
-        paired = Fingerprints(two, rows, self._weights)
-        single = Fingerprints(one, self._rows(one, 1), self._weights)
-        if paired.outputs != single.outputs:
-            for name, sources in paired.made.items():
-                if name not in single.made:
-                    raise UnprovenError(READS_SIZE, sources)
-            self._blame_output(paired.outputs, single.outputs)
-        self.outputs[1] = [Output(x.shape, None) for x in one.outputs]
-        self.outputs[2] = [Output(x.shape, rows.strides.get(x)) for x in two.outputs]
-        self._fingerprints = single.outputs
-
-    def _accept(self, block: TracedBlock, rows: Rows, fingerprints: list[bytes]) -> None:
-        if fingerprints != self._fingerprints:
-            self._blame_output(fingerprints, self._fingerprints or [])
-        self.outputs[rows.count] = [Output(x.shape, rows.strides.get(x)) for x in block.outputs]
-
-    def _blame_output(self, found: list[bytes], expected: list[bytes]) -> None:
-        for symbol, a, b in zip(self._block.outputs, found, expected, strict=True):
-            if a != b:
-                raise UnprovenError(f"output {quoted(symbol.name)} depends on the batch's size")
-
-    def _trace(self, count: int) -> TracedBlock:
+    def _trace(self, rows: Sequence[TensorType], count: int) -> TracedBlock:
         trace = active_trace()
         trace.nodes, trace.nodes_left = [], MOST_PRIMITIVES
         inputs = [
             Tensor(row if index in self._shared else TensorType(row.dtype, (count, *row.shape)))
-            for index, row in enumerate(self._row_types)
+            for index, row in enumerate(rows)
         ]
         try:
             outputs = Interpreter(trace, trace.deadline).run(self._block, inputs)
@@ -126,7 +173,9 @@ def batching_obstacle(graph: Graph, row_types: Mapping[str, TensorType]) -> str:
     try:
         block = graph._extract(row_types, graph.choose_outputs(row_types))
         limits = RunLimits(DEFAULT_MEMORY_LIMIT, DEFAULT_STEP_LIMIT)
-        Proof(block, list(row_types.values()), limits).extend(3)
+        proof = Proof(block, [graph.variable(name).shape for name in row_types], limits)
+        for count in (2, 3):
+            proof.outputs(tuple(row_types.values()), count)
     except (UnprovenError, InvalidArgumentError, UnsupportedError) as error:
         return str(error)
     return ""

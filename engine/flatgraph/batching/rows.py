@@ -6,6 +6,7 @@ is `[outer, stride]`. So its stride says where the rows are, and a reshape chang
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,14 @@ import numpy as np
 from flatgraph.batching.rules import FreeAxes, free_axes
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import FLOAT32, FLOAT64, Array, Shape, dtype_name
-from flatgraph.ops.movement import Concat, Gather, Reshape
+from flatgraph.ops.creation import Iota
+from flatgraph.ops.movement import Broadcast, Concat, Gather, Reshape
+from flatgraph.ops.primitive import padded_shape
+from flatgraph.sizes import is_symbolic, same
 from flatgraph.trace.control import Choice, Loop
+from flatgraph.trace.derived import Derived
+from flatgraph.trace.iotas import is_within
+from flatgraph.trace.scans import Scan
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, active_trace
 
 MIXES_ROWS = "it mixes the rows of a batch"
@@ -52,7 +59,7 @@ class Rows:
         inner = 1
         for axis in reversed(range(len(shape))):
             size = shape[axis] or 1  # a part of a concatenation may be empty
-            if stride % inner == 0 and (inner * size) % (stride * self.count) == 0:
+            if _divides(inner, stride) and _divides(stride * self.count, inner * size):
                 return Place(axis, stride // inner)
             inner *= size
         raise UnprovenError("it reads rows that a reshape has cut across axes", node.sources)
@@ -75,7 +82,7 @@ class Rows:
             strides.append(Place(spanning[0], block).stride(x.shape) if spanning else None)
         return strides
 
-    def own_row_picks(self, node: TracedNode) -> tuple[Array, int] | None:
+    def own_row_picks(self, node: TracedNode) -> tuple[Array | Iota, int] | None:
         """For a gather along the rows' axis in which each row picks the same of its own elements.
 
         Gives one row's indices, and the stride of the rows among all the indices.
@@ -84,7 +91,10 @@ class Rows:
             return None
         x, indices = node.inputs
         axis, block = self.place(node, x.shape, self.strides[x])
-        if axis != node.op.axis or indices.constant is None:
+        if axis == node.op.axis and isinstance(indices, Derived) and isinstance(indices.op, Iota):
+            is_outermost = same(x.shape[axis], block * self.count)
+            return self._own_positions(indices.op, block) if is_outermost else None
+        if axis != node.op.axis or indices.constant is None or is_symbolic(self.count):
             return None
         picks = indices.value().reshape(-1)
         if picks.min() < 0 or picks.max() >= x.shape[axis]:
@@ -97,6 +107,15 @@ class Rows:
         own = (picks // (block * self.count) * block + picks % block).reshape(shape)
         in_order = (owners.reshape(shape) == np.arange(self.count)[:, None]).all()
         return (own[:, 0], stride) if in_order and (own == own[:, :1]).all() else None
+
+    def _own_positions(self, picks: Iota, block: int) -> tuple[Iota, int] | None:
+        """One axis must step from row to row, and the others stay inside a row."""
+        for axis, (size, step) in enumerate(zip(picks.shape, picks.steps, strict=True)):
+            if _divides(self.count, size) and same(step * (size // self.count), block):
+                shape = (*picks.shape[:axis], size // self.count, *picks.shape[axis + 1 :])
+                own = replace(picks, shape=shape)
+                return (own, math.prod(shape[axis:])) if is_within(own, block) else None
+        return None
 
     def _follow(self, block: TracedBlock) -> None:
         for node in block.nodes:
@@ -114,6 +133,8 @@ class Rows:
                         self._hand_on(node, branch.outputs, node.outputs)
                 case Loop():
                     self._follow_loop(node, node.op)
+                case Scan():
+                    self._follow_scan(node, node.op)
                 case _:
                     self._follow_primitive(node)
 
@@ -128,6 +149,19 @@ class Rows:
             self._hand_on(node, body.outputs, body.inputs)
         self._follow(loop.condition.pruned())
         self._hand_on(node, body.inputs, node.outputs)
+
+    def _follow_scan(self, node: TracedNode, scan: Scan) -> None:
+        body, moving = scan.body.pruned(), scan.sequence_count
+        for x in node.inputs[:moving]:
+            if x in self.strides and self.place(node, x.shape, self.strides[x]).axis == 0:
+                raise UnprovenError(MIXES_ROWS, node.sources)
+        self._hand_on(node, node.inputs, body.inputs)
+        known = -1
+        while known < len(self.strides):
+            known = len(self.strides)
+            self._follow(body)
+            self._hand_on(node, body.outputs[: scan.state_count], body.inputs[moving:])
+        self._hand_on(node, body.outputs, node.outputs)
 
     def _follow_primitive(self, node: TracedNode) -> None:
         rules = self._free_axes(node)
@@ -144,10 +178,27 @@ class Rows:
                     raise UnprovenError(MIXES_ROWS, node.sources)
                 self._settle(node, result, Place(free[axis], block).stride(result.shape))
                 is_first = False  # the others must agree with it
+        if is_first and (copies := self._axis_of_copies(node)) is not None:
+            place = Place(copies, result.shape[copies] // self.count)
+            self._settle(node, result, place.stride(result.shape))
+
+    def _axis_of_copies(self, node: TracedNode) -> int | None:
+        """Along which a tensor that reads no row is repeated for each."""
+        (result,), op = node.outputs, node.op
+        if isinstance(op, Broadcast):
+            repeats = [same(size, 1) for size in padded_shape(node.inputs[0].shape, result.rank)]
+        elif isinstance(op, Iota):
+            repeats = [same(step, 0) for step in op.steps]
+        else:
+            return None
+        sizes = enumerate(result.shape) if is_symbolic(self.count) else ()
+        return next((a for a, size in sizes if repeats[a] and _divides(self.count, size)), None)
 
     def _joins_parts_of_rows(self, node: TracedNode, axis: int, block: int) -> bool:
         is_along_rows = isinstance(node.op, Concat) and node.op.axis == axis
-        return is_along_rows and any(x.shape[axis] % (self.count * block) for x in node.inputs)
+        return is_along_rows and not all(
+            _divides(self.count * block, x.shape[axis]) for x in node.inputs
+        )
 
     def _free_axes(self, node: TracedNode) -> list[FreeAxes]:
         rank = node.outputs[0].rank if node.outputs else 0
@@ -162,8 +213,12 @@ class Rows:
                 self._settle(node, after, self.strides[before])
 
     def _settle(self, node: TracedNode, x: Tensor, stride: int) -> None:
-        if self.strides.setdefault(x, stride) != stride:
+        if not same(self.strides.setdefault(x, stride), stride):
             raise UnprovenError(MIXES_ROWS, node.sources)
+
+
+def _divides(divisor: int, size: int) -> bool:
+    return same(size % divisor, 0)
 
 
 def is_compiled(x: Tensor) -> bool:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from flatgraph.ir.strides import merge_axes
 from flatgraph.ir.types import Shape
+from flatgraph.ops.creation import Iota, Literal
 from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Slice, Transpose
@@ -13,6 +15,7 @@ from flatgraph.ops.products import Conv, MatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
 from flatgraph.ops.trees import Forest
 from flatgraph.ops.windows import Pool
+from flatgraph.sizes import all_same, same
 
 # From an operand's axis to the result's.
 FreeAxes: TypeAlias = dict[int, int]
@@ -30,11 +33,11 @@ def free_axes(op: Primitive, shapes: Sequence[Shape], rank: int) -> list[FreeAxe
         case Transpose():
             return [{axis: place for place, axis in enumerate(op.order)}]
         case Slice():
-            return [{a: a for a in first if op.ranges[a] == range(shapes[0][a])}]
+            return [{a: a for a in first if all_same(op.spans[a], (0, shapes[0][a], 1))}]
         case Concat():  # its own axis too, if each part is a whole number of turns of the rows
             return [{a: a for a in first}] * len(shapes)
         case Pad():
-            return [{a: a for a in first if not any(op.widths[a])}, {}]
+            return [{a: a for a in first if all_same(op.widths[a], (0, 0))}, {}]
         case Gather():
             added = len(shapes[1])
             around = {a: a if a < op.axis else a + added - 1 for a in first if a != op.axis}
@@ -50,6 +53,8 @@ def free_axes(op: Primitive, shapes: Sequence[Shape], rank: int) -> list[FreeAxe
             return [{0: 0}, {}]
         case Pool() | Forest():
             return [{0: 0}]
+        case Literal() | Iota():
+            return []
         case GetElement():
             return [{a: a - 1 for a in first[1:]}, {}]
         case SetElement():
@@ -63,27 +68,35 @@ def row_work(op: Primitive, shapes: Sequence[Shape], result: Shape) -> object:
     Axes of size 1 are left out, because tracing simplifies them: a batch of one row must read the
     same as a row of a larger batch.
     """
-    x = shapes[0]
+    x = shapes[0] if shapes else ()
     match op:
-        case Broadcast() if math.prod(x) == math.prod(result):
+        case Literal():
+            return op.type.dtype, op.elements
+        case Iota():
+            return op.start, merge_axes(result, (op.steps,))
+        case Broadcast() if same(math.prod(x), math.prod(result)):
             return None
         case CheckDivisor():
             return "check divisor"
         case Map() | Broadcast():
             padded = [(1,) * (len(result) - len(shape)) + shape for shape in shapes]
-            axes = [sizes for sizes in zip(result, *padded, strict=True) if sizes[0] != 1]
+            axes = [sizes for sizes in zip(result, *padded, strict=True) if not same(sizes[0], 1)]
             return op if isinstance(op, Map) else "broadcast", axes
         case Transpose():
-            kept = [axis for axis in range(len(x)) if x[axis] != 1]
+            kept = [axis for axis in range(len(x)) if not same(x[axis], 1)]
             order = [kept.index(axis) for axis in op.order if axis in kept]
             return None if order == sorted(order) else ("transpose", [x[a] for a in kept], order)
         case Slice():
-            parts = zip(x, result, op.ranges, strict=True)
-            return "slice", [(n, count, r.start, r.step) for n, count, r in parts if n != 1]
+            parts = zip(x, result, op.spans, strict=True)
+            return "slice", [(n, count, r.start, r.step) for n, count, r in parts if not same(n, 1)]
         case Concat():
             return "concat", math.prod(x[: op.axis]), [math.prod(shape) for shape in shapes]
         case Pad():
-            return "pad", [(n, w) for n, w in zip(x, op.widths, strict=True) if n != 1 or any(w)]
+            return "pad", [
+                (n, w)
+                for n, w in zip(x, op.widths, strict=True)
+                if not all_same((n, *w), (1, 0, 0))
+            ]
         case Gather():
             return "gather", _around(x, op.axis), math.prod(shapes[1])
         case Reduce() | ArgReduce():

@@ -8,7 +8,8 @@ from flatgraph.formats.samediff.rules.registry import Rule
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import TensorType, is_supported
 from flatgraph.trace.interpreter import blaming
-from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded
+from flatgraph.trace.tensor import Tensor, ValueNeeded
+from flatgraph.trace.trace import Trace
 
 _MEMORY_LIMIT = 2**28
 

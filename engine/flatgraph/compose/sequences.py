@@ -1,4 +1,4 @@
-"""What the recurrent ops share: unrolling over time."""
+"""What the recurrent ops share: running a cell over time."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,8 @@ from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import unrolled
-from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.scans import traced_scan
+from flatgraph.trace.tensor import Tensor, active_trace
 
 # From one step's input and the states, to the new states and then any other results.
 Step = Callable[..., Sequence[Tensor]]
@@ -68,19 +69,26 @@ def scan(
     if not inputs.size:
         samples = step(fn.full(inputs.shape[1:], 0, inputs.dtype), *states)
         return [fn.full((steps, *x.shape), 0, x.dtype) for x in samples], states
+
+    def masked_step(row: Tensor, moves: Tensor, *before: Tensor) -> list[Tensor]:
+        results = list(step(row, *before))
+        results[: len(before)] = (
+            fn.where(moves, *pair) for pair in zip(results, before, strict=False)
+        )
+        return results
+
+    body, given = (step, [inputs]) if active is None else (masked_step, [inputs, active])
+    sequences = traced_scan(body, given, states, backward) if active_trace().is_planning else None
+    sequences = sequences or _step_by_step(body, given, states, backward)
+    last = [row(x, 0 if backward else steps - 1) for x in sequences[: len(states)]]
+    return [x if active is None else fn.where(active, x, 0) for x in sequences], last
+
+
+def _step_by_step(
+    step: Step, sequences: Sequence[Tensor], states: Sequence[Tensor], backward: bool
+) -> list[Tensor]:
     history = []
-    for time in unrolled(range(steps)[:: -1 if backward else 1], "time steps"):
-        results = list(step(row(inputs, time), *states))
-        if active is not None:
-            moves = row(active, time)
-            for index, old in enumerate(states):
-                results[index] = fn.where(moves, results[index], old)
-        states = results[: len(states)]
-        history.append(results)
-    if backward:
-        history.reverse()
-    sequences = [
-        fn.reshape(fn.concat(series, 0), (steps, *series[0].shape))
-        for series in zip(*history, strict=True)
-    ]
-    return [x if active is None else fn.where(active, x, 0) for x in sequences], states
+    for time in unrolled(range(sequences[0].shape[0])[:: -1 if backward else 1], "time steps"):
+        history.append(step(*(row(x, time) for x in sequences), *states))
+        states = history[-1][: len(states)]
+    return [fn.stack(series[:: -1 if backward else 1], 0) for series in zip(*history, strict=True)]

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import INT64, STRING, DType, Shape
-from flatgraph.ops.primitive import normal_axis, require
+from flatgraph.ir.types import STRING, DType, Shape
+from flatgraph.ops.creation import Iota
+from flatgraph.ops.primitive import is_shape, normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import require_few, stoppable
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor, apply, constant
 
 
 def positions(count: int, trailing_axes: int = 0) -> Tensor:
     """0 to count - 1, followed by axes of size 1."""
-    fn.reserve([count], INT64)
-    return constant(np.arange(count, dtype=INT64).reshape(count, *[1] * trailing_axes))
+    return apply(Iota((count, *[1] * trailing_axes), (1, *[0] * trailing_axes)))
 
 
 def reshape_axes(x: Tensor, start: int, stop: int, sizes: Sequence[int]) -> Tensor:
@@ -88,7 +88,7 @@ def split(x: Tensor, axis: int, sizes: Sequence[int], count: int) -> list[Tensor
     """Into `count` parts that together are all of x."""
     size = x.shape[normal_axis(axis, x.rank)]
     require(
-        len(sizes) == count and min(sizes, default=0) >= 0 and sum(sizes) == size,
+        len(sizes) == count and is_shape(sizes) and sum(sizes) == size,
         f"cannot split {size} into {count} parts of {list(sizes[:12])}",
     )
     return cut(x, axis, sizes)

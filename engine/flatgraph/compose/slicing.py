@@ -6,7 +6,9 @@ from typing import TypeAlias
 
 from flatgraph.compose.shapes import positions
 from flatgraph.ir.types import INT64, MAX_RANK
+from flatgraph.ops.movement import Span
 from flatgraph.ops.primitive import require
+from flatgraph.sizes import Size
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
@@ -17,7 +19,9 @@ Subscript: TypeAlias = int | Tensor | slice | EllipsisType | None
 def subscripted(x: Tensor, subscripts: Sequence[Subscript]) -> Tensor:
     """What NumPy means by x[subscripts]."""
     require(subscripts.count(...) <= 1, "a slice can have only one ellipsis")
-    spare = x.rank - sum(isinstance(subscript, int | Tensor | slice) for subscript in subscripts)
+    spare = x.rank - sum(
+        isinstance(subscript, int | Size | Tensor | slice) for subscript in subscripts
+    )
     require(spare >= 0, f"{x.rank - spare} indices are too many for {x.type}")
     slices: list[slice] = []
     shape: list[int] = []
@@ -28,11 +32,11 @@ def subscripted(x: Tensor, subscripts: Sequence[Subscript]) -> Tensor:
         elif isinstance(subscript, slice):
             require(subscript.step != 0, "a slice's step cannot be 0")
             slices.append(subscript)
-            shape.append(len(range(x.shape[axis])[subscript]))
+            shape.append(Span.of(subscript, x.shape[axis]).length)
         elif isinstance(subscript, Tensor):
             x = fn.gather(x, fn.reshape(subscript, (1,)), axis)
             slices.append(slice(None))
-        elif isinstance(subscript, int):
+        elif isinstance(subscript, int | Size):
             size = x.shape[axis]
             require(
                 -size <= subscript < size, f"index {subscript} is outside an axis of size {size}"
@@ -68,7 +72,7 @@ def bounds(
     """Where every axis is one position or whole, as in x[i, :], the values can wait for the run."""
     open_start, ellipsis, open_stop, new, dropped = masks
     shapeless, count = open_start & open_stop | ellipsis | new | dropped, begin.size
-    if begin.constant is None and count == end.size <= MAX_RANK and ~shapeless % 2**count == 0:
+    if not begin.is_known and count == end.size <= MAX_RANK and ~shapeless % 2**count == 0:
         return [_element(begin, index) for index in range(count)], [0] * count
     return few_integers(begin), few_integers(end)
 
@@ -112,6 +116,6 @@ def box(x: Tensor, starts: Sequence[int], sizes: Sequence[int]) -> Tensor:
 
 
 def box_at(x: Tensor, begin: Tensor, sizes: Sequence[int]) -> Tensor:
-    if begin.constant is None and min(sizes, default=0) > 0:
+    if not begin.is_known and sizes and all(size > 0 for size in sizes):
         return _moving_slice(x, begin, sizes)
     return box(x, few_integers(begin), sizes)

@@ -26,7 +26,7 @@ ROWS_AT_ONCE = 192
 def panel_stride(cells: int, dtype: DType) -> int:
     """In cells. An odd number of cache lines keeps a tile's panels in different cache sets."""
     lines = -(-cells * dtype.itemsize // 64)
-    return (lines | 1) * 64 // dtype.itemsize
+    return (lines // 2 * 2 + 1) * (64 // dtype.itemsize)
 
 
 class GemmParameters(NamedTuple, Generic[T]):
@@ -45,8 +45,9 @@ class GemmParameters(NamedTuple, Generic[T]):
     # Each run of this many columns has its own B, and reads A this much further on.
     group_columns: T
     group_shift: T
-    # For whole vectors in one group: the columns are taken from right to left.
-    goes_backward: T
+    # For whole vectors in one group: on odd turns the columns are taken from right to left.
+    alternates: T
+    bias_step: T  # 0 if the bias is only a tile's worth of zeros
     has_addend: T
     floor_bits: T  # a float64
     ceiling_bits: T
@@ -54,7 +55,8 @@ class GemmParameters(NamedTuple, Generic[T]):
 
 @dataclass(frozen=True)
 class GemmKernel(Kernel):
-    """Operands: A, its row offsets, its depth offsets, packed B, the bias, C, the addend.
+    """Operands: A, its row offsets, its depth offsets, packed B, the bias, C, the addend, and
+    the number of the turn.
 
     A region's left edge must be a multiple of the vector width from that of its group.
     """
@@ -112,13 +114,14 @@ class GemmKernel(Kernel):
             for bits in (given.floor_bits, given.ceiling_bits)
         )
         is_last = (k + depth).equals(given.depth)
+        goes_backward = (code.operand(7, INT64)[0] & given.alternates).differs(0)
         next_column = code.variable(region.left)
         for done in code.while_below(next_column, region.right):
             group = done / given.group_columns
             right = region.right.at_most((group + 1) * given.group_columns)
             width = self._next_width(code, given.tile_width, (right - done).ceil_div(lanes))
             mirrored = region.left + region.right - done - width * lanes
-            column = given.goes_backward.differs(0).choose(mirrored, done)
+            column = goes_backward.choose(mirrored, done)
             panel = group * given.group_columns.ceil_div(lanes)
             panel += (column - group * given.group_columns) / lanes
             tiles = height.ceil_div(self._tallest(code, width))
@@ -132,7 +135,7 @@ class GemmKernel(Kernel):
                     row_offsets=row_offsets + first,
                     depth_offsets=code.operand(2, INT64) + first_term,
                     b=b + (matrix * given.matrix_stride + panel * given.panel_stride + k * lanes),
-                    start=(c + corner).unless(k.equals(0), bias + column),
+                    start=(c + corner).unless(k.equals(0), bias + column * given.bias_step),
                     c=c + corner,
                     addend=code.operand(6, self.dtype) + corner,
                     first=above,

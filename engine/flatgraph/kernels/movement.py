@@ -70,7 +70,7 @@ class TransposeKernel(Kernel):
     """Rows are matrices, and columns strips of BLOCK rows of the result. Operands: source, result.
 
     Parameters: the start of each, the step of each from row to row, the result's rows and
-    columns (BLOCK or more), then a row table of both.
+    columns, then a row table of both.
     """
 
     dtype: DType
@@ -81,11 +81,20 @@ class TransposeKernel(Kernel):
             source = code.operand(0, self.dtype) + (source_start + source_matrix)
             result = code.operand(1, self.dtype) + (result_start + result_matrix)
             for strip in code.range(code.region.left, code.region.right):
-                row = (strip * BLOCK).at_most(rows - BLOCK)  # the last ones overlap
-                for index in code.range(0, columns, BLOCK):
-                    column = index.at_most(columns - BLOCK)
-                    seen, place = source + (column * source_step + row), row * result_step + column
-                    transpose_block(seen, source_step, result + place, result_step, BLOCK)
+                for has_blocks in code.either((rows >= BLOCK) & (columns >= BLOCK)):
+                    if has_blocks:
+                        row = (strip * BLOCK).at_most(rows - BLOCK)  # the last ones overlap
+                        for index in code.range(0, columns, BLOCK):
+                            column = index.at_most(columns - BLOCK)
+                            seen = source + (column * source_step + row)
+                            place = result + (row * result_step + column)
+                            transpose_block(seen, source_step, place, result_step, BLOCK)
+                    else:
+                        for row in code.range(strip * BLOCK, rows.at_most((strip + 1) * BLOCK)):
+                            for column in code.range(0, columns):
+                                result[row * result_step + column] = source[
+                                    column * source_step + row
+                                ]
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,6 @@ from flatgraph.kernels.code import KernelCode
 from flatgraph.kernels.expr import Expr, Pointer
 
 
-def merge_axes(shape: Shape, strides: Sequence[Shape]) -> list[tuple[int, Shape]]:
-    """The fewest axes that walk the same cells: for each, its size and every array's stride."""
-    axes: list[tuple[int, Shape]] = []
-    for size, steps in zip(shape, zip(*strides, strict=True), strict=True):
-        if size == 1:
-            continue
-        if axes and axes[-1][1] == tuple(size * step for step in steps):
-            axes[-1] = (axes[-1][0] * size, steps)
-        else:
-            axes.append((size, steps))
-    return axes
-
-
 def row_table(axes: Sequence[tuple[int, Shape]], arrays: int) -> list[int]:
     """The parameter words that `each_row` reads: a count, then the axes from the innermost out."""
     axes = axes or [(1, (0,) * arrays)]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from flatgraph.ops import pieces
 from flatgraph.ops.primitive import (
     Primitive,
     broadcast_shapes,
+    is_shape,
     require,
     require_kind,
     require_one_dtype,
 )
+from flatgraph.sizes import same
 
 # Put in place of a negative index where that is a fault. No axis is this long.
 REFUSED_NEGATIVE = 2**63 - 2**16
@@ -26,7 +29,7 @@ class Reshape(Primitive):
 
     def infer(self, *operands: TensorType) -> TensorType:
         (x,) = operands
-        if math.prod(self.shape) != x.size or min(self.shape, default=0) < 0:
+        if math.prod(self.shape) != x.size or not is_shape(self.shape):
             raise InvalidArgumentError(f"cannot reshape {list(x.shape)} to {list(self.shape)}")
         return TensorType(x.dtype, self.shape)
 
@@ -54,7 +57,7 @@ class Broadcast(Primitive):
 
     def infer(self, *operands: TensorType) -> TensorType:
         (x,) = operands
-        if min(self.shape, default=0) < 0 or broadcast_shapes(x.shape, self.shape) != self.shape:
+        if not is_shape(self.shape) or broadcast_shapes(x.shape, self.shape) != self.shape:
             raise InvalidArgumentError(f"cannot broadcast {list(x.shape)} to {list(self.shape)}")
         return TensorType(x.dtype, self.shape)
 
@@ -62,24 +65,51 @@ class Broadcast(Primitive):
         return np.broadcast_to(operands[0], self.shape)
 
 
+class Span(NamedTuple):
+    """Evenly spaced positions on an axis. Unlike a `range`'s, its numbers may be symbolic."""
+
+    start: int
+    length: int
+    step: int = 1
+
+    @staticmethod
+    def of(part: slice, size: int) -> "Span":
+        """What Python's slicing takes from an axis of this size."""
+        step = 1 if part.step is None else int(part.step)
+        low, high = (0, size) if step > 0 else (-1, size - 1)
+
+        def clamped(bound: int | None, default: int) -> int:
+            if bound is None:
+                return default
+            return max(bound + size, low) if bound < 0 else min(bound, high)
+
+        start = clamped(part.start, low if step > 0 else high)
+        stop = clamped(part.stop, high if step > 0 else low)
+        length = max(-((start - stop) // step), 0)
+        return (
+            Span(0, 0) if same(length, 0) else Span(start, length, 1 if same(length, 1) else step)
+        )
+
+
 @dataclass(frozen=True)
 class Slice(Primitive):
-    """Takes the positions in one range from each axis."""
+    """Takes the positions in one span from each axis."""
 
-    ranges: tuple[range, ...]
+    spans: tuple[Span, ...]
 
     def infer(self, *operands: TensorType) -> TensorType:
         (x,) = operands
-        require(len(self.ranges) == x.rank, "a slice needs one range for each axis")
-        for taken, size in zip(self.ranges, x.shape, strict=True):
-            if taken and not (0 <= taken[0] < size and 0 <= taken[-1] < size):
-                raise InvalidArgumentError(f"{taken} is outside an axis of size {size}")
-        return TensorType(x.dtype, tuple(map(len, self.ranges)))
+        require(len(self.spans) == x.rank, "a slice needs one span for each axis")
+        for (start, length, step), size in zip(self.spans, x.shape, strict=True):
+            last = start + (length - 1) * step
+            if length and not (length > 0 and 0 <= start < size and 0 <= last < size):
+                raise InvalidArgumentError(f"{start} to {last} is outside an axis of size {size}")
+        return TensorType(x.dtype, tuple(span.length for span in self.spans))
 
     def evaluate(self, *operands: Array) -> Array:
         slices = [
-            slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0)
-            for r in self.ranges
+            slice(start, stop if (stop := start + length * step) >= 0 else None, step)
+            for start, length, step in self.spans
         ]
         return operands[0][(*slices, ...)]
 
@@ -117,7 +147,7 @@ class Pad(Primitive):
     def infer(self, *operands: TensorType) -> TensorType:
         x, fill = operands
         require(fill.rank == 0, "the padding value must be a scalar")
-        if len(self.widths) != x.rank or any(min(pair) < 0 for pair in self.widths):
+        if len(self.widths) != x.rank or not all(map(is_shape, self.widths)):
             raise InvalidArgumentError(f"cannot pad {list(x.shape)} by {list(self.widths)}")
         return TensorType(require_one_dtype(x, fill), self._padded(x.shape))
 

@@ -1,10 +1,11 @@
 """What every primitive is, and the checks that their shape rules share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import KINDS, Array, DType, Kind, Shape, TensorType, dtype_name
+from flatgraph.sizes import all_same, same
 
 
 class Primitive(ABC):
@@ -50,15 +51,20 @@ def require_one_dtype(*operands: TensorType) -> DType:
 def broadcast_shapes(*shapes: Shape) -> Shape:
     result = shapes[0]
     for shape in shapes[1:]:
-        if shape == result or not shape:
+        if not shape or all_same(shape, result):
             continue
         rank = max(len(shape), len(result))
         pairs = list(zip(padded_shape(result, rank), padded_shape(shape, rank), strict=True))
-        if any(a != b and a != 1 and b != 1 for a, b in pairs):
+        # In this order, symbolic sizes are compared only where they must be equal.
+        if not all(same(a, b) or same(a, 1) or b == 1 or a == 1 or a == b for a, b in pairs):
             listed = " and ".join(str(list(shape)) for shape in shapes)
             raise InvalidArgumentError(f"shapes do not broadcast: {listed}")
-        result = tuple(b if a == 1 else a for a, b in pairs)
+        result = tuple(a if same(a, b) or same(b, 1) or a != 1 else b for a, b in pairs)
     return result
+
+
+def is_shape(sizes: Iterable[int]) -> bool:
+    return all(size >= 0 for size in sizes)
 
 
 def padded_shape(shape: Shape, rank: int) -> Shape:

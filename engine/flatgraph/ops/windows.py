@@ -8,8 +8,9 @@ import numpy as np
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import FLOAT32, FLOATS, NUMBERS, Array, Shape, TensorType, is_half
 from flatgraph.ops import pieces
-from flatgraph.ops.primitive import Primitive, require_kind
+from flatgraph.ops.primitive import Primitive, is_shape, require_kind
 from flatgraph.ops.reductions import reduce_in
+from flatgraph.sizes import larger
 
 # Keeps every position that a kernel computes from these far inside 64 bits.
 _LARGEST_ARGUMENT = 2**24
@@ -44,7 +45,7 @@ class Window:
     def positions(self, space: Shape) -> Shape:
         """How many places the window takes along each axis."""
         room = [n + sum(p) - e for n, p, e in zip(space, self.pads, self.extents, strict=True)]
-        if min(room) < 0:
+        if not is_shape(room):
             raise InvalidArgumentError(
                 f"a window of {list(self.extents)} does not fit an image of {list(space)}"
             )
@@ -53,7 +54,7 @@ class Window:
     def with_same_padding(self, space: Shape) -> "Window":
         """TensorFlow's SAME: ceil(size / stride) positions, and the odd cell at the end."""
         totals = [
-            max((-(-size // stride) - 1) * stride + extent - size, 0)
+            larger((-(-size // stride) - 1) * stride + extent - size, 0)
             for size, stride, extent in zip(space, self.strides, self.extents, strict=True)
         ]
         pads = tuple((total // 2, total - total // 2) for total in totals)

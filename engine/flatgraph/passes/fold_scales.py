@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from flatgraph.ops.products import Conv, MatMul
-from flatgraph.passes.rewriter import Rewriter, function_of, is_row
+from flatgraph.passes.rewriter import Rewriter, function_of, have_one_shape, is_row
+from flatgraph.sizes import same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, apply, elementwise
 
@@ -58,7 +59,7 @@ def _with_constant(node: TracedNode) -> tuple[Tensor, Tensor] | None:
     x, row = node.inputs
     if row.constant is None and function_of(node) in ("add", "multiply"):
         x, row = row, x
-    fits = x.shape == node.outputs[0].shape and (row.size == 1 or is_row(row, x))
+    fits = have_one_shape(x, node.outputs[0]) and (same(row.size, 1) or is_row(row, x))
     return (x, row) if fits and row.constant is not None else None
 
 

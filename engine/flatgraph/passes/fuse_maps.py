@@ -6,6 +6,7 @@ from flatgraph.ir.block import Block, Node, merged_sources
 from flatgraph.kernels.coverage import has_map_kernel
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Instruction, Map
+from flatgraph.sizes import same
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
 
 # Bounds the time to compile one kernel.
@@ -45,7 +46,7 @@ def _group_to_join(node: TracedNode, readers: set[_Group | None]) -> _Group | No
     if len(readers) > 1 or group is None or len(group.nodes) >= _MOST_NODES:
         return None
     # A result that is broadcast later would be computed again for every copy.
-    return group if group.nodes[0].outputs[0].size == node.outputs[0].size else None
+    return group if same(group.nodes[0].outputs[0].size, node.outputs[0].size) else None
 
 
 def _joined(nodes: list[TracedNode]) -> TracedNode:

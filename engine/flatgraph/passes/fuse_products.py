@@ -5,7 +5,7 @@ from dataclasses import replace
 from flatgraph.kernels.coverage import has_gemm_kernel, has_map_kernel
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
-from flatgraph.passes.rewriter import Rewriter, is_parameter
+from flatgraph.passes.rewriter import Rewriter, have_one_shape, is_parameter
 from flatgraph.trace.tensor import Tensor, TracedNode, apply
 
 
@@ -20,7 +20,7 @@ def _open_product(
         op = producer.op if isinstance(producer.op, FusedProduct) else FusedProduct(producer.op)
         if (
             op.epilogue is None
-            and operand.shape == node.outputs[0].shape
+            and have_one_shape(operand, node.outputs[0])
             and operand.dtype.itemsize == node.outputs[0].dtype.itemsize
             and (
                 isinstance(op.product, WideningMatMul)

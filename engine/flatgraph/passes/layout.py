@@ -10,7 +10,8 @@ from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Concat, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive, padded_shape
 from flatgraph.ops.products import Conv, MatMul
-from flatgraph.passes.rewriter import Rewriter, is_row
+from flatgraph.passes.rewriter import Rewriter, have_one_shape, is_row
+from flatgraph.sizes import all_same, same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, TracedNode, apply
 
@@ -31,7 +32,7 @@ def sink_transposes(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
     if isinstance(node.op, Transpose):
         rewriter.charge(node, rewriter.producer(first) or node)
         return fn.transpose(source, [order[axis] for axis in node.op.order])
-    if isinstance(node.op, Map) and first.shape != node.outputs[0].shape:
+    if isinstance(node.op, Map) and not have_one_shape(first, node.outputs[0]):
         return None
     inverse = sorted(range(len(order)), key=order.__getitem__)
 
@@ -39,8 +40,8 @@ def sink_transposes(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
         if x in transposed:
             return transposed[x][1] == order
         shape = padded_shape(x.shape, len(order))
-        moved = [axis for axis in inverse if shape[axis] != 1]
-        return x.constant is not None or moved == sorted(moved)
+        moved = [axis for axis in inverse if not same(shape[axis], 1)]
+        return x.is_known or moved == sorted(moved)
 
     def moved_back(x: Tensor) -> Tensor:
         if x in transposed:
@@ -62,7 +63,7 @@ def _permuted(op: Primitive, order: Sequence[int], inverse: Sequence[int]) -> Pr
     if isinstance(op, Pad):
         return Pad(tuple(op.widths[axis] for axis in inverse))
     if isinstance(op, Slice):
-        return Slice(tuple(op.ranges[axis] for axis in inverse))
+        return Slice(tuple(op.spans[axis] for axis in inverse))
     return op
 
 
@@ -80,15 +81,19 @@ def sink_reshapes(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
         return fn.reshape(sources[node.inputs[0]], result.shape) if sources else None
     for operand, source in sources.items():
         maker = rewriter.producer(source)
-        keeps_rows = operand.shape == result.shape and source.shape[-1:] == result.shape[-1:]
+        keeps_rows = have_one_shape(operand, result) and all_same(
+            source.shape[-1:], result.shape[-1:]
+        )
         if keeps_rows and maker and isinstance(maker.op, MatMul | Conv | Map):
             break
     else:
         return None
-    if not all(x.shape == result.shape or x.size == 1 or is_row(x, result) for x in node.inputs):
+    if not all(
+        have_one_shape(x, result) or same(x.size, 1) or is_row(x, result) for x in node.inputs
+    ):
         return None
     operands = [
-        fn.reshape(sources.get(x, x), source.shape if x.shape == result.shape else x.shape[-1:])
+        fn.reshape(sources.get(x, x), source.shape if have_one_shape(x, result) else x.shape[-1:])
         for x in node.inputs
     ]
     moved = apply(node.op, *operands)

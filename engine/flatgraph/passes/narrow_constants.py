@@ -5,7 +5,9 @@ It then fuses as it does in a batch of one, so that a sum is rounded alike in ev
 
 from flatgraph.ir.types import FLOAT32, FLOAT64
 from flatgraph.ops import pieces
-from flatgraph.passes.rewriter import Rewriter, function_of
+from flatgraph.ops.movement import Broadcast
+from flatgraph.passes.rewriter import Rewriter, function_of, have_one_shape
+from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, TracedNode, apply, constant
 
 
@@ -13,12 +15,23 @@ def narrow_constants(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
     if function_of(node) not in ("add", "subtract", "multiply", "divide"):
         return None
     for index, (rows, other) in enumerate((node.inputs, node.inputs[::-1])):
+        maker = rewriter.producer(rows)
+        if (
+            maker
+            and type(maker.op) is Broadcast
+            and maker.inputs[0].constant
+            and have_one_shape(other, node.outputs[0])
+        ):
+            core = maker.inputs[0]
+            row = fn.broadcast_to(core, (*core.shape[:-1], *rows.shape[-1:]))
+            row = row if row.constant else core
+            return apply(node.op, *((other, row) if index else (row, other)))
         if (
             rows.constant is not None
             and rows.rank > 1
             and rows.size > rows.shape[-1]
             and rows.dtype in (FLOAT32, FLOAT64)
-            and other.shape == node.outputs[0].shape
+            and have_one_shape(other, node.outputs[0])
         ):
             bits, first = rows.value().view(f"u{rows.dtype.itemsize}"), (0,) * (rows.rank - 1)
             boxes = pieces.boxes(rows.shape[:-1], rows.shape[-1])

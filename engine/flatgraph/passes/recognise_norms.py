@@ -5,7 +5,8 @@ from dataclasses import replace
 from flatgraph.ir.types import FLOAT32, FLOAT64
 from flatgraph.ops.movement import Reshape
 from flatgraph.ops.reductions import Normalize, Reduce
-from flatgraph.passes.rewriter import Rewriter, function_of, is_parameter, number_in
+from flatgraph.passes.rewriter import Rewriter, function_of, have_one_shape, is_parameter, number_in
+from flatgraph.sizes import all_same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, TracedNode, apply
 
@@ -17,7 +18,7 @@ def recognise_norms(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
     if function not in ("divide", "multiply", "add") or node.outputs[0].dtype not in _TYPES:
         return None
     for x, other in (node.inputs, node.inputs[::-1])[: 1 if function == "divide" else 2]:
-        if x.shape == node.outputs[0].shape:
+        if have_one_shape(x, node.outputs[0]):
             found = _fuse_affine(rewriter, node, x, other)
             if found is None and function != "add":
                 found = _Match(rewriter, node).norm(x, other)
@@ -50,7 +51,7 @@ class _Match:
     def norm(self, x: Tensor, factor: Tensor) -> Tensor | None:
         """x / sqrt(mean(x * x) + epsilon), or x times the inverse, where x may be y - mean(y)."""
         function, root = function_of(self._nodes[0]), factor
-        if not x.rank or factor.shape != (*x.shape[:-1], 1):
+        if not x.rank or not all_same(factor.shape, (*x.shape[:-1], 1)):
             return None
         if function == "multiply":
             inverse = self._operands(factor, "divide")
@@ -83,11 +84,11 @@ class _Match:
     def _averaged(self, mean: Tensor, like: Tensor) -> Tensor | None:
         """What it is the mean of, along the last axis."""
         producer = self._rewriter.producer(mean)
-        if producer is None or mean.shape != (*like.shape[:-1], 1):
+        if producer is None or not all_same(mean.shape, (*like.shape[:-1], 1)):
             return None
         if isinstance(producer.op, Reshape):
             producer = self._rewriter.producer(producer.inputs[0])
         if producer is None or producer.op != Reduce("mean", like.rank - 1):
             return None
         self._nodes.append(producer)
-        return producer.inputs[0] if producer.inputs[0].shape == like.shape else None
+        return producer.inputs[0] if have_one_shape(producer.inputs[0], like) else None

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from flatgraph.ir.block import Block, Node, merged_sources
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
+from flatgraph.sizes import all_same, same
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, active_trace
 
 # Gets a node whose inputs are already rewritten. Returns what replaces its result, or None.
@@ -66,7 +67,11 @@ def number_in(x: Tensor) -> float | None:
 
 def is_row(row: Tensor, x: Tensor) -> bool:
     """Whether it has one number for each position on the last axis of x."""
-    return row.shape[-1:] == (row.size,) == x.shape[-1:] and row.rank <= x.rank
+    return 0 < row.rank <= x.rank and same(row.shape[-1], row.size) and same(row.size, x.shape[-1])
+
+
+def have_one_shape(x: Tensor, y: Tensor) -> bool:
+    return all_same(x.shape, y.shape)
 
 
 def is_parameter(row: Tensor, x: Tensor) -> bool:

@@ -3,13 +3,15 @@
 from collections.abc import Hashable
 
 from flatgraph.ir.constant import SMALL_BYTES
+from flatgraph.ops.creation import Iota, Literal
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Reshape, Slice, Transpose
 from flatgraph.ops.reductions import Reduce
 from flatgraph.passes.rewriter import Rewriter
+from flatgraph.sizes import formula
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
 
-_SHARED = frozenset({Map, Reshape, Transpose, Slice, Broadcast, Reduce})
+_SHARED = frozenset({Iota, Literal, Map, Reshape, Transpose, Slice, Broadcast, Reduce})
 
 
 def share_repeats(block: TracedBlock) -> TracedBlock:
@@ -22,7 +24,8 @@ def share_repeats(block: TracedBlock) -> TracedBlock:
             x.constant.key if x.constant and x.type.nbytes <= SMALL_BYTES else x
             for x in node.inputs
         )
-        first = results.setdefault((node.op, *operands), node.outputs[0])
+        op = node.op if type(node.op) is Map else formula(node.op)
+        first = results.setdefault((op, *operands), node.outputs[0])
         return None if first is node.outputs[0] else first
 
     return Rewriter(block).run(earlier)

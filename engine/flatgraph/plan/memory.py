@@ -8,6 +8,7 @@ import numpy as np
 from flatgraph.ir.types import Array, TensorType
 from flatgraph.ops import pieces
 from flatgraph.plan.steps import round_up
+from flatgraph.sizes import larger, typical
 from flatgraph.trace.tensor import Tensor
 
 ALIGNMENT = 64
@@ -62,17 +63,41 @@ class _FreeList:
 
 
 def lay_out(uses: Sequence[Collection[Tensor]]) -> tuple[dict[Tensor, int], int]:
-    """Each tensor's offset, and the arena's size. `uses` has the tensors that each step touches."""
+    """Each tensor's offset, and the arena's size. `uses` has the tensors that each step touches.
+
+    Typical sizes decide which tensor lies above which. Each then starts where the highest of those
+    below it ends, which is right for all sizes.
+    """
     last_use = {tensor: index for index, tensors in enumerate(uses) for tensor in tensors}
-    offsets: dict[Tensor, int] = {}
+    sizes = {x: round_up(x.type.nbytes, ALIGNMENT) for x in last_use}
     free = _FreeList()
+    places: dict[Tensor, tuple[int, int]] = {}  # a typical offset, and a number to break ties
+    live: list[tuple[tuple[int, int], Tensor]] = []
+    below: dict[Tensor, list[Tensor]] = {x: [] for x in last_use}
     for index, tensors in enumerate(uses):
         pieces.spend()
-        sizes = {tensor: round_up(tensor.type.nbytes, ALIGNMENT) for tensor in tensors}
-        for tensor, size in sizes.items():
-            if tensor not in offsets:
-                offsets[tensor] = free.take(size)
-        for tensor, size in sizes.items():
-            if last_use[tensor] == index:
-                free.give(offsets[tensor], size)
-    return offsets, free.size
+        typical_sizes = {x: max(typical(sizes[x]), ALIGNMENT) for x in tensors}
+        for x, size in typical_sizes.items():
+            if x not in places:
+                place = places[x] = free.take(size), len(places)
+                # Its two neighbours are enough, since the other live tensors are in order already.
+                at = bisect.bisect(live, (place,))
+                below[x] += [lower for _, lower in live[max(at - 1, 0) : at]]
+                for _, upper in live[at : at + 1]:
+                    below[upper].append(x)
+                live.insert(at, (place, x))
+        for x, size in typical_sizes.items():
+            if last_use[x] == index:
+                free.give(places[x][0], size)
+                del live[bisect.bisect(live, (places[x],))]
+
+    offsets: dict[Tensor, int] = {}
+    for x in sorted(places, key=places.__getitem__):
+        pieces.spend()
+        offsets[x] = _highest([offsets[lower] + sizes[lower] for lower in below[x]])
+    covered = {lower for lowers in below.values() for lower in lowers}
+    return offsets, _highest([offsets[x] + sizes[x] for x in places if x not in covered])
+
+
+def _highest(ends: Sequence[int]) -> int:
+    return larger(0, *{id(end): end for end in ends}.values())

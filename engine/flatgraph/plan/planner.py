@@ -37,7 +37,7 @@ def make_plan(block: TracedBlock, target: Target, threads: int, precision: Preci
         lower(schedule, node)
 
     fresh: list[Tensor] = []
-    placed = set(block.inputs)
+    placed = {*block.inputs, *schedule.cursors, *schedule.counters}
     for output in block.outputs:
         if schedule.storage(output) in placed or output.constant is not None:
             copy = Tensor(output.type)

@@ -1,20 +1,24 @@
 """Traces as much of a block as its input shapes decide.
 
 Where a result's shape depends on values, tracing cannot go on. The nodes that ask for values then
-run in NumPy, and the rest of the block is a later stage, planned once their shapes are seen. A
-branch whose sides differ in shape goes to that stage too, which is then planned for each outcome.
+run in NumPy, and the rest of the block is a later stage, whose open sizes are those that come out.
+A node that needs only a few integers, such as a shape, goes to that stage, which reads them as
+sizes. So does a branch whose sides differ in shape, and the stage is then planned for each outcome.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from flatgraph.ir.block import Block
-from flatgraph.ir.types import BOOL
+from flatgraph.ir.types import BOOL, Shape
+from flatgraph.plan.inputs import may_be_sizes
+from flatgraph.sizes import is_symbolic, map_sizes
 from flatgraph.trace.control import If, PredicateNeeded
+from flatgraph.trace.derived import Derived, IntegerInput
 from flatgraph.trace.interpreter import Interpreter, Scope
 from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Symbol
-from flatgraph.trace.tensor import Tensor, ValueNeeded
+from flatgraph.trace.tensor import IntegersNeeded, Tensor, ValueNeeded
 
 # Each stage costs memory in proportion to the whole graph. Past these, the rest runs in NumPy.
 _MOST_STAGES = 48
@@ -23,26 +27,27 @@ MOST_PRIMITIVES = 200_000
 
 
 @dataclass(frozen=True, eq=False)
-class Sequel:
+class NextStage:
     """What follows a stage. Its blocks read `known`, the stage's `results`, and earlier values."""
 
     results: tuple[Symbol, ...]
     known: Mapping[Symbol, Tensor]
     in_numpy: LoadedBlock
-    # Predicates: `rest` is planned for their values, not for their shapes alone.
-    pinned: tuple[Symbol, ...]
+    # `rest` is planned for the values of these, not for their shapes alone.
+    predicates: tuple[Symbol, ...]
     rest: LoadedBlock
+    shapes: Mapping[Symbol, Shape]  # of the values that it hands on, with -1 for an open size
 
 
 def trace_stage(
     interpreter: Interpreter, block: LoadedBlock, inputs: list[Tensor], depth: int
-) -> tuple[list[Tensor], Sequel | None]:
+) -> tuple[list[Tensor], NextStage | None]:
     """Traces into the interpreter's trace. Returns what the stage must give out."""
     trace, scope = interpreter.trace, Scope(block, inputs)
     given = set(block.inputs)
     blocked: list[LoadedNode] = []
     later: list[LoadedNode] = []
-    pinned: dict[Symbol, None] = {}
+    predicates: dict[Symbol, None] = {}
     unknown: set[Symbol] = set()
     made_later: set[Symbol] = set()
     trace.nodes_left = MOST_PRIMITIVES
@@ -51,6 +56,8 @@ def trace_stage(
         if unknown.isdisjoint(node.inputs):
             mark, operands = len(trace.nodes), [scope[symbol] for symbol in node.inputs]
             try:
+                if _would_pin(node, operands):
+                    raise ValueNeeded
                 scope.finish(node, interpreter.expand(node, operands))
                 continue
             except ValueNeeded as need:
@@ -62,7 +69,9 @@ def trace_stage(
                     and operands[0].dtype == BOOL  # any other type has more values than two
                 )
                 if goes_later and depth < _MOST_STAGES:
-                    pinned[node.inputs[0]] = None
+                    predicates[node.inputs[0]] = None
+                if isinstance(need, IntegersNeeded) and trace.algebra and not node.op.blocks:
+                    goes_later = any(map(_is_computed_integers, operands))
         elif isinstance(node.op, Composite) and node.op.in_numpy:
             goes_later = not made_later.isdisjoint(node.inputs)
         goes_later &= depth < _MOST_STAGES
@@ -79,11 +88,22 @@ def trace_stage(
     wanted = dict.fromkeys([*(s for node in later for s in node.inputs), *block.outputs])
     read_later = tuple(s for s in wanted if s not in made_later)
     carried = {s: scope[s] for s in (*read_now, *read_later) if s not in unknown}
-    sequel = Sequel(
+    following = NextStage(
         results=tuple(s for s, x in carried.items() if x.constant is None and s not in given),
         known={s: Tensor(x.type, x.constant.settled()) for s, x in carried.items() if x.constant},
         in_numpy=Block(read_now, tuple(blocked), tuple(s for s in read_later if s in unknown)),
-        pinned=tuple(pinned),
+        predicates=tuple(predicates),
         rest=Block(read_later, tuple(later), block.outputs),
+        shapes={s: map_sizes(x.shape, lambda _: -1) for s, x in carried.items()},
     )
-    return [carried[symbol] for symbol in sequel.results], sequel
+    return [carried[symbol] for symbol in following.results], following
+
+
+def _would_pin(node: LoadedNode, operands: Sequence[Tensor]) -> bool:
+    """A rule that looks at its data would read the open sizes among it first."""
+    is_open = any(isinstance(x, Derived) or is_symbolic(x.shape) for x in operands)
+    return is_open and isinstance(node.op, Composite) and node.op.in_numpy
+
+
+def _is_computed_integers(x: Tensor) -> bool:
+    return may_be_sizes(x.type) and not (x.is_known or isinstance(x, IntegerInput))

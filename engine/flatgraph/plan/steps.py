@@ -1,6 +1,6 @@
 """The steps of a plan, and the schedule that lowering writes them into."""
 
-import struct
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from flatgraph.ir.block import Source
 from flatgraph.ir.types import Precision, Shape, dense_strides
 from flatgraph.kernels.code import Kernel
 from flatgraph.kernels.target import Target
+from flatgraph.sizes import Real, at_least, larger, same, select, smaller
+from flatgraph.sizes.operators import bits_of
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
 
 # Costs are rough nanoseconds on one core. They decide how work is cut, and are never reported.
@@ -30,6 +32,10 @@ class Grid(NamedTuple):
     height: int
     width: int
     cost: float
+
+    @property
+    def tasks(self) -> int:
+        return ceil_div(self.rows, self.height) * ceil_div(self.columns, self.width)
 
 
 class Call(NamedTuple):
@@ -79,8 +85,29 @@ class Jump:
         return [*self.keeps_alive] if self.unless is None else [self.unless]
 
 
+class Move(NamedTuple):
+    """Points a cursor this many bytes past a tensor. With no tensor, it sets a counter."""
+
+    cursor: Tensor
+    source: Tensor | None
+    offset: int
+
+
+@dataclass(frozen=True)
+class MoveCursors:
+    moves: tuple[Move, ...]
+    # Where to go on, unless this counter is then 0.
+    repeat: tuple[Label, Tensor] | None = None
+    keeps_alive: Sequence[Tensor] = ()
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        sources = (move.source for move in self.moves if move.source is not None)
+        return [*sources, *self.keeps_alive]
+
+
 Work: TypeAlias = KernelStep | NumpyStep
-Step: TypeAlias = Work | Label | Jump
+Step: TypeAlias = Work | Label | Jump | MoveCursors
 
 
 def owner(step: Work) -> Source | None:
@@ -89,7 +116,7 @@ def owner(step: Work) -> Source | None:
 
 def float_bits(number: float) -> int:
     """For a parameter, which is always an int64."""
-    return int(struct.unpack("q", struct.pack("d", number))[0])
+    return number.bits if isinstance(number, Real) else bits_of(number)
 
 
 def round_up(number: int, multiple: int) -> int:
@@ -110,15 +137,21 @@ class Schedule:
         # For those that are not the whole of their storage, in order: strides, and where it starts.
         self.views: dict[Tensor, tuple[Shape, int]] = {}
         self.sweeps: Counter[bytes] = Counter()  # how many products have read each packed weight
+        # Tensors with no place of their own: each is a row of a sequence, and moves along it.
+        self.cursors: list[Tensor] = []
+        self.counters: list[Tensor] = []  # of the steps that each scan has left
+        self.counter: Tensor | None = None  # that of the scan which is being lowered
         # What reads each node's results. None is whatever follows its block.
         self.readers: dict[TracedNode, list[TracedNode | None]] = {}
 
     def run(self, node: TracedNode, grid: Grid, *calls: Call) -> None:
-        if grid.rows and grid.columns:
-            share = min(grid.height / grid.rows, 1) * min(grid.width / grid.columns, 1)
-            if grid.cost * share > _LONGEST_UNWATCHED:
-                calls = tuple(call._replace(kernel=call.kernel.stoppable()) for call in calls)
-            self.steps.append(KernelStep(grid, calls, node))
+        """A grid of symbolic size may turn out empty, and then has no tasks."""
+        if same(grid.rows * grid.columns, 0):
+            return
+        watching = tuple(call._replace(kernel=call.kernel.stoppable()) for call in calls)
+        is_watched = all(new.kernel is old.kernel for new, old in zip(watching, calls, strict=True))
+        is_long = not is_watched and math.floor(grid.cost) > _LONGEST_UNWATCHED * grid.tasks
+        self.steps.append(KernelStep(grid, watching if is_long else calls, node))
 
     def work(self) -> list[Work]:
         return [step for step in self.steps if isinstance(step, KernelStep | NumpyStep)]
@@ -149,14 +182,19 @@ class Schedule:
         return self._aliases.get(tensor, tensor)
 
     def task_count(self, cost: float) -> int:
-        shares = self.threads if cost >= WORTH_SHARING else 1
+        whole, threads = math.floor(cost), self.threads
+        alone = larger(whole // LONGEST_TASK, 1)
+        if threads == 1:
+            return alone
         # Spare tasks let one thread take over from another that is slow or asleep.
-        spare = min(int(cost / shares / _SHORTEST_TASK), _TASKS_PER_THREAD) if shares > 1 else 1
-        return round_up(max(shares * spare, int(cost / LONGEST_TASK), 1), shares)
+        spare = smaller(whole // (threads * _SHORTEST_TASK), _TASKS_PER_THREAD)
+        shared = round_up(larger(threads * spare, alone), threads)
+        return larger(select(at_least(whole, WORTH_SHARING), shared, 1), 1)
 
     def grid(self, rows: int, columns: int, cell_cost: float, column_multiple: int = 64) -> Grid:
         """Cuts between rows where there are enough of them."""
         cost = rows * columns * cell_cost
         tasks = self.task_count(cost)
-        width = ceil_div(columns, ceil_div(tasks, max(rows, 1)))
-        return Grid(rows, columns, ceil_div(rows, tasks), round_up(width, column_multiple), cost)
+        height = larger(ceil_div(rows, tasks), 1)
+        width = larger(ceil_div(columns, larger(ceil_div(tasks, larger(rows, 1)), 1)), 1)
+        return Grid(rows, columns, height, round_up(width, column_multiple), cost)

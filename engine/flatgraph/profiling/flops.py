@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from flatgraph.errors import Error
 from flatgraph.ir.types import ABSENT
+from flatgraph.ops.creation import Iota, Literal
 from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
@@ -13,7 +14,8 @@ from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
 from flatgraph.ops.windows import Pool
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedNode
-from flatgraph.trace.tensor import Tensor, Trace, TracedNode, ValueNeeded
+from flatgraph.trace.tensor import Tensor, TracedNode, ValueNeeded
+from flatgraph.trace.trace import Trace
 
 _MOVES = Broadcast, Concat, Gather, GetElement, Pad, Reshape, SetElement, Slice, Transpose
 _MOST_PRIMITIVES = 10_000  # for one node in NumPy
@@ -24,7 +26,7 @@ _PER_SOFTMAX_ELEMENT = 5  # the maximum, a difference, exp, the sum and a quotie
 def count_flops(node: TracedNode) -> int | None:
     """Of a node as traced, before any pass. None where shapes do not tell: trees, a plug-in."""
     op, operands = node.op, node.inputs
-    if isinstance(op, (*_MOVES, CheckDivisor)):
+    if isinstance(op, (*_MOVES, CheckDivisor, Iota, Literal)):
         return 0
     if isinstance(op, MatMul):
         return 2 * node.outputs[0].size * operands[0].shape[-1]

@@ -37,7 +37,7 @@ def make_profile(
 ) -> Profile:
     """Each run is made inside a `turn` of its own."""
     check_run_counts(runs, warm_ups)
-    backend, extract = executor._compiled, executor._checked_block
+    backend, enter = executor._compiled, executor._enter
     if backend is None:
         raise InvalidArgumentError('a profile is of compiled runs, and needs backend="jit"')
     key, arrays = executor._request(inputs, outputs)
@@ -45,14 +45,14 @@ def make_profile(
     def run() -> tuple[Result, int]:
         with turn():
             start = time.perf_counter_ns()
-            result = backend.run(key, extract, arrays, deadline, _SEED)
+            result = backend.run(key, enter, arrays, deadline, _SEED)
             return result, time.perf_counter_ns() - start
 
     first, _ = run()  # it plans
-    survey, names = Survey(backend), key[1::3]
+    survey, names = Survey(backend.maker), key[1::3]
     with turn(), pieces.metered(lambda _: deadline.check()):
-        survey.run(key, extract, arrays, deadline, _SEED)
-        wiring = Wiring(block := extract(key, deadline), names)
+        survey.backend.run(key, enter, arrays, deadline, _SEED)
+        wiring = Wiring(block := enter(key, deadline).block, names)
     findings, order = survey.findings()
     positions = {source: i for i, source in enumerate(first.timings.nodes.sources)}
     for _ in range(warm_ups):
@@ -71,7 +71,7 @@ def make_profile(
         outputs=tuple(_value(name, array, made_by[name]) for name, array in first.items()),
         run_nanoseconds=tuple(walls),
         threads=executor.threads,
-        precision=backend._precision,
+        precision=backend.maker.precision,
         stages=survey.stages,
         footprint=first.footprint,
     )

@@ -18,17 +18,31 @@ from flatgraph.limits import DEFAULT_PLAN_LIMIT, DEFAULT_PLAN_MEMORY_LIMIT
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.plan.planner import Plan
-from flatgraph.plan.steps import Call, Grid, Jump, KernelStep, Label, NumpyStep, Step, Work
+from flatgraph.plan.steps import (
+    Call,
+    Grid,
+    Jump,
+    KernelStep,
+    Label,
+    MoveCursors,
+    NumpyStep,
+    Step,
+    Work,
+)
 from flatgraph.profiling.flops import count_flops, count_rule_flops, total
 from flatgraph.profiling.profile import Status
 from flatgraph.runtime.compiled import CompiledBackend
+from flatgraph.runtime.planning import StageMaker
 from flatgraph.runtime.plans import PlanCache
+from flatgraph.sizes import example
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedNode
+from flatgraph.trace.scans import Scan
 from flatgraph.trace.sequences import known_list
-from flatgraph.trace.tensor import Tensor, Trace, TracedBlock, TracedNode, holding
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, holding
+from flatgraph.trace.trace import Trace
 
 
 @dataclass
@@ -52,13 +66,15 @@ class _Piece:
     is_step: bool = True
 
 
-class Survey(CompiledBackend):
-    """Run it once, and then read its `findings`."""
+class Survey(StageMaker):
+    """Run its `backend` once, and then read its `findings`."""
 
-    def __init__(self, timed: CompiledBackend) -> None:
-        plans = PlanCache(DEFAULT_PLAN_LIMIT, DEFAULT_PLAN_MEMORY_LIMIT)
-        super().__init__(timed._threads, timed._precision, timed._limits, plans, ())
-        self._constants = timed._constants  # so that no weight is packed again
+    def __init__(self, timed: StageMaker) -> None:
+        super().__init__(timed.threads, timed.precision, timed.limits, ())
+        self.backend = CompiledBackend(
+            self, PlanCache(DEFAULT_PLAN_LIMIT, DEFAULT_PLAN_MEMORY_LIMIT)
+        )
+        self.constants = timed.constants  # so that no weight is packed again
         self.stages = 0
         self.seen: dict[Source, Finding] = {}
         self._pieces: list[_Piece] = []
@@ -95,11 +111,11 @@ class Survey(CompiledBackend):
         if piece.flops is not None:
             piece.flops = total((piece.flops, count_rule_flops(node, operands, run)))
 
-    def _interpreter(self, trace: Trace, deadline: Deadline) -> Interpreter:
+    def interpreter(self, trace: Trace, deadline: Deadline) -> Interpreter:
         return _Watcher(trace, deadline, self)
 
-    def _make_plan(self, traced: TracedBlock) -> Plan:
-        plan = super()._make_plan(self._labelled(traced))
+    def make_plan(self, traced: TracedBlock) -> Plan:
+        plan = super().make_plan(self._labelled(traced))
         plan.schedule.steps = list(self._counted(plan.schedule.steps))
         self.stages += 1
         return plan
@@ -114,7 +130,10 @@ class Survey(CompiledBackend):
             return replace(node, op=Choice(*map(self._labelled, (op.if_true, op.if_false))))
         if isinstance(op, Loop):
             return replace(node, op=Loop(*map(self._labelled, (op.condition, op.body))))
+        if isinstance(op, Scan):
+            return replace(node, op=replace(op, body=self._labelled(op.body)))
         flops = count_flops(node)
+        flops = flops if flops is None else example(flops)
         if flops == 0 or not node.sources:
             return node
         label = replace(node.sources[0])
@@ -124,7 +143,7 @@ class Survey(CompiledBackend):
     def _counted(self, steps: Sequence[Step]) -> Iterator[Step]:
         count = None
         for step in steps:
-            if isinstance(step, Label | Jump):
+            if isinstance(step, Label | Jump | MoveCursors):
                 count = None
             elif step.node.sources:
                 if count is None:
@@ -159,7 +178,7 @@ class _Watcher(Interpreter):
                 seen.popitem()
             raise
         if node.sources:
-            is_folded = is_planning and all(x.constant is not None for x in results)
+            is_folded = is_planning and all(x.is_known for x in results)
             status: Status = "folded" if is_folded else "free"
             first, *others = node.sources
             seen[first] = Finding(status, _type_texts(operands), _type_texts(results))

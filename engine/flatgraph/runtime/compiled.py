@@ -1,205 +1,205 @@
-"""The compiled back end: plans on first sight of some shapes, and runs them from a cache."""
+"""The compiled back end: plans a stage once, and binds that plan to the shapes of each request."""
 
 import time
-import weakref
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from flatgraph.ir.block import Block
-from flatgraph.ir.constant import Constant, ConstantPool, buffer_of
+from flatgraph.declared_shapes import Entry
 from flatgraph.ir.turns import Turns
-from flatgraph.ir.types import ABSENT, STRING, Array, Precision, TensorType
-from flatgraph.kernels.target import host_target
-from flatgraph.limits import RunLimits
+from flatgraph.ir.types import ABSENT, STRING, Array, Shape
 from flatgraph.ops import pieces
-from flatgraph.plan.planner import Plan, make_plan
-from flatgraph.plan.stages import Sequel, trace_stage
-from flatgraph.plan.steps import owner
-from flatgraph.result import Result, TimedNodes
-from flatgraph.runtime.host import shared_host
-from flatgraph.runtime.plans import PlanCache, Stage, bytes_of, ticks
-from flatgraph.runtime.program import Program
-from flatgraph.runtime.reference import sources_of
+from flatgraph.plan.stages import NextStage
+from flatgraph.result import Result
+from flatgraph.runtime.planning import StageMaker, StageRequest
+from flatgraph.runtime.plans import BoundStage, PlanCache, Stage, ticks
 from flatgraph.trace.deadline import Deadline
-from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, Trace, TracedBlock, holding
+from flatgraph.trace.tensor import Tensor, holding
+from flatgraph.trace.trace import Trace
 
-_NODE_BYTES = 200  # roughly, in a stage's tables and its sequel
+
+@dataclass(slots=True)
+class _Run:
+    """What the stages of one run share."""
+
+    timers: Array
+    deadline: Deadline
+    randomness: Randomness
+    planning_seconds: float
+    footprint: int
 
 
 class CompiledBackend:
-    def __init__(
-        self,
-        threads: int,
-        precision: Precision,
-        limits: RunLimits,
-        plans: PlanCache,
-        weights: Iterable[Constant],
-    ) -> None:
-        self.plans = plans
-        self._threads = threads
-        self._precision = precision
-        self._limits = limits
-        self._host = shared_host()
-        self._target = host_target()
-        buffers = (buffer_of(weight.array) for weight in weights if weight.is_settled)
-        self._weight_buffers = weakref.WeakValueDictionary({id(x): x for x in buffers})
-        self._constants = ConstantPool()
-        self._stages = plans.stages
+    def __init__(self, maker: StageMaker, plans: PlanCache) -> None:
+        self.maker, self.plans = maker, plans
+        self._limits = maker.limits
+        self._bound = plans.bound
         self._planning = Turns()
 
     def plan(
         self,
-        key: Hashable,
-        extract: Callable[[Any, Deadline], LoadedBlock],
+        key: tuple[Any, ...],
+        enter: Callable[[Any, Deadline], Entry],
         inputs: list[Array],
         deadline: Deadline,
-    ) -> tuple[Stage, float]:
-        """The first stage, and the seconds spent on it."""
-        deadline.check()
-        with pieces.metered(lambda _: deadline.check()):
-            block = extract(key, deadline)
-        return self._plan(key, block, dict(zip(block.inputs, inputs, strict=True)), None, deadline)
+    ) -> tuple[BoundStage, float]:
+        """The first stage, and the seconds spent on planning it.
+
+        `key` has the outputs, then the name, dtype and shape of each input. `enter` checks it.
+        """
+        kind = key[0], key[1::3], key[2::3], tuple(map(len, key[3::3]))
+        bound, seconds = self.plans.bind(kind, tuple(inputs)), 0.0
+        if bound is None or not bound[0].fits_declarations:
+            deadline.check()
+            with pieces.metered(lambda _: deadline.check()):
+                block, declared, fits = enter(key, deadline)
+            if bound is None:
+                values = dict(zip(block.inputs, inputs, strict=True))
+                request = StageRequest(kind, block, values, declared, {}, None, fits)
+                bound, seconds = self._plan(request, deadline)
+        self.plans.remember(key, bound)
+        return bound, seconds
 
     def run(
         self,
-        key: Hashable,
-        extract: Callable[[Any, Deadline], LoadedBlock],
+        key: tuple[Any, ...],
+        enter: Callable[[Any, Deadline], Entry],
         inputs: list[Array],
         deadline: Deadline,
         seed: int | None,
     ) -> Result:
-        """`extract` makes the block from `key`, which must also decide the types of its inputs."""
-        planning = 0.0
-        stage = self._stages.get(key)
-        if stage is None:
-            stage, planning = self.plan(key, extract, inputs, deadline)
-        stage.last_use = next(ticks)
+        bound, planning = self._bound.get(key), 0.0
+        if bound is None:
+            bound, planning = self.plan(key, enter, inputs, deadline)
+        stage, program = bound
         timers = np.zeros(len(stage.timers) + 1, np.int64)  # the last takes copies of outputs
-        randomness = Randomness(seed) if stage.sequel or stage.program.numpy_sources else None
-        outputs = stage.program.run(inputs, timers, deadline, randomness)
-        if stage.sequel is not None:
-            values = dict(zip(stage.inputs, inputs, strict=True))
-            while stage.sequel is not None:
-                values = self._run_in_numpy(
-                    stage, stage.sequel, values, outputs, timers, deadline, randomness
-                )
-                outcomes = (bool(values[symbol].any()) for symbol in stage.sequel.pinned)
-                key = (stage.sequel, *outcomes, *((x.dtype, x.shape) for x in values.values()))
-                following = self._stages.get(key)
-                if following is None:
-                    following, seconds = self._plan(key, stage.sequel.rest, values, stage, deadline)
-                    planning += seconds
-                stage, stage.last_use = following, next(ticks)
-                outputs = stage.program.run(list(values.values()), timers, deadline, randomness)
+        if stage.following is None and not stage.program.numpy_sources:
+            stage.last_use = next(ticks)
+            outputs, footprint = program.run(inputs, timers, deadline, None), program.footprint
+        else:
+            run = _Run(timers, deadline, Randomness(seed), planning, 0)
+            stage, outputs = self._run_stages(bound, inputs, run)
+            planning, footprint = run.planning_seconds, run.footprint
         arrays = dict(zip(stage.names, outputs, strict=False))
         if stage.may_omit:
             arrays = {name: array for name, array in arrays.items() if is_output(array)}
-        return Result(arrays, stage.timed, timers, planning)
+        return Result(arrays, stage.timed, timers, planning, footprint)
+
+    def _run_stages(
+        self, bound: BoundStage, inputs: Sequence[Array], run: _Run
+    ) -> tuple[Stage, list[Array]]:
+        """This stage and those that follow it. Gives the last, and its outputs."""
+        while True:
+            stage, program = bound
+            stage.last_use = next(ticks)
+            run.footprint += program.footprint
+            outputs = program.run(inputs, run.timers, run.deadline, run.randomness)
+            if (following := stage.following) is None:
+                return stage, outputs
+            values = dict(
+                zip((*stage.inputs, *following.results), (*inputs, *outputs), strict=True)
+            )
+            if following.in_numpy.nodes:
+                self._run_in_numpy(stage, following, values, run)
+            known = following.known
+            values = {s: values[s] for s in following.rest.inputs if s not in known}
+            outcomes = {s: values[s].any() for s in following.predicates}
+            if outcomes:
+                known = {**known, **{s: holding(values[s].copy()) for s in outcomes}}
+            head = following, *outcomes.values()
+            bound = self._later(head, following.rest, values, following.shapes, known, stage, run)
+            inputs = list(values.values())
+
+    def _later(
+        self,
+        head: Hashable,
+        block: LoadedBlock,
+        values: Mapping[Symbol, Array],
+        fixed: Mapping[Symbol, Shape | None],
+        known: Mapping[Symbol, Tensor],
+        previous: Stage,
+        run: _Run,
+    ) -> BoundStage:
+        """`head` must decide the block and what is known."""
+        inputs = tuple(values.values())
+        dtypes, shapes = tuple([x.dtype for x in inputs]), tuple([x.shape for x in inputs])
+        bound = self._bound.get(key := (head, dtypes, shapes))
+        if bound is None:
+            kind = head, dtypes, tuple(map(len, shapes))
+            bound = self.plans.bind(kind, inputs)
+            if bound is None:
+                request = StageRequest(kind, block, values, fixed, known, previous, True)
+                bound, seconds = self._plan(request, run.deadline)
+                run.planning_seconds += seconds
+            self.plans.remember(key, bound)
+        return bound
+
+    def _plan(self, request: StageRequest, deadline: Deadline) -> tuple[BoundStage, float]:
+        """With the seconds spent on it: 0 if another thread got there first."""
+        with deadline.planning() as deadline, self._planning.at(request.key, deadline.check):
+            if bound := self.plans.bind(request.key, tuple(request.values.values())):
+                return bound, 0
+            start = time.perf_counter()
+            bound = self.maker.make(request, deadline)
+            self.plans.add(bound[0])
+            return bound, time.perf_counter() - start
 
     def _run_in_numpy(
-        self,
-        stage: Stage,
-        sequel: Sequel,
-        earlier: Mapping[Symbol, Array],
-        results: Sequence[Array],
-        timers: Array,
-        deadline: Deadline,
-        randomness: Randomness | None,
-    ) -> dict[Symbol, Array]:
-        """Returns the values that the next stage takes at run time."""
-        values = {**earlier, **dict(zip(sequel.results, results, strict=True))}
-        block, known = sequel.in_numpy, sequel.known
-        with Trace.within(self._limits, deadline).active() as trace:
-            trace.randomness = randomness
-            interpreter = self._interpreter(trace, deadline)
+        self, stage: Stage, following: NextStage, values: dict[Symbol, Array], run: _Run
+    ) -> None:
+        """Adds its results to `values`."""
+        block, known = following.in_numpy, following.known
+        with Trace.within(self._limits, run.deadline).active() as trace:
+            trace.randomness = run.randomness
+            interpreter = self.maker.interpreter(trace, run.deadline)
+            interpreter.compile_loop = partial(self._loop_block, stage, run)
             inputs = [known[s] if s in known else holding(values[s]) for s in block.inputs]
             for symbol, x in zip(block.outputs, interpreter.run(block, inputs), strict=True):
                 values[symbol] = pieces.dense(x.value())
         for source, nanoseconds in interpreter.nanoseconds.items():
-            timers[stage.timers[source]] += nanoseconds
-        return {symbol: values[symbol] for symbol in sequel.rest.inputs if symbol not in known}
+            run.timers[stage.timers[source]] += nanoseconds
 
-    def _plan(
+    def _loop_block(
         self,
-        key: Hashable,
+        stage: Stage,
+        run: _Run,
         block: LoadedBlock,
-        values: Mapping[Symbol, Array],
-        previous: Stage | None,
-        deadline: Deadline,
-    ) -> tuple[Stage, float]:
-        """The stage, and the seconds spent on it: 0 if another thread got there first."""
-        with deadline.planning() as deadline, self._planning.at(key, deadline.check):
-            if (stage := self._stages.get(key)) is not None:
-                return stage, 0
-            start = time.perf_counter()
-            stage = self._make_stage(key, block, values, previous, deadline)
-            self.plans.add(stage)
-            return stage, time.perf_counter() - start
+        first: Sequence[Tensor],
+        changing: Collection[int],
+    ) -> Callable[[Sequence[Tensor]], Sequence[Tensor] | None]:
+        """Runs a block of a loop whose shapes change, with a plan that is bound on each iteration.
 
-    def _make_stage(
-        self,
-        key: Hashable,
-        block: LoadedBlock,
-        values: Mapping[Symbol, Array],
-        previous: Stage | None,
-        deadline: Deadline,
-    ) -> Stage:
-        known = previous.sequel.known if previous and previous.sequel else {}
-        timers = previous.timers if previous else {s: i for i, s in enumerate(sources_of(block))}
-        depth = previous.depth + 1 if previous else 0
-        slots = {s: Tensor(TensorType(x.dtype, x.shape)) for s, x in values.items()}
-        # All empty arrays of one type are equal, so they can be folded like constants.
-        empty = {s: holding(np.empty_like(x)) for s, x in values.items() if not x.size}
-        pinned = previous.sequel.pinned if previous and previous.sequel else ()
-        tensors = {**known, **slots, **empty, **{s: holding(values[s].copy()) for s in pinned}}
-        with Trace.within(self._limits, deadline, self._constants).active() as trace:
-            trace.ledger.elsewhere = _held_over(previous, values) if previous else 0
-            inputs = [tensors[symbol] for symbol in block.inputs]
-            results, sequel = trace_stage(self._interpreter(trace, deadline), block, inputs, depth)
-            traced = Block(tuple(slots.values()), tuple(trace.nodes), tuple(results))
-            plan = self._make_plan(traced)
-            program = Program(plan, self._host, timers, self._limits)
-        carriers = dict(previous.carriers) if previous else {}
-        for step in plan.schedule.work():
-            if (carrier := owner(step)) is not None:
-                carriers |= {s: carrier for s in step.node.sources if s not in carriers}
-                carriers[carrier] = carrier
-        charged_to = (carriers[s].id if carriers.get(s, s) is not s else None for s in timers)
-        footprint = plan.footprint + (previous.timed.footprint if previous else 0)
-        carried = [x.constant for x in sequel.known.values() if x.constant] if sequel else []
-        buffers = (buffer_of(constant.array) for constant in (*program.constants, *carried))
-        return Stage(
-            key=key,
-            previous=previous,
-            buffers={id(x): x.nbytes for x in buffers if id(x) not in self._weight_buffers},
-            table_bytes=program.table_bytes + _NODE_BYTES * len(timers),
-            program=program,
-            inputs=tuple(values),
-            sequel=sequel,
-            names=tuple(symbol.name for symbol in block.outputs),
-            timers=timers,
-            carriers=carriers,
-            timed=TimedNodes(tuple(timers), tuple(charged_to), footprint),
-            depth=depth,
-            may_omit=any(x.dtype in (STRING, ABSENT) for x in plan.fresh),
-        )
+        It gives None where NumPy is quicker: for lists, and for a plan that serves only one shape.
+        """
+        assert stage.following is not None
+        constants = {x.constant for x in stage.following.known.values()}
+        known = {
+            symbol: x
+            for index, (symbol, x) in enumerate(zip(block.inputs, first, strict=True))
+            if index not in changing and x.constant in constants
+        }
+        head = stage.following, block, *((s, x.constant) for s, x in known.items())
+        is_worth_it = True
 
-    # A profile's survey replaces these two.
-    def _interpreter(self, trace: Trace, deadline: Deadline) -> Interpreter:
-        return Interpreter(trace, deadline)
+        def iterate(operands: Sequence[Tensor]) -> Sequence[Tensor] | None:
+            nonlocal is_worth_it
+            if not is_worth_it or any(x.dtype in (STRING, ABSENT) for x in operands):
+                return None
+            pairs = zip(block.inputs, operands, strict=True)
+            values = {s: pieces.dense(x.value()) for s, x in pairs if s not in known}
+            bound, footprint = (
+                self._later(head, block, values, {}, known, stage, run),
+                run.footprint,
+            )
+            last, outputs = self._run_stages(bound, list(values.values()), run)
+            run.footprint = footprint
+            is_worth_it = not any(each.pins for each in last.lineage()[: last.depth - stage.depth])
+            return list(map(holding, outputs))
 
-    def _make_plan(self, traced: TracedBlock) -> Plan:
-        return make_plan(traced, self._target, self._threads, self._precision)
-
-
-def _held_over(previous: Stage, values: Mapping[Symbol, Array]) -> int:
-    """The bytes that earlier stages leave to the next: their results, and their constants."""
-    earlier = previous.lineage()
-    fed = set(earlier[-1].inputs)
-    return bytes_of(earlier) + sum(x.nbytes for symbol, x in values.items() if symbol not in fed)
+        return iterate

@@ -17,7 +17,7 @@ import numba
 import numpy as np
 
 from flatgraph.errors import UnsupportedError
-from flatgraph.runtime import tape
+from flatgraph.runtime import binder, tape
 from flatgraph.runtime import words as w
 from flatgraph.runtime.numba_cache import compiled
 
@@ -31,6 +31,8 @@ class Host:
     def __init__(self, use_cycle_counter: bool) -> None:
         self.run: Callable[..., int] = compiled(tape.run, 4).entry_point
         self.work: Callable[..., int] = compiled(tape.work, 3).entry_point
+        # It takes microseconds, and to give up the GIL could cost a wait for another thread.
+        self.bind: Callable[..., int] = compiled(binder.bind, 3, nogil=False).entry_point
         python = ctypes.pythonapi
         self.words = words = np.zeros(w.HOST_WORDS, np.int64)
         self.address: int = words.ctypes.data
@@ -44,7 +46,7 @@ class Host:
             words[w.YIELD] = _address(ctypes.windll.kernel32.SwitchToThread)
         else:
             words[w.YIELD] = _address(ctypes.CDLL(None).sched_yield)
-        words[w.TUPLE_ITEMS], words[w.ARRAY_DATA] = _object_layout()
+        words[w.TUPLE_ITEMS], words[w.ARRAY_DATA], words[w.ARRAY_SHAPE] = _object_layout()
         words[w.MUST_STOP] = numba.types.CompileResultWAP(compiled(tape.must_stop, 1)).address
         if use_cycle_counter:
             words[w.CYCLE_ORIGIN], words[w.FEMTOSECONDS_PER_CYCLE] = _calibrate()
@@ -118,17 +120,20 @@ def _held_lock() -> int:
     return lock
 
 
-def _object_layout() -> tuple[int, int]:
-    """Where a tuple's items and an ndarray's data pointer are, as C's own macros find them.
+def _object_layout() -> tuple[int, int, int]:
+    """Where a tuple's items and an ndarray's data and shape are, as C's own macros find them.
 
     Asking Python for an array's address costs a microsecond, as much as a small model.
     """
     items, data = tuple.__basicsize__, object.__basicsize__
-    probe = (np.zeros(1),)
+    shape = data + 2 * ctypes.sizeof(ctypes.c_void_p)  # the rank lies between them
+    probe = (np.zeros((3, 5)),)
     item = ctypes.c_void_p.from_address(id(probe) + items).value
     if (
         item != id(probe[0])
         or ctypes.c_void_p.from_address(item + data).value != probe[0].ctypes.data
+        or ctypes.c_int.from_address(item + shape - ctypes.sizeof(ctypes.c_void_p)).value != 2
+        or ctypes.POINTER(ctypes.c_int64).from_address(item + shape)[:2] != [3, 5]
     ):
         raise UnsupportedError('compiled code cannot run on this Python; use backend="reference"')
-    return items, data
+    return items, data, shape

@@ -44,6 +44,24 @@ def _peek_byte(builder: Any, address: Any) -> Any:
     return builder.zext(builder.load(builder.inttoptr(address, ir.IntType(8).as_pointer())), WORD)
 
 
+def _peek_int32(builder: Any, address: Any) -> Any:
+    return builder.sext(builder.load(builder.inttoptr(address, _INT.as_pointer())), WORD)
+
+
+def _overflows(operation: str) -> Callable[..., int]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return builder.zext(builder.extract_value(getattr(builder, operation)(a, b), 1), WORD)
+
+    return _word_function(2, emit)
+
+
+def _conversion(source: Any, result: Any, emit: Callable[[Any, Any], Any]) -> Any:
+    def resolve(typing_context: Any, number: Any) -> Any:
+        return result(source), lambda context, builder, signature, values: emit(builder, *values)
+
+    return intrinsic(resolve)
+
+
 def _poke(builder: Any, address: Any, index: Any, word: Any) -> None:
     builder.store(word, _at(builder, address, index))
 
@@ -97,12 +115,20 @@ def _yield(builder: Any, function: Any) -> None:
 # Memory is addressed as (address, index of a 64-bit word).
 peek = _word_function(2, lambda b, address, index: b.load(_at(b, address, index)))
 peek_byte = _word_function(1, _peek_byte)
+peek_int32 = _word_function(1, _peek_int32)
 poke = _word_function(3, _poke)
 observe = _word_function(2, lambda b, at, i: b.load_atomic(_at(b, at, i), "seq_cst", 8, typ=WORD))
 publish = _word_function(3, _publish)
 exchange = _word_function(3, lambda b, at, i, x: b.atomic_rmw("xchg", _at(b, at, i), x, "seq_cst"))
 increase = _word_function(3, lambda b, at, i, x: b.atomic_rmw("add", _at(b, at, i), x, "seq_cst"))
 swap_if = _word_function(4, _swap_if)
+
+sum_overflows, product_overflows = map(_overflows, ("sadd_with_overflow", "smul_with_overflow"))
+as_bits = _conversion(types.float64, types.int64, lambda b, x: b.bitcast(x, WORD))
+as_float = _conversion(types.int64, types.float64, lambda b, x: b.bitcast(x, ir.DoubleType()))
+to_single = _conversion(
+    types.float64, types.float64, lambda b, x: b.fpext(b.fptrunc(x, ir.FloatType()), x.type)
+)
 
 call_kernel = _word_function(8, lambda b, function, *words: _call(b, WORD, function, *words))
 cycles = _word_function(0, _cycles)

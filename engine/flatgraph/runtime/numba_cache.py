@@ -18,24 +18,24 @@ from flatgraph.runtime.cache import CodeCache, code_cache
 _dispatchers: list[Any] = []  # an entry point does not keep its code alive
 
 
-def compiled(function: Callable[..., int], arity: int) -> Any:
+def compiled(function: Callable[..., int], arity: int, nogil: bool = True) -> Any:
     """numba's CompileResult, for `arity` arguments of int64."""
     cache, signature = code_cache(), (numba.int64,) * arity
-    dispatcher = _dispatcher(function)
+    dispatcher = _dispatcher(function, nogil)
     if cache.is_writable:
         try:
             _compile_through(cache, dispatcher, signature)
         except OSError as error:
             cache.give_up_writing(error)
     if signature not in dispatcher.overloads:
-        dispatcher = _dispatcher(function)
+        dispatcher = _dispatcher(function, nogil)
         dispatcher.compile(signature)
     _dispatchers.append(dispatcher)
     return dispatcher.overloads[signature]
 
 
-def _dispatcher(function: Callable[..., int]) -> Any:
-    return numba.njit(nogil=True, error_model="numpy")(function)
+def _dispatcher(function: Callable[..., int], nogil: bool) -> Any:
+    return numba.njit(nogil=nogil, error_model="numpy")(function)
 
 
 def _compile_through(cache: CodeCache, dispatcher: Any, signature: tuple[Any, ...]) -> None:

@@ -5,24 +5,32 @@ import threading
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from flatgraph.ir.block import Source
-from flatgraph.plan.stages import Sequel
+from flatgraph.ir.types import Array
+from flatgraph.plan.inputs import Pin
+from flatgraph.plan.stages import NextStage
 from flatgraph.result import TimedNodes
-from flatgraph.runtime.keys import SpareKey
-from flatgraph.runtime.program import Program
+from flatgraph.runtime.program import BoundProgram, Program
 from flatgraph.trace.operations import Symbol
 
 ticks = itertools.count()
 
+# Binding takes microseconds, so it is worth remembering only for small graphs.
+_MOST_BOUND_BYTES = 2**20
+_BOUND_OVERHEAD = 1024
+
 
 @dataclass(eq=False)
 class Stage:
-    key: Hashable
+    """The plan of one stage, for all the shapes that its guards allow."""
+
+    key: Hashable  # decides the block, and its inputs' dtypes and ranks
     previous: "Stage | None"
     program: Program
     inputs: tuple[Symbol, ...]  # those that the program reads
-    sequel: Sequel | None
+    following: NextStage | None
     names: tuple[str, ...]
     timers: Mapping[Source, int]
     # For this stage and those before it: the node that carries each node's time.
@@ -30,6 +38,9 @@ class Stage:
     timed: TimedNodes
     may_omit: bool
     depth: int  # how many stages come before it
+    pins: tuple[Pin, ...]
+    # If not, its guards let through shapes that the graph's declarations must still judge.
+    fits_declarations: bool
     # The size of each buffer that it keeps alive, by id. The graph's own weights are left out.
     buffers: Mapping[int, int]
     table_bytes: int
@@ -42,56 +53,77 @@ class Stage:
         return stages
 
 
+BoundStage: TypeAlias = tuple[Stage, BoundProgram]
+
+
 def bytes_of(stages: Sequence[Stage]) -> int:
     buffers = {buffer: size for stage in stages for buffer, size in stage.buffers.items()}
     return sum(buffers.values()) + sum(stage.table_bytes for stage in stages)
 
 
-def _is_spare(stage: Stage) -> bool:
-    return isinstance(stage.key, SpareKey)
-
-
-def _worth(stage: Stage) -> tuple[bool, int]:
-    return not _is_spare(stage), stage.last_use
+def _last_use(stage: Stage) -> int:
+    return stage.last_use
 
 
 class PlanCache:
     """Drops the least recently used. The newest stage, and those that lead to it, always stay."""
 
     def __init__(self, most_plans: int, most_bytes: int) -> None:
-        self.stages: dict[Hashable, Stage] = {}  # read without the lock
+        self.stages: set[Stage] = set()
+        # These two are read without the lock.
+        self._by_key: dict[Hashable, tuple[Stage, ...]] = {}
+        self.bound: dict[Hashable, BoundStage] = {}  # by the exact shapes of recent requests
+        self._bound_bytes = 0
         self.bytes = 0
         self._most_plans = most_plans
         self._most_bytes = most_bytes
         self._users: Counter[int] = Counter()
         self._lock = threading.Lock()
 
+    def bind(self, key: Hashable, inputs: tuple[Array, ...]) -> BoundStage | None:
+        for stage in self._by_key.get(key, ()):
+            if (program := stage.program.bind(inputs)) is not None:
+                return stage, program
+        return None
+
+    def remember(self, shapes: Hashable, bound: BoundStage) -> None:
+        stage, template = bound[0], bound[0].program.template
+        if not template.reads_values:
+            self._bound_bytes += template.nbytes + _BOUND_OVERHEAD
+            if self._bound_bytes > _MOST_BOUND_BYTES:
+                self.bound.clear()
+                self._bound_bytes = template.nbytes
+            self.bound[shapes] = bound
+            if stage not in self.stages:  # another thread has just dropped it
+                self.bound.pop(shapes, None)
+
     def add(self, stage: Stage) -> None:
         kept = stage.lineage()
         allowed = self._most_bytes + bytes_of(kept)
         with self._lock:
-            if stage.previous and self.stages.get(stage.previous.key) is not stage.previous:
+            if stage.previous and stage.previous not in self.stages:
                 return  # no later run could find it
-            self.stages[stage.key] = stage
+            self.stages.add(stage)
+            self._by_key[stage.key] = (*self._by_key.get(stage.key, ()), stage)
             self._count(stage, 1)
-            while len(alike := self._like(stage)) > max(self._most_plans, len(kept)):
-                self._drop(min((other for other in alike if other not in kept), key=_worth))
-            while self.bytes > allowed:
-                self._drop(min((x for x in self.stages.values() if x not in kept), key=_worth))
+            while len(self.stages) > max(self._most_plans, len(kept)) or self.bytes > allowed:
+                self._drop(min(self.stages.difference(kept), key=_last_use))
 
     def shrink(self, most_bytes: int) -> None:
         with self._lock:
             while self.stages and self.bytes > most_bytes:
-                self._drop(min(self.stages.values(), key=_worth))
-
-    def _like(self, stage: Stage) -> list[Stage]:
-        return [other for other in self.stages.values() if _is_spare(other) == _is_spare(stage)]
+                self._drop(min(self.stages, key=_last_use))
 
     def _drop(self, stage: Stage) -> None:
-        """With the stages that follow it, which only its sequel can find."""
-        for following in [other for other in self.stages.values() if other.previous is stage]:
+        """With the stages that follow it, which only it can lead to."""
+        for following in [other for other in self.stages if other.previous is stage]:
             self._drop(following)
-        del self.stages[stage.key]
+        self.stages.remove(stage)
+        if others := tuple(other for other in self._by_key[stage.key] if other is not stage):
+            self._by_key[stage.key] = others
+        else:
+            del self._by_key[stage.key]
+        self.bound.clear()
         self._count(stage, -1)
 
     def _count(self, stage: Stage, change: int) -> None:

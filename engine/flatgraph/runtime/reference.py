@@ -14,7 +14,8 @@ from flatgraph.trace.interpreter import Interpreter, Panic
 from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, nested_nodes
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Trace, holding
+from flatgraph.trace.tensor import holding
+from flatgraph.trace.trace import Trace
 
 
 def sources_of(block: LoadedBlock) -> tuple[Source, ...]:

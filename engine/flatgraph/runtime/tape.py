@@ -37,11 +37,11 @@ _SPINS_BEFORE_YIELDING = 2_000
 _LOW_HALF = 2**32 - 1
 
 
-def _native(function: F) -> F:
+def native(function: F) -> F:
     return cast("F", register_jitable(error_model="numpy")(function))
 
 
-@_native
+@native
 def _now(host: int) -> int:
     rate = peek(host, w.FEMTOSECONDS_PER_CYCLE)
     if rate:
@@ -49,12 +49,12 @@ def _now(host: int) -> int:
     return read_clock(peek(host, w.CLOCK), peek(host, w.CLOCK_TAKES_POINTER))
 
 
-@_native
+@native
 def _is_cancelled(frame: int) -> bool:
     return observe(peek(frame, w.BASES + w.CANCEL_FLAG), 0) != 0
 
 
-@_native
+@native
 def _has_expired(host: int, frame: int) -> bool:
     deadline = peek(frame, w.DEADLINE)
     if _is_cancelled(frame) or (deadline != w.NEVER and _now(host) >= deadline):
@@ -68,7 +68,7 @@ def must_stop(frame: int) -> int:
     return 1 if _has_expired(peek(frame, w.FRAME_HOST), frame) else 0
 
 
-@_native
+@native
 def _run_task(host: int, step: int, frame: int, operands: int, task: int) -> bool:
     """False if the run has stopped."""
     if observe(frame, w.STATUS) != w.FINISHED:
@@ -93,17 +93,17 @@ def _run_task(host: int, step: int, frame: int, operands: int, task: int) -> boo
     return True
 
 
-@_native
+@native
 def _lane(team: int, index: int) -> int:
     return team + 8 * (w.FIRST_LANE + index * w.LINE)
 
 
-@_native
+@native
 def _has_tasks(word: int) -> bool:
     return word & _LOW_HALF < word >> 32
 
 
-@_native
+@native
 def _drain(host: int, team: int, own: int) -> None:
     """Own lane first: the same thread then gets the same weights in every run."""
     lanes, done = peek(team, w.LANE_COUNT), 0
@@ -128,7 +128,7 @@ def _drain(host: int, team: int, own: int) -> None:
             done = 0
 
 
-@_native
+@native
 def _share(host: int, team: int, step: int, frame: int, operands: int, may_wake: bool) -> None:
     tasks = peek(step, w.TASKS)
     lanes = min(peek(team, w.LANE_COUNT), tasks)
@@ -182,7 +182,8 @@ def run(program: int, arrays: int, position: int, timeout: int) -> int:
     poke(frame, w.ZERO, 0)
     for index in range(count):
         poke(frame, w.BASES + index, peek(peek(items, index) + data, 0))
-    timers, operands = peek(frame, w.BASES + w.TIMERS), frame + 8 * (w.BASES + count)
+    timers = peek(frame, w.BASES + w.TIMERS)
+    operands = frame + 8 * (w.BASES + peek(program, w.BASE_COUNT))
 
     clock = _now(host)
     deadline = w.NEVER if timeout == w.NEVER else clock + timeout
@@ -208,6 +209,12 @@ def run(program: int, arrays: int, position: int, timeout: int) -> int:
         elif action == w.JUMP_UNLESS:
             flag = peek(frame, w.BASES + peek(step, w.FLAG_ARRAY)) + peek(step, w.FLAG_OFFSET)
             position = peek(step, w.NEXT if peek_byte(flag) else w.TARGET)
+        elif action == w.MOVE_CURSORS:
+            for move in range(w.MOVES, peek(step, w.NEXT) - position, 3):
+                base = peek(frame, w.BASES + peek(step, move + 1))
+                poke(frame, w.BASES + peek(step, move), base + peek(step, move + 2))
+            goes_on = peek(frame, w.BASES + peek(step, w.COUNTER))
+            position = peek(step, w.TARGET if goes_on else w.NEXT)
         elif action == w.RUN_NUMPY:
             status = w.NEEDS_NUMPY
         else:

@@ -11,12 +11,13 @@
     YIELD,
     TUPLE_ITEMS,
     ARRAY_DATA,
+    ARRAY_SHAPE,
     MUST_STOP,  # the address of `tape.must_stop`
     HOST_WORDS,
-) = range(11)
+) = range(12)
 
 # A program: this header, then its steps.
-HOST, TEAM, ARRAY_COUNT, IS_LONG, FIRST_STEP = range(5)
+HOST, TEAM, ARRAY_COUNT, BASE_COUNT, IS_LONG, FIRST_STEP = range(6)
 
 # A step: this header, (array, offset) for each operand, then three words for each call.
 (
@@ -35,21 +36,31 @@ HOST, TEAM, ARRAY_COUNT, IS_LONG, FIRST_STEP = range(5)
     OPERANDS,
 ) = range(13)
 FUNCTION, FIRST_OPERAND, PARAMETERS, CALL_WORDS = range(4)
-END, RUN_KERNELS, RUN_NUMPY, JUMP, JUMP_UNLESS = range(5)
+END, RUN_KERNELS, RUN_NUMPY, JUMP, JUMP_UNLESS, MOVE_CURSORS = range(6)
 # A jump has these words after ACTION and NEXT.
 TARGET, FLAG_ARRAY, FLAG_OFFSET = range(2, 5)
+# A cursor is an address that stands in an array's place, and that moves along a sequence. A step
+# that moves some has (cursor, array, offset) for each, and jumps unless its counter is then 0.
+COUNTER, MOVES = range(3, 5)
 
 # The arrays of a run, in the tuple that the tape is given. Inputs and outputs follow.
 ARENA, TIMERS, CANCEL_FLAG, FIRST_INPUT = range(4)
 ABSOLUTE = -1  # in an array's place: the offset is an address
 
-# The frame, at the start of the arena. After each array's address come the step's operands.
-# Kernels get it as their `watch`, so WATCHER is first.
+# The frame, at the start of the arena. After the arrays' addresses and the cursors come the step's
+# operands. Kernels get it as their `watch`, so WATCHER is first.
 WATCHER, FRAME_HOST, DEADLINE, STATUS, ZERO, BASES = range(6)
 NEVER = 2**62
 
 # A run returns one of these, plus STATUSES times the position of the step that it stopped at.
 FINISHED, FAULT, TIMED_OUT, NEEDS_NUMPY, STATUSES = range(5)
+
+# A binding's table: this header; (input, axis, least, most) for each axis; four words for each
+# instruction; then (word, register) for each size in the tape.
+TABLE_HOST, BLANK, WORD_COUNT, AXIS_COUNT, INSTRUCTION_COUNT, PATCH_COUNT, TABLE_HEADER = range(7)
+# An instruction is (operator, result, a, b), (CHECK_RANGE, register, least, most) or
+# (CHECK_EQUAL, register, register, the answer).
+CHECK_RANGE, CHECK_EQUAL, INT32_ELEMENT = -1, -2, -3
 
 # A team. Words that different threads write are 128 bytes apart.
 LINE = 16

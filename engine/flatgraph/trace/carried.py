@@ -1,5 +1,6 @@
 """How a value crosses into or out of a compiled branch or loop: a list goes as one tensor."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 from flatgraph.errors import InvalidArgumentError
@@ -48,7 +49,14 @@ class Carried:
         return self if is_kept else replace(self, tensor=Tensor(self.tensor.type))
 
     def as_input(self) -> "Carried":
-        return self.unknown() if self.tensor.constant is None else self
+        """For a value that the block does not change. It stays as well known as it is."""
+        if self.tensor.constant is not None or not self.tensor.size:
+            return self
+        return (
+            self.unknown()
+            if self.is_list or self.is_loose_list
+            else replace(self, tensor=copy(self.tensor))
+        )
 
     def shaped_like(self, other: "Carried") -> "Carried":
         """A list with nothing written yet takes the type of the other's elements."""

@@ -5,6 +5,7 @@ Where shapes stay fixed they trace to a `Choice` or a `Loop`, which run inside t
 """
 
 import itertools
+from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -37,12 +38,16 @@ class PredicateNeeded(ValueNeeded):
         self.predicate = predicate
 
 
-class _Control(Primitive):
+class Control(Primitive):
     """Made whole by tracing its blocks, and always lowered, so neither method is ever called."""
 
     @property
+    @abstractmethod
+    def blocks(self) -> tuple[TracedBlock, ...]: ...
+
+    @property
     def has_effect(self) -> bool:
-        return any(node.op.has_effect for block in vars(self).values() for node in block.nodes)
+        return any(node.op.has_effect for block in self.blocks for node in block.nodes)
 
     def infer(self, *operands: TensorType) -> TensorType:
         raise NotImplementedError
@@ -52,19 +57,27 @@ class _Control(Primitive):
 
 
 @dataclass(frozen=True, eq=False)
-class Choice(_Control):
+class Choice(Control):
     """Operands: the predicate, then the inputs of both blocks."""
 
     if_true: TracedBlock
     if_false: TracedBlock
 
+    @property
+    def blocks(self) -> tuple[TracedBlock, ...]:
+        return self.if_true, self.if_false
+
 
 @dataclass(frozen=True, eq=False)
-class Loop(_Control):
+class Loop(Control):
     """Operands: the inputs of both blocks. The body's outputs replace the leading ones."""
 
     condition: TracedBlock
     body: TracedBlock
+
+    @property
+    def blocks(self) -> tuple[TracedBlock, ...]:
+        return self.condition, self.body
 
 
 @dataclass(frozen=True)
@@ -82,9 +95,9 @@ class If(Operation):
         sources = interpreter.trace.sources
         with blaming(sources):
             predicate = _as_predicate(operands[0])
-        if predicate.constant is not None:
+        if predicate.is_known and (predicate.constant or predicate.elements() is not None):
             return interpreter.run(
-                self.if_true if predicate.value() else self.if_false, operands[1:]
+                self.if_true if predicate.integer() else self.if_false, operands[1:]
             )
         given = [Carried.invariant(x) for x in operands[1:]]
         inputs = [x.as_input() for x in given]
@@ -135,12 +148,17 @@ class While(Operation):
         sources, count = interpreter.trace.sources, len(self.body.outputs)
         if not interpreter.trace.is_planning:
             state = list(operands)
+            test_of, step = (
+                interpreter.repeated(block, state, self._changing) for block in self.blocks
+            )
             while True:
-                (test,) = interpreter.run(self.condition, state)
+                (test,) = test_of(state)
                 with blaming(sources):
                     if not _as_predicate(test).value():
                         return state[:count]
-                state[:count] = interpreter.run(self.body, state)
+                after = step(state)
+                for index in self._changing:
+                    state[index] = after[index]
         # A loop is never folded, even over constants: it may be long, or endless.
         changing = self._changing
         if not changing:  # it runs for ever or not at all

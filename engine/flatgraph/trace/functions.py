@@ -21,9 +21,10 @@ from flatgraph.ir.types import (
     TensorType,
 )
 from flatgraph.ops.elementwise import Instruction, Map
-from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
+from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Span, Transpose
 from flatgraph.ops.primitive import (
     broadcast_shapes,
+    is_shape,
     normal_axis,
     require,
     require_kind,
@@ -32,6 +33,7 @@ from flatgraph.ops.primitive import (
 from flatgraph.ops.products import Conv, MatMul, WideningMatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Reduction, Softmax
 from flatgraph.ops.windows import Pool, Window
+from flatgraph.sizes import all_same, same
 from flatgraph.trace.tensor import (
     Operand,
     Tensor,
@@ -80,7 +82,7 @@ def full(shape: Sequence[int], value: float, dtype: DType) -> Tensor:
 def reserve(shape: Iterable[int], dtype: DType) -> None:
     """A rule that computes in NumPy calls this before it makes an array of a size it was told."""
     sizes = _sizes(shape)
-    require(min(sizes, default=0) >= 0, f"{list(sizes)} is not a shape")
+    require(is_shape(sizes), f"{list(sizes)} is not a shape")
     active_trace().reserve(TensorType(dtype, sizes))
 
 
@@ -108,7 +110,7 @@ def reshape(x: Tensor, shape: Iterable[int]) -> Tensor:
         if known <= 0 or x.size % known:
             raise InvalidArgumentError(f"cannot reshape {list(x.shape)} to {list(sizes)}")
         sizes = tuple(x.size // known if size == -1 else size for size in sizes)
-    return x if sizes == x.shape else apply(Reshape(sizes), x)
+    return x if all_same(sizes, x.shape) else apply(Reshape(sizes), x)
 
 
 def expand_dims(x: Tensor, axis: int) -> Tensor:
@@ -119,7 +121,7 @@ def expand_dims(x: Tensor, axis: int) -> Tensor:
 def transpose(x: Tensor, order: Iterable[int]) -> Tensor:
     op = Transpose(tuple(normal_axis(axis, x.rank) for axis in order))
     shape = op.infer(x.type).shape
-    moved = [axis for axis in op.order if x.shape[axis] != 1]
+    moved = [axis for axis in op.order if not same(x.shape[axis], 1)]
     return reshape(x, shape) if moved == sorted(moved) else apply(op, x)
 
 
@@ -131,19 +133,16 @@ def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
 
 def broadcast_to(x: Tensor, shape: Iterable[int]) -> Tensor:
     sizes = _sizes(shape)
-    return x if sizes == x.shape else apply(Broadcast(sizes), x)
+    return x if all_same(sizes, x.shape) else apply(Broadcast(sizes), x)
 
 
 def sliced(x: Tensor, slices: Sequence[slice]) -> Tensor:
     """Python's slicing on the leading axes."""
     require(len(slices) <= x.rank, f"{len(slices)} slices are too many for {x.type}")
     require(all(part.step != 0 for part in slices), "a slice's step cannot be 0")
-    whole = tuple(map(range, x.shape))
-    ranges = (
-        *(axis[part] for axis, part in zip(whole, slices, strict=False)),
-        *whole[len(slices) :],
-    )
-    return x if ranges == whole else apply(Slice(ranges), x)
+    whole = [Span(0, size) for size in x.shape]
+    spans = (*map(Span.of, slices, x.shape), *whole[len(slices) :])
+    return x if all(map(all_same, spans, whole)) else apply(Slice(spans), x)
 
 
 def slice_axis(x: Tensor, axis: int, start: int | None, stop: int | None, step: int = 1) -> Tensor:
@@ -153,6 +152,9 @@ def slice_axis(x: Tensor, axis: int, start: int | None, stop: int | None, step: 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     require(parts, "there is nothing to join")
     op = Concat(normal_axis(axis, parts[0].rank))
+    if len(parts) > 1:
+        op.infer(*(x.type for x in parts))
+        parts = [x for x in parts if x.shape[op.axis]] or parts[:1]
     return parts[0] if len(parts) == 1 else apply(op, *parts)
 
 
@@ -163,7 +165,7 @@ def stack(parts: Sequence[Tensor], axis: int) -> Tensor:
 def pad(x: Tensor, widths: Iterable[tuple[int, int]], fill: Operand = 0) -> Tensor:
     op = Pad(tuple(widths))
     value = reshape(as_tensors(x, fill)[1], ())
-    return x if op.infer(x.type, value.type) == x.type else apply(op, x, value)
+    return x if all_same(op.infer(x.type, value.type).shape, x.shape) else apply(op, x, value)
 
 
 def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
@@ -181,7 +183,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     if b.rank > 2:
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         a = broadcast_to(a, batch + a.shape[-2:])
-        shared = math.prod(b.shape[:-2]) == 1
+        shared = same(math.prod(b.shape[:-2]), 1)
         b = reshape(b, b.shape[-2:]) if shared else broadcast_to(b, batch + b.shape[-2:])
     return apply(MatMul(), a, b)
 
@@ -232,7 +234,7 @@ def reduce(
     """Over every axis if `axes` is None, and over none if it is empty."""
     merged, axis, shape = _merge_axes(x, axes, keep_dims)
     op = Reduce(reduction, axis)
-    is_trivial = op.infer(merged.type).size == merged.size
+    is_trivial = same(op.infer(merged.type).size, merged.size)
     return reshape(merged if is_trivial else apply(op, merged), shape)
 
 

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -19,9 +20,15 @@ from flatgraph.ops import pieces
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.numpy_steps import defer
 from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Operation, Symbol
-from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded
+from flatgraph.trace.tensor import Tensor, ValueNeeded
+from flatgraph.trace.trace import Trace
 
 Panic: TypeAlias = Literal["nan", "inf", "any"]
+# Takes what `Interpreter.repeated` does. Its function gives None to leave an iteration to NumPy.
+LoopCompiler: TypeAlias = Callable[
+    [LoadedBlock, Sequence[Tensor], Collection[int]],
+    Callable[[Sequence[Tensor]], Sequence[Tensor] | None],
+]
 
 
 class Scope:
@@ -62,6 +69,7 @@ class Interpreter:
         self.deadline = deadline
         self.panic = panic
         self.depth = 0  # how many branches and loops are being traced around the current node
+        self.compile_loop: LoopCompiler | None = None
         self.nanoseconds: Counter[Source] = Counter()
 
     def run(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -74,6 +82,15 @@ class Interpreter:
                     f"the run is above the memory limit of {self.trace.memory_limit} bytes"
                 )
         return [scope[symbol] for symbol in block.outputs]
+
+    def repeated(
+        self, block: LoadedBlock, inputs: Sequence[Tensor], changing: Collection[int]
+    ) -> Callable[[Sequence[Tensor]], Sequence[Tensor]]:
+        """How to run a loop's block again and again. Only the `changing` inputs will differ."""
+        if self.compile_loop is None:
+            return partial(self.run, block)
+        compiled = self.compile_loop(block, inputs, changing)
+        return lambda operands: compiled(operands) or self.run(block, operands)
 
     def expand(self, node: LoadedNode, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         self.deadline.check()

@@ -16,7 +16,8 @@ from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
 from flatgraph.ops.primitive import Primitive
 from flatgraph.trace.operations import Composite
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded, active_trace, constant, holding
+from flatgraph.trace.tensor import Tensor, ValueNeeded, active_trace, constant, holding
+from flatgraph.trace.trace import Trace
 
 _MOST_MADE_UP = 2**23  # elements
 
@@ -53,8 +54,9 @@ class RuleStep(Primitive):
 def defer(trace: Trace, op: Composite, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:
     """Records the rule as a step, or raises ValueNeeded if its result types cannot be known."""
     shaping = op.shape_operands
-    if shaping is None or any(x.constant is None for i, x in enumerate(operands) if i in shaping):
+    if shaping is None:
         raise ValueNeeded
+    operands = [x.pinned() if i in shaping else x for i, x in enumerate(operands)]
     trial = RuleStep(op, trace.sources)
     # Making operands up cannot be stopped, and beside work this large the tape saves nothing.
     if sum(x.size for x in operands if x.constant is None) > _MOST_MADE_UP:

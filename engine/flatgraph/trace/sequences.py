@@ -23,7 +23,8 @@ from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import INT64, INTEGERS, STRING, Array, DType, Shape, TensorType, dtype_name
 from flatgraph.ops import pieces
 from flatgraph.ops.elements import GetElement, SetElement, check_position
-from flatgraph.ops.primitive import Primitive, require, require_kind
+from flatgraph.ops.primitive import Primitive, is_shape, require, require_kind
+from flatgraph.sizes import concrete, is_symbolic
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable
 from flatgraph.trace.slots import Slot, Slots, check_length
@@ -77,8 +78,11 @@ class TensorList:
 
     def handle(self) -> Tensor:
         content = self._content
-        if content.constant is not None if isinstance(content, Tensor) else not content.unknown:
-            return Tensor(_HANDLE, Constant(np.array(self, STRING)))
+        is_constant = (
+            content.constant is not None if isinstance(content, Tensor) else not content.unknown
+        )
+        if is_constant and not is_symbolic(self.element_shape):
+            return Tensor(_HANDLE, Constant(np.array(concrete(self), STRING)))
         if isinstance(content, Slots) and content.length > _MOST_TRACED:
             raise ValueNeeded
         # The node is pruned unless the list goes on to something that runs in NumPy.
@@ -322,7 +326,7 @@ def merged_shape(a: PartialShape, b: PartialShape) -> PartialShape:
 
 
 def _is_whole(shape: PartialShape) -> bool:
-    return shape is not None and min(shape, default=0) >= 0
+    return shape is not None and is_shape(shape)
 
 
 def _position(index: Position) -> Position:

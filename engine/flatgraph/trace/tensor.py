@@ -1,26 +1,27 @@
-"""Tensors, and the trace that records what is done to them.
+"""Tensors. What is done to them goes to the active trace.
 
 An imported op is a Python function of tensors. Whatever it does to constants is computed at once
 with NumPy, and the rest is recorded as primitives. So one function gives the reference result
 (every operand is a constant), constant folding, and the graph that the planner compiles.
+
+While planning, a shape may hold symbolic sizes (`flatgraph.sizes`). What is computed from those is
+no constant, but a `Derived` tensor.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
-from flatgraph.ir.block import Block, Node, Source
-from flatgraph.ir.constant import SMALL_BYTES, Constant, ConstantPool, Deferred, buffer_of, key_of
+from flatgraph.ir.block import Block, Node
+from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import (
     BOOL,
+    FLOAT64,
+    INT64,
     KINDS,
-    MAX_RANK,
     ORDERED,
     STRING,
     Array,
@@ -29,20 +30,16 @@ from flatgraph.ir.types import (
     Shape,
     TensorType,
 )
-from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
-from flatgraph.ops import pieces
+from flatgraph.ops.creation import Literal
 from flatgraph.ops.elementwise import FUNCTIONS, CheckDivisor, Instruction, Map, convert
-from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive, require_kind, require_one_dtype
-from flatgraph.trace.deadline import NO_DEADLINE, Deadline
-from flatgraph.trace.ledger import Ledger
-from flatgraph.trace.randomness import Randomness
+from flatgraph.sizes import Real, Size
+from flatgraph.trace import size_folding
 
-# An empty tensor takes no memory, but its strides must still fit in 64 bits.
-_MOST_CELLS = 2**56
+if TYPE_CHECKING:
+    from flatgraph.trace.trace import Trace
+
 _LONGEST_LIST = 2**20  # of integers that a rule reads into Python
-_LEAST_DEFERRED_BYTES, _DEEPEST_DEFERRED = 2**15, 8
-_VIEWS = Broadcast, Reshape, Slice, Transpose
 
 
 class ValueNeeded(Exception):  # noqa: N818
@@ -52,8 +49,12 @@ class ValueNeeded(Exception):  # noqa: N818
     """
 
 
+class IntegersNeeded(ValueNeeded):
+    """A later stage can take these as sizes, so the node need not run in NumPy."""
+
+
 class Tensor:
-    """A value of fixed type and shape. `==` is identity: compare elements with `equal`."""
+    """A value of one type and shape. `==` is identity: compare elements with `equal`."""
 
     __slots__ = ("constant", "type")
     __array_ufunc__ = None  # so that `numpy_scalar * tensor` comes here
@@ -91,9 +92,25 @@ class Tensor:
             raise ValueNeeded
         return self.constant.array
 
+    @property
+    def is_known(self) -> bool:
+        """Whether it has a `value`."""
+        return self.constant is not None
+
+    def elements(self, may_guard: bool = True) -> Array | None:
+        """As an object array, if they are few and follow from sizes and constants."""
+        if self.constant is None or not size_folding.can_hold_sizes(self.type):
+            return None
+        return self.constant.array.astype(object)
+
     def integers(self) -> tuple[int, ...]:
-        """The elements of a shape or axes operand."""
+        """The elements of a shape or axes operand. They may be symbolic."""
         require_kind(self.dtype, ORDERED, "a list of integers")
+        if self.constant is None:
+            if (elements := self.elements()) is not None:
+                return tuple(map(math.trunc, elements.flat))
+            if not self.is_known:
+                raise IntegersNeeded
         if self.value().size > _LONGEST_LIST:
             raise LimitExceededError(
                 f"a list of {self.size} integers is above the limit of {_LONGEST_LIST}"
@@ -107,6 +124,10 @@ class Tensor:
         if self.size != 1:
             raise InvalidArgumentError(f"expected one integer, not {self.type}")
         return self.integers()[0]
+
+    def pinned(self) -> "Tensor":
+        """As a constant."""
+        return self if self.constant is not None else holding(self.value())
 
     def astype(self, dtype: DType) -> "Tensor":
         if dtype == self.dtype:
@@ -184,178 +205,47 @@ TracedNode: TypeAlias = Node[Primitive, Tensor]
 TracedBlock: TypeAlias = Block[Primitive, Tensor]
 
 
-class Trace:
-    """Collects the primitives applied while it is `active`."""
-
-    def __init__(
-        self,
-        memory_limit: int,
-        pool: ConstantPool | None = None,
-        step_limit: float = DEFAULT_STEP_LIMIT,
-        deadline: Deadline = NO_DEADLINE,
-    ) -> None:
-        self.memory_limit = memory_limit
-        self.step_limit = step_limit
-        self.deadline = deadline
-        self.pool = pool
-        self.nodes: list[TracedNode] = []
-        # Once this many more are recorded, a rule is told to run in NumPy instead.
-        self.nodes_left = math.inf
-        self.ledger = Ledger()
-        self.sources: tuple[Source, ...] = ()
-        # None while planning: a draw must be neither folded nor repeated.
-        self.randomness: Randomness | None = None
-
-    @staticmethod
-    def within(limits: RunLimits, deadline: Deadline, pool: ConstantPool | None = None) -> "Trace":
-        return Trace(limits.memory, pool, limits.step_seconds, deadline)
-
-    @property
-    def is_planning(self) -> bool:
-        """If not, this is a run, and every value is known."""
-        return self.randomness is None
-
-    @contextmanager
-    def active(self) -> Iterator["Trace"]:
-        token = _active.set(self)
-        try:
-            # NaN and infinity are results, not faults.
-            with np.errstate(all="ignore"), pieces.metered(self.check_cost):
-                yield self
-        finally:
-            _active.reset(token)
-
-    def check_size(self, type: TensorType) -> None:
-        if type.rank > MAX_RANK:
-            raise LimitExceededError(f"rank {type.rank} is above the limit of {MAX_RANK}")
-        if type.nbytes > self.memory_limit or math.prod(filter(None, type.shape)) > _MOST_CELLS:
-            raise LimitExceededError(
-                f"a tensor of {type} is above the memory limit of {self.memory_limit} bytes"
-            )
-
-    def check_room(self, size: int) -> None:
-        """For this many bytes, beside the arrays that the trace has made and still holds."""
-        if self.ledger.exceeds(self.memory_limit - size):
-            raise LimitExceededError(
-                f"the run needs {self.ledger.held() + size} bytes, "
-                f"above the memory limit of {self.memory_limit}"
-            )
-
-    def reserve(self, type: TensorType) -> None:
-        self.check_size(type)
-        self.check_room(type.nbytes)
-
-    def charge(self, array: Array, made_from: Sequence[Constant] = ()) -> None:
-        """A view of what it was made from is free."""
-        buffer = buffer_of(array)
-        at_hand = (x for x in made_from if x.is_settled)
-        if buffer.nbytes > SMALL_BYTES and all(buffer is not buffer_of(x.array) for x in at_hand):
-            self.ledger.add(buffer)
-            self.check_room(0)
-
-    def check_cost(self, nanoseconds: float) -> None:
-        self.deadline.check()
-        if nanoseconds > self.step_limit * 1e9:
-            raise LimitExceededError(
-                f"it would take about {nanoseconds / 1e9:.3g} s in a step that cannot be stopped, "
-                f"above the step limit of {self.step_limit:g} s"
-            )
-
-    def apply(self, op: Primitive, operands: tuple[Tensor, ...]) -> Tensor:
-        self.deadline.check()
-        type = op.infer(*(operand.type for operand in operands))
-        self.check_size(type)
-        if 0 in type.shape:
-            return Tensor(type, Constant(np.empty(type.shape, type.dtype)))
-        constants = [operand.constant for operand in operands if operand.constant is not None]
-        if len(constants) < len(operands):
-            if self.nodes_left <= 0:
-                raise ValueNeeded
-            self.nodes_left -= 1
-            result = Tensor(type)
-            self.nodes.append(Node(op, operands, (result,), self.sources))
-            return result
-
-        if type.nbytes <= SMALL_BYTES:
-            arrays = [constant.array for constant in constants]
-            return Tensor(type, Constant(np.asarray(op.evaluate(*arrays), type.dtype)))
-        compute = partial(_evaluate, op, type, constants)
-        if self.pool is not None and _can_wait(op, type, operands):
-            return Tensor(type, self.defer(repr(op), constants, compute))
-        return Tensor(type, self.derive(repr(op) if self.pool else "", constants, compute))
-
-    def defer(
-        self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
-    ) -> Constant:
-        """Like `derive`, but `compute` waits until the array is read, in whatever trace that is."""
-        pool = self.pool
-        if pool is None:
-            return self.derive(recipe, operands, compute)
-
-        def settle() -> Constant:
-            trace = active_trace()
-            derived = pool.derive(recipe, operands, compute, trace.deadline.check)
-            trace.charge(derived.array, operands)
-            return derived
-
-        return Deferred(key_of(recipe, operands), compute, settle, 1 + _depth(operands))
-
-    def derive(
-        self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
-    ) -> Constant:
-        if self.pool is None:
-            derived = Constant(compute())
-        else:
-            derived = self.pool.derive(recipe, operands, compute, self.deadline.check)
-        self.charge(derived.array, operands)
-        return derived
+ACTIVE: ContextVar["Trace"] = ContextVar("trace")
 
 
-def _evaluate(op: Primitive, type: TensorType, constants: Sequence[Constant]) -> Array:
-    arrays = [constant.glimpse() for constant in constants]
-    if not isinstance(op, _VIEWS):
-        active_trace().check_room(type.nbytes)
-    return np.asarray(op.evaluate(*arrays), type.dtype)
-
-
-def _depth(constants: Sequence[Constant]) -> int:
-    return max((x.depth for x in constants if isinstance(x, Deferred)), default=0)
-
-
-def _can_wait(op: Primitive, type: TensorType, operands: Sequence[Tensor]) -> bool:
-    """Work on weights, which each new plan would otherwise do again, and then only pack."""
-    constants = [x.constant for x in operands if x.constant is not None]
-    arrays = (x.array for x in constants if x.is_settled and not isinstance(x, Deferred))
-    return (
-        type.nbytes >= _LEAST_DEFERRED_BYTES
-        and isinstance(op, Map | Reshape | Slice | Transpose | Concat)
-        and type.dtype != STRING
-        and type.size <= sum(x.size for x in operands)
-        and _depth(constants) < _DEEPEST_DEFERRED
-        and not any(0 in array.strides and array.size > 1 for array in arrays)  # a broadcast
-    )
-
-
-_active: ContextVar[Trace] = ContextVar("trace")
-
-
-def active_trace() -> Trace:
-    return _active.get()
+def active_trace() -> "Trace":
+    return ACTIVE.get()
 
 
 def apply(op: Primitive, *operands: Tensor) -> Tensor:
-    return _active.get().apply(op, operands)
+    return ACTIVE.get().apply(op, operands)
 
 
 def constant(value: object, dtype: DType | None = None) -> Tensor:
+    if (
+        not isinstance(value, np.ndarray | int | float)
+        and (sizes := _literal(value, dtype)) is not None
+    ):
+        return sizes
     array = np.asarray(value)
     if dtype is not None and dtype == STRING and array.size and array.dtype.kind not in "OU":
         raise InvalidArgumentError("it cannot make strings out of numbers")
     array = array if dtype is None else convert(array, dtype)
     # A view is most likely of an operand, which is charged already or is a weight.
-    if array.base is None and (trace := _active.get(None)) is not None:
+    if array.base is None and (trace := ACTIVE.get(None)) is not None:
         trace.charge(array)
     return holding(array)
+
+
+def _literal(value: object, dtype: DType | None) -> Tensor | None:
+    """For a symbolic number, or a flat sequence with one in it."""
+    numbers = list(value) if isinstance(value, list | tuple) else [value]
+    if not any(isinstance(number, Size | Real) for number in numbers):
+        return None
+    if dtype is None:
+        dtype = FLOAT64 if any(isinstance(number, float | Real) for number in numbers) else INT64
+    type = TensorType(dtype, (len(numbers),) if isinstance(value, list | tuple) else ())
+    if not size_folding.can_hold_sizes(type):
+        return None
+    try:
+        return apply(Literal(type, tuple(size_folding.in_dtype(n, dtype) for n in numbers)))
+    except OverflowError:
+        return None
 
 
 def holding(array: Array) -> Tensor:

@@ -15,6 +15,7 @@ from flatgraph.formats.onnx.opsets import op_name
 from flatgraph.formats.onnx.rules import RULES
 from flatgraph.ir.types import FLOAT32, FLOAT64, DType, TensorType
 from flatgraph.ops.primitive import require
+from flatgraph.sizes import map_sizes
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock, LoadedNode, Missing, Operation, nested_nodes
 from flatgraph.trace.tensor import Tensor
@@ -112,7 +113,7 @@ class _Defined(Operation):
         ]
 
     def _run(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
-        block = self.block_for(tuple(x.type for x in operands))
+        block = self.block_for(tuple(map_sizes(x.type, lambda _: -1) for x in operands))
         if lack := _lacks(block):
             raise UnsupportedError(f"for these inputs, its definition needs {lack}")
         return _InsideOneNode(interpreter).run(block, operands)
@@ -135,7 +136,7 @@ class _InsideOneNode(Interpreter):
 
 @lru_cache(_MOST_KEPT)
 def _block(op: _Defined, types: tuple[TensorType, ...] | None) -> LoadedBlock:
-    """With no types, one for float32, which shows what a definition needs."""
+    """A size of -1 is open. With no types, one for float32, which shows what a definition needs."""
     call = onnx.NodeProto.FromString(op.call)
     schema = onnx.defs.get_schema(call.op_type, op.version, call.domain)
     versions = _versions(schema)
@@ -166,7 +167,8 @@ def _type_protos(call: onnx.NodeProto, types: Sequence[TensorType] | None) -> li
         if types is None:
             return helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None)
         dtype, shape = next(given)
-        return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)
+        sizes = [None if size < 0 else size for size in shape]
+        return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), sizes)
 
     return [next_type().SerializeToString() if name else b"" for name in call.input]
 

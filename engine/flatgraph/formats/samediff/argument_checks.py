@@ -15,7 +15,8 @@ from flatgraph.ir.block import Source
 from flatgraph.ir.constant import SMALL_BYTES
 from flatgraph.ir.types import FLOAT32, INTEGERS, KINDS, STRING, TensorType
 from flatgraph.trace.interpreter import blaming
-from flatgraph.trace.tensor import Tensor, Trace, ValueNeeded, constant
+from flatgraph.trace.tensor import Tensor, ValueNeeded, constant
+from flatgraph.trace.trace import Trace
 
 _RANKS = (2, 4, 3, 5, 1)
 _UNLISTED = VariableRecord((0, 0), "", "ARRAY")  # only Java lists the results of nodes

@@ -171,11 +171,10 @@ def read_reply(data: bytes) -> Reply:
             Source(t.number(TIMING.id, INT), t.string(TIMING.name, ANY_LENGTH), "") for t in timings
         ),
         tuple(t.number(TIMING.chargedTo, INT) or None for t in timings),
-        root.number(RESULT.footprintForward, LONG),
     )
     pairs = (timing.table(TIMING.timing) for timing in timings)
     nanoseconds = np.array([p.number(PAIR.first, LONG) if p else 0 for p in pairs], np.int64)
-    result = Result(arrays, nodes, nanoseconds)
+    result = Result(arrays, nodes, nanoseconds, 0, root.number(RESULT.footprintForward, LONG))
     return Reply(result, root.number(RESULT.code, INT), root.string(RESULT.message, ANY_LENGTH))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from flatgraph.ops import pieces
+from flatgraph.ops.creation import Iota, Literal
 from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
@@ -14,6 +15,7 @@ from flatgraph.ops.windows import Pool
 from flatgraph.plan.lowering import (
     control,
     convolutions,
+    creation,
     elements,
     elementwise,
     movement,
@@ -22,10 +24,13 @@ from flatgraph.plan.lowering import (
 )
 from flatgraph.plan.steps import NumpyStep, Schedule
 from flatgraph.trace.control import Choice, Loop
+from flatgraph.trace.scans import Scan
 from flatgraph.trace.tensor import TracedNode
 
 # Each takes the schedule, the node and its op, and says whether it had a kernel for them.
 _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
+    Literal: creation.lower_literal,
+    Iota: creation.lower_iota,
     Map: elementwise.lower_map,
     CheckDivisor: elementwise.lower_check_divisor,
     Reshape: movement.lower_reshape,
@@ -57,6 +62,8 @@ def lower(schedule: Schedule, node: TracedNode) -> None:
         control.lower_choice(lower, schedule, node, node.op)
     elif isinstance(node.op, Loop):
         control.lower_loop(lower, schedule, node, node.op)
+    elif isinstance(node.op, Scan):
+        control.lower_scan(lower, schedule, node, node.op)
     elif lowering is None or not lowering(
         schedule, movement.without_repeats(schedule, node), node.op
     ):

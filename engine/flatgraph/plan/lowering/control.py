@@ -1,4 +1,4 @@
-"""Lowers branches and loops to jumps."""
+"""Lowers branches, loops and scans to jumps."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
@@ -12,8 +12,10 @@ from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
 from flatgraph.ops.movement import Broadcast, Reshape
 from flatgraph.passes import optimize
 from flatgraph.plan.lowering.elementwise import lower_check_divisor, map_cost
-from flatgraph.plan.steps import Call, Jump, Label, Schedule
+from flatgraph.plan.steps import Call, Jump, Label, Move, MoveCursors, Schedule
+from flatgraph.sizes import same
 from flatgraph.trace.control import Choice, Loop
+from flatgraph.trace.scans import Scan
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
 
 Lower: TypeAlias = Callable[[Schedule, TracedNode], None]
@@ -47,6 +49,44 @@ def lower_loop(lower: Lower, schedule: Schedule, node: TracedNode, op: Loop) -> 
         following = _inline(lower, schedule, body, operands, set(variables))
         _assign(lower, schedule, node, following, variables)
     schedule.steps += Jump(top, keeps_alive=operands), end
+
+
+def lower_scan(lower: Lower, schedule: Schedule, node: TracedNode, op: Scan) -> None:
+    """Nothing is copied: the body reads and writes its rows in place, through cursors."""
+    moving = op.sequence_count + op.state_count
+    sequences, states = node.inputs[: op.sequence_count], node.inputs[op.sequence_count : moving]
+    cursors = [Tensor(x.type) for x in op.body.inputs[:moving]]
+    rows, before = cursors[: op.sequence_count], cursors[op.sequence_count :]
+    top, counter, start = Label(), Tensor(TensorType(INT64, ())), len(schedule.steps)
+    schedule.counter = counter
+    outputs = _inline(lower, schedule, op.body, (*cursors, *node.inputs[moving:]))
+    schedule.counter = None
+
+    taken = {*cursors, *map(schedule.storage, node.inputs)}
+    results = []
+    for x in outputs:
+        if x.constant is not None or schedule.storage(x) in taken:
+            lower(schedule, Node(Broadcast(x.shape), (x,), (x := Tensor(x.type),), node.sources))
+        results.append(schedule.storage(x))
+        taken.add(results[-1])
+    schedule.cursors += *cursors, *results
+    schedule.counters.append(counter)
+
+    steps, sign = sequences[0].shape[0], -1 if op.is_backward else 1
+    first = steps - 1 if op.is_backward else 0
+    walking = list(zip((*rows, *results), (*sequences, *node.outputs), strict=True))
+    begin = (
+        Move(counter, None, steps),
+        *(Move(cursor, state, 0) for cursor, state in zip(before, states, strict=True)),
+        *(Move(cursor, whole, first * cursor.type.nbytes) for cursor, whole in walking),
+    )
+    advance = (
+        Move(counter, counter, -1),
+        *(Move(old, new, 0) for old, new in zip(before, results, strict=False)),
+        *(Move(cursor, cursor, sign * cursor.type.nbytes) for cursor, _ in walking),
+    )
+    schedule.steps[start:start] = MoveCursors(begin), top
+    schedule.steps.append(MoveCursors(advance, (top, counter), (*node.inputs, *node.outputs)))
 
 
 def _inline(
@@ -110,7 +150,7 @@ def _is_scalar(block: TracedBlock) -> bool:
     values = (*block.outputs, *(x for node in block.nodes for x in node.inputs))
     return (
         len(block.nodes) <= _LONGEST_SCALAR_LOOP
-        and all(x.size == 1 and can_compute_in(x.dtype) for x in values)
+        and all(same(x.size, 1) and can_compute_in(x.dtype) for x in values)
         and all(isinstance(n.op, Reshape | CheckDivisor) or has_map_kernel(n) for n in block.nodes)
     )
 

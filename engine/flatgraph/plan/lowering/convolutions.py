@@ -12,6 +12,7 @@ from flatgraph.plan.lowering.movement import lower_pad
 from flatgraph.plan.lowering.products import lower_gemm
 from flatgraph.plan.lowering.winograd import lower_winograd, tile_side
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
+from flatgraph.sizes import same, smaller
 from flatgraph.trace.tensor import Tensor, TracedNode, constant
 
 _MOST_STEP = 4  # strides and dilations are compiled in, and so must be few
@@ -39,7 +40,7 @@ def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | Fuse
 
 def _padded(schedule: Schedule, node: TracedNode, conv: Conv) -> Tensor:
     x = node.inputs[0]
-    if not any(map(any, conv.pads)):
+    if all(same(width, 0) for pair in conv.pads for width in pair):
         return x
     pad, zero = Pad(((0, 0), *conv.pads, (0, 0))), constant(0, x.dtype)
     padded = Tensor(conv.padded_type(x.type))
@@ -80,10 +81,16 @@ def _lower_depthwise(schedule: Schedule, node: TracedNode, conv: Conv, finish: F
         *finish.bounds,
     )
     kernel = DepthwiseKernel(x.dtype, window[1], conv.strides[-1], conv.dilations[-1])
-    call = Call(kernel, (x, weights, finish.bias, result), DepthwiseParameters._make(words))
+    call = Call(
+        kernel,
+        (x, weights, finish.bias_or_zeros(channels, x.dtype), result),
+        DepthwiseParameters._make(words),
+    )
     pixels, line = result.size // channels, result.shape[-2]
     cost = result.size * (0.1 + 0.03 * window[0] * window[1] + finish.cell_cost)
     height = round_up(ceil_div(pixels, schedule.task_count(cost)), line)
     if finish.calls:  # they read the task's results, which should still be in the cache
-        height = min(height, round_up(ceil_div(_CACHED_BYTES, x.dtype.itemsize * channels), line))
+        height = smaller(
+            height, round_up(ceil_div(_CACHED_BYTES, x.dtype.itemsize * channels), line)
+        )
     schedule.run(node, Grid(pixels, channels, height, channels, cost), call, *finish.calls)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 
+from flatgraph.ir.strides import broadcast_steps, merge_axes
 from flatgraph.ir.types import FLOAT64, Shape, is_half
 from flatgraph.kernels.coverage import has_map_kernel
 from flatgraph.kernels.divisors import CheckDivisorKernel
 from flatgraph.kernels.elementwise import MapKernel
-from flatgraph.kernels.rows import merge_axes, row_table
+from flatgraph.kernels.rows import row_table
 from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
 from flatgraph.plan.steps import Call, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
@@ -21,8 +22,7 @@ _VECTORISED_SINGLE = _VECTORISED | {"log", "log1p", "erf", "erfc"}
 
 
 def broadcast_strides(schedule: Schedule, x: Tensor, rank: int) -> Shape:
-    own = [0 if n == 1 else s for n, s in zip(x.shape, schedule.strides(x), strict=True)]
-    return (0,) * (rank - len(own)) + tuple(own)
+    return broadcast_steps(x.shape, schedule.strides(x), rank)
 
 
 def map_cost(op: Map) -> float:

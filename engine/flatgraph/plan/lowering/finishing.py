@@ -5,30 +5,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatgraph.ir.types import INT32, TensorType
-from flatgraph.kernels.rows import merge_axes
+from flatgraph.ir.strides import is_dense, merge_axes
+from flatgraph.ir.types import INT32, DType, TensorType
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import FusedProduct, WideningMatMul
 from flatgraph.passes.rewriter import number_in
 from flatgraph.plan.lowering.elementwise import map_call, map_cost
 from flatgraph.plan.steps import Call, Schedule, float_bits
+from flatgraph.sizes import same
 from flatgraph.trace.tensor import Tensor, TracedNode, holding
 
 
 class Finish(NamedTuple):
-    bias: Tensor
+    bias: Tensor | None
     bounds: tuple[int, int]  # the floor and the ceiling, as the bits of float64s
     # For the same region of the result, as rows by its last axis.
     calls: tuple[Call, ...]
     cell_cost: float
     addend: Tensor | None = None  # of the result's shape, and added before the bounds apply
 
+    def bias_or_zeros(self, count: int, dtype: DType) -> Tensor:
+        return holding(np.zeros(count, dtype)) if self.bias is None else self.bias
+
     @staticmethod
     def of(
         schedule: Schedule, node: TracedNode, op: FusedProduct, can_add: bool = False
     ) -> "Finish":
         rest, (result,) = list(node.inputs[2:]), node.outputs
-        bias = rest.pop(0) if op.has_bias else holding(np.zeros(result.shape[-1], result.dtype))
+        bias = rest.pop(0) if op.has_bias else None
         floor = -math.inf if op.floor is None else op.floor
         bounds = float_bits(floor), float_bits(math.inf if op.ceiling is None else op.ceiling)
         if op.epilogue is None:
@@ -54,6 +58,7 @@ def _is_residual(schedule: Schedule, epilogue: Map, rest: list[Tensor], result: 
     return (
         steps in ([("add", [0, 1])], [("add", [0, 1]), ("maximum", [2, 3])])
         and len(rest) == len(steps)
-        and (rest[0].size, rest[0].dtype.kind) == (result.size, "f")
-        and merge_axes(rest[0].shape, (schedule.strides(rest[0]),)) in ([], [(result.size, (1,))])
+        and same(rest[0].size, result.size)
+        and rest[0].dtype.kind == "f"
+        and is_dense(merge_axes(rest[0].shape, (schedule.strides(rest[0]),)))
     )

@@ -8,16 +8,18 @@ import numpy as np
 
 from flatgraph.ir.block import Node
 from flatgraph.ir.constant import Constant
+from flatgraph.ir.strides import merge_axes, reshaped_strides
 from flatgraph.ir.types import STRING, DType, Shape, dense_strides
 from flatgraph.kernels.movement import BLOCK, CopyKernel, GatherKernel, TransposeKernel
-from flatgraph.kernels.rows import merge_axes, row_table
+from flatgraph.kernels.rows import row_table
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.products import WideningMatMul
 from flatgraph.plan.lowering.elementwise import broadcast_strides
-from flatgraph.plan.lowering.views import reshaped_strides, try_as_view
+from flatgraph.plan.lowering.views import try_as_view
 from flatgraph.plan.steps import Call, Schedule, ceil_div
+from flatgraph.sizes import all_same, same, typical
 from flatgraph.trace.tensor import Tensor, TracedNode, active_trace
 
 _LARGEST_REPEATED = 2**16  # bytes
@@ -41,9 +43,9 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
     if source.tensor.dtype == STRING:
         return False
     *outer, (columns, steps) = merge_axes(shape, (source.strides, result.strides)) or [(1, (1, 1))]
-    across = next((axis for axis in outer if axis[1][0] == 1 and axis[0] >= BLOCK), None)
-    if across and steps[0] > 1 == steps[1] and columns >= BLOCK:
-        outer.remove(across)
+    across = next((a for a in outer if same(a[1][0], 1) and typical(a[0]) >= BLOCK), None)
+    if across and typical(steps[0]) > 1 and same(steps[1], 1) and typical(columns) >= BLOCK:
+        outer = [axis for axis in outer if axis is not across]
         call = Call(
             TransposeKernel(_same_width(source.tensor.dtype)),
             (source.tensor, result.tensor),
@@ -60,7 +62,9 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
         rows, strips = math.prod(size for size, _ in outer), ceil_div(across[0], BLOCK)
         schedule.run(node, schedule.grid(rows, strips, 0.3 * BLOCK * columns, 2), call)
         return True
-    if outer and columns < BLOCK <= outer[-1][0]:  # a few channels, say: longer rows cost less
+    if outer and typical(columns) < BLOCK <= typical(
+        outer[-1][0]
+    ):  # a few channels, say: longer rows cost less
         outer[-1], (columns, steps) = (columns, steps), outer[-1]
     call = Call(
         CopyKernel(_same_width(source.tensor.dtype)),
@@ -68,7 +72,7 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
         [source.start, result.start, *steps, *row_table(outer, 2)],
     )
     rows = math.prod(size for size, _ in outer)
-    schedule.run(node, schedule.grid(rows, columns, 0.15 if steps == (1, 1) else 0.6), call)
+    schedule.run(node, schedule.grid(rows, columns, 0.15 if all_same(steps, (1, 1)) else 0.6), call)
     return True
 
 
@@ -134,7 +138,7 @@ def lower_broadcast(schedule: Schedule, node: TracedNode, op: Broadcast) -> bool
 
 def lower_slice(schedule: Schedule, node: TracedNode, op: Slice) -> bool:
     (x,) = node.inputs
-    axes = list(zip(op.ranges, schedule.strides(x), strict=True))
+    axes = list(zip(op.spans, schedule.strides(x), strict=True))
     strides = tuple(taken.step * stride for taken, stride in axes)
     start = sum(taken.start * stride for taken, stride in axes)
     return _see_or_copy(schedule, node, _View(x, strides, start))

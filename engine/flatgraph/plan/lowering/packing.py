@@ -1,46 +1,45 @@
 """Lays the right operand of a product out in panels: once if it is constant, else in each run."""
 
 import math
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
+from flatgraph.ir.block import Node
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import FLOAT32, INT64, Array, Shape, TensorType
 from flatgraph.kernels.gemm import panel_stride
 from flatgraph.kernels.packing import PackKernel, PackParameters
 from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.ops import pieces
+from flatgraph.ops.creation import Iota
+from flatgraph.plan.lowering.creation import lower_iota
 from flatgraph.plan.memory import aligned_zeros
 from flatgraph.plan.steps import Call, Schedule, ceil_div
-from flatgraph.trace.tensor import Tensor, TracedNode, active_trace, holding
+from flatgraph.sizes import concrete, is_symbolic, same
+from flatgraph.trace.tensor import Tensor, TracedNode, active_trace, apply, holding
 
 _LEAST_RETIRED_BYTES = 2**16
 _NO_OFFSET = holding(np.zeros(1, INT64))
 
 
-def offsets(counts: Shape, strides: Shape) -> Tensor:
-    """The offset of every cell of a strided box, in C order."""
-
-    def compute() -> Array:
-        trace.reserve(TensorType(INT64, counts))
-        table = np.zeros(counts, INT64)
-        for box in pieces.boxes(counts):
-            axes = zip(box, counts, strides, strict=True)
-            steps = (np.arange(*part.indices(count)) * stride for part, count, stride in axes)
-            table[box] = reduce(np.add.outer, steps, np.zeros((), INT64))
-        return table.reshape(-1)
-
+def offsets(schedule: Schedule, node: TracedNode, counts: Shape, strides: Shape) -> Tensor:
+    """The offset of every cell of a strided box. If its sizes are open, a step writes them."""
     if not counts:
         return _NO_OFFSET
-    trace = active_trace()
-    return Tensor.holding(trace.derive(f"offsets {counts} {strides}", (), compute))
+    op = Iota(counts, strides)
+    if not is_symbolic(op):
+        return apply(op)
+    table = Tensor(op.infer())
+    lower_iota(schedule, Node(op, (), (table,), node.sources), op)
+    return table
 
 
 def packed(
     schedule: Schedule, node: TracedNode, b: Tensor, depth: int, groups: int, format: WeightFormat
 ) -> Tensor:
     """As [matrices, panels, cells]. `depth` is in rows of B."""
+    depth = depth if b.constant is None else concrete(depth)
     columns, lanes = b.shape[-1], schedule.target.lanes(format.dtype)
     matrices, width, in_cell = b.size // (depth * columns), columns // groups, format.rows
     stride = panel_stride(depth // in_cell * lanes, format.cell)
@@ -48,8 +47,8 @@ def packed(
     if b.constant is None:
         assert format.cells == "plain"
         # A convolution's weights are dense, and their leading axes are all depth.
-        *outer, down, across = schedule.strides(b) if b.shape[-2] == depth else (columns, 1)
-        panels, starts = Tensor(type), offsets(b.shape[: len(outer)], tuple(outer))
+        *outer, down, across = schedule.strides(b) if same(b.shape[-2], depth) else (columns, 1)
+        panels, starts = Tensor(type), offsets(schedule, node, b.shape[: len(outer)], tuple(outer))
         sizes = PackParameters(depth, width, down, across, stride, type.shape[1])
         grid = schedule.grid(math.prod(type.shape[:2]), depth, 0.3 * lanes)
         schedule.run(node, grid, Call(PackKernel(b.dtype), (b, starts, panels), sizes))

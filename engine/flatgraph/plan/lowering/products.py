@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-from flatgraph.ir.types import FLOAT32, DType, Shape, dense_strides
+import numpy as np
+
+from flatgraph.ir.strides import merge_axes
+from flatgraph.ir.types import FLOAT32, INT64, DType, Shape, dense_strides
 from flatgraph.kernels.code import Stoppable
 from flatgraph.kernels.gemm import ROWS_AT_ONCE, GemmKernel, GemmParameters
-from flatgraph.kernels.rows import merge_axes
 from flatgraph.kernels.target import Target
 from flatgraph.kernels.tiles import TALLEST_TILE, WIDEST_TILE, tile_height
 from flatgraph.kernels.weight_formats import WeightFormat
@@ -14,12 +16,14 @@ from flatgraph.plan.lowering.finishing import Finish
 from flatgraph.plan.lowering.integers import integer_operands
 from flatgraph.plan.lowering.packing import offsets, packed
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
-from flatgraph.trace.tensor import Tensor, TracedNode
+from flatgraph.sizes import at_least, larger, select, smaller
+from flatgraph.trace.tensor import Tensor, TracedNode, holding
 
 # A block of A, and the panels of B that pass over it, stay in a 512 KiB level-2 cache.
 _BLOCK_BYTES = 384 * 1024
 _DEEPEST_BLOCK_BYTES = 4096
 _FINISHED_BYTES = 96 * 1024
+_TURNS = [holding(np.array(turn, INT64)) for turn in (0, 1)]
 
 
 class _Rows(NamedTuple):
@@ -44,19 +48,20 @@ def lower_gemm(
     format = WeightFormat(b.dtype)
     if isinstance(product, Conv):
         groups, depth = product.groups, b.size // columns
-        source = _image_patches(product, a.shape, b.shape, result.shape)
+        source = _image_patches(schedule, node, product, a.shape, b.shape, result.shape)
     elif isinstance(product, WideningMatMul):
         a, format = integer_operands(schedule, node)
-        source = _Rows(offsets((), ()), depth // format.rows, offsets((), ()))
+        source = _matrix_rows(schedule, node, (rows, depth), (depth // format.rows, 1))
     else:
-        source = _matrix_rows(a.shape, schedule.strides(a))
+        source = _matrix_rows(schedule, node, a.shape, schedule.strides(a))
     narrows = schedule.precision == "bfloat16" and not keeps_precision
     if narrows and b.dtype == FLOAT32 and b.constant and depth % 2 == 0:
         format = WeightFormat(FLOAT32, "bfloat16 pairs")
     lanes = schedule.target.lanes(format.dtype)
     panels = packed(schedule, node, b, depth, groups, format)
     matrix_rows, cells = rows // panels.shape[0], depth // format.rows
-    deepest = min(_BLOCK_BYTES // min(matrix_rows, ROWS_AT_ONCE), _DEEPEST_BLOCK_BYTES)
+    deepest = smaller(_BLOCK_BYTES // smaller(matrix_rows, ROWS_AT_ONCE), _DEEPEST_BLOCK_BYTES)
+    may_alternate = groups == 1 and panels.constant is not None and columns % lanes == 0
     parameters = GemmParameters(
         depth=cells,
         depth_block=ceil_div(cells, ceil_div(depth * a.dtype.itemsize, deepest)),
@@ -72,8 +77,8 @@ def lower_gemm(
         panel_stride=panels.shape[-1],
         group_columns=columns // groups,
         group_shift=b.shape[-2],
-        goes_backward=groups == 1
-        and _goes_backward(schedule, panels, matrix_rows, columns % lanes),
+        alternates=at_least(TALLEST_TILE, matrix_rows) if may_alternate else 0,
+        bias_step=finish.bias is not None,
         has_addend=finish.addend is not None,
         floor_bits=finish.bounds[0],
         ceiling_bits=finish.bounds[1],
@@ -81,63 +86,71 @@ def lower_gemm(
     # Always stoppable: that costs next to nothing here, and a narrow product's cost is uncertain.
     kernel = Stoppable(GemmKernel(format, gathers=isinstance(product, Conv)))
     addend = result if finish.addend is None else finish.addend
-    operands = (a, source.offsets, source.depth_offsets, panels, finish.bias, result, addend)
+    bias, turn = finish.bias_or_zeros(WIDEST_TILE * lanes, result.dtype), _turn(schedule, panels)
+    operands = (a, source.offsets, source.depth_offsets, panels, bias, result, addend, turn)
     cell_cost = product_cost(schedule, format.dtype, matrix_rows, cells * format.terms)
     tile_columns = parameters.tile_width * lanes if groups == 1 else columns // groups
     cost = rows * columns * (cell_cost + finish.cell_cost)
     tasks = schedule.task_count(cost)
     if finish.calls:  # they read a task's sums, which should still be in the cache
-        tasks = round_up(
-            max(tasks, result.type.nbytes // _FINISHED_BYTES), schedule.threads if tasks > 1 else 1
-        )
+        multiple = select(at_least(tasks, 2), schedule.threads, 1)
+        tasks = round_up(larger(tasks, result.type.nbytes // _FINISHED_BYTES), multiple)
     grid = _grid(rows, matrix_rows, columns, tile_columns, tasks, cost)
     schedule.run(node, grid, Call(kernel, operands, parameters), *finish.calls)
 
 
 def product_cost(schedule: Schedule, dtype: DType, rows: int, depth: int) -> float:
     """For each cell. With few rows it waits for its weights, and so costs as much as with 4."""
-    return depth * 0.17 / schedule.target.lanes(dtype) * max(4 / rows, 1)
+    return depth * 0.17 / schedule.target.lanes(dtype) * (larger(rows, 4) / rows)
 
 
 def _tile_width(rows: int, target: Target) -> int:
-    height = min(rows, TALLEST_TILE)
-    return max(w for w in range(1, WIDEST_TILE + 1) if tile_height(w, target) >= height)
+    """The widest tile that is tall enough for these rows. Wider ones are shorter."""
+    height = smaller(rows, TALLEST_TILE)
+    return 1 + sum(at_least(tile_height(w, target), height) for w in range(2, WIDEST_TILE + 1))
 
 
-def _goes_backward(schedule: Schedule, panels: Tensor, rows: int, ragged_columns: int) -> bool:
+def _turn(schedule: Schedule, panels: Tensor) -> Tensor:
     """A recurrent cell reads its weights at every step, and the last ones are still cached."""
-    if panels.constant is None or rows > TALLEST_TILE or ragged_columns:
-        return False
+    if schedule.counter is not None:
+        return schedule.counter
+    if panels.constant is None:
+        return _TURNS[0]
     schedule.sweeps[panels.constant.key] += 1
-    return schedule.sweeps[panels.constant.key] % 2 == 0
+    return _TURNS[1 - schedule.sweeps[panels.constant.key] % 2]
 
 
 def _grid(
     rows: int, matrix_rows: int, columns: int, tile_columns: int, tasks: int, cost: float
 ) -> Grid:
     """Cuts between columns when rows are few: each thread then keeps its own weights in cache."""
-    tiles = ceil_div(columns, tile_columns)
-    if rows // matrix_rows >= max(tasks, 2):
-        return Grid(
-            rows, columns, ceil_div(rows // matrix_rows, tasks) * matrix_rows, columns, cost
-        )
-    row_parts = min(ceil_div(rows, ROWS_AT_ONCE), tasks)
-    if rows > columns:
-        row_parts = min(ceil_div(rows, 4 * TALLEST_TILE), tasks)
-    column_parts = min(ceil_div(tasks, row_parts), tiles)
+    tiles, matrices = ceil_div(columns, tile_columns), rows // matrix_rows
+    fewest_rows = select(at_least(columns, rows), ROWS_AT_ONCE, 4 * TALLEST_TILE)
+    row_parts = smaller(ceil_div(rows, fewest_rows), tasks)
+    column_parts = smaller(ceil_div(tasks, row_parts), tiles)
     row_parts = ceil_div(tasks, column_parts)
-    height = round_up(ceil_div(rows, row_parts), TALLEST_TILE if rows > ROWS_AT_ONCE else 1)
-    return Grid(rows, columns, height, ceil_div(tiles, column_parts) * tile_columns, cost)
+    height = round_up(
+        ceil_div(rows, row_parts), select(at_least(ROWS_AT_ONCE, rows), 1, TALLEST_TILE)
+    )
+    width = ceil_div(tiles, column_parts) * tile_columns
+    by_matrices = at_least(matrices, larger(tasks, 2))
+    height = select(by_matrices, ceil_div(matrices, tasks) * matrix_rows, height)
+    return Grid(rows, columns, height, select(by_matrices, columns, width), cost)
 
 
-def _matrix_rows(shape: Shape, strides: Shape) -> _Rows:
+def _matrix_rows(schedule: Schedule, node: TracedNode, shape: Shape, strides: Shape) -> _Rows:
     (_, (stride,)), *inner = merge_axes(shape[:-1], (strides[:-1],)) or [(1, (0,))]
-    table = offsets(tuple(size for size, _ in inner), tuple(step for _, (step,) in inner))
+    table = offsets(
+        schedule, node, tuple(size for size, _ in inner), tuple(step for _, (step,) in inner)
+    )
     return _Rows(table, stride, table)
 
 
-def _image_patches(op: Conv, image: Shape, weights: Shape, result: Shape) -> _Rows:
+def _image_patches(
+    schedule: Schedule, node: TracedNode, op: Conv, image: Shape, weights: Shape, result: Shape
+) -> _Rows:
     image_stride, *strides, _ = dense_strides(image)
     moves = tuple(s * step for s, step in zip(strides, op.strides, strict=True))
     taps = tuple(s * step for s, step in zip(strides, op.dilations, strict=True))
-    return _Rows(offsets(result[1:-1], moves), image_stride, offsets(weights[:-1], (*taps, 1)))
+    rows = offsets(schedule, node, result[1:-1], moves)
+    return _Rows(rows, image_stride, offsets(schedule, node, weights[:-1], (*taps, 1)))

@@ -10,6 +10,7 @@ from flatgraph.kernels.reductions import ArgReduceKernel, ReduceKernel, SoftmaxK
 from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, Softmax
 from flatgraph.ops.windows import Pool
 from flatgraph.plan.steps import Call, Schedule, float_bits
+from flatgraph.sizes import smaller
 from flatgraph.trace.tensor import TracedNode
 
 
@@ -56,7 +57,7 @@ def lower_pool(schedule: Schedule, node: TracedNode, op: Pool) -> bool:
     axes[:0] = [PoolAxis(1, 1, 1, 1, 1, 0)] * (AXES - len(axes))
     channels = x.shape[-1]
     parameters = [channels, *(word for axis in axes for word in axis)]
-    cost = 5 + math.prod(min(axis.window, axis.size) for axis in axes) * (1 + 0.1 * channels)
+    cost = 5 + math.prod(smaller(axis.window, axis.size) for axis in axes) * (1 + 0.1 * channels)
     grid = schedule.grid(math.prod(result.shape[:-2]), result.shape[-2], cost, 1)
     schedule.run(node, grid, Call(PoolKernel(op.kind, x.dtype), (x, result), parameters))
     return True

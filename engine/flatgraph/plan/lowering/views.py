@@ -1,31 +1,18 @@
 """Reshapes, transposes, slices and broadcasts cost nothing where their readers can take strides."""
 
+from flatgraph.ir.strides import is_dense, merge_axes
 from flatgraph.ir.types import Shape
 from flatgraph.kernels.coverage import can_compute_in, has_gemm_kernel, has_map_kernel
-from flatgraph.kernels.rows import merge_axes
 from flatgraph.ops.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.products import FusedProduct, MatMul
 from flatgraph.ops.reductions import Normalize, Reduce, Softmax
 from flatgraph.plan.steps import Schedule
+from flatgraph.sizes import all_same, same, typical
 from flatgraph.trace.tensor import Tensor, TracedNode
 
 _MOVES = Reshape, Transpose, Slice, Broadcast, Concat, Pad
 # A kernel works along rows, and shorter ones than this are better copied together first.
 _SHORTEST_ROW = 16
-
-
-def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
-    """None if the cells cannot be seen in the new shape without moving them."""
-    axes, result = merge_axes(shape, (strides,)), []
-    left, stride = 1, 0
-    for size in reversed(new_shape):
-        if size > 1 and left == 1:
-            left, (stride,) = axes.pop()
-        if left % size:
-            return None
-        result.append(stride)
-        left, stride = left // size, stride * size
-    return tuple(reversed(result))
 
 
 def try_as_view(schedule: Schedule, node: TracedNode, strides: Shape, start: int) -> bool:
@@ -46,8 +33,8 @@ def _can_read(reader: TracedNode, x: Tensor, strides: Shape, axes: list[tuple[in
     if isinstance(op, _MOVES):
         return True
     row, (step,) = axes[-1] if axes else (1, (1,))
-    is_whole = len(axes) <= 1 and step == 1
-    has_rows = is_whole or (step in (0, 1) and row >= _SHORTEST_ROW)
+    is_whole = is_dense(axes)
+    has_rows = is_whole or ((same(step, 0) or same(step, 1)) and typical(row) >= _SHORTEST_ROW)
     if isinstance(op, Reduce | Softmax | Normalize):
         return is_whole
     if not isinstance(op, MatMul | FusedProduct):
@@ -55,7 +42,7 @@ def _can_read(reader: TracedNode, x: Tensor, strides: Shape, axes: list[tuple[in
     fused = op if isinstance(op, FusedProduct) else FusedProduct(op)
     is_matrix = isinstance(fused.product, MatMul)
     fits = (
-        is_matrix and (1,) in (strides[-1:], x.shape[-1:]),
+        is_matrix and (all_same(strides[-1:], (1,)) or all_same(x.shape[-1:], (1,))),
         is_matrix,
         *[False] * fused.has_bias,
         *[has_rows] * len(reader.inputs),

@@ -18,6 +18,7 @@ from flatgraph.plan.lowering.finishing import Finish
 from flatgraph.plan.lowering.packing import packed
 from flatgraph.plan.lowering.products import lower_gemm, product_cost
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
+from flatgraph.sizes import typical
 from flatgraph.trace.tensor import Tensor, TracedNode, active_trace, holding
 
 _FEWEST_CHANNELS = 16
@@ -40,9 +41,11 @@ def tile_side(schedule: Schedule, node: TracedNode, conv: Conv) -> int | None:
     ):
         return None
 
+    height, width = (max(typical(size), 1) for size in result.shape[1:3])
+
     def cost(side: int | None) -> float:
         points, step = ((side + 2) ** 2, side) if side else (9, 1)
-        tiles = ceil_div(result.shape[1], step) * ceil_div(result.shape[2], step)
+        tiles = ceil_div(height, step) * ceil_div(width, step)
         working = points * tiles * filters * product_cost(schedule, FLOAT32, tiles, channels)
         waiting = points * channels * filters * FLOAT32.itemsize * _BYTE_COST
         transforms = points * tiles * (channels + filters) * _TRANSFORM_COST if side else 0
@@ -86,12 +89,12 @@ def lower_winograd(
         images * height * width, filters, width * (side if finish.calls else lines), filters, cost
     )
     panels = packed(schedule, node, weights, weights.size // filters, 1, WeightFormat(FLOAT32))
-    target = (*written, *finish.bounds)
-    interpolate = Call(WinogradOutputKernel(side), (after, finish.bias, result), target)
+    target, bias = (*written, *finish.bounds), finish.bias_or_zeros(filters, FLOAT32)
+    interpolate = Call(WinogradOutputKernel(side), (after, bias, result), target)
     # Stoppable, because the grid's cost leaves out this work, of which there is seldom any.
     recompute = Call(
         DirectTileKernel(side).stoppable(),
-        (x, zeros, is_direct, panels, finish.bias, result),
+        (x, zeros, is_direct, panels, bias, result),
         (*source, *target, panels.shape[-1]),
     )
     schedule.run(node, grid, interpolate, recompute, *finish.calls)

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from flatgraph.compose.shapes import distinct_axes, squeezed, tiled
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ir.types import INT64
@@ -15,7 +13,7 @@ from flatgraph.trace.tensor import Tensor, constant
 
 @op("Shape")
 def shape_of(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
-    return constant(np.array(x.shape[start:end], INT64))
+    return constant(x.shape[start:end], INT64)
 
 
 @op("Size")

@@ -1,0 +1,79 @@
+"""The tensors that stand for a stage's inputs while it is planned, with their sizes left open."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from flatgraph.ir.block import Source
+from flatgraph.ir.types import INT32, INT64, Array, Shape, TensorType
+from flatgraph.sizes import Algebra, Size, concrete
+from flatgraph.sizes.operators import Operator
+from flatgraph.trace.derived import MOST_RANK_OF_SIZES, IntegerInput
+from flatgraph.trace.operations import Symbol
+from flatgraph.trace.size_folding import MOST_ELEMENTS, as_elements
+from flatgraph.trace.tensor import Tensor, ValueNeeded
+from flatgraph.trace.trace import Trace
+
+
+class Pin(NamedTuple):
+    """A node that reads an open size in a way that makes the plan serve only that size."""
+
+    node: Source | None  # None if the whole stage had to be planned for exact sizes
+    input: str
+    axis: int
+
+
+class OpenInputs:
+    def __init__(
+        self, trace: Trace, values: Mapping[Symbol, Array], fixed: Mapping[Symbol, Shape | None]
+    ) -> None:
+        self._trace, self._names = trace, [symbol.name for symbol in values]
+        trace.algebra = self.algebra = Algebra(self._on_pin)
+        self.pins: dict[Pin, None] = {}
+        self.may_use_numpy = True  # until the stage is traced
+        self.open_axes: list[tuple[str, int]] = []
+        self.tensors: dict[Symbol, Tensor] = {}
+        for index, (symbol, array) in enumerate(values.items()):
+            shape = open_shape(self.algebra, index, array.shape, fixed.get(symbol))
+            self.open_axes += [(symbol.name, a) for a, n in enumerate(shape) if isinstance(n, Size)]
+            type = TensorType(array.dtype, shape)
+            read = partial(self._elements, index, array, type)
+            self.tensors[symbol] = IntegerInput(type, read) if may_be_sizes(type) else Tensor(type)
+
+    def _elements(self, index: int, array: Array, type: TensorType) -> Array | None:
+        if type.size > MOST_ELEMENTS:
+            return None
+        read: Callable[[int, int], int] = partial(self.algebra.read, Operator.ELEMENT, index)
+        sizes = [read(place, number) for place, number in enumerate(array.reshape(-1).tolist())]
+        return as_elements(sizes, _plain(self.algebra, type.shape))
+
+    def _on_pin(self, size: Size) -> None:
+        read = [v for n, v in enumerate(self.algebra.variables) if size.depends_on >> n & 1]
+        # Values may differ in every request, and NumPy is far quicker than a plan for each.
+        if self.may_use_numpy and any(v.operator is Operator.ELEMENT for v in read):
+            raise ValueNeeded
+        node = next(iter(self._trace.sources), None)
+        for index, axis in (v.operands for v in read if v.operator <= Operator.ELEMENT):
+            self.pins[Pin(node, self._names[index], axis)] = None
+
+
+def open_shape(algebra: Algebra, index: int, shape: Shape, fixed: Shape | None) -> Shape:
+    """A size stays plain if it is as in `fixed`, or is 0 or 1, which broadcast otherwise."""
+    sizes = list(shape)
+    for axis, size in enumerate(shape):
+        if size > 1 and not (fixed and len(fixed) == len(shape) and fixed[axis] == size):
+            sizes[axis] = algebra.read(Operator.AXIS, index, axis, size)
+            algebra.is_at_least(sizes[axis], 2)
+    return tuple(sizes)
+
+
+def may_be_sizes(type: TensorType) -> bool:
+    return type.dtype in (INT32, INT64) and type.rank <= MOST_RANK_OF_SIZES
+
+
+def _plain(algebra: Algebra, shape: Sequence[int]) -> Shape:
+    """The length of a list of sizes is a rank, so to fix it is no pin worth telling of."""
+    for size in shape:
+        if isinstance(size, Size):
+            algebra.is_equal(size, size.example)
+    return concrete(tuple(shape))

@@ -1,0 +1,137 @@
+"""Traces and plans one stage, with its sizes left open where that can be done."""
+
+import weakref
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple
+
+from flatgraph.errors import CancelledError, DeadlineExceededError, LimitExceededError
+from flatgraph.ir.block import Block, Source
+from flatgraph.ir.constant import Constant, ConstantPool, buffer_of
+from flatgraph.ir.types import ABSENT, STRING, Array, Precision, Shape, TensorType
+from flatgraph.kernels.target import host_target
+from flatgraph.limits import RunLimits
+from flatgraph.plan.inputs import OpenInputs, Pin
+from flatgraph.plan.planner import Plan, make_plan
+from flatgraph.plan.stages import trace_stage
+from flatgraph.plan.steps import owner
+from flatgraph.result import TimedNodes
+from flatgraph.runtime.host import shared_host
+from flatgraph.runtime.plans import BoundStage, Stage, bytes_of
+from flatgraph.runtime.program import Program
+from flatgraph.runtime.reference import sources_of
+from flatgraph.sizes import Algebra
+from flatgraph.trace.deadline import Deadline
+from flatgraph.trace.derived import empty
+from flatgraph.trace.interpreter import Interpreter
+from flatgraph.trace.operations import LoadedBlock, Symbol
+from flatgraph.trace.tensor import Tensor, TracedBlock
+from flatgraph.trace.trace import Trace
+
+_NODE_BYTES = 200  # roughly, in a stage's tables and in what follows it
+
+
+class StageRequest(NamedTuple):
+    key: Hashable
+    block: LoadedBlock
+    values: Mapping[Symbol, Array]  # the block's inputs, but for those that are `known`
+    fixed: Mapping[Symbol, Shape | None]  # the sizes that are not expected to vary
+    known: Mapping[Symbol, Tensor]
+    previous: Stage | None
+    fits_declarations: bool
+
+
+class StageMaker:
+    def __init__(
+        self, threads: int, precision: Precision, limits: RunLimits, weights: Iterable[Constant]
+    ) -> None:
+        self.threads, self.precision, self.limits = threads, precision, limits
+        self.constants = ConstantPool()
+        self._host = shared_host()
+        self._target = host_target()
+        buffers = (buffer_of(weight.array) for weight in weights if weight.is_settled)
+        self._weight_buffers = weakref.WeakValueDictionary({id(x): x for x in buffers})
+
+    def make(self, request: StageRequest, deadline: Deadline) -> BoundStage:
+        """If open sizes fail, exact ones are tried. So any error is that of an exact plan."""
+        try:
+            return self._make(request, deadline, is_exact=False)
+        except (DeadlineExceededError, CancelledError):
+            raise
+        except Exception as error:
+            self.note_fallback(error)
+        return self._make(request, deadline, is_exact=True)
+
+    def _make(self, request: StageRequest, deadline: Deadline, is_exact: bool) -> BoundStage:
+        block, values, previous = request.block, request.values, request.previous
+        timers = previous.timers if previous else {s: i for i, s in enumerate(sources_of(block))}
+        depth = previous.depth + 1 if previous else 0
+        with Trace.within(self.limits, deadline, self.constants).active() as trace:
+            opened = OpenInputs(trace, values, request.fixed)
+            slots, algebra = opened.tensors, opened.algebra
+            if is_exact:
+                pins = [Pin(None, *axis) for axis in opened.open_axes]
+                slots = {s: Tensor(TensorType(x.dtype, x.shape)) for s, x in values.items()}
+                trace.algebra, algebra = None, Algebra()
+            tensors = {s: x if x.size else empty(x.type) for s, x in slots.items()} | {
+                **request.known
+            }
+            trace.ledger.elsewhere = _held_over(previous, slots) if previous else 0
+            inputs = [tensors[symbol] for symbol in block.inputs]
+            results, following = trace_stage(
+                self.interpreter(trace, deadline), block, inputs, depth
+            )
+            opened.may_use_numpy = False
+            plan = self.make_plan(Block(tuple(slots.values()), tuple(trace.nodes), tuple(results)))
+            program = Program(plan, algebra, self._host, timers, self.limits)
+        bound = program.bind(tuple(values.values()))
+        if bound is None:
+            raise LimitExceededError("one of its sizes does not fit in 64 bits")
+        algebra.close()
+        carriers = _carriers(plan, previous)
+        charged_to = (carriers[s].id if carriers.get(s, s) is not s else None for s in timers)
+        carried = [x.constant for x in following.known.values() if x.constant] if following else []
+        buffers = (buffer_of(constant.array) for constant in (*program.constants, *carried))
+        stage = Stage(
+            key=request.key,
+            previous=previous,
+            buffers={id(x): x.nbytes for x in buffers if id(x) not in self._weight_buffers},
+            table_bytes=program.table_bytes + _NODE_BYTES * len(timers),
+            program=program,
+            inputs=tuple(values),
+            following=following,
+            names=tuple(symbol.name for symbol in block.outputs),
+            timers=timers,
+            carriers=carriers,
+            timed=TimedNodes(tuple(timers), tuple(charged_to)),
+            depth=depth,
+            pins=tuple(pins if is_exact else opened.pins),
+            fits_declarations=request.fits_declarations,
+            may_omit=any(x.dtype in (STRING, ABSENT) for x in plan.fresh),
+        )
+        return stage, bound
+
+    # A profile's survey replaces these three.
+    def interpreter(self, trace: Trace, deadline: Deadline) -> Interpreter:
+        return Interpreter(trace, deadline)
+
+    def make_plan(self, traced: TracedBlock) -> Plan:
+        return make_plan(traced, self._target, self.threads, self.precision)
+
+    def note_fallback(self, error: Exception) -> None:
+        """The stage is about to be planned again, for exact sizes."""
+
+
+def _carriers(plan: Plan, previous: Stage | None) -> dict[Source, Source]:
+    carriers = dict(previous.carriers) if previous else {}
+    for step in plan.schedule.work():
+        if (carrier := owner(step)) is not None:
+            carriers |= {s: carrier for s in step.node.sources if s not in carriers}
+            carriers[carrier] = carrier
+    return carriers
+
+
+def _held_over(previous: Stage, slots: Mapping[Symbol, Tensor]) -> int:
+    """The bytes that earlier stages leave to the next: their results, and their constants."""
+    earlier = previous.lineage()
+    fed = set(earlier[-1].inputs)
+    return bytes_of(earlier) + sum(x.type.nbytes for s, x in slots.items() if s not in fed)
