@@ -9,6 +9,7 @@ from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.formats.samediff.rules.shapes import result_dtype
 from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, NUMBERS, DType, Shape
 from flatgraph.ops.primitive import require, require_kind
+from flatgraph.sizes import larger
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
@@ -62,10 +63,13 @@ def _range_length(start: float, limit: float, step: float) -> int:
     if start == limit:
         return 0
     require(step != 0, "a range's step cannot be 0")
+    too_far = f"steps of {step} from {start} never reach {limit}"
+    if not any(isinstance(number, float) for number in (start, limit, step)):
+        count = math.trunc(-((start - limit) // step))
+        require(count > 0, too_far)
+        return count
     steps = (limit - start) / step
-    require(math.isfinite(steps) and steps > 0, f"steps of {step} from {start} never reach {limit}")
-    if isinstance(start, int) and isinstance(limit, int) and isinstance(step, int):
-        return -((start - limit) // step)
+    require(math.isfinite(steps) and steps > 0, too_far)
     # Rounding may leave the quotient just above a whole number of steps that reach the limit.
     return int(steps) + ((limit - (start + int(steps) * step)) / step > 0)
 
@@ -105,4 +109,4 @@ def lin_space(
         dtype = result_dtype(a, start.dtype)
     low, high = (fn.reshape(x, ()).astype(FLOAT64) for x in (start, stop))
     steps = positions(count.integer()).astype(FLOAT64)
-    return (low + steps * ((high - low) / max(steps.size - 1, 1))).astype(dtype)
+    return (low + steps * ((high - low) / larger(steps.size - 1, 1))).astype(dtype)

@@ -35,8 +35,11 @@ def empty(shape: Tensor, *, dtype: DType) -> Tensor:
 @op("Range")
 def range_(start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     count = range_length(start, limit, delta)
-    first, end = start.value().item(), limit.value().item()
-    require(count > 0 or first == end, f"steps of {delta.value()} from {first} never reach {end}")
+    if count <= 0:
+        first, end = (
+            x.value().item() if x.kind == "float" else x.integer() for x in (start, limit)
+        )
+        require(first == end, f"steps of {delta.value()} from {first} never reach {end}")
     return progression(start, delta, count)
 
 

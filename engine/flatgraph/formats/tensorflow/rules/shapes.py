@@ -13,7 +13,9 @@ from flatgraph.trace.tensor import Tensor, constant
 
 def _counts(numbers: int | Shape, dtype: DType) -> Tensor:
     require_kind(dtype, INTEGERS, "a size")
-    return constant(np.array(numbers, dtype))  # NumPy refuses one that does not fit
+    for number in numbers if isinstance(numbers, tuple) else [numbers]:
+        require(number <= np.iinfo(dtype).max, f"{number} is out of bounds for {dtype}")
+    return constant(numbers, dtype)
 
 
 @op("Shape")
