@@ -34,8 +34,8 @@ INDEPENDENT = {
         "a = Unsqueeze(x, one) b = Unsqueeze(x, last) y = MatMul(b, a)"
     ),
     "picks of its own row": SIZE
-    + "r = Range(first, n, step) c = Unsqueeze(r, one) i = Concat<axis = 1>(c, c) "
-    "k = Mul(i, keep) y = GatherND(x, k)",
+    + "r = Range(first, n, step) c = Unsqueeze(r, one) z = Mul(c, zero) "
+    "i = Concat<axis = 1>(c, z) y = GatherND(x, i)",
     "a loop from zeros": LOOP.format("p = MatMul(old, w) a = Add(p, x) new = Tanh(a)"),
     "a weight": "y = Identity(w)",
 }
@@ -66,8 +66,7 @@ SIZED = {
 
 
 def graph_of(nodes):
-    constants = CONSTANTS.replace("<", "<int64[2] keep = {1, 0}, ")
-    return flatgraph.load(parsed(f"g (float[N, 4] x) => (y) {constants} {{ {nodes} }}"))
+    return flatgraph.load(parsed(f"g (float[N, 4] x) => (y) {CONSTANTS} {{ {nodes} }}"))
 
 
 def obstacle(graph):
@@ -100,7 +99,7 @@ def test_reading_the_size_is_refused(name):
         ("y = NonZero(x)", "(NonZero): it is not compiled"),
         ("h = Cast<to = 10>(x) y = Cast<to = 1>(h)", "(Cast): it works on float16"),
         ("y, s, z = DynamicQuantizeLinear(x)", "(DynamicQuantizeLinear): it mixes the rows"),
-        (SIZED["divided by the size"], "(Div): its result depends on the size"),
+        (SIZED["divided by the size"], "(Cast): its result depends on the size"),
         (SIZED["numbered"], "(Add): its result depends on the size"),
     ],
 )

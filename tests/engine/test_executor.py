@@ -10,7 +10,7 @@ import pytest
 import flatgraph
 from flatgraph.runtime import compiler
 from tests.support import models
-from tests.support.tracing import assert_close, is_all_native, sample, stages
+from tests.support.tracing import assert_close, graph_of, is_all_native, sample, stages
 
 
 @pytest.fixture
@@ -91,20 +91,19 @@ def test_a_folded_node_reads_zero_until_its_operand_is_replaced():
     assert_close(replaced["y"], models.X @ np.tanh(-models.W))
 
 
-def test_a_new_shape_is_planned_once_and_compiles_nothing():
+def test_a_new_shape_is_neither_planned_nor_compiled():
     executor = flatgraph.Executor(flatgraph.load(models.DIGITS))
-    executor.run({"image": np.ones((1, 8, 8))})
+    executor.run({"image": np.ones((3, 8, 8))})
     compilations = compiler._slot.cache_info().misses
     for batch in (2, 7, 1000):
-        runs = [executor.run({"image": np.ones((batch, 8, 8))}) for _ in range(2)]
-        assert [result.planning_seconds > 0 for result in runs] == [True, False]
+        assert executor.run({"image": np.ones((batch, 8, 8))}).planning_seconds == 0
     assert compiler._slot.cache_info().misses == compilations
 
 
 def test_the_plan_cache_drops_the_least_recently_used():
-    executor = flatgraph.Executor(flatgraph.load(models.trained()), plan_limit=3)
+    executor = flatgraph.Executor(graph_of(lambda x: x + len(range(x.size)), 1), plan_limit=3)
     batches = [1, 2, 3, 1, 4, 1, 2]
-    planned = [executor.run({"in": np.ones((n, 3))}).planning_seconds > 0 for n in batches]
+    planned = [executor.run({"x0": np.ones((n, 3))}).planning_seconds > 0 for n in batches]
     assert planned == [True, True, True, False, True, False, True]
     assert len(stages(executor)) == 3
 
@@ -182,7 +181,7 @@ def test_a_run_above_the_memory_limit_is_refused(backend):
         executor.run({"a": np.ones((10**6, 1)), "b": np.ones(10**6)})
 
 
-def test_shapes_that_depend_on_values_are_planned_in_stages(backend):
+def test_shapes_that_are_fed_are_read_as_sizes(backend):
     builder = flatgraph.GraphBuilder()
     x, shape = builder.placeholder("x"), builder.placeholder("shape", "int64")
     early = builder.op("tanh", x, name="early")
@@ -196,8 +195,7 @@ def test_shapes_that_depend_on_values_are_planned_in_stages(backend):
         assert_close(result["total"], (powers / powers.sum(1, keepdims=True)).reshape(sizes) + 1)
         assert_close(result["early"], np.tanh(models.X))
         assert_close(result["x"], models.X)
-        assert next(t for t in result.timings if t.name == "dynamic").nanoseconds > 0
-    assert backend == "reference" or (result.planning_seconds == 0 and not is_all_native(executor))
+    assert backend == "reference" or (result.planning_seconds == 0 and is_all_native(executor))
 
 
 @pytest.mark.parametrize("options", [{"threads": 0}, {"backend": "gpu"}])

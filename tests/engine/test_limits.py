@@ -124,10 +124,11 @@ def test_what_one_rule_holds_counts_together_and_what_it_frees_does_not(backend)
 
 def test_the_results_of_all_stages_count_together():
     builder = flatgraph.GraphBuilder()
-    values, shape = [builder.placeholder("x")], builder.placeholder("shape", "int64")
+    values = [builder.placeholder("x")]
     for _ in range(8):
-        values.append(builder.op("reshape", values[-1], shape) + 1)
-    graph, inputs = builder.build(values[1:]), {"x": np.ones(MIB // 4), "shape": [-1]}
+        shape = builder.op("cast", -builder.op("reduce_max", values[-1]), iargs=[10])
+        values.append(builder.op("reshape", values[-1], shape) * 1)
+    graph, inputs = builder.build(values[1:]), {"x": np.ones(MIB // 4)}
     flatgraph.Executor(graph, memory_limit=20 * MIB).run(inputs)  # the last stage copies them out
     with pytest.raises(flatgraph.LimitExceededError, match="memory limit"):
         flatgraph.Executor(graph, memory_limit=12 * MIB).run(inputs)
@@ -181,7 +182,7 @@ def test_shared_constants_count_once_and_weights_not_at_all(rng):
     assert executor.cached_bytes == 0
     for count in range(1, 9):
         executor.run({"i": np.arange(count)})
-    assert len(stages(executor)) == 8
+    assert len(stages(executor)) == 2
     assert MIB < executor.cached_bytes < 1.25 * MIB
 
 
@@ -196,7 +197,8 @@ def test_plans_are_dropped_to_fit_their_memory_limit():
 
 def staged_graph():
     builder = flatgraph.GraphBuilder()
-    x = builder.op("reshape", builder.placeholder("x"), builder.placeholder("shape", "int64"))
+    shape = builder.op("cast", builder.placeholder("shape"), iargs=[10])
+    x = builder.op("reshape", builder.placeholder("x"), shape)
     builder.op("matmul", x, builder.variable("w", np.ones((2, 300), FLOAT32)), name="y")
     return flatgraph.load(builder.to_bytes())
 
@@ -204,8 +206,8 @@ def staged_graph():
 @pytest.mark.parametrize("plan_limit", [1, 5])
 def test_later_stages_go_with_the_first(plan_limit):
     executor = flatgraph.Executor(staged_graph(), plan_limit=plan_limit)
-    for rows in range(1, 9):
-        inputs = {"x": np.ones(2 * rows), "shape": [-1, 2]}
+    for rank in range(1, 9):
+        inputs = {"x": np.ones((4,) + (1,) * rank), "shape": [-1, 2]}
         assert [executor.run(inputs).planning_seconds > 0 for _ in range(2)] == [True, False]
         assert all(stage.previous in (None, *stages(executor)) for stage in stages(executor))
         assert len(stages(executor)) <= max(plan_limit, 2)
@@ -220,11 +222,11 @@ def test_memory_levels_off_over_many_shapes():
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
-    held_after([200])
+    held_after([1, 3000])
     tracemalloc.start()
     try:
-        settled = held_after(range(1, 40))
-        assert held_after(range(40, 200)) - settled < 50_000
+        held_after(range(1, 500))
+        assert max(held_after(range(n, n + 500)) for n in range(500, 3000, 500)) < 2 * MIB
     finally:
         tracemalloc.stop()
 

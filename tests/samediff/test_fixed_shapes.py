@@ -3,14 +3,14 @@
 import flatgraph
 from flatgraph.formats.samediff.rules.fixed_shapes import SHAPE_OPERANDS
 from flatgraph.formats.samediff.rules.registry import BY_NUMBER
-from flatgraph.runtime import compiled
+from flatgraph.runtime import planning
 from tests.samediff.test_recordings import rules_of
 from tests.samediff.test_recordings import test_recording as check_recording
 from tests.support.recordings import recordings
 from tests.support.tracing import stages
 
 
-class InsideALoop(compiled.Interpreter):
+class InsideALoop(planning.Interpreter):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.depth = 1
@@ -21,7 +21,7 @@ def test_the_table_names_only_numpy_ops():
 
 
 def test_the_answers_are_the_same(monkeypatch):
-    monkeypatch.setattr(compiled, "Interpreter", InsideALoop)
+    monkeypatch.setattr(planning, "Interpreter", InsideALoop)
     recorded, in_one_stage = set(), set()
     for recording in recordings():
         if names := {rule.name for rule in rules_of(recording)} & set(SHAPE_OPERANDS):

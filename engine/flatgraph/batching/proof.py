@@ -15,7 +15,7 @@ from flatgraph.ir.block import Block, Source
 from flatgraph.ir.constant import ConstantPool
 from flatgraph.ir.types import Shape, TensorType, dtype_name
 from flatgraph.limits import DEFAULT_MEMORY_LIMIT, DEFAULT_STEP_LIMIT, RunLimits
-from flatgraph.plan.inputs import open_shape
+from flatgraph.plan.inputs import open_shapes
 from flatgraph.plan.stages import MOST_PRIMITIVES
 from flatgraph.sizes import Algebra, Conditions, is_symbolic, map_sizes
 from flatgraph.sizes.operators import Operator
@@ -100,10 +100,8 @@ class Proof:
 
     def _prove(self, rows: Sequence[TensorType], count: int, deadline: Deadline) -> _Verdict:
         algebra = Algebra()
-        opened = [
-            TensorType(row.dtype, open_shape(algebra, index, row.shape, declared))
-            for index, (row, declared) in enumerate(zip(rows, self._declared, strict=True))
-        ]
+        shapes = open_shapes(algebra, [*zip((r.shape for r in rows), self._declared, strict=True)])
+        opened = [TensorType(row.dtype, shape) for row, shape in zip(rows, shapes, strict=True)]
         plain = tuple(map_sizes(row.shape, lambda _: -1) for row in opened)
         open_count = algebra.read(Operator.AXIS, *_COUNT, count)
         algebra.is_at_least(open_count, 2)

@@ -62,7 +62,7 @@ class Rows:
             if _divides(inner, stride) and _divides(stride * self.count, inner * size):
                 return Place(axis, stride // inner)
             inner *= size
-        raise UnprovenError("it reads rows that a reshape has cut across axes", node.sources)
+        raise UnprovenError(MIXES_ROWS, node.sources)  # a reshape has cut them across axes
 
     def row_shape(self, node: TracedNode, shape: Shape, stride: int | None) -> Shape:
         if stride is None:

@@ -1,18 +1,21 @@
 """The tensors that stand for a stage's inputs while it is planned, with their sizes left open."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import INT32, INT64, Array, Shape, TensorType
-from flatgraph.sizes import Algebra, Size, concrete
+from flatgraph.sizes import Algebra, Size, concrete, map_sizes
 from flatgraph.sizes.operators import Operator
 from flatgraph.trace.derived import MOST_RANK_OF_SIZES, IntegerInput
 from flatgraph.trace.operations import Symbol
 from flatgraph.trace.size_folding import MOST_ELEMENTS, as_elements
 from flatgraph.trace.tensor import Tensor, ValueNeeded
 from flatgraph.trace.trace import Trace
+
+_FEWEST_ALIKE = 4
 
 
 class Pin(NamedTuple):
@@ -28,23 +31,31 @@ class OpenInputs:
         self, trace: Trace, values: Mapping[Symbol, Array], fixed: Mapping[Symbol, Shape | None]
     ) -> None:
         self._trace, self._names = trace, [symbol.name for symbol in values]
+        self._arrays = list(values.values())
         trace.algebra = self.algebra = Algebra(self._on_pin)
         self.pins: dict[Pin, None] = {}
         self.may_use_numpy = True  # until the stage is traced
         self.open_axes: list[tuple[str, int]] = []
         self.tensors: dict[Symbol, Tensor] = {}
-        for index, (symbol, array) in enumerate(values.items()):
-            shape = open_shape(self.algebra, index, array.shape, fixed.get(symbol))
+        given = [(x.shape, fixed.get(symbol)) for symbol, x in values.items()]
+        shapes = open_shapes(self.algebra, given)
+        for index, ((symbol, array), shape) in enumerate(zip(values.items(), shapes, strict=True)):
             self.open_axes += [(symbol.name, a) for a, n in enumerate(shape) if isinstance(n, Size)]
             type = TensorType(array.dtype, shape)
-            read = partial(self._elements, index, array, type)
+            read = partial(self._elements, index, type)
             self.tensors[symbol] = IntegerInput(type, read) if may_be_sizes(type) else Tensor(type)
 
-    def _elements(self, index: int, array: Array, type: TensorType) -> Array | None:
+    def close(self) -> None:
+        """So that nothing which the plan keeps leads back to the request or the trace."""
+        self.algebra.close()
+        del self._trace, self._arrays, self.tensors
+
+    def _elements(self, index: int, type: TensorType) -> Array | None:
         if type.size > MOST_ELEMENTS:
             return None
+        numbers = self._arrays[index].reshape(-1).tolist()
         read: Callable[[int, int], int] = partial(self.algebra.read, Operator.ELEMENT, index)
-        sizes = [read(place, number) for place, number in enumerate(array.reshape(-1).tolist())]
+        sizes = [read(place, number) for place, number in enumerate(numbers)]
         return as_elements(sizes, _plain(self.algebra, type.shape))
 
     def _on_pin(self, size: Size) -> None:
@@ -57,7 +68,23 @@ class OpenInputs:
             self.pins[Pin(node, self._names[index], axis)] = None
 
 
-def open_shape(algebra: Algebra, index: int, shape: Shape, fixed: Shape | None) -> Shape:
+def open_shapes(algebra: Algebra, inputs: Sequence[tuple[Shape, Shape | None]]) -> list[Shape]:
+    """From each input's shape, and the sizes that are fixed for it.
+
+    Many inputs of one shape, as a decoder's cache has, are taken to vary together. Their sizes are
+    then worked out once, and not for each layer.
+    """
+    counts = Counter(inputs)
+    shapes = [_open_shape(algebra, index, *pair) for index, pair in enumerate(inputs)]
+    firsts: dict[object, Shape] = {}
+    for pair, shape in zip(inputs, shapes, strict=True):
+        if counts[pair] >= _FEWEST_ALIKE:
+            for size, first in zip(shape, firsts.setdefault(pair, shape), strict=True):
+                algebra.is_equal(size, first)
+    return [map_sizes(shape, lambda size: size) for shape in shapes]
+
+
+def _open_shape(algebra: Algebra, index: int, shape: Shape, fixed: Shape | None) -> Shape:
     """A size stays plain if it is as in `fixed`, or is 0 or 1, which broadcast otherwise."""
     sizes = list(shape)
     for axis, size in enumerate(shape):

@@ -142,7 +142,9 @@ class CompiledBackend:
 
     def _plan(self, request: StageRequest, deadline: Deadline) -> tuple[BoundStage, float]:
         """With the seconds spent on it: 0 if another thread got there first."""
-        with deadline.planning() as deadline, self._planning.at(request.key, deadline.check):
+        # Sizes of 0 and 1 get plans of their own, so they need not wait for the others.
+        turn = request.key, *(min(size, 2) for x in request.values.values() for size in x.shape)
+        with deadline.planning() as deadline, self._planning.at(turn, deadline.check):
             if bound := self.plans.bind(request.key, tuple(request.values.values())):
                 return bound, 0
             start = time.perf_counter()

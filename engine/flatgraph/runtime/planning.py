@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Hashable, Iterable, Mapping
+from contextlib import closing
 from typing import NamedTuple
 
 from flatgraph.errors import CancelledError, DeadlineExceededError, LimitExceededError
@@ -65,8 +66,8 @@ class StageMaker:
         block, values, previous = request.block, request.values, request.previous
         timers = previous.timers if previous else {s: i for i, s in enumerate(sources_of(block))}
         depth = previous.depth + 1 if previous else 0
-        with Trace.within(self.limits, deadline, self.constants).active() as trace:
-            opened = OpenInputs(trace, values, request.fixed)
+        trace = Trace.within(self.limits, deadline, self.constants)
+        with trace.active(), closing(OpenInputs(trace, values, request.fixed)) as opened:
             slots, algebra = opened.tensors, opened.algebra
             if is_exact:
                 pins = [Pin(None, *axis) for axis in opened.open_axes]
@@ -86,7 +87,6 @@ class StageMaker:
         bound = program.bind(tuple(values.values()))
         if bound is None:
             raise LimitExceededError("one of its sizes does not fit in 64 bits")
-        algebra.close()
         carriers = _carriers(plan, previous)
         charged_to = (carriers[s].id if carriers.get(s, s) is not s else None for s in timers)
         carried = [x.constant for x in following.known.values() if x.constant] if following else []

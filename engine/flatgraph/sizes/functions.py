@@ -9,6 +9,8 @@ from flatgraph.sizes.symbolic import Real, Size
 
 T = TypeVar("T")
 
+_PLAIN = frozenset({int, bool, float, str})
+
 
 def same(a: int, b: int) -> bool:
     """Whether they are equal for every request. If not, they may still be for some."""
@@ -88,7 +90,7 @@ def map_sizes(value: T, function: Callable[[Size], object]) -> T:
         bits = map_sizes(item.bits, function)
         item = Real(item.algebra, bits).example if type(bits) is int else bits
     elif isinstance(item, tuple | list):
-        parts = [x if type(x) is int else map_sizes(x, function) for x in item]
+        parts = [x if type(x) in _PLAIN else map_sizes(x, function) for x in item]
         if any(new is not old and new is not None for new, old in zip(parts, item, strict=True)):
             item = item._make(parts) if hasattr(item, "_make") else type(item)(parts)
     elif dataclasses.is_dataclass(item) and not isinstance(item, type):

@@ -37,7 +37,7 @@ class Scope:
     def __init__(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> None:
         self._uses = block.use_counts()
         self._sizes: dict[Symbol, int] = {}
-        self.live_bytes = 0  # of the results that are held
+        self.live_bytes = 0  # of the arrays that are held
         self._given = frozenset(block.inputs)
         self._values = dict(zip(block.inputs, inputs, strict=True))
 
@@ -53,7 +53,8 @@ class Scope:
         for symbol, result in zip(node.outputs, results, strict=False):
             if self._uses[symbol] and symbol not in self._given:
                 self._values[symbol] = result
-                self.live_bytes += self._sizes.setdefault(symbol, result.type.nbytes)
+                if result.constant is not None:
+                    self.live_bytes += self._sizes.setdefault(symbol, result.type.nbytes)
         for symbol in set(node.inputs):
             self._uses[symbol] -= 1
             if not self._uses[symbol]:
