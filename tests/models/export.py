@@ -19,8 +19,10 @@ class Logits(torch.nn.Module):
         return self.model(**dict(zip(self.names, inputs, strict=True)), **self.options).logits
 
 
-def export(path, model, inputs, *, dynamo=True, **options):
+def export(path, model, inputs, *, dynamo=True, open_sides=False, **options):
     axes = {0: "batch", 1: "length"} if "input_ids" in inputs else {0: "batch"}
+    if open_sides:
+        axes |= {2: "height", 3: "width"}
     if dynamo:
         varying = {"dynamic_shapes": ((axes,) * len(inputs),)}
     else:
@@ -56,6 +58,11 @@ def main(folder):
     classifier, writer = hub.AutoModelForImageClassification, hub.AutoModelForCausalLM
     models = {
         "resnet18": (lambda: classifier.from_pretrained("timm/resnet18.a1_in1k"), image, {}),
+        "resnet18-open": (
+            lambda: classifier.from_pretrained("timm/resnet18.a1_in1k"),
+            image,
+            {"dynamo": False, "open_sides": True},
+        ),
         "resnet50": (
             lambda: classifier.from_pretrained("microsoft/resnet-50"),
             image,

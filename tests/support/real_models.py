@@ -19,8 +19,24 @@ def minilm(variant="model"):
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx"))
 
 
+def piper():
+    from huggingface_hub import hf_hub_download
+
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    return Path(hf_hub_download("rhasspy/piper-voices", voice))
+
+
+def phonemes(rng, length):
+    """For piper, with its two sources of noise turned off, so that engines can be compared."""
+    return {
+        "input": rng.integers(3, 60, (1, length)),
+        "input_lengths": np.array([length], np.int64),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
+
+
 def exported(name):
-    """By tests/models/export.py."""
+    """By the scripts in tests/models. Optimum makes folders, with names like "smollm2/model"."""
     return Path(os.environ.get("EXPORTED_MODELS", ROOT / "build" / "models"), f"{name}.onnx")
 
 
