@@ -21,14 +21,20 @@ test-deploy: $(VENV)/.dev
 	tests/deploy/install-tools
 	DEPLOY_TESTS=all $(BIN)/pytest tests/deploy
 
-# Downloads about 1 GB of models, and PyTorch to export them.
-test-models: $(VENV)/.models build/models/.exported
+# Downloads about 2 GB of models, and PyTorch to export them.
+test-models: $(VENV)/.models build/models/.exported build/models/.exported-cached
 	EXPORTED_MODELS=build/models $(BIN)/pytest tests/models
 
 build/models/.exported: tests/models/export.py | $(BIN)/pip
 	$(BIN)/python -m venv build/torch
 	build/torch/bin/pip install --quiet torch transformers timm onnx onnxscript
 	build/torch/bin/python tests/models/export.py build/models
+	@touch $@
+
+build/models/.exported-cached: tests/models/export_cached.py | $(BIN)/pip
+	$(BIN)/python -m venv build/optimum
+	build/optimum/bin/pip install --quiet optimum-onnx "transformers<5" onnxruntime
+	build/optimum/bin/python tests/models/export_cached.py build/models
 	@touch $@
 
 soak: $(VENV)/.soak
@@ -53,7 +59,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: $(VENV)/.models build/models/.exported
+bench: $(VENV)/.models build/models/.exported build/models/.exported-cached
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.startup
