@@ -52,6 +52,7 @@ class Variable:
     dtype: DType | None
     shape: Shape | None
     _symbol: Symbol = field(repr=False)
+    _axis_names: tuple[str, ...] = field(default=(), repr=False)  # if the file gives any
     # An axis of an input that may have any length, whatever size is declared for it.
     _time_axis: int | None = field(default=None, repr=False)
 

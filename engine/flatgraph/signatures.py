@@ -107,7 +107,9 @@ def _declared(variable: Variable, declaration: Declaration) -> Variable:
     if inner_shape is None:
         return replace(variable, shape=known)
     symbol = Symbol(variable.name, variable._symbol.default)
-    return replace(variable, shape=_translated(known, inner_shape, shape), _symbol=symbol)
+    return replace(
+        variable, shape=_translated(known, inner_shape, shape), _symbol=symbol, _axis_names=()
+    )
 
 
 def _reshape_node(source: Variable, before: Shape, target: Variable, after: Shape) -> LoadedNode:

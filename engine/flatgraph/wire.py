@@ -7,6 +7,7 @@ from flatgraph.batching.proof import batching_obstacle
 from flatgraph.batching.rows import UnprovenError
 from flatgraph.declared_shapes import unenforced_shapes
 from flatgraph.errors import CancelledError, InvalidArgumentError, quoted, quoted_list
+from flatgraph.example_shapes import LENGTHS, example_shapes, short_sequences
 from flatgraph.executor import Executor
 from flatgraph.feeds import as_array, conform, first_overflow
 from flatgraph.formats import load, read_file
@@ -62,6 +63,7 @@ __all__ = [
     "DEFAULT_PLAN_MEMORY_LIMIT",
     "DEFAULT_STEP_LIMIT",
     "DEFAULT_WARM_UPS",
+    "LENGTHS",
     "MOST_RUNS",
     "OK_RESPONSE",
     "Array",
@@ -86,6 +88,7 @@ __all__ = [
     "check_run_counts",
     "conform",
     "dtype_name",
+    "example_shapes",
     "first_overflow",
     "is_companion",
     "main_file",
@@ -100,6 +103,7 @@ __all__ = [
     "read_request",
     "recording_files",
     "saved_model_files",
+    "short_sequences",
     "unenforced_shapes",
     "usable_cores",
     "usable_memory",

@@ -4,15 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import flatgraph
-from flatgraph.wire import TensorType, batching_obstacle, dtype_name, quoted
+from flatgraph.wire import (
+    LENGTHS,
+    TensorType,
+    batching_obstacle,
+    dtype_name,
+    example_shapes,
+    quoted,
+)
 from flatserve.protos import management_pb2 as pb
 
 # The `error` of a graph that is only unloaded. It is Triton's word in its index.
 UNLOADED = "unloaded"
 # That of a stored graph which is still hidden, though its name is no PATH's any more.
 HIDDEN = "hidden until the next start"
-# Tried in turn for sizes that vary, other than the batch: a sequence, then an image.
-_LENGTHS = (16, 224)
 
 
 @dataclass(frozen=True)
@@ -77,11 +82,10 @@ def why_not_batched(graph: flatgraph.Graph) -> str:
     if not inputs:
         return "it has no inputs"
     obstacles = []
-    for length in _LENGTHS:
+    for length in LENGTHS[:-1]:
+        shapes = example_shapes(inputs, 1, length)
         rows = {
-            v.name: TensorType(v.dtype, tuple(length if n < 0 else n for n in v.shape[1:]))
-            for v in inputs
-            if v.dtype is not None and v.shape
+            v.name: TensorType(v.dtype, shapes[v.name][1:]) for v in inputs if v.dtype is not None
         }
         obstacles.append(batching_obstacle(graph, rows))
         if not obstacles[-1] or all(n >= 0 for v in inputs for n in (v.shape or ())[1:]):

@@ -20,6 +20,7 @@ from flatserve.graphs.sources import Sources
 from flatserve.server import Server
 from tests.support import models, stock
 from tests.support.models import mark_of, marked_graph
+from tests.support.onnx_texts import parsed
 from tests.support.processes import started
 from tests.support.watching import fetch, metric, probe, wait_until
 
@@ -186,3 +187,15 @@ def test_an_event_is_one_line_without_the_exceptions_text(capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert json.loads(line)["exception"] == "ValueError"
     assert "4242" not in line
+
+
+def test_a_decoder_is_warm_for_its_prompt_and_for_every_step(start):
+    server, client = start()
+    text = """g (float[B, S, 4] x, float[B, P, 4] past, float[B, "P + S", 1] mask) => (y)
+        { all = Concat<axis = 1>(past, x) kept = Mul(all, mask) y = Softmax(kept) }"""
+    assert client.register(parsed(text), "decoder").warm
+    executor = server.registry.find("decoder").responder.executor
+    for batch, length, past in [(1, 9, 0), (1, 1, 9), (1, 1, 1), (3, 1, 40), (5, 7, 0), (2, 4, 4)]:
+        shapes = {"x": (length, 4), "past": (past, 4), "mask": (past + length, 1)}
+        inputs = {name: np.ones((batch, *shape), "f4") for name, shape in shapes.items()}
+        assert executor.run(inputs, ["y"]).planning_seconds == 0

@@ -1,6 +1,8 @@
 """Plans and compiles a graph before it is served, on inputs made from its own signature."""
 
+import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,9 +14,7 @@ from flatserve.graphs.sealing import redacted
 from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
 
-# For sizes that vary, other than the batch: a sequence, then images that survive deep pooling.
-_LENGTHS = (16, 64, 224, 1)
-# Sizes of 1 drop out of a plan, so a larger batch can need other kernels.
+# A size of 1 has a plan of its own. That for 2 serves every larger batch.
 _BATCHES = (1, 2)
 
 
@@ -36,38 +36,35 @@ def warm_up(
     """Raises only if the graph is past a limit. Files declare wrong shapes, and still work."""
     graph = executor.graph
     variables = [v for v in map(graph.variable, graph.inputs) if not v.has_value]
-    # SameDiff writes a scalar's shape and an unknown one alike.
-    declared = {v.name: (v.dtype, v.shape or ()) for v in variables if v.dtype is not None}
     if untyped := [v.name for v in variables if v.dtype is None]:
         return Warmth(f"it declares no type for {quoted_list(untyped)}")
-
-    def prepare(batch: int, length: int, as_stock_client: bool = False) -> None:
-        inputs = {
-            name: _made_up(dtype, shape, batch, length, limits.max_run_memory)
-            for name, (dtype, shape) in declared.items()
-        }
-        choice = terms.outputs or (graph.output_mode if as_stock_client else None)
-        outputs = graph.choose_outputs(inputs, choice)
-        executor.warm_up(inputs, outputs, limits.max_run_seconds, _cancellation=cancellation)
-
-    shapes = [shape for _, shape in declared.values()]
-    length_varies = any(size < 0 for shape in shapes for size in shape[1:])
+    dtypes = {v.name: v.dtype for v in variables if v.dtype is not None}
     errors: list[flatgraph.Error] = []
-    for length in _LENGTHS if length_varies else _LENGTHS[:1]:
-        worked = False
-        for batch in _BATCHES:
-            try:
-                prepare(batch, length)
+
+    def prepare(batch: int, length: int, named: Mapping[str, int] | None = None) -> bool:
+        shapes, worked = wire.example_shapes(variables, batch, length, named), False
+        stock = [graph.output_mode] if terms.id is not None and not terms.sealed else []
+        try:
+            inputs = {n: _made_up(dtypes[n], shapes[n], limits.max_run_memory) for n in shapes}
+            for choice in (None, *stock):
+                outputs = graph.choose_outputs(inputs, terms.outputs or choice)
+                executor.warm_up(
+                    inputs, outputs, limits.max_run_seconds, _cancellation=cancellation
+                )
                 worked = True
-                if terms.id is not None and not terms.sealed:
-                    prepare(batch, length, as_stock_client=True)
-            except (
-                flatgraph.InvalidArgumentError,
-                flatgraph.UnsupportedError,
-                flatgraph.LimitExceededError,
-            ) as error:
-                errors.append(redacted(error) if terms.sealed else error.with_traceback(None))
-        if worked:
+        except (
+            flatgraph.InvalidArgumentError,
+            flatgraph.UnsupportedError,
+            flatgraph.LimitExceededError,
+        ) as error:
+            errors.append(redacted(error) if terms.sealed else error.with_traceback(None))
+        return worked
+
+    length_varies = any(size < 0 for v in variables for size in (v.shape or ())[1:])
+    for length in wire.LENGTHS if length_varies else wire.LENGTHS[:1]:
+        if batches := [batch for batch in _BATCHES if prepare(batch, length)]:
+            for named, batch in itertools.product(wire.short_sequences(variables), batches):
+                prepare(batch, length, named)
             return Warmth()
     if all(isinstance(error, flatgraph.LimitExceededError) for error in errors):
         raise flatgraph.LimitExceededError(str(errors[0]))
@@ -76,13 +73,10 @@ def warm_up(
     return Warmth(str(errors[0]), has_failed=True)
 
 
-def _made_up(
-    dtype: wire.DType, declared: tuple[int, ...], batch: int, length: int, memory_limit: int
-) -> wire.Array:
-    shape = [size if size >= 0 else length if axis else batch for axis, size in enumerate(declared)]
+def _made_up(dtype: wire.DType, shape: tuple[int, ...], memory_limit: int) -> wire.Array:
     if math.prod(filter(None, shape)) * dtype.itemsize > memory_limit:
         raise flatgraph.LimitExceededError(
-            f"an input of {wire.dtype_name(dtype)}{shape} is above the memory limit of "
+            f"an input of {wire.TensorType(dtype, shape)} is above the memory limit of "
             f"{memory_limit} bytes"
         )
     # Zero is a good index, and its pages cost nothing until they are written.

@@ -111,4 +111,5 @@ def _variable(name: str, value: Value, type: onnx.TypeProto | None) -> Variable:
         return Variable(
             name, value.id, "weight", stored.array.dtype, stored.array.shape, value.symbol
         )
-    return Variable(name, value.id, value.kind, *stated_type(type), value.symbol)
+    axes = () if type is None else tuple(d.dim_param for d in type.tensor_type.shape.dim)
+    return Variable(name, value.id, value.kind, *stated_type(type), value.symbol, axes)
