@@ -1,6 +1,7 @@
 """Lists with value semantics, against Python's own lists and inside compiled loops."""
 
 import random
+from itertools import dropwhile
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.graph import Graph, Variable
 from flatgraph.ir.block import Block, Node, Source
 from flatgraph.ir.types import FLOAT32, INT64
-from flatgraph.plan.steps import KernelStep
+from flatgraph.plan.steps import KernelStep, Label
+from flatgraph.sizes import example
 from flatgraph.trace.control import If, While
 from flatgraph.trace.operations import Composite, Symbol
 from flatgraph.trace.sequences import TensorList
@@ -74,7 +76,9 @@ def test_a_loop_learns_the_shape_and_writes_in_place():
     (plan,) = plans_of(looping(blank, doubling), feeds())
     steps = plan.schedule.work()
     assert all(isinstance(step, KernelStep) for step in steps)
-    assert sum(step.grid.rows * step.grid.columns == X.size for step in steps) == 1  # the zeros
+    looped = dropwhile(lambda step: not isinstance(step, Label), plan.schedule.steps)
+    grids = [step.grid for step in looped if isinstance(step, KernelStep)]
+    assert max(example(grid.rows) * example(grid.columns) for grid in grids) < X.size
 
 
 def test_a_list_that_is_read_after_a_write_keeps_its_value():

@@ -4,6 +4,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 
 from flatgraph.errors import InvalidArgumentError
+from flatgraph.trace.operations import NO_VALUE
 from flatgraph.trace.sequences import PartialShape, TensorList, known_list
 from flatgraph.trace.tensor import Tensor
 
@@ -13,16 +14,17 @@ class Carried:
     tensor: Tensor
     is_list: bool = False  # if so, `tensor` is its elements, stacked
     element_shape: PartialShape = None
+    # A list with nothing written, whose elements have no shape yet. No data stands for it.
+    blank: TensorList | None = None
 
     @staticmethod
     def variable(x: Tensor) -> "Carried":
         found = known_list(x)
-        whole = None if found is None else found.as_one_tensor()
-        return (
-            Carried(x)
-            if found is None or whole is None
-            else Carried(whole, True, found.element_shape)
-        )
+        if found is None:
+            return Carried(x)
+        if (whole := found.as_one_tensor()) is not None:
+            return Carried(whole, True, found.element_shape)
+        return Carried(Tensor.holding(NO_VALUE), blank=found) if found.is_blank else Carried(x)
 
     @staticmethod
     def invariant(x: Tensor) -> "Carried":
@@ -31,14 +33,16 @@ class Carried:
     @property
     def form(self) -> object:
         """Values of one form can share a place."""
-        return self.tensor.type, self.is_list, self.element_shape
+        return self.tensor.type, self.is_list, self.element_shape, self.blank
 
     @property
     def is_loose_list(self) -> bool:
         """Whether it is a list that makes no one tensor: empty, ragged, or of unknown shape."""
-        return known_list(self.tensor) is not None
+        return self.blank is not None or known_list(self.tensor) is not None
 
     def value(self) -> Tensor:
+        if self.blank is not None:
+            return self.blank.handle()
         if not self.is_list:
             return self.tensor
         return TensorList.from_tensor(self.tensor, self.element_shape).handle()
@@ -60,7 +64,7 @@ class Carried:
 
     def shaped_like(self, other: "Carried") -> "Carried":
         """A list with nothing written yet takes the type of the other's elements."""
-        blank = known_list(self.tensor)
+        blank = self.blank or known_list(self.tensor)
         if blank is None or not other.is_list:
             return self
         try:

@@ -9,6 +9,8 @@ which is a scalar of the object dtype. Such a rule is an ordinary compiled one:
 A list is either separate tensors, which cost nothing at run time, or one tensor [n, ...], which
 can be read and written at positions that are data, and so can stay inside a compiled loop. What
 fits neither, a list that grows in a loop say, raises ValueNeeded and so runs in NumPy.
+
+Only one tensor, or a list with nothing written, can keep its length open.
 """
 
 from collections.abc import Sequence
@@ -20,13 +22,26 @@ import numpy as np
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.block import Node
 from flatgraph.ir.constant import Constant
-from flatgraph.ir.types import INT64, INTEGERS, STRING, Array, DType, Shape, TensorType, dtype_name
+from flatgraph.ir.types import (
+    INT32,
+    INT64,
+    INTEGERS,
+    STRING,
+    Array,
+    DType,
+    Shape,
+    TensorType,
+    dtype_name,
+)
 from flatgraph.ops import pieces
+from flatgraph.ops.creation import Iota
 from flatgraph.ops.elements import GetElement, SetElement, check_position
-from flatgraph.ops.primitive import Primitive, is_shape, require, require_kind
-from flatgraph.sizes import concrete, is_symbolic
+from flatgraph.ops.elementwise import Instruction, Map
+from flatgraph.ops.primitive import Primitive, is_shape, normal_axis, require, require_kind
+from flatgraph.sizes import all_same, concrete, is_symbolic, same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable
+from flatgraph.trace.derived import Derived
 from flatgraph.trace.slots import Slot, Slots, check_length
 from flatgraph.trace.tensor import Tensor, ValueNeeded, active_trace, apply, constant, holding
 
@@ -81,9 +96,10 @@ class TensorList:
         is_constant = (
             content.constant is not None if isinstance(content, Tensor) else not content.unknown
         )
-        if is_constant and not is_symbolic(self.element_shape):
-            return Tensor(_HANDLE, Constant(np.array(concrete(self), STRING)))
-        if isinstance(content, Slots) and content.length > _MOST_TRACED:
+        if is_constant and not is_symbolic((self.length, self.element_shape)):
+            plain = self if active_trace().algebra is None else concrete(self)
+            return Tensor(_HANDLE, Constant(np.array(plain, STRING)))
+        if isinstance(content, Slots) and not self.is_blank and content.length > _MOST_TRACED:
             raise ValueNeeded
         # The node is pruned unless the list goes on to something that runs in NumPy.
         trace, handle = active_trace(), _Traced(self)
@@ -94,6 +110,10 @@ class TensorList:
     def length(self) -> int:
         content = self._content
         return content.shape[0] if isinstance(content, Tensor) else content.length
+
+    @property
+    def is_blank(self) -> bool:
+        return isinstance(self._content, Slots) and next(self._content.tensors(), None) is None
 
     def is_written(self, index: int) -> bool:
         """In a list that has been through a compiled loop, all elements count as written."""
@@ -107,7 +127,7 @@ class TensorList:
         check_position(position, self.length)
         if isinstance(content, Tensor):
             return apply(GetElement(), content, constant(position, INT64))
-        element = content.at(position)
+        element = None if self.is_blank else content.at(position)
         return self._zeros(shape) if element is None else element
 
     def set(self, index: Position, element: Tensor, grow: bool = False) -> "TensorList":
@@ -121,6 +141,12 @@ class TensorList:
             if whole.shape[1:] != element.shape:
                 raise ValueNeeded
             return replace(self, _content=apply(SetElement(), whole, position, element))
+        if (rows := self._open_rows()) is not None and all_same(rows.shape[1:], element.shape):
+            if grow and same(position, self.length):
+                return replace(self, _content=fn.concat([rows, fn.expand_dims(element, 0)], 0))
+            if not grow or position < self.length:
+                place = constant(check_position(position, self.length), INT64)
+                return replace(self, _content=apply(SetElement(), rows, place, element))
         slots = self._slots()
         if grow and position >= slots.length:
             slots = slots.grown(position + 1)
@@ -139,6 +165,8 @@ class TensorList:
 
     def erase(self, index: int) -> "TensorList":
         if check_position(index, self.length) == self.length - 1:
+            if isinstance(self._content, Tensor) and is_symbolic(self.length):
+                return self.resized(index)
             return replace(self, _content=self._slots().without_last())
         return replace(
             self, _content=Slots.of(x for i, x in enumerate(self._slots()) if i != index)
@@ -160,27 +188,26 @@ class TensorList:
 
     def gather(self, indices: Tensor, shape: PartialShape = None) -> Tensor:
         """Stacks the elements at these positions."""
-        positions = [check_position(index, self.length) for index in indices.integers()]
-        if positions == list(range(len(positions))) and len(positions) == self.length:
+        if _counts_up(indices) and indices.size == self.length:
             return self.stack(shape)
+        positions = [check_position(index, self.length) for index in indices.integers()]
         if isinstance(self._content, Tensor):
             return fn.gather(self._content, constant(positions, INT64))
         if not positions:
             return fn.full((0, *self._zeros(shape).shape), 0, self.dtype)
         chosen = replace(self, _content=Slots.of(map(self._content.at, positions)))
-        is_blank = not chosen._parts()
-        return chosen.stack(self._zeros(shape).shape if is_blank else shape)
+        return chosen.stack(self._zeros(shape).shape if chosen.is_blank else shape)
 
     def scatter(self, indices: Tensor, x: Tensor, grow: bool = False) -> "TensorList":
         """Writes the rows of `x` at these positions."""
-        positions, rows = indices.integers(), TensorList.from_tensor(x, self.element_shape)
-        require(len(positions) == rows.length, f"{len(positions)} positions do not fit {x.type}")
+        rows = TensorList.from_tensor(x, self.element_shape)
+        require(indices.size == rows.length, f"{indices.size} positions do not fit {x.type}")
         self._check_dtype(x)
         covers = rows.length >= self.length if grow else rows.length == self.length
-        if covers and positions == tuple(range(rows.length)):
+        if covers and _counts_up(indices):
             return rows
         result = self
-        for row, position in enumerate(stoppable(positions)):
+        for row, position in enumerate(stoppable(indices.integers())):
             result = result.set(position, rows.get(row), grow)
         return result
 
@@ -194,7 +221,7 @@ class TensorList:
         if isinstance(self._content, Tensor):
             merged_shape(shape, self._content.shape[1:])
             return self._content
-        if not self._parts():
+        if self.is_blank:
             zeros = self._zeros(shape)
             return fn.broadcast_to(zeros, (self.length, *zeros.shape))
         elements = self.elements(shape)
@@ -206,6 +233,11 @@ class TensorList:
         content = self._content
         if isinstance(content, Tensor) and axis == 0 and content.rank > 1:
             return fn.reshape(content, (self.length * content.shape[1], *content.shape[2:]))
+        if isinstance(content, Tensor) and content.rank > 1 and is_symbolic(self.length):
+            axis = normal_axis(axis, content.rank - 1)
+            sizes = list(content.shape[1:])
+            sizes[axis] *= self.length
+            return fn.reshape(fn.move_axis(content, 0, axis), sizes)
         return fn.concat(self.elements(shape), axis)
 
     def known_shape(self, shape: PartialShape = None) -> PartialShape:
@@ -215,7 +247,7 @@ class TensorList:
             return shape
         if isinstance(self._content, Tensor):
             return merged_shape(shape, self._content.shape[1:])
-        first = next((x for x in self._content if x is not None), None)
+        first = next(self._content.tensors(), None)
         return shape if first is None else merged_shape(shape, first.shape)
 
     def as_one_tensor(self, shape: PartialShape = None) -> Tensor | None:
@@ -232,6 +264,11 @@ class TensorList:
         size = TensorType(self.dtype, (self.length, *common)).nbytes
         return self.stack(common) if size <= active_trace().memory_limit // 8 else None
 
+    def _open_rows(self) -> Tensor | None:
+        """As one tensor, if to take it apart would pin its length."""
+        is_whole = isinstance(self._content, Tensor) or self.is_blank
+        return self.as_one_tensor() if is_symbolic(self.length) and is_whole else None
+
     def _addressable(self, shape: PartialShape) -> Tensor:
         if (whole := self.as_one_tensor(shape)) is None:
             raise ValueNeeded
@@ -247,11 +284,7 @@ class TensorList:
 
     def _parts(self) -> tuple[Tensor, ...]:
         content = self._content
-        return (
-            (content,)
-            if isinstance(content, Tensor)
-            else tuple(x for x in content if x is not None)
-        )
+        return (content,) if isinstance(content, Tensor) else tuple(content.tensors())
 
     def _zeros(self, shape: PartialShape) -> Tensor:
         shape = self.known_shape(shape)
@@ -327,6 +360,17 @@ def merged_shape(a: PartialShape, b: PartialShape) -> PartialShape:
 
 def _is_whole(shape: PartialShape) -> bool:
     return shape is not None and is_shape(shape)
+
+
+def _counts_up(indices: Tensor) -> bool:
+    """Whether they are 0, 1, 2 and so on."""
+    source = indices
+    if isinstance(source, Derived) and source.op == Map((Instruction("cast", (0,), INT32),)):
+        source = source.operands[0]
+    if isinstance(source, Derived) and isinstance(op := source.op, Iota):
+        return all_same((op.start, *op.steps), (0, 1))
+    numbers = indices.integers()
+    return numbers == tuple(range(len(numbers)))
 
 
 def _position(index: Position) -> Position:

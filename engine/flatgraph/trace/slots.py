@@ -18,6 +18,8 @@ _SLOT_COST = 300  # nanoseconds
 
 @dataclass(frozen=True, eq=False)
 class Slots:
+    """The chunks end after the last write, so the length of a blank row may be symbolic."""
+
     length: int = 0
     unknown: int = 0  # how many hold a tensor that is not a constant
     _chunks: tuple[tuple[Slot, ...], ...] = ()
@@ -33,30 +35,37 @@ class Slots:
 
     def __iter__(self) -> Iterator[Slot]:
         active_trace().check_cost(_SLOT_COST * self.length)
-        return itertools.islice(itertools.chain.from_iterable(self._chunks), self.length)
+        stored = itertools.chain(*self._chunks, itertools.repeat(None))
+        return itertools.islice(stored, int(self.length))
+
+    def tensors(self) -> Iterator[Tensor]:
+        """Those that are written."""
+        active_trace().check_cost(_SLOT_COST * _CHUNK * len(self._chunks))
+        return (x for chunk in self._chunks if chunk is not _BLANK for x in chunk if x is not None)
 
     def at(self, index: int) -> Slot:
-        return self._chunks[index // _CHUNK][index % _CHUNK]
+        which, place = divmod(int(index), _CHUNK)
+        return self._chunks[which][place] if which < len(self._chunks) else None
 
     def grown(self, length: int) -> "Slots":
         _check_bytes(length, self._bytes)
-        more = (_BLANK,) * (-(-length // _CHUNK) - len(self._chunks))
-        return Slots(length, self.unknown, self._chunks + more, self._bytes)
+        return Slots(length, self.unknown, self._chunks, self._bytes)
 
     def without_last(self) -> "Slots":
         emptied = self.written(self.length - 1, None)
         return Slots(self.length - 1, emptied.unknown, emptied._chunks, emptied._bytes)
 
     def written(self, index: int, slot: Slot) -> "Slots":
-        which, place = divmod(index, _CHUNK)
-        chunk = self._chunks[which]
+        which, place = divmod(int(index), _CHUNK)
+        chunks = self._chunks + (_BLANK,) * (which + 1 - len(self._chunks))
+        chunk = chunks[which]
         size = self._bytes + _size(slot) - _size(chunk[place])
         _check_bytes(self.length, size)
         changed = (*chunk[:place], slot, *chunk[place + 1 :])
         return Slots(
             self.length,
             self.unknown + _is_unknown(slot) - _is_unknown(chunk[place]),
-            (*self._chunks[:which], changed, *self._chunks[which + 1 :]),
+            (*chunks[:which], changed, *chunks[which + 1 :]),
             size,
         )
 
