@@ -60,6 +60,8 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix .
 
 bench: $(VENV)/.models build/models/.exported build/models/.exported-cached
+	$(BIN)/python -m benchmarks.traffic
+	$(BIN)/python -m benchmarks.new_shapes
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.startup

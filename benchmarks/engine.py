@@ -97,7 +97,7 @@ def compare(row: Row, threads: int) -> dict[str, float]:
 
 def error_of(results: list, expected: list) -> float:
     pairs = zip(results, expected, strict=True)
-    return max(np.linalg.norm(got - right) / np.linalg.norm(right) for got, right in pairs)
+    return max(np.linalg.norm(got - right) / (np.linalg.norm(right) or 1) for got, right in pairs)
 
 
 def milliseconds(seconds: float | None) -> str:

@@ -32,7 +32,6 @@ def in_a_new_process(*arguments: object) -> tuple[float, int]:
 
 
 def main() -> None:
-    import flatgraph
     from benchmarks import networks
     from tests.support.real_models import exported, minilm, tokens
 
@@ -55,14 +54,6 @@ def main() -> None:
             seconds, peak = map(statistics.median, zip(*warm, strict=True))
             cells += f"{seconds:.1f}", f"{peak / MB:.0f}"
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-    executor = flatgraph.Executor(flatgraph.load(minilm()))
-    executor.run(tokens(random, 1, 16))
-    extra = [executor.run(tokens(random, 1, n)).planning_seconds * 1e3 for n in range(17, 117)]
-    print(
-        f"\nEach of 100 new lengths costs MiniLM {statistics.median(extra):.0f} ms extra at the "
-        f"median, and {np.percentile(extra, 95):.0f} ms at the 95th percentile."
-    )
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 import flatgraph
@@ -105,14 +106,18 @@ def lenet() -> Network:
     return network
 
 
-def lstm(steps: int, features: int, hidden: int) -> tuple[bytes, dict]:
-    """An ONNX model and its inputs, like the next."""
+def lstm(steps: int | None, features: int, hidden: int, ways: int = 1) -> tuple[bytes, dict]:
+    """An ONNX model and its inputs, like the next. With no `steps`, it takes any number."""
     random = np.random.default_rng(0)
-    shapes = {"w": (1, 4 * hidden, features), "r": (1, 4 * hidden, hidden), "b": (1, 8 * hidden)}
-    weights = {n: random.standard_normal(shape, np.float32) / 16 for n, shape in shapes.items()}
-    inputs = {"x": random.standard_normal((steps, 1, features), np.float32)}
-    node = helper.make_node("LSTM", ["x", *weights], ["y"], hidden_size=hidden)
-    return model_of([node], inputs, ["y"], weights, opset=20), inputs
+    shapes = {"w": (4 * hidden, features), "r": (4 * hidden, hidden), "b": (8 * hidden,)}
+    weights = {n: random.standard_normal((ways, *s), np.float32) / 16 for n, s in shapes.items()}
+    inputs = {"x": random.standard_normal((steps or 1, 1, features), np.float32)}
+    direction = "forward" if ways == 1 else "bidirectional"
+    node = helper.make_node("LSTM", ["x", *weights], ["y"], hidden_size=hidden, direction=direction)
+    model = onnx.load_from_string(model_of([node], inputs, ["y"], weights, opset=20))
+    if steps is None:
+        model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "steps"
+    return model.SerializeToString(), inputs
 
 
 def scalar_loop(trips: int) -> tuple[bytes, dict]:

@@ -15,13 +15,17 @@ def ours(model: Model, inputs: dict, threads: int, precision: str = "float32") -
     return lambda: [*executor.run(inputs).values()]
 
 
-def onnx_runtime(model: Model, inputs: dict, threads: int) -> Call:
+def onnx_runtime_session(model: Model, threads: int):
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def onnx_runtime(model: Model, inputs: dict, threads: int) -> Call:
+    session = onnx_runtime_session(model, threads)
     return lambda: session.run(None, inputs)
 
 
