@@ -12,7 +12,8 @@ from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, MatMul
-from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
+from flatgraph.ops.reductions import ArgReduce, Reduce, RunningSum, Softmax
+from flatgraph.ops.scatter import Scatter
 from flatgraph.ops.trees import Forest
 from flatgraph.ops.windows import Pool
 from flatgraph.sizes import all_same, same
@@ -44,6 +45,10 @@ def free_axes(op: Primitive, shapes: Sequence[Shape], rank: int) -> list[FreeAxe
             return [around, {a: op.axis + a for a in range(added)}]
         case Reduce() | ArgReduce():
             return [{a: a - (a > op.axis) for a in first if a != op.axis}]
+        case RunningSum():
+            return [{a: a for a in first if a != op.axis}]
+        case Scatter():
+            return [{a: a for a in first[1:]}, {}, {a: a for a in first[1:]}]
         case Softmax():
             return [{a: a for a in first[:-1]}]
         case MatMul():
@@ -101,6 +106,8 @@ def row_work(op: Primitive, shapes: Sequence[Shape], result: Shape) -> object:
             return "gather", _around(x, op.axis), math.prod(shapes[1])
         case Reduce() | ArgReduce():
             return type(op).__name__, op.reduction, _around(x, op.axis)
+        case RunningSum():
+            return "running sum", _around(x, op.axis)
         case Softmax():
             return op, x[-1]
         case MatMul():

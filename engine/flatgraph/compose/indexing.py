@@ -28,7 +28,8 @@ def indexed_rank(indices: Tensor, shape: Shape) -> int:
     """How many leading axes of `shape` are addressed by the last axis of `indices`."""
     fits = indices.rank and indices.shape[-1] <= len(shape)
     require(fits, f"{indices.type} does not hold coordinates in {list(shape)}")
-    return indices.shape[-1]
+    # A rank is never open, so to fix it is no pin worth telling of.
+    return next(rank for rank in range(len(shape) + 1) if rank == indices.shape[-1])
 
 
 def never_negative(indices: Tensor) -> Tensor:

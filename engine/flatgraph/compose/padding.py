@@ -5,7 +5,8 @@ from typing import Literal, TypeAlias
 
 from flatgraph.compose.indexing import wrapped
 from flatgraph.compose.shapes import blank, only_element, positions
-from flatgraph.ops.primitive import require
+from flatgraph.ops.primitive import is_shape, require
+from flatgraph.sizes import is_symbolic, larger
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
@@ -16,7 +17,7 @@ Extension: TypeAlias = Literal["edge", "wrap", "reflect", "symmetric"]
 def width_pairs(operand: Tensor, count: int) -> list[tuple[int, int]]:
     numbers = few_integers(operand)
     require(
-        len(numbers) == 2 * count and min(numbers, default=0) >= 0,
+        len(numbers) == 2 * count and is_shape(numbers),
         f"{list(numbers)} is not a pair of widths for each of {count} axes",
     )
     return list(zip(numbers[::2], numbers[1::2], strict=True))
@@ -25,8 +26,9 @@ def width_pairs(operand: Tensor, count: int) -> list[tuple[int, int]]:
 def mirrored(x: Tensor, paddings: Tensor, mode: Extension) -> Tensor:
     """As in TensorFlow, no further than one copy of the axis reaches."""
     widths = width_pairs(paddings, x.rank)
-    for size, most in zip(x.shape, map(max, widths), strict=True):
-        fits = not most or most <= size - (mode == "reflect")
+    for size, pair in zip(x.shape, widths, strict=True):
+        most = larger(*pair)
+        fits = most <= size - (mode == "reflect") or not most
         require(fits, f"an axis of size {size} is too short to mirror {most} elements")
     return extended(x, widths, mode)
 
@@ -34,8 +36,10 @@ def mirrored(x: Tensor, paddings: Tensor, mode: Extension) -> Tensor:
 def extended(x: Tensor, widths: Sequence[tuple[int, int]], mode: Extension) -> Tensor:
     """Padded with its own elements. The modes are NumPy's."""
     for axis, (low, high) in enumerate(widths):
-        if low or high:
-            size = x.shape[axis]
+        size = x.shape[axis]
+        if size and is_symbolic((low, high)):  # either may be 0, and no part can be empty
+            x = fn.gather(x, _sources(positions(low + size + high) - low, size, mode), axis)
+        elif low or high:
             require(size, f"an empty axis cannot be padded in mode {mode}")
             before, after = (
                 fn.gather(x, _sources(outside, size, mode), axis)

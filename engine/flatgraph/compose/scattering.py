@@ -2,34 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias
-
-import numpy as np
+from typing import TypeAlias
 
 from flatgraph.compose.indexing import columns, flat_positions, indexed_rank
-from flatgraph.compose.shapes import positions, reshape_axes
+from flatgraph.compose.shapes import reshape_axes
 from flatgraph.ir.types import BOOL, INT32, INT64, NUMBERS, Array
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
+from flatgraph.ops.scatter import Combiner, Scatter, assign
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_SCATTERED_CELL, spend_on_sorting
-from flatgraph.trace.tensor import Tensor, constant, elementwise
+from flatgraph.trace.costs import PER_SCATTERED_CELL
+from flatgraph.trace.tensor import Tensor, apply, constant
 
-Combiner: TypeAlias = Literal["assign", "add", "subtract", "multiply", "maximum", "minimum"]
 # Takes the rows to change, which of them, and the updates. Repeated positions apply in order.
 Update: TypeAlias = Callable[[Array, Array, Array], None]
 
-# Indices that are data are compared with every row, if that takes at most so many passes over x.
-_MOST_PASSES = 8
 _FOR_BOOLEANS: dict[Combiner, Combiner] = {"add": "maximum", "multiply": "minimum"}
 
 
-def assign(rows: Array, places: Array, updates: Array) -> None:
-    spend_on_sorting(len(places))
-    distinct, from_end = np.unique(places[::-1], return_index=True)
-    rows[distinct] = updates[::-1][from_end]
-
-
 def scattered(update: Update, x: Tensor, rank: int, places: Array, updates: Tensor) -> Tensor:
+    """In NumPy, for updates that `scatter_at` cannot make."""
     if update is not assign:
         require_kind(x.dtype, NUMBERS, "arithmetic")
     width = math.prod(x.shape[rank:])
@@ -42,10 +33,7 @@ def scattered(update: Update, x: Tensor, rank: int, places: Array, updates: Tens
 def scatter_at(
     x: Tensor, coordinates: Sequence[Tensor], updates: Tensor, how: Combiner = "assign"
 ) -> Tensor:
-    """What NumPy means by x[*coordinates] = updates, or by `ufunc.at`.
-
-    It is compiled if the places are known, or few. Arithmetic also needs them to be distinct.
-    """
+    """What NumPy means by x[*coordinates] = updates, or by `ufunc.at`."""
     require_one_dtype(x.type, updates.type)
     if x.dtype == BOOL and how != "assign":
         counts, more = x.astype(INT32), updates.astype(INT32)
@@ -59,33 +47,7 @@ def scatter_at(
     places = fn.reshape(places, [places.size])
     rows = reshape_axes(x, 0, rank, [math.prod(x.shape[:rank])])
     new = fn.reshape(updates, (places.size, *x.shape[rank:]))
-    if not _is_worth_compiling(rows, places, new, how):
-        update = assign if how == "assign" else getattr(np, how).at
-        return scattered(update, x, rank, places.value(), new)
-    if how != "assign":
-        new = elementwise(how, fn.gather(rows, places), new)
-    return fn.reshape(
-        fn.gather(fn.concat([rows, new], 0), _sources(places, rows.shape[0])), x.shape
-    )
-
-
-def _is_worth_compiling(rows: Tensor, places: Tensor, new: Tensor, how: Combiner) -> bool:
-    if places.constant is None:
-        most = _MOST_PASSES * math.prod(rows.shape[1:]) if how == "assign" else 1
-        return places.size <= most
-    if rows.constant is not None and new.constant is not None:
-        return False
-    spend_on_sorting(places.size)
-    return how == "assign" or len(np.unique(places.value())) == places.size
-
-
-def _sources(places: Tensor, count: int) -> Tensor:
-    """Where each of `count` rows is found, once the updates are put after the old rows."""
-    own = positions(count)
-    if places.constant is None:
-        is_hit = fn.equal(fn.expand_dims(places, 1), own)
-        return fn.reduce("max", fn.where(is_hit, positions(places.size, 1) + count, own), [0])
-    return scattered(np.maximum.at, own, 1, places.value(), positions(places.size) + count)
+    return fn.reshape(apply(Scatter(how), rows, places, new), x.shape)
 
 
 def slice_coordinates(x: Tensor, indices: Tensor) -> tuple[Tensor, list[Tensor]]:

@@ -97,6 +97,14 @@ class TransposeKernel(Kernel):
                                 ]
 
 
+def checked_index(code: KernelCode, given: Expr, size: Expr) -> Expr:
+    """A negative one counts from the end. One that is outside ends the kernel with a fault."""
+    index = (given < 0).choose(given + size, given)
+    with code.when((index < 0) | (index >= size)):
+        code.finish(1)
+    return index
+
+
 @dataclass(frozen=True)
 class GatherKernel(Kernel):
     """[outer, size, inner] to [outer, count, inner]. Rows are `outer`, and columns `count`.
@@ -116,9 +124,6 @@ class GatherKernel(Kernel):
         size, count, inner = code.parameters(3)
         for row in code.range(code.region.top, code.region.bottom):
             for column in code.range(code.region.left, code.region.right):
-                given = indices[column]
-                index = (given < 0).choose(given + size, given)
-                with code.when((index < 0) | (index >= size)):
-                    code.finish(1)
+                index = checked_index(code, indices[column], size)
                 taken = source + (row * size + index) * inner
                 copy_run(code, taken, result + (row * count + column) * inner, inner)

@@ -104,6 +104,28 @@ class ReduceKernel(Kernel):
 
 
 @dataclass(frozen=True)
+class RunningSumKernel(Kernel):
+    """Operands and parameters are those of `ReduceKernel`, but the result has the shape of x."""
+
+    dtype: DType
+
+    def emit(self, code: KernelCode) -> None:
+        size, columns = code.parameters(2)
+        wide = _running_type("sum", self.dtype)
+        totals = code.stack_array(wide, _BAND)
+        for row in code.range(code.region.top, code.region.bottom):
+            for left in code.range(code.region.left, code.region.right, _BAND):
+                width = (code.region.right - left).at_most(_BAND)
+                for index in code.range(0, size):
+                    start = (row * size + index) * columns + left
+                    source, result = (code.operand(i, self.dtype) + start for i in (0, 1))
+                    for column in code.range(0, width):
+                        x = source[column].astype(wide)
+                        totals[column] = total = index.equals(0).choose(x, totals[column] + x)
+                        result[column] = total.astype(self.dtype)
+
+
+@dataclass(frozen=True)
 class ArgReduceKernel(Kernel):
     """Operands and parameters are those of `ReduceKernel`."""
 

@@ -162,6 +162,18 @@ class Pad(Primitive):
         return tuple(n + sum(pair) for n, pair in zip(shape, self.widths, strict=True))
 
 
+def check_indices(indices: Array, size: int) -> None:
+    for box in pieces.boxes(indices.shape):
+        some = pieces.part(indices, box)
+        outside = some[(some < -size) | (some >= size)]
+        if outside.size:
+            require(outside[0] != REFUSED_NEGATIVE, "an index is negative")
+            raise InvalidArgumentError(
+                f"index {outside[0]} is outside an axis of size {size}",
+                redacted="an index is outside its axis",
+            )
+
+
 @dataclass(frozen=True)
 class Gather(Primitive):
     """Operands: the array, and positions along `axis`. Negative ones count from the end."""
@@ -176,16 +188,7 @@ class Gather(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         x, indices = operands
-        size = x.shape[self.axis]
-        for box in pieces.boxes(indices.shape):
-            some = pieces.part(indices, box)
-            outside = some[(some < -size) | (some >= size)]
-            if outside.size:
-                require(outside[0] != REFUSED_NEGATIVE, "an index is negative")
-                raise InvalidArgumentError(
-                    f"index {outside[0]} is outside an axis of size {size}",
-                    redacted="an index is outside its axis",
-                )
+        check_indices(indices, x.shape[self.axis])
         first, last = self.axis, self.axis + indices.ndim
         result = np.empty((*x.shape[:first], *indices.shape, *x.shape[first + 1 :]), x.dtype)
         # Not np.take, which first copies all of an array that is not contiguous.

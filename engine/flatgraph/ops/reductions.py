@@ -78,6 +78,29 @@ class Reduce(Primitive):
 
 
 @dataclass(frozen=True)
+class RunningSum(Primitive):
+    """Each element plus all those before it on an axis. Floats accumulate in float64, in order."""
+
+    axis: int
+
+    def infer(self, *operands: TensorType) -> TensorType:
+        (x,) = operands
+        require_kind(x.dtype, NUMBERS, "a running total")
+        return x
+
+    def evaluate(self, *operands: Array) -> Array:
+        x = np.moveaxis(operands[0], self.axis, -1)
+        wide = FLOAT64 if KINDS[x.dtype] == "float" else x.dtype
+        sums = pieces.copied(x, wide)
+        for box in pieces.boxes(x.shape):
+            some = sums[box]
+            if start := box[-1].start:  # a long line goes on from its last piece
+                some[..., 0] += sums[(*box[:-1], start - 1)]
+            np.cumsum(some, -1, wide, some)
+        return pieces.copied(np.moveaxis(sums, -1, self.axis), x.dtype)
+
+
+@dataclass(frozen=True)
 class ArgReduce(Primitive):
     """The position of the first largest or smallest element, or of the first NaN."""
 

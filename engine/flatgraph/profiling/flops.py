@@ -10,7 +10,8 @@ from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.products import Conv, MatMul
-from flatgraph.ops.reductions import ArgReduce, Reduce, Softmax
+from flatgraph.ops.reductions import ArgReduce, Reduce, RunningSum, Softmax
+from flatgraph.ops.scatter import Scatter
 from flatgraph.ops.windows import Pool
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedNode
@@ -35,8 +36,10 @@ def count_flops(node: TracedNode) -> int | None:
     if isinstance(op, Map):
         functions = sum(step.function not in _MOVING_FUNCTIONS for step in op.instructions)
         return node.outputs[0].size * functions
-    if isinstance(op, Reduce | ArgReduce):
+    if isinstance(op, Reduce | ArgReduce | RunningSum):
         return operands[0].size
+    if isinstance(op, Scatter):
+        return 0 if op.how == "assign" else operands[2].size
     if isinstance(op, Softmax):
         return _PER_SOFTMAX_ELEMENT * operands[0].size
     if isinstance(op, Pool):

@@ -9,7 +9,8 @@ from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
-from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, Softmax
+from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, RunningSum, Softmax
+from flatgraph.ops.scatter import Scatter
 from flatgraph.ops.trees import Forest
 from flatgraph.ops.windows import Pool
 from flatgraph.plan.lowering import (
@@ -20,6 +21,7 @@ from flatgraph.plan.lowering import (
     elementwise,
     movement,
     reductions,
+    scatter,
     trees,
 )
 from flatgraph.plan.steps import NumpyStep, Schedule
@@ -40,6 +42,7 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
     Concat: movement.lower_concat,
     Pad: movement.lower_pad,
     Gather: movement.lower_gather,
+    Scatter: scatter.lower_scatter,
     GetElement: elements.lower_get,
     SetElement: elements.lower_set,
     MatMul: convolutions.lower_product,
@@ -48,6 +51,7 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
     FusedProduct: convolutions.lower_product,
     Reduce: reductions.lower_reduce,
     ArgReduce: reductions.lower_reduce,
+    RunningSum: reductions.lower_reduce,
     Softmax: reductions.lower_softmax,
     Normalize: reductions.lower_normalize,
     Pool: reductions.lower_pool,

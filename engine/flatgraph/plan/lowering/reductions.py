@@ -6,15 +6,20 @@ from flatgraph.kernels.code import Kernel
 from flatgraph.kernels.coverage import can_compute_in
 from flatgraph.kernels.normalization import NormalizeKernel
 from flatgraph.kernels.pooling import AXES, PoolAxis, PoolKernel
-from flatgraph.kernels.reductions import ArgReduceKernel, ReduceKernel, SoftmaxKernel
-from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, Softmax
+from flatgraph.kernels.reductions import (
+    ArgReduceKernel,
+    ReduceKernel,
+    RunningSumKernel,
+    SoftmaxKernel,
+)
+from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, RunningSum, Softmax
 from flatgraph.ops.windows import Pool
 from flatgraph.plan.steps import Call, Schedule, float_bits
 from flatgraph.sizes import smaller
 from flatgraph.trace.tensor import TracedNode
 
 
-def lower_reduce(schedule: Schedule, node: TracedNode, op: Reduce | ArgReduce) -> bool:
+def lower_reduce(schedule: Schedule, node: TracedNode, op: Reduce | ArgReduce | RunningSum) -> bool:
     (x,) = node.inputs
     if not can_compute_in(x.dtype):
         return False
@@ -23,6 +28,8 @@ def lower_reduce(schedule: Schedule, node: TracedNode, op: Reduce | ArgReduce) -
     kernel: Kernel
     if isinstance(op, Reduce):
         kernel, cost = ReduceKernel(op.reduction, x.dtype), 0.2
+    elif isinstance(op, RunningSum):
+        kernel, cost = RunningSumKernel(x.dtype), 2
     else:
         kernel, cost = ArgReduceKernel(op.reduction, x.dtype), 1.5
     call = Call(kernel, (x, *node.outputs), (size, columns))

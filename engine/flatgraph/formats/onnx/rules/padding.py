@@ -57,7 +57,8 @@ def _resized(
     )
     added, removed = [(0, 0)] * x.rank, [(0, 0)] * x.rank
     for axis, low, high in zip(distinct_axes(axes, x.rank), pads, pads[len(axes) :], strict=False):
-        added[axis], removed[axis] = (max(low, 0), max(high, 0)), (max(-low, 0), max(-high, 0))
+        before, after = (width if width >= 0 else 0 for width in (low, high))
+        added[axis], removed[axis] = (before, after), (before - low, after - high)
     if mode == "constant":
         return cropped(padded(x, added, value), removed)
     return extended(cropped(x, removed), added, mode)

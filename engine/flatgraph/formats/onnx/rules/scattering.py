@@ -6,11 +6,12 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from flatgraph.compose.indexing import element_coordinates, gather_at, grid, within, wrapped
-from flatgraph.compose.scattering import Combiner, scatter_at, slice_coordinates
+from flatgraph.compose.scattering import scatter_at, slice_coordinates
 from flatgraph.compose.shapes import positions
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ir.types import FLOAT64, INT64, NUMBERS
 from flatgraph.ops.primitive import normal_axis, require, require_kind
+from flatgraph.ops.scatter import Combiner
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, elementwise
 
@@ -46,14 +47,14 @@ def _scatter(
     return (total(old / counts, new / shares) + rest / counts - is_rounded_up).astype(x.dtype)
 
 
-@op("Scatter", "ScatterElements", shape_operands=())
+@op("Scatter", "ScatterElements")
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: _Reduction = "none"
 ) -> Tensor:
     return _scatter(x, element_coordinates(x, indices, axis), updates, reduction)
 
 
-@op("ScatterND", shape_operands=())
+@op("ScatterND")
 def scatter_nd(
     x: Tensor, indices: Tensor, updates: Tensor, *, reduction: _Reduction = "none"
 ) -> Tensor:

@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 
 from flatgraph.compose.indexing import indexed_rank
-from flatgraph.compose.scattering import Update, assign, scattered, stitching
+from flatgraph.compose.scattering import Update, scattered, stitching
 from flatgraph.compose.shapes import blank, reshape_axes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import INT64, Array, Shape, dense_strides
 from flatgraph.ops.primitive import normal_axis, require
+from flatgraph.ops.scatter import assign
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers, spend_on_sorting, stoppable
 from flatgraph.trace.tensor import Tensor, constant

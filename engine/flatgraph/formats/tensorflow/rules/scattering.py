@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from flatgraph.compose.indexing import never_negative, wrapped
-from flatgraph.compose.scattering import Combiner, scatter_at, scatter_slices, stitching
+from flatgraph.compose.scattering import scatter_at, scatter_slices, stitching
 from flatgraph.compose.shapes import blank, positions, squeezed
 from flatgraph.compose.slicing import bounds, strided
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import require
+from flatgraph.ops.scatter import Combiner
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from flatgraph.compose.indexing import columns, inverse_permutation, never_negative, within
-from flatgraph.compose.scattering import Combiner, scatter_at, scatter_slices
+from flatgraph.compose.scattering import scatter_at, scatter_slices
 from flatgraph.compose.shapes import blank, only_element, squeezed
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64, INTEGERS, Array, Shape, dense_strides
@@ -17,6 +17,7 @@ from flatgraph.ops.primitive import (
     require,
     require_kind,
 )
+from flatgraph.ops.scatter import Combiner
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers, spend_on_sorting, stoppable
 from flatgraph.trace.tensor import Tensor, constant, elementwise

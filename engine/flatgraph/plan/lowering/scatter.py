@@ -1,0 +1,30 @@
+"""Lowers a scatter: a copy of the array, and then the updates in place."""
+
+import math
+
+import numpy as np
+
+from flatgraph.ir.block import Node
+from flatgraph.ir.types import STRING
+from flatgraph.kernels.coverage import can_compute_in
+from flatgraph.kernels.scatter import ScatterKernel
+from flatgraph.ops.movement import Broadcast
+from flatgraph.ops.scatter import Scatter
+from flatgraph.plan.lowering.movement import lower_broadcast
+from flatgraph.plan.steps import Call, Schedule
+from flatgraph.trace.tensor import TracedNode
+
+
+def lower_scatter(schedule: Schedule, node: TracedNode, op: Scatter) -> bool:
+    (x, places, updates), (result,) = node.inputs, node.outputs
+    if x.dtype == STRING or not (op.how == "assign" or can_compute_in(x.dtype)):
+        return False
+    copy = Broadcast(x.shape)
+    lower_broadcast(schedule, Node(copy, (x,), (result,), node.sources), copy)
+    dtype = np.dtype(f"u{x.dtype.itemsize}") if op.how == "assign" else x.dtype
+    columns = math.prod(x.shape[1:])
+    # After a fault the node's operands are read again, so all of them must be in place.
+    operands = result, places, updates, x
+    call = Call(ScatterKernel(op.how, dtype), operands, (x.shape[0], places.size, columns))
+    schedule.run(node, schedule.grid(1, columns, 1.5 * places.size), call)
+    return True
