@@ -68,3 +68,12 @@ def client(server):
 def channel(server):
     with grpc.insecure_channel(server.address, [("grpc.max_receive_message_length", -1)]) as opened:
         yield opened
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Prints what tests have recorded with `record_property("summary", text)`."""
+    for outcome in ("passed", "failed"):
+        for report in terminalreporter.getreports(outcome):
+            for name, text in report.user_properties:
+                if name == "summary":
+                    terminalreporter.write_line(text)

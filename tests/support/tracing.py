@@ -52,16 +52,20 @@ def guarded(shape, dtype):
     return memory[usable - size : usable].view(dtype).reshape(shape)
 
 
-def run_guarded(executor, inputs, outputs=None, timeout=None):
+_GUARDING_NUMPY = SimpleNamespace(**{**vars(np), "empty": guarded})
+
+
+def run_guarded(executor, inputs, outputs=None, timeout=None, seed=None, arena=None):
+    """`arena` makes one of a given size."""
     placed = {name: guarded(x.shape, x.dtype) for name, x in inputs.items()}
     for name, x in inputs.items():
         placed[name][...] = x
     with (
-        mock.patch.object(program, "np", SimpleNamespace(**{**vars(np), "empty": guarded})),
-        mock.patch.object(arenas, "borrow", lambda size: guarded((size,), np.uint8)),
-        mock.patch.object(arenas, "give_back"),
+        mock.patch.object(program, "np", _GUARDING_NUMPY),
+        mock.patch.object(arenas, "borrow", arena or (lambda size: guarded((size,), np.uint8))),
+        mock.patch.object(arenas, "give_back", lambda arena: None),
     ):
-        result = executor.run(placed, outputs, timeout)
+        result = executor.run(placed, outputs, timeout, seed=seed)
     for name, x in inputs.items():
         assert placed[name].tobytes() == x.tobytes(), f"{name} was written to"
     return result
