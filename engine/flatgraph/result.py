@@ -60,6 +60,11 @@ class Timings(Sequence[Timing]):
         source, charged_to = self.nodes.sources[index], self.nodes.charged_to[index]
         return Timing(source.id, source.name, int(self.nanoseconds[index]), charged_to, source.op)
 
+    def __iter__(self) -> Iterator[Timing]:
+        nodes, nanoseconds = self.nodes, self.nanoseconds.tolist()
+        for source, time, carrier in zip(nodes.sources, nanoseconds, nodes.charged_to, strict=True):
+            yield Timing(source.id, source.name, time, carrier, source.op)
+
     def by_op(self) -> dict[str, int]:
         """Nanoseconds for each op type that took any."""
         ops, positions = self.nodes.op_groups

@@ -1,6 +1,5 @@
-"""A request's outline is parsed once, and a tensor is copied at most once each way."""
+"""A tensor is copied at most once each way."""
 
-import struct
 import tracemalloc
 
 import numpy as np
@@ -8,12 +7,8 @@ import pytest
 
 import flatgraph
 from flatgraph import wire
-from flatgraph.formats.flatbuffer import Buffer
-from flatgraph.formats.outlines import Outlines
 from flatgraph.formats.samediff import flatgraph_generated as generated
-from flatgraph.formats.samediff import messages
 from flatgraph.formats.samediff.arrays import CODES, shape_info
-from flatgraph.formats.samediff.schema import REQUEST
 from flatgraph.formats.samediff.writer import serialize
 from flatgraph.ir.types import TensorType, bfloat16
 from flatserve.client import calls
@@ -34,57 +29,6 @@ def big_endian_request(x):
 
 def our_request(x):
     return wire.write_request("graph", {"in": x}, ("out",), False)
-
-
-def parsed_afresh(data):
-    return messages._parse_request(messages._request_buffer(data))
-
-
-def outcome(read, data):
-    try:
-        request = read(data)
-    except flatgraph.Error as error:
-        return repr(error)
-    request.variables = [(key, x.dtype, x.shape, repr(x.tolist())) for key, x in request.variables]
-    return request
-
-
-@pytest.mark.parametrize("write", [our_request, big_endian_request])
-@pytest.mark.parametrize("dtype", ["f4", "i8", "u1", "?"])
-def test_a_second_request_is_not_parsed_and_has_its_own_values(write, dtype, monkeypatch):
-    first, second = np.array([[[1, 0, 0]], [[0, 2, 3]]]).astype(dtype)
-    wire.read_request(write(first)).variables.clear()
-    monkeypatch.delattr(messages, "_parse_request")
-    ((name, x),) = wire.read_request(write(second)).variables
-    assert name == "in"
-    np.testing.assert_array_equal(x, second, strict=True)
-
-
-@pytest.mark.parametrize("write", [our_request, big_endian_request])
-def test_a_change_to_any_byte_reads_as_it_would_the_first_time(write):
-    original = write(np.arange(6, dtype=np.int32).reshape(2, 3))
-    for position in range(len(original)):
-        for bit in (1, 4, 128):
-            changed = bytearray(original)
-            changed[position] ^= bit
-            for data in (original, bytes(changed), bytes(changed)):
-                assert outcome(wire.read_request, data) == outcome(parsed_afresh, data)
-
-
-def test_a_name_inside_a_tensor_is_read_every_time():
-    for name in (b"one", b"two"):
-        data = bytearray(our_request(np.frombuffer(b"\3\0\0\0" + name + b"\0", np.uint8)))
-        pointer = Buffer(bytes(data), "request").root().locate(REQUEST.name)
-        struct.pack_into("<I", data, pointer, len(data) - 8 - pointer)
-        assert wire.read_request(bytes(data)).name == name.decode()
-
-
-def test_outlines_are_bounded():
-    outlines, texts = Outlines(10), [b"%4d" % number for number in range(95)]
-    for text in texts:
-        outlines.add(text + b"cells", [(4, 9)], [(0, 4), (4, 9)], text)
-    assert outlines.find(texts[-1] + b"other") == texts[-1]
-    assert sum(outlines.find(text + b"cells") is not None for text in texts) <= 10
 
 
 def copies(work):

@@ -12,7 +12,7 @@ import pytest
 import flatgraph
 from flatgraph import InvalidArgumentError, LimitExceededError, wire
 from flatgraph.formats.flatbuffer import Buffer, Quota
-from flatgraph.formats.samediff import messages, shards
+from flatgraph.formats.samediff import shards, templates
 from flatgraph.formats.samediff.arrays import array_bytes
 from flatgraph.formats.samediff.reader import read_graph
 from tests.support import containers, models, stock
@@ -137,8 +137,9 @@ def test_templates_let_a_plan_go():
 
 
 def test_templates_are_bounded_in_bytes(monkeypatch):
-    monkeypatch.setattr(messages, "_MOST_TEMPLATE_BYTES", 10_000)
+    monkeypatch.setattr(templates, "_MOST_KEPT_BYTES", 10_000)
     for number in range(20):
         name = f"{number:4000}"
         assert wire.read_request(wire.write_request(0, {}, [name], False)).outputs == (name,)
-    assert messages._request_template.cache_info().currsize <= 2
+    assert templates._request_template.cache_info().currsize <= 2
+    assert templates.request_layout.cache_info().currsize <= 2

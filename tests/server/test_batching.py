@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from flatgraph import wire
+from flatgraph.batching.proof import Proof
+from flatgraph.runtime.planning import StageMaker
 from flatserve import batching
 from tests.support import stock
 from tests.support.batches import assert_same_bits
@@ -148,16 +150,16 @@ def test_requests_wait_for_company_only_behind_a_proved_run(start):
     assert rig.batches() == (1, 3)
 
 
-def test_preparing_has_a_budget(start, monkeypatch):
-    monkeypatch.setattr(batching, "_PREPARING_SECONDS", 0)
-    monkeypatch.setattr(batching, "_PREPARING_SHARE", 1e-9)
+def test_one_proof_and_one_plan_serve_batches_of_every_size(start, monkeypatch):
     rig = Rig(start, max_running=1)
-    for count in (2, 3, 2):
+    for count in (2, 3, 7, 5):
         with rig.held():
             calls = [rig.send([1]) for _ in range(count)]
         assert [answer(call) for call in calls] == [[[-3, -5]]] * count
         batches = rig.batches()
-    assert batches == (2, 4)
+        monkeypatch.setattr(Proof, "_prove", None)
+        monkeypatch.setattr(StageMaker, "make", None)
+    assert batches == (4, 17)
 
 
 @pytest.mark.usefixtures("any_run_is_worth_a_wait")

@@ -26,21 +26,22 @@ def test_metrics_count_what_happened(server, client):
     client.register(models.trained(), NAME)
     results = [client.infer(NAME, {"in": models.X}) for _ in range(3)]
     results += client.stream(NAME, [{"in": models.X.repeat(2, 0)}] * 2)
+    results.append(client.infer(NAME, {"in": models.X}, ["logits"]))
     with pytest.raises(flatgraph.Error):
         client.infer(NAME)
     seconds = sum(timing.nanoseconds for result in results for timing in result.timings) / 1e9
 
     samples = scrape(server)
     unary = {"graph": NAME, "method": "InferenceRequest"}
-    assert value(samples, "requests_total", **unary, status="OK") == 3
+    assert value(samples, "requests_total", **unary, status="OK") == 4
     assert value(samples, "requests_total", **unary, status="INVALID_ARGUMENT") == 1
     assert value(samples, "requests_total", method="StreamInference") == 2
-    assert value(samples, "request_duration_seconds_count", **unary) == 4
-    assert value(samples, "queue_duration_seconds_count") == 5
+    assert value(samples, "request_duration_seconds_count", **unary) == 5
+    assert value(samples, "queue_duration_seconds_count") == 6
     assert value(samples, "compute_duration_seconds_sum") == pytest.approx(seconds)
     assert value(samples, "op_seconds_total", op="matmul") == pytest.approx(seconds)
-    assert value(samples, "plan_cache_hits_total") == 4  # it was warmed for a batch of 2
-    assert value(samples, "plan_cache_misses_total") == 1
+    assert value(samples, "plan_cache_hits_total") == 5  # it is warm for every batch
+    assert value(samples, "plan_cache_misses_total") == 1  # but not for other outputs
     assert value(samples, "compile_duration_seconds_count") == 1
     assert (value(samples, "graphs_loaded"), value(samples, "requests_in_flight")) == (1, 0)
     buckets = [s for s in samples if s.name == "flatserve_compute_duration_seconds_bucket"]

@@ -125,11 +125,11 @@ def test_an_inference_over_http_continues_its_callers_trace(collector, start):
     assert (facts(unknown), none) == ({"flatserve.status": "NOT_FOUND"}, {})
 
 
-def test_only_the_first_of_a_shape_spends_time_on_its_plan(collector, start):
+def test_only_the_first_of_a_kind_spends_time_on_its_plan(collector, start):
     _, client = start()
     client.register(models.trained(), "g")
-    for _ in range(2):
-        client.infer("g", {"in": np.repeat(models.X, 9, 0)})
+    for count in (9, 5):
+        client.infer("g", {"in": np.repeat(models.X, count, 0)}, ["logits"])
     new, cached = (parts["plan"] for _, parts in collector.calls("InferenceRequest", 2))
     assert [facts(span)["flatserve.plan_was_cached"] for span in (new, cached)] == [False, True]
     assert new.end_time_unix_nano > new.start_time_unix_nano

@@ -19,8 +19,8 @@ BYTE, INT, LONG = struct.Struct("<b"), struct.Struct("<i"), struct.Struct("<q")
 # a few strings at most; past this multiple of its own size, a buffer is refused.
 _MOST_REREADING = 8
 _MOST_BYTES_REREAD = 2**28
+FREE_BYTES = 4096
 _TABLE_COST = 16
-_LONGEST_TRACE = 1024
 LONGEST_NAME = 4096
 ANY_LENGTH = math.inf  # for text that is not a name, and so is never repeated
 
@@ -67,10 +67,19 @@ class Buffer:
         self.quota = quota or Quota()
         self.size = len(data)
         self.what = what
-        # Made a list, it gets the start and end of all that is read, or is dropped if that is much.
         self.trace: list[tuple[int, int]] | None = None
+        self._longest_trace = 0
         self._outer = outer  # which pays for what is read here
-        self._allowance = min(_MOST_REREADING * self.size, self.size + _MOST_BYTES_REREAD) + 4096
+        most = min(_MOST_REREADING * self.size, self.size + _MOST_BYTES_REREAD) + FREE_BYTES
+        self._allowance = self._whole_allowance = most
+
+    @property
+    def spent(self) -> int:
+        return self._whole_allowance - self._allowance
+
+    def start_trace(self, longest: int) -> None:
+        """`trace` gets the start and end of all that is read, or is dropped if that is more."""
+        self.trace, self._longest_trace = [], longest
 
     def root(self) -> "Table":
         if self.size < 8:
@@ -92,7 +101,7 @@ class Buffer:
             raise LimitExceededError(f"this {self.what} refers to the same bytes too many times")
 
     def note(self, *spans: tuple[int, int]) -> None:
-        if self.trace is not None and len(self.trace) < _LONGEST_TRACE:
+        if self.trace is not None and len(self.trace) < self._longest_trace:
             self.trace += spans
         else:
             self.trace = None
@@ -159,7 +168,8 @@ class Table:
             raise buffer.overrun("a table", position)
         buffer.spend(_TABLE_COST)
         if buffer.trace is not None:
-            buffer.note((position, position + 4), (vtable, vtable + vtable_size))
+            end = position + table_size  # nothing is read there, but the buffer must reach it
+            buffer.note((position, position + 4), (vtable, vtable + vtable_size), (end, end))
         self.buffer = buffer
         self._position = position
         slots = min(vtable_size // 2 - 2, _MOST_SLOTS)

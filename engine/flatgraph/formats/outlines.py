@@ -1,62 +1,93 @@
-"""Remembers what was parsed from messages, by their outline: the bytes outside their tensors."""
+"""Remembers what was parsed from messages, by their outline: the bytes that the parser read.
 
-import itertools
+A parser does the same for any message of that outline. The caller may leave holes in it, for parts
+such as shapes and cells, and must then read and check those in every message.
+"""
+
+import struct
 import threading
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Generic, TypeAlias, TypeVar
 
 T = TypeVar("T")
 Span: TypeAlias = tuple[int, int]
 
-_MOST_CUTS_OF_A_SIZE = 4
+_MOST_CUTS_OF_A_KEY = 4
+_MISSES_FOR_AN_OUTLINE, _MOST_MISSED_KEYS = 8, 1024
+_LONGEST_PADDING = 3
+_PIECE_BYTES, _ENTRY_BYTES = 128, 1024  # roughly, of the Python objects
 
 
 class _Cut(Generic[T]):
-    """One way to cut messages of one size into outline and tensors."""
+    """One way to cut the outline out of a message."""
 
-    def __init__(self, pieces: list[slice]) -> None:
-        self.pieces = pieces
-        self.parsed: dict[bytes, T] = {}
-
-    def outline(self, message: bytes) -> bytes:
-        outline = b""
-        for piece in self.pieces:
-            outline += message[piece]
-        return outline
+    def __init__(self, layout: str) -> None:
+        self.layout = struct.Struct(layout)
+        self.parsed: dict[tuple[bytes, ...], T] = {}
 
 
 class Outlines(Generic[T]):
-    """A parser that looked at no byte of a tensor does the same for any message of that outline."""
+    """A key is anything cheap that like messages share. It only narrows the search."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
         self._lock = threading.Lock()
-        self._cuts: dict[int, list[_Cut[T]]] = {}
-        self._added = 0
+        self._cuts: dict[Hashable, list[_Cut[T]]] = {}
+        self._bytes = 0
+        self._misses: dict[Hashable, int] = {}
 
-    def find(self, message: bytes) -> T | None:
-        for cut in self._cuts.get(len(message), ()):
-            if (parsed := cut.parsed.get(cut.outline(message))) is not None:
-                return parsed
+    def find(self, key: Hashable, message: bytes) -> T | None:
+        for cut in self._cuts.get(key, ()):
+            if cut.layout.size <= len(message):
+                parsed = cut.parsed.get(cut.layout.unpack_from(message))
+                if parsed is not None:
+                    return parsed
         return None
 
-    def add(self, message: bytes, tensors: Sequence[Span], read: Sequence[Span], parsed: T) -> None:
-        """`read` is all that the parser read, with each tensor once.
+    def is_worth_adding(self, key: Hashable) -> bool:
+        """At a key's second miss and seldom after: adding costs as much as two parses."""
+        if len(self._misses) >= _MOST_MISSED_KEYS:
+            self._misses = {}
+        misses = self._misses[key] = self._misses.get(key, 0) + 1
+        return misses % _MISSES_FOR_AN_OUTLINE == 2
 
-        FlatBuffers lets a table or a name lie inside a tensor. Such a message is not remembered.
+    def add(
+        self,
+        keys: Iterable[Hashable],
+        message: bytes,
+        read: Sequence[Span],
+        holes: Sequence[Span],
+        parsed: T,
+    ) -> None:
+        """Each of the `holes` takes back one of the spans that were `read`.
+
+        FlatBuffers lets a table or a name lie inside a tensor. Those bytes stay in the outline.
         """
-        for start, end in tensors:
-            if [span for span in read if span[0] < end and start < span[1]] != [(start, end)]:
-                return
-        edges = [0, *itertools.chain(*sorted(tensors)), len(message)]
-        pieces = [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+        pieces = _merged(Counter(read) - Counter(holes))
+        size = _ENTRY_BYTES + sum(end - start + _PIECE_BYTES for start, end in pieces)
+        if size > self._most_bytes // 2:
+            return
+        ends = [0, *(end for _, end in pieces)]
+        layout = "".join(f"{a - end}x{b - a}s" for end, (a, b) in zip(ends, pieces, strict=False))
         with self._lock:
-            if self._added >= self._capacity:
-                self._cuts, self._added = {}, 0
-            self._added += 1
-            cuts = self._cuts.get(len(message), [])
-            cut = next((cut for cut in cuts if cut.pieces == pieces), None)
-            if cut is None:
-                cut = _Cut(pieces)
-                self._cuts[len(message)] = [cut, *cuts][:_MOST_CUTS_OF_A_SIZE]
-            cut.parsed[cut.outline(message)] = parsed
+            if self._bytes + size > self._most_bytes:
+                self._cuts, self._bytes = {}, 0
+            self._bytes += size
+            for key in keys:
+                cuts = self._cuts.get(key, [])
+                cut = next((cut for cut in cuts if cut.layout.format == layout), None)
+                if cut is None:
+                    cut = _Cut(layout)
+                    self._cuts[key] = [cut, *cuts][:_MOST_CUTS_OF_A_KEY]
+                cut.parsed[cut.layout.unpack_from(message)] = parsed
+
+
+def _merged(spans: Iterable[Span]) -> list[list[int]]:
+    pieces: list[list[int]] = []
+    for start, end in sorted(spans):
+        if pieces and start <= pieces[-1][1] + _LONGEST_PADDING:
+            pieces[-1][1] = max(pieces[-1][1], end)
+        else:
+            pieces.append([start, end])
+    return pieces

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from flatgraph.ir.types import (
     dense_strides,
 )
 
-_SPARSE_OR_COMPRESSED, _EMPTY, _UNSIGNED = 2 | 4, 8, 1 << 23
+SPARSE_OR_COMPRESSED, EMPTY, _UNSIGNED = 2 | 4, 8, 1 << 23
 _C_ORDER, _F_ORDER = 99, 102
 _MOST_CELLS = 2**56
 _MOST_STRINGS_WRITTEN, _MOST_TEXT_WRITTEN = 2**23, 2**28
@@ -73,14 +72,14 @@ def read_array(table: Table) -> Array:
     if not 0 <= rank <= MAX_RANK or len(info) != 2 * rank + 4:
         raise InvalidArgumentError(f"an array has bad shape info: {list(info[:12])}")
     shape, strides, flags = info[1 : rank + 1], info[rank + 1 : -3], info[-3]
-    if flags & _SPARSE_OR_COMPRESSED:
+    if flags & SPARSE_OR_COMPRESSED:
         raise UnsupportedError("sparse and compressed arrays are not supported")
     _check_shape(shape)
     code, byte_order = table.number(ARRAY.dtype, BYTE), table.number(ARRAY.byteOrder, BYTE)
     if byte_order not in (ByteOrder.LE, ByteOrder.BE):
         raise InvalidArgumentError(f"{byte_order} is not a valid ByteOrder")
     data = inline_bytes(table)
-    if flags & _EMPTY or 0 in shape:
+    if flags & EMPTY or 0 in shape:
         if rank and 0 not in shape:
             raise InvalidArgumentError(f"an array of shape {list(shape)} is marked as empty")
         # Real files put the wrong dtype on empty arrays, but the right flag.
@@ -92,35 +91,7 @@ def read_array(table: Table) -> Array:
         cells = _read_strings(data, count, _ENCODINGS[code])
         return np.asarray(_arrange(cells, shape, strides, info[-1]), order="C")
     cells = _arrange(_cells(data, TensorType(dtype, shape)), shape, strides, info[-1])
-    return _decoded(cells, byte_order == ByteOrder.BE)
-
-
-class Placement(NamedTuple):
-    """Where a message has an array's cells, side by side in C order."""
-
-    start: int
-    end: int
-    dtype: DType
-    shape: Shape
-    big_endian: bool
-    is_native: bool
-
-    def read(self, message: bytes) -> Array:
-        cells: Array = np.ndarray(self.shape, self.dtype, message, self.start)
-        return cells if self.is_native else _decoded(cells, self.big_endian)
-
-
-def placement_of(table: Table, array: Array) -> Placement | None:
-    """For the array that `read_array` made of this table. None if it is stored in another way."""
-    if array.dtype == STRING or not array.size or table.has(ARRAY.bufferChunks):
-        return None
-    strides = table.numbers(ARRAY.shape, "q")[array.ndim + 1 : -3]
-    start, size = table.span(ARRAY.buffer, 1)
-    if strides != dense_strides(array.shape) or size != array.nbytes:
-        return None
-    big_endian = table.number(ARRAY.byteOrder, BYTE) == ByteOrder.BE
-    is_native = not big_endian and array.dtype != BOOL
-    return Placement(start, start + size, array.dtype, array.shape, big_endian, is_native)
+    return decoded(cells, byte_order == ByteOrder.BE)
 
 
 def inline_bytes(table: Table) -> memoryview:
@@ -155,7 +126,7 @@ def read_plain_array(data: memoryview, dtype: DType, shape: Shape, order: int) -
     type = TensorType(dtype, shape)
     if len(data) != type.nbytes:
         raise InvalidArgumentError(f"{type} needs {type.nbytes} bytes, but has {len(data)}")
-    return _decoded(_cells(data, type).reshape(shape, order="F" if order else "C"), False)
+    return decoded(_cells(data, type).reshape(shape, order="F" if order else "C"), False)
 
 
 def _check_shape(shape: Shape) -> None:
@@ -176,7 +147,7 @@ def _cells(data: memoryview, type: TensorType) -> Array:
     return np.frombuffer(data, type.dtype)
 
 
-def _decoded(cells: Array, big_endian: bool) -> Array:
+def decoded(cells: Array, big_endian: bool) -> Array:
     """In C order and native byte order, by one copy at most."""
     dtype, size = cells.dtype, cells.itemsize
     if dtype == BOOL:
@@ -227,7 +198,7 @@ def _arrange(cells: Array, shape: Shape, strides: Shape, order: int) -> Array:
 
 def shape_info(type: TensorType) -> list[int]:
     """For a C-contiguous array. C++ needs the type's flag, and Java the true strides."""
-    flags = _FLAGS[type.dtype] | (0 if type.size else _EMPTY)
+    flags = _FLAGS[type.dtype] | (0 if type.size else EMPTY)
     return [type.rank, *type.shape, *dense_strides(type.shape), flags, 1, _C_ORDER]
 
 

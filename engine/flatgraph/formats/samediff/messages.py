@@ -1,61 +1,53 @@
 """The gRPC service's messages, to and from bytes.
 
-Building tables with the stock runtime costs about 10 µs each. So a message's tables are built once
-as a template, and each message is that template with its numbers patched and its arrays appended.
+A client's messages differ mostly in their arrays' sizes and cells. So the rest is written once, as
+a template, and parsed once, as an outline.
 """
 
-import struct
-import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from flatgraph.errors import Error, InvalidArgumentError, LimitExceededError, quoted
+from flatgraph.errors import Error, InvalidArgumentError, quoted
 from flatgraph.formats.flatbuffer import ANY_LENGTH, BYTE, INT, LONG, Buffer, Quota, Table
 from flatgraph.formats.outlines import Outlines
 from flatgraph.formats.samediff import flatgraph_generated as generated
-from flatgraph.formats.samediff.arrays import (
-    CODES,
-    Placement,
-    array_bytes,
-    placement_of,
-    read_array,
-)
+from flatgraph.formats.samediff.arrays import array_bytes, read_array
 from flatgraph.formats.samediff.generations import refuse_old_variables
+from flatgraph.formats.samediff.placements import Placement, Value, placement_of
 from flatgraph.formats.samediff.reader import read_output_mode, read_pair
 from flatgraph.formats.samediff.records import Pair
 from flatgraph.formats.samediff.schema import (
     ARRAY,
     CONFIGURATION,
     DROP_REQUEST,
-    PAIR,
     PROFILING_MODES,
     REQUEST,
     RESULT,
-    TIMING,
     VARIABLE,
     member,
 )
-from flatgraph.formats.samediff.writer import array_header, serialize
+from flatgraph.formats.samediff.templates import (
+    DATA_ALIGNMENT,
+    Layout,
+    Signature,
+    request_layout,
+    result_layout,
+)
+from flatgraph.formats.samediff.timings import ReceivedResult, timing_vector
+from flatgraph.formats.samediff.writer import serialize
 from flatgraph.graph import Graph, OutputMode
-from flatgraph.ir.block import Source
-from flatgraph.ir.types import STRING, Array, DType, Shape, TensorType
-from flatgraph.result import Result, TimedNodes
+from flatgraph.ir.types import Array
+from flatgraph.result import Result
 from flatgraph.trace.interpreter import Panic
 
-_Signature: TypeAlias = tuple[tuple[str, Pair, DType, Shape], ...]
-
-_LARGEST_MESSAGE = 2**31 - 1  # FlatBuffers' offsets, and gRPC's lengths, are 32 bits
-_DATA_ALIGNMENT = 16
 # A request is read before its deadline is looked at, so these keep that within about a second.
 _REQUEST_QUOTA = 2**15, 2**20, 2**22
-_MOST_TEMPLATES, _MOST_TEMPLATE_BYTES = 256, 2**25
-_MOST_OUTLINES, _LONGEST_OUTLINE = 512, 4096
+_MOST_OUTLINE_BYTES, _LONGEST_TRACE = 2**23, 2**14
+_OPENING = 64  # so many bytes of a request from our client tell of no array's size
 _PANICS: dict[str, Panic] = {"NAN_PANIC": "nan", "INF_PANIC": "inf", "ANY_PANIC": "any"}
-_OFFSET = struct.Struct("<I")
 
 OK_RESPONSE = serialize(generated.FlatResponseT())
 
@@ -83,48 +75,37 @@ class Reply(NamedTuple):
     message: str
 
 
-class _Form(NamedTuple):
-    """A request without its variables, and where they lie."""
-
-    request: Request
-    variables: list[tuple[str | Pair, Placement]]
-
-
-_forms: Outlines[_Form] = Outlines(_MOST_OUTLINES)
+_requests: Outlines[tuple[Request, Placement]] = Outlines(_MOST_OUTLINE_BYTES)
+_replies: Outlines[Placement] = Outlines(_MOST_OUTLINE_BYTES)
 
 
 def read_request(data: bytes) -> Request:
-    """A client's requests differ mostly in their arrays' cells, so the rest is parsed once."""
-    if form := _forms.find(data):
-        known = form.request
-        return Request(
-            known.id,
-            known.name,
-            known.version,
-            [(key, place.read(data)) for key, place in form.variables],
-            known.outputs,
-            known.output_mode,
-            known.panic,
-            known.omit_timings,
-        )
+    # A stock client puts cells among its tables, so its outlines each serve only one size.
+    opening = data[:_OPENING]
+    if found := _requests.find(opening, data) or _requests.find(len(data), data):
+        known, placement = found
+        if (variables := placement.read(data)) is not None:
+            return Request(
+                known.id,
+                known.name,
+                known.version,
+                variables,
+                known.outputs,
+                known.output_mode,
+                known.panic,
+                known.omit_timings,
+            )
     buffer = _request_buffer(data)
-    buffer.trace = []
+    if not found and _requests.is_worth_adding(opening):
+        buffer.start_trace(_LONGEST_TRACE)
     request = _parse_request(buffer)
-    if buffer.trace and len(data) - sum(x.nbytes for _, x in request.variables) <= _LONGEST_OUTLINE:
-        _remember_form(data, request, buffer.trace)
+    if buffer.trace:
+        tables = _request_buffer(data).root().tables(REQUEST.variables)
+        if placed := placement_of(tables, request.variables, buffer.spent):
+            placement, holes = placed
+            parsed = replace(request, variables=[]), placement
+            _requests.add([opening, len(data)], data, buffer.trace, holes, parsed)
     return request
-
-
-def _remember_form(data: bytes, request: Request, read: list[tuple[int, int]]) -> None:
-    variables = []
-    tables = _request_buffer(data).root().tables(REQUEST.variables)
-    for (key, array), variable in zip(request.variables, tables, strict=True):
-        table = variable.table(VARIABLE.ndarray)
-        if table is None or (place := placement_of(table, array)) is None:
-            return
-        variables.append((key, place))
-    form = _Form(replace(request, variables=[]), variables)
-    _forms.add(data, [(place.start, place.end) for _, place in variables], read, form)
 
 
 def _request_buffer(data: bytes) -> Buffer:
@@ -147,7 +128,7 @@ def _parse_request(buffer: Buffer) -> Request:
     )
 
 
-def _read_value(variable: Table) -> tuple[str | Pair, Array]:
+def _read_value(variable: Table) -> Value:
     key = variable.string(VARIABLE.name, ANY_LENGTH) or read_pair(variable.table(VARIABLE.id))
     try:
         array = variable.table(VARIABLE.ndarray)
@@ -163,19 +144,42 @@ def _read_value(variable: Table) -> tuple[str | Pair, Array]:
 
 def read_reply(data: bytes) -> Reply:
     root = Buffer(data, "FlatResult").root()
-    values = map(_read_value, root.tables(RESULT.variables))
+    values, cells = _read_outputs(data, root)
     arrays = {str(key): x if x.flags.writeable else x.copy() for key, x in values}
-    timings = root.tables(RESULT.timing)
-    nodes = TimedNodes(
-        tuple(
-            Source(t.number(TIMING.id, INT), t.string(TIMING.name, ANY_LENGTH), "") for t in timings
-        ),
-        tuple(t.number(TIMING.chargedTo, INT) or None for t in timings),
-    )
-    pairs = (timing.table(TIMING.timing) for timing in timings)
-    nanoseconds = np.array([p.number(PAIR.first, LONG) if p else 0 for p in pairs], np.int64)
-    result = Result(arrays, nodes, nanoseconds, 0, root.number(RESULT.footprintForward, LONG))
+    footprint = root.number(RESULT.footprintForward, LONG)
+    result = ReceivedResult(arrays, _without_last_cells(data, cells), footprint)
     return Reply(result, root.number(RESULT.code, INT), root.string(RESULT.message, ANY_LENGTH))
+
+
+def _read_outputs(data: bytes, root: Table) -> tuple[list[Value], list[tuple[int, int]]]:
+    """With the start and the size of each one's cells."""
+    buffer, key = root.buffer, root.span(RESULT.variables, 4)
+    placement = _replies.find(key, data)
+    if placement and (values := placement.read(data)) is not None:
+        return values, placement.cells(data)
+    if not placement and _replies.is_worth_adding(key):
+        buffer.start_trace(_LONGEST_TRACE)
+    values = list(map(_read_value, root.tables(RESULT.variables)))
+    arrays = (variable.table(VARIABLE.ndarray) for variable in _outputs_of(data))
+    cells = [array.span(ARRAY.buffer, 1) for array in arrays if array]
+    if buffer.trace and (placed := placement_of(_outputs_of(data), values, buffer.spent)):
+        placement, holes = placed
+        _replies.add([key], data, buffer.trace, holes, placement)
+    return values, cells
+
+
+def _outputs_of(data: bytes) -> list[Table]:
+    """In a buffer of their own, because each reading of a large array is charged."""
+    return Buffer(data, "FlatResult").root().tables(RESULT.variables)
+
+
+def _without_last_cells(data: bytes, cells: list[tuple[int, int]]) -> bytes:
+    """A result keeps its message for the timings, and should not hold its arrays twice."""
+    end = len(data)
+    for start, size in sorted(cells, reverse=True):
+        if start and start + size + DATA_ALIGNMENT > end:  # only padding follows it
+            end = start - 4
+    return data[:end]
 
 
 def read_drop_request(data: bytes) -> int:
@@ -197,139 +201,40 @@ def write_request(
     omit_timings: bool,
     version: str = "",
 ) -> bytes:
-    signature = tuple((name, (0, 0), x.dtype, x.shape) for name, x in inputs.items())
-    template = _request_template(graph, version, signature, tuple(outputs), omit_timings)
-    return template.filled(list(inputs.values()), None)
+    signature, contents = _describe(inputs.items(), None)
+    layout = request_layout(graph, version, signature, tuple(outputs), omit_timings)
+    return _joined(layout, (), contents)
 
 
 def write_result(
     graph: Graph, graph_id: int, version: str, result: Result, omit_timings: bool
 ) -> bytes:
-    arrays, signature = [], []
-    for name, x in result.items():
-        arrays.append(x)
-        signature.append((name, graph.variable(name).id, x.dtype, x.shape))
-    timings = None if omit_timings else result.timings
-    nodes = None if timings is None else weakref.ref(timings.nodes)  # a plan may be dropped
-    template = _result_template(graph_id, version, result.footprint, tuple(signature), nodes)
-    return template.filled(arrays, None if timings is None else timings.nanoseconds)
+    signature, contents = _describe(result.items(), graph)
+    if omit_timings:
+        layout = result_layout(graph_id, version, result.footprint, signature, 0)
+        return _joined(layout, (), contents)
+    timings = result.timings
+    vector = timing_vector(timings.nodes)
+    layout = result_layout(graph_id, version, result.footprint, signature, vector.size)
+    return _joined(layout, vector.filled(timings.nanoseconds), contents)
 
 
-class _Template:
-    def __init__(
-        self, message: Any, signature: _Signature, variables_slot: int, timings_slot: int | None
-    ) -> None:
-        head = serialize(message)
-        root = Buffer(head, "template").root()
-        arrays = (variable.table(VARIABLE.ndarray) for variable in root.tables(variables_slot))
-        self._buffer_pointers = [array.locate(ARRAY.buffer) for array in arrays if array]
-        pairs = (t.table(TIMING.timing) for t in root.tables(timings_slot)) if timings_slot else ()
-        words = [(p.locate(PAIR.first) // 8, p.locate(PAIR.second) // 8) for p in pairs if p]
-        self._firsts, self._seconds = np.array(words, np.intp).reshape(-1, 2).T.copy()
-        self._head: Array = np.frombuffer(head + bytes(-len(head) % 8), np.int64).copy()
-        # Only the size of an array of strings depends on its values.
-        self._prefixes: list[bytes] | None = None
-        if all(dtype != STRING for _, _, dtype, _ in signature):
-            sizes = [TensorType(dtype, shape).nbytes for _, _, dtype, shape in signature]
-            self._prefixes = self._lay_out(self._head, sizes)
-
-    @property
-    def size(self) -> int:
-        return self._head.nbytes
-
-    def filled(self, arrays: Sequence[Array], nanoseconds: Array | None) -> bytes:
-        head = self._head.copy()
-        if nanoseconds is not None:
-            head[self._firsts] = head[self._seconds] = nanoseconds
-        parts: list[Any] = [head]
-        if self._prefixes is None:
-            contents = [array_bytes(array) for array in arrays]
-            for pair in zip(self._lay_out(head, map(len, contents)), contents, strict=True):
-                parts += pair
-        else:
-            for index, prefix in enumerate(self._prefixes):
-                parts += prefix, arrays[index].ravel()
-        return b"".join(parts)
-
-    def _lay_out(self, head: Array, sizes: Iterable[int]) -> list[bytes]:
-        """Points the head at arrays that will follow it, and returns what goes before each."""
-        prefixes, end = [], head.nbytes
-        for pointer, size in zip(self._buffer_pointers, sizes, strict=True):
-            padding = -(end + 4) % _DATA_ALIGNMENT
-            vector = end + padding
-            end = vector + 4 + size
-            if end > _LARGEST_MESSAGE:
-                raise LimitExceededError("the arrays do not fit in one message of 2 GiB")
-            _OFFSET.pack_into(head.data, pointer, vector - pointer)
-            prefixes.append(bytes(padding) + _OFFSET.pack(size))
-        return prefixes
+def _describe(
+    arrays: Iterable[tuple[str, Array]], graph: Graph | None
+) -> tuple[Signature, list[Array]]:
+    """With the arrays as they are sent. Their ids are 0 without a graph."""
+    signature, contents = [], []
+    for name, x in arrays:
+        dtype = x.dtype
+        sent = np.asarray(array_bytes(x)) if dtype.hasobject else x
+        pair = (0, 0) if graph is None else graph.variable(name).id
+        signature.append((name, pair, dtype, x.shape, sent.nbytes))
+        contents.append(sent)
+    return tuple(signature), contents
 
 
-def _remembered(build: Callable[..., _Template]) -> Callable[..., _Template]:
-    """A cache that starts again when it may hold too many bytes. Only a miss does any counting."""
-    built_bytes = 0
-
-    @lru_cache(_MOST_TEMPLATES)
-    def cached(*key: Any) -> _Template:
-        nonlocal built_bytes
-        template = build(*key)
-        built_bytes += template.size
-        if built_bytes > _MOST_TEMPLATE_BYTES:
-            cached.cache_clear()
-            built_bytes = template.size
-        return template
-
-    return cached
-
-
-def _variables(signature: _Signature, var_type: int) -> list[Any]:
-    return [
-        generated.FlatVariableT(
-            id=generated.IntPairT(*pair),
-            name=name,
-            dtype=CODES[dtype],
-            shape=shape,
-            ndarray=array_header(TensorType(dtype, shape)),
-            device=-1,
-            variabletype=var_type,
-        )
-        for name, pair, dtype, shape in signature
-    ]
-
-
-@_remembered
-def _request_template(
-    graph: str | int,
-    version: str,
-    signature: _Signature,
-    outputs: tuple[str, ...],
-    omit_timings: bool,
-) -> _Template:
-    message = generated.FlatInferenceRequestT(
-        id=0 if isinstance(graph, str) else graph,
-        name=graph if isinstance(graph, str) else None,
-        variables=_variables(signature, generated.VarType.VARIABLE),
-        outputs=outputs,
-        version=version or None,
-        omitTimings=omit_timings,
-    )
-    return _Template(message, signature, REQUEST.variables, None)
-
-
-@_remembered
-def _result_template(
-    graph_id: int,
-    version: str,
-    footprint: int,
-    signature: _Signature,
-    timed: weakref.ref[TimedNodes] | None,
-) -> _Template:
-    message = generated.FlatResultT(graph_id, _variables(signature, generated.VarType.ARRAY))
-    message.version, message.footprintForward = version or None, footprint
-    if timed and (nodes := timed()):
-        # A field equal to its default takes no room, so the placeholders are not 0.
-        message.timing = [
-            generated.FlatTimingT(source.id, source.name, generated.LongPairT(1, 1), carrier or 0)
-            for source, carrier in zip(nodes.sources, nodes.charged_to, strict=True)
-        ]
-    return _Template(message, signature, RESULT.variables, RESULT.timing)
+def _joined(layout: Layout, timings: tuple[Any, ...], contents: list[Array]) -> bytes:
+    parts = [layout.head, *timings]
+    for index, prefix in enumerate(layout.prefixes):
+        parts += prefix, contents[index].ravel()
+    return b"".join(parts)
