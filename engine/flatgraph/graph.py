@@ -102,7 +102,12 @@ class Graph:
         self._weights: frozenset[Constant] = frozenset(
             symbol.default for symbol in (*self._names, *read) if symbol.default is not None
         )
-        limits.check_memory(sum(weight.type.nbytes for weight in self._weights))
+        ops = (node.op for node in nested_nodes(nodes))
+        self.table_bytes = sum(op.table_bytes for op in ops if isinstance(op, Composite))
+        limits.check_memory(
+            sum(weight.type.nbytes for weight in self._weights) + self.table_bytes,
+            "the graph's weights and lookup tables" if self.table_bytes else "the graph's weights",
+        )
         for weight in self._weights:
             weight.is_weight = True
 

@@ -1,6 +1,10 @@
 """Finds values in a fixed list of keys, in NumPy."""
 
 import itertools
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -10,6 +14,26 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_OBJECT, spend_on_sorting
 from flatgraph.trace.tensor import Tensor
 
+_INTEGER_BYTES = 32  # of one of Python's
+
+_counted: ContextVar[list[int]] = ContextVar("sizes of tables")
+
+
+@contextmanager
+def counting_tables() -> Iterator[list[int]]:
+    """Collects the bytes that each `Lookup` made inside it holds."""
+    sizes: list[int] = []
+    token = _counted.set(sizes)
+    try:
+        yield sizes
+    finally:
+        _counted.reset(token)
+
+
+def text_bytes(array: Array) -> int:
+    """What its strings take, beyond `nbytes`."""
+    return sum(map(sys.getsizeof, array.flat)) if array.dtype == STRING else 0
+
 
 class Lookup:
     """Of equal keys the last counts. NaN is a key like any other."""
@@ -17,12 +41,15 @@ class Lookup:
     def __init__(self, keys: Array) -> None:
         self._dtype = keys.dtype
         if keys.dtype == STRING:
-            self._by_text = {key: index for index, key in enumerate(keys.tolist())}
-            self.has_repeats = len(self._by_text) < keys.size
+            self._by_text = dict(zip(keys.tolist(), itertools.count()))
+            self.count = len(self._by_text)
+            size = sys.getsizeof(self._by_text) + _INTEGER_BYTES * self.count + text_bytes(keys)
         else:
             self._sorted, from_end = np.unique(keys[::-1], return_index=True)
             self._places = keys.size - 1 - from_end
-            self.has_repeats = self._sorted.size < keys.size
+            self.count, size = self._sorted.size, self._sorted.nbytes + self._places.nbytes
+        self.has_repeats = self.count < keys.size
+        _counted.get([]).append(size)
 
     def positions(self, x: Tensor) -> Array:
         """-1 for a value that is not a key."""

@@ -21,12 +21,13 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
+from flatgraph.compose.lookup import counting_tables
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted
 from flatgraph.ir.types import STRING, DType
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_TENSOR, spend_on_operands
-from flatgraph.trace.operations import Composite, Missing, Operation
+from flatgraph.trace.operations import Composite, Missing, Operation, ResultShape
 from flatgraph.trace.tensor import Tensor
 
 Lowering: TypeAlias = Callable[..., Any]
@@ -47,6 +48,8 @@ class Rule:
     compiled: bool = True
     # For one in NumPy whose result types depend on the values of no inputs but these.
     shape_operands: tuple[int, ...] | None = None
+    # One of `trace.result_shapes`, to keep sizes open in a loop. `shape_operands` may then be None.
+    result_shape: ResultShape | None = None
     # Attributes that cannot change the result.
     ignores: Collection[str] = ()
     # TensorFlow: the names of its results, or the attribute that says how many there are.
@@ -95,7 +98,10 @@ class Rulebook:
         """`present` says which of the node's inputs are given. Only those are operands."""
         try:
             keywords = self._keywords(rule, attributes, outputs)
-            function = rule.lower(**keywords) if rule.prepared else partial(rule.lower, **keywords)
+            with counting_tables() as tables:
+                function = (
+                    rule.lower(**keywords) if rule.prepared else partial(rule.lower, **keywords)
+                )
         except UnsupportedError as lack:
             return Missing(f"{rule.name} with {lack}")
         except (ValueError, IndexError, OverflowError) as error:
@@ -114,12 +120,14 @@ class Rulebook:
             result = function(*spread)
             return [result] if isinstance(result, Tensor) else list(result)
 
-        shaping = rule.shape_operands
+        shaping = rule.shape_operands or () if rule.result_shape else rule.shape_operands
         if shaping is not None:
             shaping = tuple(
                 sum(present[:i]) for i, there in enumerate(present) if there and i in shaping
             )
-        return Composite(lower, sum(present), not rule.compiled, shaping)
+        return Composite(
+            lower, sum(present), not rule.compiled, shaping, rule.result_shape, sum(tables)
+        )
 
     def _keywords(self, rule: Rule, given: Mapping[str, object], outputs: int) -> dict[str, object]:
         keywords: dict[str, object] = {}

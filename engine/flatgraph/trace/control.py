@@ -115,7 +115,6 @@ class If(Operation):
             replace(yes, outputs=_tensors(chosen)), replace(no, outputs=_tensors(others))
         )
         results = [x.unknown() for x in chosen]
-        interpreter.trace.sources = sources
         interpreter.trace.nodes.append(
             Node(choice, (predicate, *_tensors(given)), _tensors(results), sources)
         )
@@ -187,7 +186,6 @@ class While(Operation):
             Block(slots, body.nodes, _tensors([following[index] for index in changing])),
         )
         initial = _tensors([given[index] for index in order])
-        interpreter.trace.sources = sources
         interpreter.trace.nodes.append(Node(loop, initial, _tensors([*results.values()]), sources))
         return [
             results[i].value()
@@ -279,7 +277,7 @@ def _trace_block(
     interpreter: Interpreter, block: LoadedBlock, inputs: Sequence[Carried], is_test: bool = False
 ) -> tuple[TracedBlock, list[Carried]]:
     trace = interpreter.trace
-    outer, trace.nodes = trace.nodes, []
+    outer, sources, trace.nodes = trace.nodes, trace.sources, []
     interpreter.depth += 1
     try:
         outputs = interpreter.run(block, [x.value() for x in inputs])
@@ -293,7 +291,7 @@ def _trace_block(
         # The block may never run, and then its faults do not count. If it does, they come again.
         raise ValueNeeded from None
     finally:
-        trace.nodes = outer
+        trace.nodes, trace.sources = outer, sources
         interpreter.depth -= 1
 
 

@@ -14,6 +14,7 @@ from flatgraph.errors import Error, InvalidArgumentError
 from flatgraph.ir.block import Node, Source
 from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
 from flatgraph.ops.primitive import Primitive
+from flatgraph.sizes import concrete, example, map_sizes
 from flatgraph.trace.operations import Composite
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, ValueNeeded, active_trace, constant, holding
@@ -56,17 +57,18 @@ def defer(trace: Trace, op: Composite, operands: Sequence[Tensor]) -> tuple[Tens
     shaping = op.shape_operands
     if shaping is None:
         raise ValueNeeded
-    operands = [x.pinned() if i in shaping else x for i, x in enumerate(operands)]
+    operands = [_shaping(op, x) if i in shaping else x for i, x in enumerate(operands)]
     trial = RuleStep(op, trace.sources)
     # Making operands up cannot be stopped, and beside work this large the tape saves nothing.
     if sum(x.size for x in operands if x.constant is None) > _MOST_MADE_UP:
         raise ValueNeeded
     for attempt in range(3):
         with suppress(Error, ValueError):
-            arrays = trial.results([_made_up(x, attempt) for x in operands], Randomness(0))
-            results = tuple(
-                Tensor(TensorType(x.dtype, x.shape)) if x.size else constant(x) for x in arrays
-            )
+            given = [
+                _example_sizes(x) if i in shaping else _made_up(x, attempt)
+                for i, x in enumerate(operands)
+            ]
+            results = tuple(_result(op, operands, x) for x in trial.results(given, Randomness(0)))
             step = RuleStep(op, trace.sources, tuple(x.type for x in results))
             trace.nodes.append(Node(step, tuple(operands), results, trace.sources))
             return results
@@ -74,10 +76,43 @@ def defer(trace: Trace, op: Composite, operands: Sequence[Tensor]) -> tuple[Tens
     raise ValueNeeded
 
 
+def _shaping(op: Composite, x: Tensor) -> Tensor:
+    """An operand that decides a shape is pinned, unless the op says how it does so."""
+    is_open = op.result_shape and x.is_known and x.kind == "int" and x.elements() is not None
+    return x if is_open else x.pinned()
+
+
+def _example_sizes(x: Tensor) -> Array:
+    if x.constant is not None:
+        return x.constant.array
+    return np.array([example(n) for n in x.integers()], x.dtype).reshape(x.shape)
+
+
+def _result(op: Composite, operands: Sequence[Tensor], sample: Array) -> Tensor:
+    if sample.dtype == ABSENT:
+        return constant(sample)
+    shape = op.result_shape(operands, sample.shape) if op.result_shape else None
+    if shape is None or tuple(map(example, shape)) != sample.shape or not sample.size:
+        _pin(op, operands)
+        shape = sample.shape
+    type = TensorType(sample.dtype, shape)
+    active_trace().check_size(type)
+    return Tensor(type) if sample.size else constant(sample)
+
+
+def _pin(op: Composite, operands: Sequence[Tensor]) -> None:
+    """All that the shapes of the results may follow from."""
+    for index, x in enumerate(operands):
+        concrete(x.shape)
+        if index in (op.shape_operands or ()):
+            x.pinned()
+
+
 def _made_up(x: Tensor, attempt: int) -> Array:
     """One of the attempts suits each op: as indices, counts, probabilities, matrices or ranges."""
     if x.constant is not None:
         return x.constant.array
+    x = Tensor(map_sizes(x.type, example))
     if x.dtype == STRING:
         return np.full(x.shape, "", STRING)
     if attempt == 2:

@@ -10,7 +10,7 @@ import numpy as np
 from flatgraph.errors import UnsupportedError
 from flatgraph.ir.block import Block, Node
 from flatgraph.ir.constant import Constant
-from flatgraph.ir.types import ABSENT
+from flatgraph.ir.types import ABSENT, Shape
 from flatgraph.ops import pieces
 from flatgraph.trace.tensor import Tensor
 
@@ -49,6 +49,7 @@ class Operation(ABC):
 
 LoadedNode: TypeAlias = Node[Operation, Symbol]
 LoadedBlock: TypeAlias = Block[Operation, Symbol]
+ResultShape: TypeAlias = Callable[[Sequence[Tensor], Shape], Shape]  # see result_shapes.py
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ class Composite(Operation):
     in_numpy: bool = False
     # If its result types depend on the values of no operands but these, their positions.
     shape_operands: tuple[int, ...] | None = None
+    result_shape: ResultShape | None = None
+    table_bytes: int = 0  # of the lookup tables that were built for it at load
 
     def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
         data = operands[: self.arity]

@@ -194,7 +194,7 @@ class TensorList:
         if isinstance(self._content, Tensor):
             return fn.gather(self._content, constant(positions, INT64))
         if not positions:
-            return fn.full((0, *self._zeros(shape).shape), 0, self.dtype)
+            return self._zeros(shape, 0)
         chosen = replace(self, _content=Slots.of(map(self._content.at, positions)))
         return chosen.stack(self._zeros(shape).shape if chosen.is_blank else shape)
 
@@ -222,8 +222,7 @@ class TensorList:
             merged_shape(shape, self._content.shape[1:])
             return self._content
         if self.is_blank:
-            zeros = self._zeros(shape)
-            return fn.broadcast_to(zeros, (self.length, *zeros.shape))
+            return self._zeros(shape, self.length)
         elements = self.elements(shape)
         for x in elements:
             shape = merged_shape(shape, x.shape)
@@ -286,11 +285,12 @@ class TensorList:
         content = self._content
         return (content,) if isinstance(content, Tensor) else tuple(content.tensors())
 
-    def _zeros(self, shape: PartialShape) -> Tensor:
+    def _zeros(self, shape: PartialShape, *leading: int) -> Tensor:
         shape = self.known_shape(shape)
         if shape is None or not _is_whole(shape):
             raise InvalidArgumentError("no element was written there, and their shape is not known")
-        return fn.broadcast_to(constant("" if self.dtype == STRING else 0, self.dtype), shape)
+        zero = constant("" if self.dtype == STRING else 0, self.dtype)
+        return fn.broadcast_to(zero, (*leading, *shape))
 
     def _checked(self, element: Tensor) -> Tensor:
         self._check_dtype(element)

@@ -10,7 +10,7 @@ from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.ends import likely_outputs
 from flatgraph.formats.tensorflow.records import Port, Record, linked
 from flatgraph.formats.tensorflow.scopes import Context, Scope
-from flatgraph.formats.tensorflow.tables import fill_tables
+from flatgraph.formats.tensorflow.tables import fill_tables, with_built_tables
 from flatgraph.formats.tensorflow.tensors import TensorReader
 from flatgraph.graph import Graph, Variable
 from flatgraph.ir.block import Node
@@ -58,7 +58,7 @@ def assemble(
         context.variables.append(
             Variable(symbol.name, (0, index), "result", terminal.dtype, terminal.shape, symbol)
         )
-    nodes = structure(unstructured)
+    nodes = with_built_tables(structure(unstructured))
     made = {symbol for node in nodes for symbol in node.outputs}
     variables = {v.name: v for v in context.variables if v.kind != "result" or v._symbol in made}
     for terminal in inputs:

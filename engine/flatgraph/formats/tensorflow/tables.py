@@ -1,8 +1,23 @@
 """Static hash tables. The node that makes a table takes over the work of the one that fills it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+
+from flatgraph.compose.lookup import Lookup, counting_tables, text_bytes
+from flatgraph.errors import InvalidArgumentError, UnsupportedError
 from flatgraph.formats.tensorflow.records import Originals, Record
+from flatgraph.formats.tensorflow.rules import tables
+from flatgraph.ir.block import Block
+from flatgraph.ir.types import Array
+from flatgraph.limits import load_limits
+from flatgraph.trace.deadline import NO_DEADLINE
+from flatgraph.trace.flow import Flow
+from flatgraph.trace.interpreter import Interpreter
+from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode
+from flatgraph.trace.tensor import Tensor, ValueNeeded
+from flatgraph.trace.trace import Trace
 
 FILLERS = frozenset(
     {"LookupTableImport", "LookupTableImportV2", "InitializeTable", "InitializeTableV2"}
@@ -20,3 +35,53 @@ def fill_tables(records: Sequence[Record]) -> None:
     for table in records:
         if table.kind in _TABLES and not table.inputs:
             table.lack = f"{table.op} that is not filled from the graph's own constants"
+
+
+def with_built_tables(nodes: Sequence[LoadedNode]) -> list[LoadedNode]:
+    """Each table's keys are indexed here, once for all the graph's plans and runs."""
+    built = list(nodes)
+    places = [place for place, node in enumerate(nodes) if _is_table(node)]
+    if not places:
+        return built
+    flow, order, held = Flow(nodes), {node: place for place, node in enumerate(nodes)}, 0
+    for place in places:
+        node = nodes[place]
+        behind = {*filter(None, map(flow.producer, flow.behind(node.inputs[:2])))}
+        makers = tuple(sorted(behind, key=order.__getitem__))
+        if (contents := _constants(Block((), makers, node.inputs[:2]))) is not None:
+            op = _table_of(*contents)
+            held += op.table_bytes
+            load_limits().check_memory(held, "the graph's lookup tables")
+            built[place] = replace(node, op=op)
+    return built
+
+
+def _is_table(node: LoadedNode) -> bool:
+    is_named = bool(node.sources) and node.sources[0].op in _TABLES
+    return is_named and isinstance(node.op, Composite) and node.op.arity == 2
+
+
+def _constants(block: LoadedBlock) -> list[Array] | None:
+    """Its outputs, if weights alone give them. A fault is left for the run that needs them."""
+    if any(node.op.blocks for node in block.nodes):  # a loop may be endless
+        return None
+    with Trace(load_limits().memory).active() as trace:
+        try:
+            return [x.value() for x in Interpreter(trace, NO_DEADLINE).run(block, [])]
+        except (ValueNeeded, InvalidArgumentError, UnsupportedError):
+            return None
+
+
+def _table_of(stored_keys: Array, stored_values: Array) -> Composite:
+    with counting_tables() as sizes:
+        lookup = Lookup(stored_keys.ravel())
+
+    def table(keys: Tensor, values: Tensor) -> list[Tensor]:
+        given = keys.value()
+        if given is stored_keys or (
+            given.dtype == stored_keys.dtype and np.array_equal(given, stored_keys)
+        ):
+            return [tables.handle_of(lookup, keys, values)]
+        return [tables.table(keys, values)]  # a request has replaced them
+
+    return Composite(table, 2, in_numpy=True, table_bytes=sum(sizes) + text_bytes(stored_values))

@@ -1,8 +1,9 @@
 """Ops that exist to be waited for."""
 
-from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import BOOL
+from flatgraph.trace import functions as fn
+from flatgraph.trace.assertions import asserted
 from flatgraph.trace.operations import NO_VALUE
 from flatgraph.trace.tensor import Tensor
 
@@ -21,9 +22,5 @@ def expose(a: Arguments, *inputs: Tensor) -> tuple[Tensor, ...]:
 
 @custom("Assert", compiled=False, reads_operands=False)
 def assertion(a: Arguments, condition: Tensor, *data: Tensor) -> Tensor:
-    if not condition.astype(BOOL).value().flat[:1].all():
-        shown = " ".join(str(item) for x in data for item in x.value().flat[:_MOST_SHOWN])
-        raise InvalidArgumentError(
-            f"the assertion failed: {quoted(shown)}", redacted="the assertion failed"
-        )
-    return Tensor.holding(NO_VALUE)
+    first = fn.slice_axis(fn.reshape(condition, [condition.size]), 0, 0, 1)
+    return asserted(first.astype(BOOL), data, _MOST_SHOWN)

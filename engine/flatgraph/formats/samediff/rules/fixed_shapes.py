@@ -3,6 +3,9 @@
 Each group is under the positions of the operands that do decide a shape, which must be constant.
 """
 
+from flatgraph.trace import result_shapes
+from flatgraph.trace.operations import ResultShape
+
 _NAMES = {
     (0,): """
         randomuniform random_normal random_bernoulli random_exponential random_gamma random_poisson
@@ -31,4 +34,17 @@ _NAMES = {
     """,
 }
 
+# Such a loop keeps its sizes open if the op is in one of these groups too.
+_SHAPED: dict[ResultShape, str] = {
+    result_shapes.listed_in_first: "randomuniform random_normal random_bernoulli",
+    result_shapes.rows_of_first: "top_k",
+    result_shapes.like_first: """
+        dropout dropout_inverted alpha_dropout cumprod check_numerics invert_permutation lgamma
+        digamma cholesky matrix_inverse sqrtm draw_bounding_boxes random_shuffle
+        scatter_add scatter_sub scatter_mul scatter_div scatter_max scatter_min scatter_upd
+        scatter_nd_add scatter_nd_sub scatter_nd_update scatter_update
+    """,
+}
+
+RESULT_SHAPES = {name: shape for shape, names in _SHAPED.items() for name in names.split()}
 SHAPE_OPERANDS = {name: positions for positions, names in _NAMES.items() for name in names.split()}

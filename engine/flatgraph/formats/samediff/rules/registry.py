@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 from flatgraph.errors import Error, InvalidArgumentError
 from flatgraph.formats.samediff.arrays import dtype_of
 from flatgraph.formats.samediff.records import NodeRecord
-from flatgraph.formats.samediff.rules.fixed_shapes import SHAPE_OPERANDS
+from flatgraph.formats.samediff.rules.fixed_shapes import RESULT_SHAPES, SHAPE_OPERANDS
 from flatgraph.ir.types import ABSENT, STRING, DType
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_OBJECT, PER_TENSOR, require_few, spend_on_operands
@@ -161,7 +161,10 @@ class Rule:
             return results
 
         return Composite(
-            lower, in_numpy=not self.compiled, shape_operands=SHAPE_OPERANDS.get(self.name)
+            lower,
+            in_numpy=not self.compiled and self.name != "Assert",  # which sizes may decide
+            shape_operands=SHAPE_OPERANDS.get(self.name),
+            result_shape=RESULT_SHAPES.get(self.name),
         )
 
 

@@ -9,6 +9,7 @@ from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.ir.types import BOOL, INTEGERS
 from flatgraph.ops.primitive import broadcast_shapes, require, require_kind
 from flatgraph.trace import functions as fn
+from flatgraph.trace.result_shapes import broadcast
 from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 _SAME_NAME = (
@@ -66,7 +67,7 @@ def add(x: Tensor, y: Tensor) -> Tensor:
     return strings.joined([x, y]) if x.kind == y.kind == "string" else x + y
 
 
-@op("Pow", shape_operands=())
+@op("Pow", result_shape=broadcast)
 def power(x: Tensor, y: Tensor) -> Tensor:
     if y.kind == "int" and x.size:
         least = fn.reduce("min", y).integer() if y.size else 0

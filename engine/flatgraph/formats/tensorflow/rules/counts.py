@@ -8,6 +8,7 @@ from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, INTEGERS, NUMBERS
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import spend_on_sorting
+from flatgraph.trace.result_shapes import like_first
 from flatgraph.trace.tensor import Tensor, constant
 
 
@@ -104,7 +105,7 @@ def histogram_fixed_width(
     return constant(tally, dtype)
 
 
-@op("Bucketize", compiled=False, shape_operands=())
+@op("Bucketize", compiled=False, result_shape=like_first)
 def bucketize(x: Tensor, *, boundaries: Array) -> Tensor:
     require_kind(x.dtype, NUMBERS, "a bucket")
     edges = boundaries.astype(FLOAT32)

@@ -17,6 +17,7 @@ from flatgraph.ir.types import Shape
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
+from flatgraph.trace.result_shapes import like_first
 from flatgraph.trace.tensor import Tensor, constant
 
 # How short diagonals lie in their rows: first those above the main one, then those below.
@@ -164,7 +165,7 @@ def matrix_set_diag(x: Tensor, diagonals: Tensor, k: Tensor | None = None) -> Te
     return matrix_set_diag_v3(x, diagonals, constant(0) if k is None else k, align="LEFT_LEFT")
 
 
-@op("MatrixBandPart", "BatchMatrixBandPart", outputs=("band",), shape_operands=())
+@op("MatrixBandPart", "BatchMatrixBandPart", outputs=("band",), result_shape=like_first)
 def matrix_band_part(x: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
     return banded(x, lower.integer(), upper.integer())
 

@@ -3,12 +3,12 @@
 Variables never change here, so the handle of one is simply its value.
 """
 
-from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.tensorflow.rules.indexing import gather_nd, gather_v2
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import BOOL, INT32, DType
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
+from flatgraph.trace.assertions import asserted
 from flatgraph.trace.operations import NO_VALUE
 from flatgraph.trace.tensor import Tensor, constant
 
@@ -26,17 +26,11 @@ def print_nothing(_text: Tensor) -> Tensor:
     return Tensor.holding(NO_VALUE)
 
 
-@op("Assert", compiled=False, shape_operands=())
+@op("Assert", shape_operands=())
 def assertion(condition: Tensor, *data: Tensor, summarize: int = 3) -> Tensor:
     fits = condition.dtype == BOOL and condition.size == 1
     require(fits, f"its condition must be one bool, not {condition.type}")
-    if not condition.value().all():
-        most = min(summarize, _MOST_SHOWN) if summarize > 0 else _MOST_SHOWN
-        shown = " ".join(str(item) for x in data for item in x.value().flat[:most])
-        raise InvalidArgumentError(
-            f"the assertion failed: {quoted(shown)}", redacted="the assertion failed"
-        )
-    return Tensor.holding(NO_VALUE)
+    return asserted(condition, data, min(summarize, _MOST_SHOWN) if summarize > 0 else _MOST_SHOWN)
 
 
 @op("ToBool")

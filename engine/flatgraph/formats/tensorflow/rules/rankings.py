@@ -12,6 +12,7 @@ from flatgraph.ir.types import INT32, INT64, INTEGERS, DType
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers, spend_on_sorting, stoppable
+from flatgraph.trace.result_shapes import like_second, rows_of_first
 from flatgraph.trace.tensor import Tensor, constant
 
 # Unsorted results may come in any order, and so in the sorted one.
@@ -25,12 +26,12 @@ def _as_indices(dtype: DType, values: Tensor, *positions: Tensor) -> list[Tensor
     return [values, *(each.astype(dtype) for each in positions)]
 
 
-@_top_k_op("TopK", shape_operands=())
+@_top_k_op("TopK", result_shape=rows_of_first)
 def top_k(x: Tensor, *, k: int) -> list[Tensor]:
     return _as_indices(INT32, *rankings.top_k(x, k))
 
 
-@_top_k_op("TopKV2", shape_operands=(1,))
+@_top_k_op("TopKV2", shape_operands=(1,), result_shape=rows_of_first)
 def top_k_v2(x: Tensor, k: Tensor, *, index_type: DType = INT32) -> list[Tensor]:
     results = _as_indices(index_type, *rankings.top_k(x, k.integer()))
     fits = x.shape[-1] - 1 <= np.iinfo(index_type).max
@@ -106,5 +107,5 @@ def _bound(
     return _as_indices(out_type, values, constant(found))[1]
 
 
-op("LowerBound", compiled=False, shape_operands=())(partial(_bound, "left"))
-op("UpperBound", compiled=False, shape_operands=())(partial(_bound, "right"))
+op("LowerBound", compiled=False, result_shape=like_second)(partial(_bound, "left"))
+op("UpperBound", compiled=False, result_shape=like_second)(partial(_bound, "right"))

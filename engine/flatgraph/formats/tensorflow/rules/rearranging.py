@@ -20,6 +20,7 @@ from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers, require_few
+from flatgraph.trace.result_shapes import like_first
 from flatgraph.trace.tensor import Tensor, constant
 
 _Layout: TypeAlias = Literal["NHWC", "NCHW"]
@@ -52,7 +53,7 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, seq_dim: int, batch_dim: int
     return reversed_sequences(x, within(lengths, longest + 1), seq_dim, batch_dim)
 
 
-@op("Roll", shape_operands=())
+@op("Roll", result_shape=like_first)
 def roll(x: Tensor, shift: Tensor, axis: Tensor) -> Tensor:
     require(shift.size == axis.size, f"{shift.size} shifts do not fit {axis.size} axes")
     for amount, along in zip(few_integers(shift), few_integers(axis), strict=True):

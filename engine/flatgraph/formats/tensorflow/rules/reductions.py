@@ -10,6 +10,7 @@ from flatgraph.ir.types import INT64, INTEGERS, DType
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
+from flatgraph.trace.result_shapes import like_first
 from flatgraph.trace.tensor import Tensor
 
 _REDUCERS: dict[str, Reducer] = {
@@ -50,5 +51,5 @@ for _name, _reducer in _REDUCERS.items():
 _register_position("ArgMax", "max")
 _register_position("ArgMin", "min")
 _register_scan("Cumsum", scans.SUM)
-_register_scan("Cumprod", scans.PRODUCT, compiled=False, shape_operands=())
-_register_scan("CumulativeLogsumexp", scans.LOG_SUM_EXP, compiled=False, shape_operands=())
+_register_scan("Cumprod", scans.PRODUCT, compiled=False, result_shape=like_first)
+_register_scan("CumulativeLogsumexp", scans.LOG_SUM_EXP, compiled=False, result_shape=like_first)

@@ -13,6 +13,7 @@ from flatgraph.ir.types import INT64, INTEGERS, DType, Shape
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
+from flatgraph.trace.result_shapes import like_first, listed_in_first, rows_of_first
 from flatgraph.trace.tensor import Tensor, constant
 
 
@@ -28,12 +29,12 @@ def _between(generator: Generator, shape: Shape, low: Any, high: Any) -> Any:
     return sign * special().ndtri_exp(np.logaddexp(start + np.log1p(-chance), end + np.log(chance)))
 
 
-@op("RandomUniform", compiled=False, shape_operands=(0,))
+@op("RandomUniform", compiled=False, shape_operands=(0,), result_shape=listed_in_first)
 def random_uniform(shape: Tensor, *, dtype: DType, seed: int = 0, seed2: int = 0) -> Tensor:
     return sampling.below(few_integers(shape), 0, 1, dtype, _seed(seed, seed2))
 
 
-@op("RandomUniformInt", compiled=False, shape_operands=(0, 1, 2))
+@op("RandomUniformInt", compiled=False, shape_operands=(0, 1, 2), result_shape=listed_in_first)
 def random_integers(
     shape: Tensor, low: Tensor, high: Tensor, *, seed: int = 0, seed2: int = 0
 ) -> Tensor:
@@ -48,12 +49,12 @@ def random_integers(
     return constant(draws, low.dtype)
 
 
-@op("RandomStandardNormal", compiled=False, shape_operands=(0,))
+@op("RandomStandardNormal", compiled=False, shape_operands=(0,), result_shape=listed_in_first)
 def random_normal(shape: Tensor, *, dtype: DType, seed: int = 0, seed2: int = 0) -> Tensor:
     return as_floats(draw(sampling.normal, few_integers(shape), seed=_seed(seed, seed2)), dtype)
 
 
-@op("TruncatedNormal", compiled=False, shape_operands=(0,))
+@op("TruncatedNormal", compiled=False, shape_operands=(0,), result_shape=listed_in_first)
 def truncated_normal(shape: Tensor, *, dtype: DType, seed: int = 0, seed2: int = 0) -> Tensor:
     return as_floats(draw(_between, few_integers(shape), -2, 2, _seed(seed, seed2)), dtype)
 
@@ -100,7 +101,7 @@ def random_poisson(
     return constant(draw(sampling.poisson, sizes, doubles(rate), seed=_seed(seed, seed2)), dtype)
 
 
-@op("RandomShuffle", compiled=False, shape_operands=())
+@op("RandomShuffle", compiled=False, result_shape=like_first)
 def random_shuffle(x: Tensor, *, seed: int = 0, seed2: int = 0) -> Tensor:
     if not x.rank:
         return x
@@ -112,7 +113,7 @@ def random_shuffle(x: Tensor, *, seed: int = 0, seed2: int = 0) -> Tensor:
     return fn.gather(x, constant(order))
 
 
-@op("Multinomial", compiled=False, shape_operands=(1,))
+@op("Multinomial", compiled=False, shape_operands=(1,), result_shape=rows_of_first)
 def multinomial(
     logits: Tensor, count: Tensor, *, output_dtype: DType = INT64, seed: int = 0, seed2: int = 0
 ) -> Tensor:

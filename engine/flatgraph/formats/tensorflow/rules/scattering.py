@@ -13,6 +13,7 @@ from flatgraph.ops.primitive import require
 from flatgraph.ops.scatter import Combiner
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
+from flatgraph.trace.result_shapes import like_first
 from flatgraph.trace.tensor import Tensor
 
 _Policy: TypeAlias = Literal["", "DEFAULT", "ERROR"]
@@ -27,11 +28,11 @@ def _tensor_scatter(how: Combiner) -> Callable[..., Tensor]:
     return lower
 
 
-op("TensorScatterUpdate", shape_operands=())(_tensor_scatter("assign"))
-op("TensorScatterAdd", "ScatterNdNonAliasingAdd", shape_operands=())(_tensor_scatter("add"))
-op("TensorScatterSub", shape_operands=())(_tensor_scatter("subtract"))
-op("TensorScatterMax", shape_operands=())(_tensor_scatter("maximum"))
-op("TensorScatterMin", shape_operands=())(_tensor_scatter("minimum"))
+op("TensorScatterUpdate", result_shape=like_first)(_tensor_scatter("assign"))
+op("TensorScatterAdd", "ScatterNdNonAliasingAdd", result_shape=like_first)(_tensor_scatter("add"))
+op("TensorScatterSub", result_shape=like_first)(_tensor_scatter("subtract"))
+op("TensorScatterMax", result_shape=like_first)(_tensor_scatter("maximum"))
+op("TensorScatterMin", result_shape=like_first)(_tensor_scatter("minimum"))
 
 
 @op("ScatterNd", shape_operands=(2,))
@@ -50,12 +51,12 @@ def _inplace(how: Combiner) -> Callable[..., Tensor]:
     return lower
 
 
-op("InplaceUpdate", outputs=("y",), shape_operands=())(_inplace("assign"))
-op("InplaceAdd", outputs=("y",), shape_operands=())(_inplace("add"))
-op("InplaceSub", outputs=("y",), shape_operands=())(_inplace("subtract"))
+op("InplaceUpdate", outputs=("y",), result_shape=like_first)(_inplace("assign"))
+op("InplaceAdd", outputs=("y",), result_shape=like_first)(_inplace("add"))
+op("InplaceSub", outputs=("y",), result_shape=like_first)(_inplace("subtract"))
 
 
-@op("TensorStridedSliceUpdate", shape_operands=())
+@op("TensorStridedSliceUpdate", result_shape=like_first)
 def strided_slice_update(
     x: Tensor,
     begin: Tensor,

@@ -12,6 +12,7 @@ from flatgraph.ir.types import FLOATS, INTEGERS, Array, widened
 from flatgraph.ops.primitive import broadcast_shapes, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import spend_on_operands
+from flatgraph.trace.result_shapes import broadcast, like_first
 from flatgraph.trace.tensor import Tensor, constant
 
 _SCIPY_NAMES = {
@@ -31,7 +32,7 @@ _FORMULAS: dict[str, Callable[[Array], Array]] = {
 
 
 def _in_numpy(name: str) -> Callable[[Lowering], Lowering]:
-    return op(name, compiled=False, shape_operands=())
+    return op(name, compiled=False, result_shape=broadcast)
 
 
 def _on_floats(function: Callable[..., Array], *operands: Tensor) -> Tensor:
@@ -92,7 +93,7 @@ def population_count(x: Tensor) -> Tensor:
     return constant(np.bitwise_count(x.value().astype(f"u{x.dtype.itemsize}")))
 
 
-@op("CheckNumerics", "CheckNumericsV2", compiled=False, shape_operands=())
+@op("CheckNumerics", "CheckNumericsV2", compiled=False, result_shape=like_first)
 def check_numerics(x: Tensor, *, message: str) -> Tensor:
     require_kind(x.dtype, FLOATS, "CheckNumerics")
     cells = widened(x.value())

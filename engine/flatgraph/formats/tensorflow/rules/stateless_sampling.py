@@ -24,6 +24,7 @@ from flatgraph.ir.types import (
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
+from flatgraph.trace.result_shapes import listed_in_first
 from flatgraph.trace.tensor import Tensor, constant
 
 _MULTIPLIERS, _KEY_STEPS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
@@ -104,7 +105,7 @@ def state_of(seed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return *key_and_counter(seed), default_algorithm()
 
 
-@op("StatelessRandomUniformV2", compiled=False, shape_operands=(0,))
+@op("StatelessRandomUniformV2", compiled=False, shape_operands=(0,), result_shape=listed_in_first)
 def uniform(
     shape: Tensor, key: Tensor, counter: Tensor, algorithm: Tensor, *, dtype: DType = FLOAT32
 ) -> Tensor:
@@ -112,7 +113,7 @@ def uniform(
     return constant(_fractions(key, counter, algorithm, count, dtype).reshape(sizes), dtype)
 
 
-@op("StatelessRandomNormalV2", compiled=False, shape_operands=(0,))
+@op("StatelessRandomNormalV2", compiled=False, shape_operands=(0,), result_shape=listed_in_first)
 def normal(
     shape: Tensor, key: Tensor, counter: Tensor, algorithm: Tensor, *, dtype: DType = FLOAT32
 ) -> Tensor:
@@ -127,7 +128,13 @@ def normal(
     return constant(draws.reshape(-1)[:count].reshape(sizes), dtype)
 
 
-@op("StatelessRandomUniformIntV2", compiled=False, shape_operands=(0, 4, 5), ignores=("dtype",))
+@op(
+    "StatelessRandomUniformIntV2",
+    compiled=False,
+    shape_operands=(0, 4, 5),
+    result_shape=listed_in_first,
+    ignores=("dtype",),
+)
 def integers(
     shape: Tensor, key: Tensor, counter: Tensor, algorithm: Tensor, low: Tensor, high: Tensor
 ) -> Tensor:
@@ -142,16 +149,22 @@ def integers(
     return constant((bits % (stop - start)).reshape(sizes), dtype) + start
 
 
-@op("StatelessRandomUniform", compiled=False, shape_operands=(0,))
+@op("StatelessRandomUniform", compiled=False, shape_operands=(0,), result_shape=listed_in_first)
 def uniform_from_seed(shape: Tensor, seed: Tensor, *, dtype: DType = FLOAT32) -> Tensor:
     return uniform(shape, *state_of(seed), dtype=dtype)
 
 
-@op("StatelessRandomNormal", compiled=False, shape_operands=(0,))
+@op("StatelessRandomNormal", compiled=False, shape_operands=(0,), result_shape=listed_in_first)
 def normal_from_seed(shape: Tensor, seed: Tensor, *, dtype: DType = FLOAT32) -> Tensor:
     return normal(shape, *state_of(seed), dtype=dtype)
 
 
-@op("StatelessRandomUniformInt", compiled=False, shape_operands=(0, 2, 3), ignores=("dtype",))
+@op(
+    "StatelessRandomUniformInt",
+    compiled=False,
+    shape_operands=(0, 2, 3),
+    result_shape=listed_in_first,
+    ignores=("dtype",),
+)
 def integers_from_seed(shape: Tensor, seed: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return integers(shape, *state_of(seed), low, high)

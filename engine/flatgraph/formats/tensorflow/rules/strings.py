@@ -17,6 +17,7 @@ from flatgraph.ir.types import BOOL, INT32, INT64, INTEGERS
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
+from flatgraph.trace.result_shapes import broadcast
 from flatgraph.trace.tensor import Tensor, constant
 
 Unit: TypeAlias = Literal["BYTE", "UTF8_CHAR"]
@@ -25,7 +26,7 @@ Encoding: TypeAlias = Literal["", "utf-8"]
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 _CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
-cellwise_op = partial(op, compiled=False, shape_operands=())
+cellwise_op = partial(op, compiled=False, result_shape=broadcast)
 _split_op = partial(op, compiled=False, outputs=("indices", "values", "shape"))
 
 leave_out("no library that we use has its hash", "StringToHashBucket", "StringToHashBucketStrong")
