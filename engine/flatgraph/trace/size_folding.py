@@ -53,7 +53,7 @@ def fold(op: Primitive, operands: Sequence[Array], dtype: DType, may_guard: bool
             case Map() if len(op.instructions) == 1:
                 function = _function(op.instructions[0].function, dtype, may_guard)
                 return _each(function, dtype, *operands)
-            case Reduce() if op.reduction in _REDUCTIONS and dtype.kind == "i":
+            case Reduce() if op.reduction in _REDUCTIONS and dtype.kind in "ib":
                 function = _function(_REDUCTIONS[op.reduction], dtype, may_guard)
                 parts = np.split(operands[0], operands[0].shape[op.axis], op.axis)
                 return reduce(lambda a, b: _each(function, dtype, a, b), parts).squeeze(op.axis)
