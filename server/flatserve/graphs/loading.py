@@ -135,6 +135,7 @@ class Loader:
             plan_memory_limit=limits.max_plan_memory,
         )
         held = max(size, graph.weight_bytes) + _BYTES_PER_NODE * sum(graph.ops.values())
+        held += graph.table_bytes
         return LoadedGraph(executor, held, time.perf_counter() - start)
 
     def warm(self, loaded: LoadedGraph, terms: Terms, cancellation: wire.Cancellation) -> None:
