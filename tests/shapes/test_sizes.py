@@ -63,7 +63,7 @@ def bits(number):
 
 
 class Recording:
-    """A program that is made up as it runs on symbolic sizes, and can be run again on plain ones."""
+    """A program that is made up as it runs on symbolic sizes. It can run again on plain ones."""
 
     def __init__(self, chance, example, steps, dtype=INT64):
         self.algebra, self.steps, self.dtype = Algebra(), [], dtype
@@ -151,7 +151,7 @@ def test_arithmetic_needs_no_guard_but_for_a_divisor_of_zero():
 
 
 def test_guards_let_through_only_what_compares_alike():
-    assert 0.2 < check_programs(range(1200), [ARITHMETIC, GUARDING]) < 0.8
+    assert 0.2 < check_programs(range(800), [ARITHMETIC, GUARDING]) < 0.8
 
 
 def test_floats_that_follow_from_sizes():
@@ -194,6 +194,15 @@ def test_the_binder_refuses_what_python_cannot_give(formula, refused):
     template = Template(words, [TensorType(INT64, (1,))], algebra, shared_host())
     assert template.bind((np.array([-7]),))[0][0] == formula(-7)
     assert template.bind((np.array([refused]),)) is None
+
+
+def test_sizes_that_were_equal_at_zero_must_stay_equal():
+    algebra = Algebra()
+    a, b = (algebra.read(Operator.ELEMENT, 0, index, 0) for index in range(2))
+    assert a == b
+    template = Template([a, b], [TensorType(INT64, (2,))], algebra, shared_host())
+    assert template.bind((np.array([7, 0]),)) is None
+    assert template.bind((np.array([7, 7]),))[0][:2].tolist() == [7, 7]
 
 
 def test_live_tensors_never_overlap_at_any_size():

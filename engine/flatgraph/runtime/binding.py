@@ -71,29 +71,18 @@ class _Writer:
     def compute(self, sizes: Sequence[Size]) -> None:
         """Writes the guards, and the variables that they and these sizes need."""
         algebra, variables = self._algebra, self._algebra.variables
-        replaced = [(n, v) for n, v in enumerate(variables) if v.replacement is not None]
+        replaced = {n: v.replacement for n, v in enumerate(variables) if v.replacement is not None}
         needed = 0
-        for size in (
-            *sizes,
-            *map(algebra.size, algebra.guards),
-            *(v.replacement for _, v in replaced),
-        ):
+        for size in (*sizes, *map(algebra.size, algebra.guards), *replaced.values()):
             needed |= size.depends_on if isinstance(size, Size) else 0
-        for _, variable in replaced:
-            needed |= variable.depends_on
+        for number in replaced:
+            needed |= variables[number].depends_on
         for number, variable in enumerate(variables):
             if needed >> number & 1:
                 pieces.spend()
                 self._monomials[number,] = self._variable(variable.operator, *variable.operands)
-        for number, variable in replaced:
-            self.rows.append(
-                (
-                    w.CHECK_EQUAL,
-                    self._monomials[number,],
-                    self.register(variable.replacement or 0),
-                    1,
-                )
-            )
+        for number, size in replaced.items():
+            self.rows.append((w.CHECK_EQUAL, self._monomials[number,], self.register(size), 1))
         for part, guard in algebra.guards.items():
             register = self._polynomial(part)
             self.rows.append((w.CHECK_RANGE, register, *_limits(guard.low, guard.high)))
