@@ -35,6 +35,7 @@ def make_plan(block: TracedBlock, target: Target, threads: int, precision: Preci
     schedule.note_readers(block)
     for node in block.nodes:
         lower(schedule, node)
+    active_trace().sources = ()
 
     fresh: list[Tensor] = []
     placed = {*block.inputs, *schedule.cursors, *schedule.counters}

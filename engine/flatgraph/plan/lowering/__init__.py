@@ -27,7 +27,7 @@ from flatgraph.plan.lowering import (
 from flatgraph.plan.steps import NumpyStep, Schedule
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.scans import Scan
-from flatgraph.trace.tensor import TracedNode
+from flatgraph.trace.tensor import TracedNode, active_trace
 
 # Each takes the schedule, the node and its op, and says whether it had a kernel for them.
 _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
@@ -61,6 +61,7 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
 
 def lower(schedule: Schedule, node: TracedNode) -> None:
     pieces.spend()
+    active_trace().sources = node.sources  # so that a pin names this node
     lowering = _LOWERINGS.get(type(node.op))
     if isinstance(node.op, Choice):
         control.lower_choice(lower, schedule, node, node.op)
