@@ -6,8 +6,9 @@ from typing import TypeVar
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.ir.types import INT64, STRING
+from flatgraph.sizes import is_symbolic
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.tensor import Tensor, ValueNeeded
 
 T = TypeVar("T")
 
@@ -46,6 +47,8 @@ def unrolled(items: Sequence[T], what: str) -> Iterator[T]:
 
 def spend_on_sorting(count: int, width: int | None = None) -> None:
     """For `count` cells, in rows of `width` or in one, and for the positions that come of it."""
+    if is_symbolic((count, width)):  # only a run has cells to sort
+        raise ValueNeeded
     fn.reserve((count,), INT64)
     fn.spend(_PER_COMPARISON * count * (count if width is None else width).bit_length())
 

@@ -18,7 +18,7 @@ from flatgraph.errors import (
 from flatgraph.ir.block import Source
 from flatgraph.ops import pieces
 from flatgraph.trace.deadline import Deadline
-from flatgraph.trace.numpy_steps import defer
+from flatgraph.trace.numpy_steps import defer, would_pin
 from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Operation, Symbol
 from flatgraph.trace.tensor import Tensor, ValueNeeded
 from flatgraph.trace.trace import Trace
@@ -108,6 +108,8 @@ class Interpreter:
 
     def _apply(self, op: Operation, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         try:
+            if self.depth and would_pin(op, operands):
+                raise ValueNeeded
             return op.expand(self, operands)
         except ValueNeeded:
             if not self.depth or not isinstance(op, Composite):

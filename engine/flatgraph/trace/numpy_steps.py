@@ -15,7 +15,7 @@ from flatgraph.ir.block import Node, Source
 from flatgraph.ir.types import ABSENT, STRING, Array, TensorType
 from flatgraph.ops.primitive import Primitive
 from flatgraph.sizes import concrete, example, map_sizes
-from flatgraph.trace.operations import Composite
+from flatgraph.trace.operations import Composite, Operation
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, ValueNeeded, active_trace, constant, holding
 from flatgraph.trace.trace import Trace
@@ -50,6 +50,12 @@ class RuleStep(Primitive):
         if self.types and self.types != tuple((x.dtype, x.shape) for x in arrays):
             raise InvalidArgumentError("the type of its result changed with its data")
         return arrays
+
+
+def would_pin(op: Operation, operands: Sequence[Tensor]) -> bool:
+    """Whether to try the rule could pin sizes that `defer` keeps open."""
+    is_deferrable = isinstance(op, Composite) and op.in_numpy and op.result_shape is not None
+    return is_deferrable and any(x.constant is None for x in operands)
 
 
 def defer(trace: Trace, op: Composite, operands: Sequence[Tensor]) -> tuple[Tensor, ...]:

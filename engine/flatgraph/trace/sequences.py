@@ -204,7 +204,7 @@ class TensorList:
         require(indices.size == rows.length, f"{indices.size} positions do not fit {x.type}")
         self._check_dtype(x)
         covers = rows.length >= self.length if grow else rows.length == self.length
-        if covers and _counts_up(indices):
+        if _counts_up(indices) and covers:
             return rows
         result = self
         for row, position in enumerate(stoppable(indices.integers())):
@@ -369,6 +369,8 @@ def _counts_up(indices: Tensor) -> bool:
         source = source.operands[0]
     if isinstance(source, Derived) and isinstance(op := source.op, Iota):
         return all_same((op.start, *op.steps), (0, 1))
+    if not indices.is_known:  # to read them as sizes would tie the plan to their values
+        raise ValueNeeded
     numbers = indices.integers()
     return numbers == tuple(range(len(numbers)))
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from flatgraph.compose.fitting import fitted, sizes
+from flatgraph.compose.shapes import positions
 from flatgraph.errors import UnsupportedError
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import BOOL
+from flatgraph.ir.types import BOOL, FLOAT64
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
@@ -40,7 +41,7 @@ def _attend(
     is_scaled, gives_weights = options
     logits = _logits(queries, keys, values)
     if is_scaled:
-        logits = logits / math.sqrt(keys.shape[-1])
+        logits = logits / fn.sqrt(constant(keys.shape[-1], FLOAT64)).astype(logits.dtype)
     if mask is not None:
         shape = (logits.shape[0], *[1] * (logits.rank - 2), logits.shape[-1])
         require(mask.size == math.prod(shape), f"{mask.type} is not a mask of [batch, keys]")
@@ -131,8 +132,7 @@ def attention_v2(
     if allowed is not None:
         allowed = fn.expand_dims(allowed.astype(BOOL), -2)
     if a.flag(0) and logits.size:
-        fn.reserve(logits.shape[-2:], BOOL)
-        earlier = constant(np.tri(*logits.shape[-2:], dtype=BOOL))
+        earlier = positions(logits.shape[-1]) <= positions(logits.shape[-2], 1)
         allowed = earlier if allowed is None else allowed & earlier
     if allowed is not None:
         logits = _masked(logits, allowed)

@@ -10,6 +10,7 @@ from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import Shape
 from flatgraph.ops.primitive import require
 from flatgraph.ops.windows import Window
+from flatgraph.sizes import larger
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
@@ -47,7 +48,10 @@ def same_margins(window: Window, space: Shape) -> list[int]:
     Where long strides leave cells over, ND4J centres the windows. TensorFlow starts at the edge.
     """
     axes = zip(space, window.strides, window.extents, strict=True)
-    return [max((size - 1) % stride + 1 - extent, 0) // 2 for size, stride, extent in axes]
+    return [
+        larger((size - 1) % stride + 1 - extent, 0) // 2 if stride > extent + 1 else 0
+        for size, stride, extent in axes
+    ]
 
 
 def trimmed(a: Arguments, image: Tensor, window: Window) -> Tensor:

@@ -13,7 +13,7 @@ from flatgraph.formats.samediff.rules.convolutions import (
 )
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
 from flatgraph.ir.types import Shape
-from flatgraph.ops.primitive import require
+from flatgraph.ops.primitive import is_shape, require
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
@@ -24,7 +24,7 @@ def _transposed_conv(
     image: Tensor, weights: Tensor, window: Window, space: Shape, same: bool
 ) -> Tensor:
     """[N, *, in] by [*window, out, in] gives [N, *space, out]."""
-    require(min(space) >= 0, f"the padding leaves an image of {list(space)}")
+    require(is_shape(space), f"the padding leaves an image of {list(space)}")
     whole = transposed_conv(image, weights.astype(image.dtype), window)
     margins = same_margins(window, space) if same else [0] * len(space)
     pads = (window.with_same_padding(space) if same else window).pads

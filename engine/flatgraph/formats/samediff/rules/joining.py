@@ -4,7 +4,7 @@ import math
 
 from flatgraph.compose.shapes import cut, reshape_axes
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ops.primitive import normal_axis, require
+from flatgraph.ops.primitive import is_shape, normal_axis, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable
 from flatgraph.trace.tensor import Tensor
@@ -83,7 +83,7 @@ def split_v(
     if widths.count(-1) == 1:
         widths[widths.index(-1)] = size - sum(widths) - 1
     require(
-        min(widths, default=0) >= 0 and sum(widths) <= size,
+        is_shape(widths) and sum(widths) <= size,
         f"cannot split {size} into parts of {list(stated[:12])}",
     )
     return cut(x, axis, widths[: result_count(len(widths))])

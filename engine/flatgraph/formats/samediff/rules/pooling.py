@@ -23,7 +23,9 @@ def _read(rank: int, a: Arguments, x: Tensor) -> tuple[Layout, Tensor, Window]:
 
 def _may_miss_the_image(window: Window) -> bool:
     axes = zip(window.pads, window.extents, window.dilations, strict=True)
-    return any(max(pads) >= (extent if dilation == 1 else 1) for pads, extent, dilation in axes)
+    return any(
+        pad >= (extent if dilation == 1 else 1) for pads, extent, dilation in axes for pad in pads
+    )
 
 
 def _max_pool(rank: int, a: Arguments, x: Tensor) -> Tensor:

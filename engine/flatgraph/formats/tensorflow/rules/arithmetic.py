@@ -10,7 +10,7 @@ from flatgraph.ir.types import BOOL, INTEGERS
 from flatgraph.ops.primitive import broadcast_shapes, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.result_shapes import broadcast
-from flatgraph.trace.tensor import Tensor, constant, elementwise
+from flatgraph.trace.tensor import Tensor, ValueNeeded, constant, elementwise
 
 _SAME_NAME = (
     "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Log Log1p Rint "
@@ -70,6 +70,8 @@ def add(x: Tensor, y: Tensor) -> Tensor:
 @op("Pow", result_shape=broadcast)
 def power(x: Tensor, y: Tensor) -> Tensor:
     if y.kind == "int" and x.size:
+        if not y.is_known:  # to read it as sizes would tie the plan to its shape
+            raise ValueNeeded
         least = fn.reduce("min", y).integer() if y.size else 0
         require(least >= 0, f"an integer cannot be raised to the negative power {least}")
     return arithmetic.power(x, y)

@@ -20,7 +20,7 @@ from flatgraph.formats.tensorflow.rules.windows import (
     window_over,
 )
 from flatgraph.ir.types import Shape
-from flatgraph.ops.primitive import require
+from flatgraph.ops.primitive import is_shape, require
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
@@ -138,7 +138,7 @@ def _transposed(
     else:
         space = spatial(shape, layout, "input_sizes", None)
         batch, channels = shape[0], shape[layout.channel_axis]
-    require(min(shape) >= 0, f"{list(shape)} is not a shape")
+    require(is_shape(shape), f"{list(shape)} is not a shape")
     weights, groups = _grouped(weights, rank, channels, is_depthwise)
     window = window_over(
         layout, space, weights.shape[:-2], strides, padding, dilations, explicit_paddings

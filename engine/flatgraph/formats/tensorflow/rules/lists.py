@@ -10,7 +10,7 @@ from flatgraph.compose.shapes import cut
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT32, INT64, DType, dtype_name
-from flatgraph.ops.primitive import require
+from flatgraph.ops.primitive import is_shape, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable
 from flatgraph.trace.sequences import PartialShape, TensorList
@@ -193,7 +193,7 @@ def _typed(handle: Tensor, dtype: DType) -> TensorList:
 
 def _pieces(x: Tensor, lengths: Tensor) -> list[Tensor]:
     sizes = lengths.integers()
-    fits = x.rank and min(sizes, default=0) >= 0 and sum(sizes) == x.shape[0]
+    fits = x.rank and is_shape(sizes) and sum(sizes) == x.shape[0]
     require(fits, f"the lengths do not add up to the first size of {x.type}")
     return cut(x, 0, sizes)
 
@@ -202,7 +202,7 @@ def _joined(items: TensorList, shape: PartialShape, heights: Sequence[int] = ())
     """Along the first axis, with each element's size on it. `heights` are for unwritten ones."""
     if not items.length:
         known = items.known_shape(shape) or (0, -1)
-        require(min(known[1:], default=0) >= 0, "the list is empty, and its shape is not known")
+        require(is_shape(known[1:]), "the list is empty, and its shape is not known")
         return [fn.full((0, *known[1:]), 0, items.dtype), constant([], INT64)]
     written = {i: items.get(i) for i in stoppable(range(items.length)) if items.is_written(i)}
     tail = next((x.shape[1:] for x in written.values()), (items.known_shape(shape) or ())[1:])

@@ -12,6 +12,7 @@ from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64, INTEGERS, Array, Shape, dense_strides
 from flatgraph.ops.primitive import (
     broadcast_shapes,
+    is_shape,
     normal_axis,
     padded_shape,
     require,
@@ -28,7 +29,7 @@ _SPARSE = ("output_indices", "output_values", "output_shape")
 def _shape(indices: Tensor, shape: Tensor, values: Tensor | None = None) -> Shape:
     sizes = few_integers(shape)
     require(
-        sizes and min(sizes) >= 0 and math.prod(sizes) < 2**63,
+        sizes and is_shape(sizes) and math.prod(sizes) < 2**63,
         f"{list(sizes)} is not the shape of a sparse array",
     )
     require(
