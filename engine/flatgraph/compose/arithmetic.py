@@ -84,7 +84,8 @@ def truncated_mod(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _has_other_sign(rest: Tensor, y: Tensor) -> Tensor:
-    return fn.not_equal(rest, 0) & ((rest < 0) ^ (y < 0))
+    """Not by comparing the rest with 0 for equality: of sizes, that would be a guard that flips."""
+    return fn.where(y < 0, -rest, rest) < 0
 
 
 def floored_mod(x: Tensor, y: Tensor) -> Tensor:

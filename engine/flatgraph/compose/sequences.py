@@ -6,6 +6,7 @@ from flatgraph.compose.fitting import fitted
 from flatgraph.compose.shapes import positions
 from flatgraph.ir.types import INT64, Shape
 from flatgraph.ops.primitive import require
+from flatgraph.sizes import same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import unrolled
 from flatgraph.trace.scans import traced_scan
@@ -47,9 +48,9 @@ def checked_lengths(lengths: Tensor, steps: int) -> Tensor:
 def steps_within(lengths: Tensor, steps: int) -> Tensor | None:
     """What `scan` takes as `active`, from a column of lengths. None if all are known to be full."""
     if lengths.constant is not None:
-        known = lengths.value()
-        require(((known >= 0) & (known <= steps)).all(), f"a length is not from 0 to {steps}")
-        if (known == steps).all():
+        known = set(lengths.value().reshape(-1).tolist())
+        require(all(0 <= n <= steps for n in known), f"a length is not from 0 to {steps}")
+        if all(same(n, steps) for n in known):
             return None
     return step_numbers(steps) < checked_lengths(lengths, steps)
 
