@@ -41,7 +41,6 @@ COSTLY = {
     "segment_sum": ([CELLS, CELLS], ()),
     "scatter_add": ([CELLS[:1], CELLS, CELLS], ()),
     "randomuniform": ([[10**7]], ()),
-    "resize_bicubic": ([np.ones((1, 1, 1, 1)), [1, 10**6]], ()),
     "compat_string_split": ([texts("a " * 10**5), texts(" ")], ()),
     "listdiff": ([texts(*["a" * 10**5] * 1000), texts("b")], ()),
 }

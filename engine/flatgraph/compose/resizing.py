@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-
 from flatgraph.compose import resampling
 from flatgraph.compose.resampling import Axis, Coordinates, Taps
 from flatgraph.ir.types import FLOAT32, NUMBERS, DType, is_half
@@ -62,7 +60,7 @@ def bilinear(half_pixel: bool) -> Method:
 
 def nearest(align_corners: bool, half_pixel: bool) -> Method:
     coordinates = Coordinates.HALF_PIXEL_UNSHIFTED if half_pixel else Coordinates.ASYMMETRIC
-    rounding = resampling.half_up if align_corners else np.floor
+    rounding = resampling.half_up if align_corners else resampling.down
     return partial(resampling.nearest, coordinates=coordinates, rounding=rounding)
 
 

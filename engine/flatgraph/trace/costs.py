@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import TypeVar
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
-from flatgraph.ir.types import INT64, STRING
+from flatgraph.ir.types import FLOAT64, INT64, STRING
 from flatgraph.sizes import is_symbolic
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, ValueNeeded
@@ -30,6 +30,14 @@ def few_integers(x: Tensor) -> tuple[int, ...]:
     """The elements of an operand that is a shape, axes or the like."""
     require_few(x, "sizes or axes")
     return x.integers()
+
+
+def few_numbers(x: Tensor) -> list[float]:
+    """The elements of an operand that is scales, bounds or the like. They may be symbolic."""
+    require_few(x, "scales or bounds")
+    x = x.astype(FLOAT64)
+    elements = x.elements() if x.is_known else None
+    return list((x.value().astype(object) if elements is None else elements).flat)
 
 
 def stoppable(items: Iterable[T]) -> Iterator[T]:

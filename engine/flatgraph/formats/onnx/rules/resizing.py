@@ -10,11 +10,12 @@ import numpy as np
 
 from flatgraph.compose import resampling
 from flatgraph.compose.resampling import Axis, Rounding, Taps
+from flatgraph.compose.shapes import blank, positions
 from flatgraph.formats.onnx.rules.registry import leave_out, op
-from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS, Array
-from flatgraph.ops.primitive import normal_axis, require, require_kind
+from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS
+from flatgraph.ops.primitive import is_shape, normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_SCATTERED_CELL, few_integers, require_few
+from flatgraph.trace.costs import few_integers, few_numbers
 from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 Mode: TypeAlias = Literal["nearest", "linear", "cubic"]
@@ -33,49 +34,56 @@ Transform: TypeAlias = Literal[
 _ROUNDINGS: dict[NearestMode, Rounding] = {
     "round_prefer_floor": resampling.half_down,
     "round_prefer_ceil": resampling.half_up,
-    "floor": np.floor,
-    "ceil": np.ceil,
+    "floor": resampling.down,
+    "ceil": resampling.up,
 }
 
-_HALF = Fraction(1, 2)
+_EXACT_IN_SINGLE = 2**24  # whole numbers up to here
 _MOST_DIGITS = 19  # in a denominator; enough for a float64
 
 leave_out("Image codecs are not run on untrusted bytes: decode in the client", "ImageDecoder")
 
 
 class _Change(NamedTuple):
-    """What becomes of one axis. `start` and `end` are fractions of it."""
+    """What becomes of one axis: `gained` new pixels for every `spent` old ones."""
 
     axis: int
     old: int
     new: int
-    scale: Fraction
+    gained: int
+    spent: int
+    # The part of the axis that is taken.
     start: Fraction = Fraction(0)
     end: Fraction = Fraction(1)
 
-    def positions(self, transform: Transform) -> Array:
-        """Where each new pixel lies among the old ones."""
-        fn.reserve((self.new,), FLOAT64)
-        fn.spend(PER_SCATTERED_CELL * self.new)
-        first, step = self._first_and_step(transform)
-        # Whole numbers and one division, so that what lies on a pixel, or midway, stays there.
-        unit = math.lcm(first.denominator, step.denominator)
-        return (float(first * unit) + np.arange(self.new) * float(step * unit)) / float(unit)
+    @property
+    def is_idle(self) -> bool:
+        is_whole = (self.start, self.end) == (0, 1)
+        return is_whole and self.gained == self.spent and self.new == self.old
 
-    def _first_and_step(self, transform: Transform) -> tuple[Fraction, Fraction]:
-        _, old, new, scale, start, end = self
-        step = 1 / scale
-        if new == 1 and transform == "tf_crop_and_resize":
-            return (start + end) / 2 * (old - 1), step
-        if new == 1 and transform in ("align_corners", "pytorch_half_pixel"):
-            return Fraction(0), step
+    def places(self, transform: Transform) -> Tensor:
+        """Where each new pixel lies among the old ones, as a column."""
+        # Whole numbers and one division, so that what lies on a pixel, or midway, stays there.
+        first, step, unit = (number * 1.0 for number in self._first_step_and_unit(transform))
+        return (positions(self.new, 1).astype(FLOAT64) * step + first) / unit
+
+    def _first_step_and_unit(self, transform: Transform) -> tuple[int, int, int]:
+        _, old, new, gained, spent, _, _ = self
+        bounds = self.start, self.end
+        parts = math.lcm(*(bound.denominator for bound in bounds))
+        start, end = (int(bound * parts) for bound in bounds)
+        if transform == "tf_crop_and_resize" and new == 1:
+            return (start + end) * (old - 1), 0, 2 * parts
+        if transform in ("align_corners", "pytorch_half_pixel") and new == 1:
+            return 0, 0, 1
         if transform in ("align_corners", "tf_crop_and_resize"):
-            return start * (old - 1), (end - start) * (old - 1) / (new - 1)
+            return start * (old - 1) * (new - 1), (end - start) * (old - 1), parts * (new - 1)
         if transform == "asymmetric":
-            return Fraction(0), step
+            return 0, spent, gained
         if transform == "half_pixel_symmetric":
-            return (old - 1 - (new - 1) * step) / 2, step
-        return step / 2 if transform == "tf_half_pixel_for_nn" else (step - 1) / 2, step
+            return (old - 1) * gained - (new - 1) * spent, 2 * spent, 2 * gained
+        first = spent if transform == "tf_half_pixel_for_nn" else spent - gained
+        return first, 2 * spent, 2 * gained
 
 
 @dataclass(frozen=True)
@@ -89,24 +97,24 @@ class _Method:
     exclude_outside: bool = False
     fill: float = 0
 
-    def taps(self, change: _Change, positions: Array) -> Taps:
-        axis = Axis(change.old, change.new)
+    def taps(self, change: _Change, places: Tensor) -> Taps:
+        axis, gained, spent = Axis(change.old, change.new), change.gained, change.spent
         if self.mode == "nearest":
-            rounding = self.rounding or (np.ceil if change.scale < 1 else np.floor)
-            return Taps(axis.inside(rounding(positions))[:, None])
+            rounding = self.rounding or (resampling.up if gained < spent else resampling.down)
+            return Taps(axis.inside(rounding(places)))
         kernel = resampling.TRIANGLE if self.mode == "linear" else resampling.keys_cubic(self.slope)
-        stretch = max(1 / float(change.scale), 1) if self.antialias else 1
-        return resampling.around(axis, positions, kernel, stretch, self.exclude_outside)
+        stretch = 1 / (gained / spent) if self.antialias and gained < spent else 1
+        return resampling.around(axis, places, kernel, stretch, self.exclude_outside)
 
 
 def _resize(x: Tensor, changes: Sequence[_Change], method: _Method) -> Tensor:
     sizes = {change.axis: change.new for change in changes}
-    shape = [sizes.get(axis, size) for axis, size in enumerate(x.shape)]
+    shape = tuple(sizes.get(axis, size) for axis, size in enumerate(x.shape))
     fn.reserve(shape, x.dtype)
     if 0 in shape:
-        return constant(np.empty(shape, x.dtype))
+        return blank(shape, x.dtype)
     require(x.size, f"{x.type} has no pixels to resize")
-    changes = [c for c in changes if c != _Change(c.axis, c.old, c.old, Fraction(1))]
+    changes = [change for change in changes if not change.is_idle]
     is_blended = method.mode != "nearest" and bool(changes)
     result = x
     if is_blended:
@@ -115,23 +123,23 @@ def _resize(x: Tensor, changes: Sequence[_Change], method: _Method) -> Tensor:
     bare = []
     # Later axes move shorter runs of cells, so they are done while the tensor is smallest.
     for change in sorted(changes, key=lambda c: (1, -c.axis) if c.new > c.old else (0, c.axis)):
-        positions = change.positions(method.transform)
+        places = change.places(method.transform)
         if method.transform == "tf_crop_and_resize":
-            inside = (positions >= 0) & (positions <= change.old - 1)
-            positions = np.where(inside, positions, 0)
-            if not inside.all():
-                bare.append(~inside.reshape(-1, *[1] * (x.rank - 1 - change.axis)))
-        result = resampling.resample(result, change.axis - x.rank, method.taps(change, positions))
+            outside = (places < 0) | (places > change.old - 1)
+            places = fn.where(outside, 0, places)
+            if not resampling.is_never(outside):
+                bare.append(fn.reshape(outside, (change.new, *[1] * (x.rank - 1 - change.axis))))
+        result = resampling.resample(result, change.axis - x.rank, method.taps(change, places))
     for mask in bare:
-        result = fn.where(constant(mask), method.fill, result)
+        result = fn.where(mask, method.fill, result)
     if is_blended and x.kind != "float":
         result = elementwise("rint", result)
     return result.astype(x.dtype)
 
 
 def _numbers(x: Tensor) -> list[float]:
-    require_few(x, "scales or bounds")
-    return [float(number) for number in x.astype(FLOAT64).value().flat]
+    """Those that follow from sizes are pinned. The sizes may still vary, in proportion."""
+    return [float(number) for number in few_numbers(x)]
 
 
 def _meant(number: float) -> Fraction:
@@ -149,26 +157,38 @@ def _by_scales(x: Tensor, axes: Sequence[int], scales: Sequence[float]) -> list[
     changes = []
     for axis, scale in zip(axes, scales, strict=True):
         old = x.shape[axis]
-        # In float32, where 10 times 0.7 is not short of 7.
-        new = old if scale == 1 else float(np.float32(old) * np.float32(scale))
-        require(scale > 0 and math.isfinite(new), f"cannot resize by a scale of {scale}")
-        changes.append(_Change(axis, old, int(new), _meant(scale)))
+        require(0 < scale < math.inf, f"cannot resize by a scale of {scale}")
+        changes.append(_Change(axis, old, _scaled(old, scale), *_meant(scale).as_integer_ratio()))
     return changes
+
+
+def _scaled(size: int, scale: float) -> int:
+    """In float32, where 10 times 0.7 is not short of 7."""
+    gained, spent = scale.as_integer_ratio()
+    if scale == 1 or size * gained <= _EXACT_IN_SINGLE:
+        return size * gained // spent
+    product = constant(size, FLOAT32) * scale
+    require(few_numbers(product)[0] < math.inf, f"cannot resize by a scale of {scale}")
+    return product.integer()
 
 
 def _by_sizes(
     x: Tensor, axes: Sequence[int], sizes: Sequence[int], policy: Policy
 ) -> list[_Change]:
     require(len(sizes) == len(axes), f"{len(sizes)} sizes do not match {len(axes)} axes")
-    require(min(sizes) >= 0, f"cannot resize to {list(sizes)}")
+    require(is_shape(sizes), f"cannot resize to {list(sizes)}")
     changes = [
-        _Change(axis, x.shape[axis], new, Fraction(new, max(x.shape[axis], 1)))
+        _Change(axis, x.shape[axis], new, new, x.shape[axis] or 1)
         for axis, new in zip(axes, sizes, strict=True)
     ]
     if policy == "stretch":
         return changes
-    scale = (min if policy == "not_larger" else max)(change.scale for change in changes)
-    return [change._replace(new=int(scale * change.old + _HALF), scale=scale) for change in changes]
+    leader = (min if policy == "not_larger" else max)(changes, key=lambda c: c.gained / c.spent)
+    gained, spent = leader.gained, leader.spent
+    return [
+        _Change(c.axis, c.old, (2 * gained * c.old + spent) // (2 * spent), gained, spent)
+        for c in changes
+    ]
 
 
 @op("Resize", since=11)

@@ -1,24 +1,22 @@
 """Ops that resize images, which are [batch, height, width, channels] or lack the batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-
-import numpy as np
 
 from flatgraph.compose import resampling, resizing
 from flatgraph.compose.resampling import Coordinates
 from flatgraph.compose.resizing import Method
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import FLOAT32, Array
+from flatgraph.ir.types import FLOAT32
 from flatgraph.ops.primitive import require
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor
 
-_ROUNDINGS: Sequence[Callable[[Array], Array]] = (
-    np.floor,
+_ROUNDINGS: Sequence[resampling.Rounding] = (
+    resampling.down,
     resampling.half_down,
     resampling.half_up,
-    np.ceil,
+    resampling.up,
 )
 _METHODS = (
     "bilinear",

@@ -12,7 +12,7 @@ from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_CELL, few_integers
+from flatgraph.trace.costs import PER_CELL, few_integers, few_numbers
 from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 FillMode = Literal["CONSTANT", "NEAREST", "REFLECT", "WRAP"]
@@ -68,7 +68,7 @@ def resize_bicubic(
     images: Tensor, size: Tensor, *, align_corners: bool = False, half_pixel_centers: bool = False
 ) -> Tensor:
     resizing.check_corners(align_corners, half_pixel_centers)
-    method = resizing.bicubic(half_pixel_centers, np.rint)
+    method = resizing.bicubic(half_pixel_centers, resampling.half_to_even)
     return resizing.resize(images, _new_size(images, size), method, FLOAT32, align_corners)
 
 
@@ -89,8 +89,9 @@ def scale_and_translate(
 ) -> Tensor:
     new_size = _new_size(images, size)
     require(scale.shape == translation.shape == (2,), "a scale and a translation are pairs")
-    scales, shifts = (pair.astype(FLOAT32).value() for pair in (scale, translation))
-    require((scales > 0).all() and np.isfinite(1 / scales).all(), f"cannot scale by {scales}")
+    scales, shifts = (few_numbers(pair.astype(FLOAT32)) for pair in (scale, translation))
+    # A smaller scale has no reciprocal in float32.
+    require(all(each > 2.0**-128 for each in scales), f"cannot scale by {scales}")
     result = images.astype(FLOAT32)
     for side, new in enumerate(new_size):
         axis = resampling.Axis(images.shape[1 + side], new)
