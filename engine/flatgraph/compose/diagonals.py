@@ -5,6 +5,7 @@ import math
 from flatgraph.compose.shapes import positions, reshape_axes
 from flatgraph.ir.types import ORDERED
 from flatgraph.ops.primitive import require, require_kind
+from flatgraph.sizes import larger, smaller
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
 
@@ -12,7 +13,7 @@ from flatgraph.trace.tensor import Tensor
 def band(rows: int, columns: int, lowest: int, highest: int) -> Tensor:
     """True on the diagonals from `lowest` to `highest`. Those above the main one are positive."""
     row, column = positions(rows, 1), positions(columns)
-    lowest, highest = (min(max(number, -rows), columns) for number in (lowest, highest))
+    lowest, highest = (smaller(larger(number, -rows), columns) for number in (lowest, highest))
     return (column >= row + lowest) & (column <= row + highest)
 
 
@@ -41,7 +42,7 @@ def diagonal_matrices(x: Tensor) -> Tensor:
 def main_diagonals(x: Tensor) -> Tensor:
     rows, columns = matrix_shape(x)
     flat = reshape_axes(x, x.rank - 2, x.rank, [rows * columns])
-    return fn.slice_axis(flat, -1, 0, min(rows, columns) * (columns + 1), columns + 1)
+    return fn.slice_axis(flat, -1, 0, smaller(rows, columns) * (columns + 1), columns + 1)
 
 
 def tensor_diagonal(x: Tensor) -> Tensor:

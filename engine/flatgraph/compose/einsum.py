@@ -76,7 +76,7 @@ def _sizes(terms: Sequence[_Term]) -> dict[str, int]:
     for x, labels in terms:
         for label, size in zip(labels, x.shape, strict=True):
             known = sizes.get(label, 1)
-            if size != x.shape[labels.index(label)] or (size != known and 1 not in (size, known)):
+            if size != x.shape[labels.index(label)] or (1 not in (size, known) and size != known):
                 name = "the ellipsis" if label.isdigit() else f"label {label}"
                 raise InvalidArgumentError(f"{name} has the sizes {known} and {size}")
             sizes[label] = known if size == 1 else size

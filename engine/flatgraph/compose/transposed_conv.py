@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from flatgraph.compose.shapes import reshape_axes
 from flatgraph.ir.types import Shape
-from flatgraph.ops.primitive import require
+from flatgraph.ops.primitive import is_shape, require
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable, unrolled
@@ -65,7 +65,7 @@ def transposed_conv(image: Tensor, weights: Tensor, window: Window, groups: int 
 
 def framed(image: Tensor, starts: Sequence[int], space: Shape) -> Tensor:
     """The part of an image from `starts` that has this size, with zeros beyond its end."""
-    require(min(space) >= 0, f"the padding leaves an image of {list(space)}")
+    require(is_shape(space), f"the padding leaves an image of {list(space)}")
     kept = [slice(start, start + size) for start, size in zip(starts, space, strict=True)]
     image = fn.sliced(image, [slice(None), *kept])
     lacking = [(0, size - reached) for size, reached in zip(space, image.shape[1:-1], strict=True)]

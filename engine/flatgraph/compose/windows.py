@@ -3,15 +3,15 @@
 import math
 from functools import reduce
 
-import numpy as np
-
+from flatgraph.compose.shapes import positions
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import FLOATS, INT64, ORDERED, Array, Shape
+from flatgraph.ir.types import FLOATS, ORDERED, Shape, dense_strides
+from flatgraph.ops.creation import Iota
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_CELL, unrolled
-from flatgraph.trace.tensor import Operand, Tensor, constant
+from flatgraph.trace.costs import unrolled
+from flatgraph.trace.tensor import Operand, Tensor, apply
 
 
 class Layout:
@@ -32,16 +32,13 @@ class Layout:
 
 def numbered(shape: Shape) -> Tensor:
     """Each cell holds its place in C order."""
-    fn.reserve(shape, INT64)
-    return constant(np.arange(math.prod(shape), dtype=INT64).reshape(shape))
+    return apply(Iota(shape, dense_strides(shape)))
 
 
-def cells_seen(window: Window, axis: int, count: int) -> Array:
+def cells_seen(window: Window, axis: int, count: int) -> Tensor:
     """[position, tap]: where on the unpadded axis each tap falls. It may be outside."""
-    fn.reserve((count + 1, window.sizes[axis]), INT64)
-    fn.spend(PER_CELL * count * window.sizes[axis])
-    starts = np.arange(count) * window.strides[axis] - window.pads[axis][0]
-    return np.add.outer(starts, np.arange(window.sizes[axis]) * window.dilations[axis])
+    steps = window.strides[axis], window.dilations[axis]
+    return apply(Iota((count, window.sizes[axis]), steps, -window.pads[axis][0]))
 
 
 def patches(image: Tensor, window: Window, same: bool = False, fill: Operand = 0) -> Tensor:
@@ -56,8 +53,8 @@ def patches(image: Tensor, window: Window, same: bool = False, fill: Operand = 0
     result = fn.pad(image, ((0, 0), *[(0, 1)] * rank, (0, 0)), fill)
     for axis in reversed(range(rank)):
         cells = cells_seen(window, axis, counts[axis])
-        cells[(cells < 0) | (cells > space[axis])] = space[axis]
-        result = fn.gather(result, constant(cells), axis + 1)
+        cells = fn.where((cells < 0) | (cells > space[axis]), space[axis], cells)
+        result = fn.gather(result, cells, axis + 1)
     return fn.transpose(result, [0, *range(1, 2 * rank, 2), *range(2, 2 * rank + 1, 2), -1])
 
 
@@ -88,13 +85,14 @@ def overlap_add(columns: Tensor, window: Window, space: Shape) -> Tensor:
 def _overlap_add(x: Tensor, window: Window, axis: int, size: int) -> Tensor:
     """Sums the first two axes of x, which are taps and positions, into one of `size` cells."""
     taps, count, *rest = x.shape
-    fn.reserve((taps, size), INT64)
-    cells = cells_seen(window, axis, count)
-    position, tap = np.nonzero((cells >= 0) & (cells < size))
-    sources = np.full((taps, size), taps * count)
-    sources[tap, cells[position, tap]] = tap * count + position
+    stride, steps = window.strides[axis], (-window.dilations[axis], 1)
+    # [tap, cell]: how far the window has moved when that tap falls on that cell.
+    moved = apply(Iota((taps, size), steps, window.pads[axis][0]))
+    position = moved / stride
+    is_reached = (moved >= 0) & fn.equal(position * stride, moved) & (position < count)
+    sources = fn.where(is_reached, positions(taps, 1) * count + position, taps * count)
     with_zero = fn.pad(fn.reshape(x, (taps * count, *rest)), [(0, 1)] + [(0, 0)] * len(rest))
-    return fn.reduce("sum", fn.gather(with_zero, constant(sources)), [0])
+    return fn.reduce("sum", fn.gather(with_zero, sources), [0])
 
 
 def dilated(image: Tensor, weights: Tensor, window: Window) -> Tensor:

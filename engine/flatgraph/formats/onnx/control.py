@@ -167,8 +167,7 @@ def _repeat(
     verdict = test.call(lambda trip, limit, going: (trip < limit) & going, trip, limit, is_going)
     captured, blocks = _closed(test.block(variables, [verdict]), step.block(variables, after))
 
-    room = nodes.call(trips.capacity, limit)
-    blank = [nodes.call(trips.blank_record, room) for _ in scanned]
+    blank = [nodes.call(trips.blank_record, limit) for _ in scanned]
     made, is_cut_off, *records = _symbols(2 + len(scanned))
     nodes.add(
         While(*blocks),

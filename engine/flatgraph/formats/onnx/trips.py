@@ -34,20 +34,11 @@ def of_rank(rank: int, x: Tensor) -> Tensor:
     return fn.reshape(x, (1,) * rank)
 
 
-def capacity(limit: Tensor) -> Tensor:
-    """An empty tensor, as long as a scan output can get.
-
-    So the loop is planned for a limit that is fed, once for each power of two.
-    """
-    trace, length = active_trace(), max(limit.integer(), 0)
-    if not trace.is_planning:
-        length = 1 << max(length - 1, 0).bit_length()
-    return fn.full((length if length <= trace.memory_limit // _BYTES_PER_TRIP else 0, 0), 0, BOOL)
-
-
-def blank_record(room: Tensor) -> Tensor:
+def blank_record(limit: Tensor) -> Tensor:
     """The list for a scan output. A loop can be compiled only if all of it is reserved."""
-    return TensorList.reserve(room.shape[0] if active_trace().is_planning else 0, FLOAT32).handle()
+    trace, length = active_trace(), max(limit.integer(), 0)
+    is_reserved = trace.is_planning and length <= trace.memory_limit // _BYTES_PER_TRIP
+    return TensorList.reserve(length if is_reserved else 0, FLOAT32).handle()
 
 
 def record(handle: Tensor, trip: Tensor, x: Tensor) -> Tensor:

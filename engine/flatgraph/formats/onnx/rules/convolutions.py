@@ -16,10 +16,10 @@ from flatgraph.formats.onnx.rules.windows import (
     window_over,
 )
 from flatgraph.ir.types import INT64, Shape
-from flatgraph.ops.primitive import require
+from flatgraph.ops.primitive import is_shape, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
-from flatgraph.trace.tensor import Tensor, constant, elementwise
+from flatgraph.trace.tensor import Tensor, elementwise
 
 
 @op("Conv")
@@ -114,7 +114,7 @@ def deformable_conv(
     for axis in range(rank):
         shape = [1] * (2 * rank + 2)
         shape[axis], shape[rank + axis] = positions[axis], window.sizes[axis]
-        usual = constant(cells_seen(window, axis, positions[axis]).reshape(shape), image.dtype)
+        usual = fn.reshape(cells_seen(window, axis, positions[axis]), shape).astype(image.dtype)
         coordinates.append(fn.slice_axis(offsets, -1, axis, axis + 1) + usual)
     seen = _sampled(image, coordinates, offset_group)
     if mask is not None:
@@ -164,7 +164,7 @@ def columns_to_image(
 ) -> Tensor:
     batch, rows, _ = sizes(columns, 3, "the columns")
     space = few_integers(image_shape)
-    require(space and min(space) >= 0, f"{list(space)} is not the shape of an image")
+    require(space and is_shape(space), f"{list(space)} is not the shape of an image")
     window = window_over(space, few_integers(block_shape), strides, dilations, pads)
     positions, taps = window.positions(space), math.prod(window.sizes)
     channels = rows // taps

@@ -21,6 +21,7 @@ from flatgraph.ir.types import INTEGERS, Shape
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.ops.reductions import Reduction
 from flatgraph.ops.windows import Window
+from flatgraph.sizes import larger, smaller
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_SCATTERED_CELL, few_integers
 from flatgraph.trace.tensor import Tensor, constant
@@ -74,15 +75,15 @@ def average_pool(
     image = channels_last(x)
     stated = window_over(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
     window = _reaching(stated, x, ceil_mode, auto_pad)
-    if not count_include_pad or not any(map(any, stated.pads)):
+    if not count_include_pad or not (any(pads) or auto_pad.startswith("SAME")):
         return channels_first(fn.pool("mean", image, window))
-    if window == stated:
+    if window is stated:
         mean = fn.pool("sum", precise(image), window) / float(math.prod(window.sizes))
         return channels_first(mean.astype(x.dtype))
     # The stated padding counts, and what ceil_mode adds to it does not.
     ends = [(own[1], reached[1]) for own, reached in zip(stated.pads, window.pads, strict=True)]
-    counted_pads = [(p[0], min(end)) for p, end in zip(stated.pads, ends, strict=True)]
-    beyond = tuple((0, max(reached - own, 0)) for own, reached in ends)
+    counted_pads = [(p[0], smaller(*end)) for p, end in zip(stated.pads, ends, strict=True)]
+    beyond = tuple((0, larger(reached - own, 0)) for own, reached in ends)
     padded = fn.pad(image, [(0, 0), *counted_pads, (0, 0)])
     return channels_first(fn.pool("mean", padded, replace(window, pads=beyond)))
 

@@ -168,7 +168,7 @@ def _scaled(size: int, scale: float) -> int:
     if scale == 1 or size * gained <= _EXACT_IN_SINGLE:
         return size * gained // spent
     product = constant(size, FLOAT32) * scale
-    require(few_numbers(product)[0] < math.inf, f"cannot resize by a scale of {scale}")
+    require(few_numbers(product)[0] < 2.0**128, f"cannot resize by a scale of {scale}")
     return product.integer()
 
 

@@ -7,6 +7,7 @@ from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import Shape
 from flatgraph.ops.primitive import require
 from flatgraph.ops.windows import Window
+from flatgraph.sizes import at_least, larger
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import require_few
 from flatgraph.trace.tensor import Tensor
@@ -73,7 +74,6 @@ def rounded_up(window: Window, space: Shape) -> Window:
         space, window.extents, window.strides, window.pads, strict=True
     ):
         last = -((extent - size - before - after) // stride) * stride
-        if last >= before + size:
-            last -= stride
-        pads.append((before, max(last + extent - before - size, 0)))
+        last -= stride * at_least(last, before + size)
+        pads.append((before, larger(last + extent - before - size, 0)))
     return replace(window, pads=tuple(pads))
