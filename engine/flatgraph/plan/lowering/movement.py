@@ -116,7 +116,7 @@ def without_repeats(schedule: Schedule, node: TracedNode) -> TracedNode:
 
 def lower_reshape(schedule: Schedule, node: TracedNode, op: Reshape) -> bool:
     (x,), (result,) = node.inputs, node.outputs
-    if x not in schedule.views:
+    if x not in schedule.views and x.constant is None:  # an open shape leaves a constant unfolded
         schedule.alias(result, x)
         return True
     strides = reshaped_strides(x.shape, schedule.strides(x), op.shape)
