@@ -28,6 +28,8 @@ T = TypeVar("T")
 _MASK = 2**64 - 1
 # Their integer arguments may be indices or counts, as many as the data has.
 _TAKING_MANY_ARGUMENTS = {"gather", "pick_list", "repeat", "scatter_update"}
+# These look at their data only in some of their forms, so the planner tries them first.
+_OFTEN_COMPILED = frozenset({"Assert", "Where", "dropout", "sequence_mask", "where_np"})
 
 
 class UnreadableArgumentError(InvalidArgumentError):
@@ -162,7 +164,7 @@ class Rule:
 
         return Composite(
             lower,
-            in_numpy=not self.compiled and self.name != "Assert",  # which sizes may decide
+            in_numpy=not self.compiled and self.name not in _OFTEN_COMPILED,
             shape_operands=SHAPE_OPERANDS.get(self.name),
             result_shape=RESULT_SHAPES.get(self.name),
         )
