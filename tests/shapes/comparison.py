@@ -53,6 +53,7 @@ class Comparison:
         self.limits = {"memory_limit": 2**27, **limits}
         self.executor = self._executor(WatchedMaker)
         self.maker = self.executor._compiled.maker
+        self.maker.made, self.maker.errors = [], []
         # In requests that were answered: the ops that pinned, and why open sizes failed.
         self.pinning, self.fallbacks = set(), []
         self._guarded = flatgraph.Executor(graph, threads, memory_limit=2**40)
@@ -76,11 +77,12 @@ class Comparison:
         return answer
 
     def _check(self, inputs, is_plain_alike, tolerance_scale):
-        self.maker.made, self.maker.errors = [], []
+        self.maker.made.clear()
+        self.maker.errors.clear()
         answer = self.answer(self.executor, inputs)
         is_bound = not self.maker.errors and all(stage.depth for stage in self.maker.made)
         if is_bound:
-            assert_same(answer, self.answer(self._executor(), inputs), "a new executor's")
+            assert_same(answer, self.new_answer(inputs), "a new executor's")
         plain = self.plain_answer(inputs)
         if is_plain_alike or Refusal in (type(answer), type(plain)):
             assert_same(answer, plain, "a plain plan's")
@@ -96,6 +98,9 @@ class Comparison:
         reference = flatgraph.Executor(self.graph, backend="reference")
         assert_near(answer, reference.run(inputs, self.outputs, seed=_SEED), tolerance_scale)
         return answer
+
+    def new_answer(self, inputs):
+        return self.answer(self._executor(), inputs)
 
     def plain_answer(self, inputs):
         return self.answer(self._executor(PlainMaker), inputs)

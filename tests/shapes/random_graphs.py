@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 import flatgraph
 
 WIDTHS = 1, 3, 4, 8, 16, 17, 40
-FLOAT, END = TensorProto.FLOAT, 2**63 - 1
+FLOAT, INT64, END = TensorProto.FLOAT, TensorProto.INT64, 2**63 - 1
 
 
 class Network:
@@ -44,8 +44,12 @@ class Network:
         parts = (self.op("Unsqueeze", n, [0]) if isinstance(n, str) else [n] for n in sizes)
         return self.op("Concat", *parts, axis=0)
 
-    def graph(self, ranks, outputs):
-        inputs = [helper.make_tensor_value_info(n, FLOAT, [None] * r) for n, r in ranks.items()]
+    def graph(self, ranks, outputs, integers=()):
+        """The inputs are floats, but for those named in `integers`."""
+        inputs = [
+            helper.make_tensor_value_info(name, INT64 if name in integers else FLOAT, [None] * rank)
+            for name, rank in ranks.items()
+        ]
         results = list(map(helper.make_empty_tensor_value_info, dict.fromkeys(outputs)))
         graph = helper.make_graph(self.nodes, "random", inputs, results, self.stored)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
@@ -230,7 +234,7 @@ def chosen_by_values(net, x):
 
 
 def length_from_values(net, x):
-    marks = net.op("Cast", net.op("Greater", "past", 1.0), to=TensorProto.INT64)
+    marks = net.op("Cast", net.op("Greater", "past", 1.0), to=INT64)
     count = net.op("Add", net.op("ReduceSum", marks, keepdims=0), 1)
     mean = net.op("ReduceSum", x, [1])
     ramp = net.op("Unsqueeze", net.op("Cast", net.op("Range", 0, count, 1), to=FLOAT), [1])

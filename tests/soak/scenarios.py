@@ -112,9 +112,9 @@ def shapes(folder):
     builder = flatgraph.GraphBuilder()
     x = builder.placeholder("x", "float32", (-1, -1, 64))
     weights = builder.variable("w", np.full((64, 256), 1 / 64), "float32")
-    ones = builder.op("ones_as", x)  # a constant of each shape's own
+    ones = builder.op("ones_as", x)  # it must not be kept for each shape
     out = builder.op("softmax", (x + ones) @ weights, name="out")
-    pairs = np.random.default_rng(0).permutation([*itertools.product(range(1, 21), range(1, 101))])
+    pairs = np.random.default_rng(0).permutation([*itertools.product(range(1, 51), range(1, 201))])
     with subject() as server:
         server.client.register(builder.to_bytes([out]), "model")
         megabytes = []
@@ -122,7 +122,7 @@ def shapes(folder):
             result = server.client.infer("model", {"x": np.ones((batch, length, 64), np.float32)})
             np.testing.assert_allclose(result["out"], 1 / 256, rtol=1e-5)
             megabytes.append(server.megabytes())
-    yield levels_off("2,000 input shapes", megabytes)
+    yield levels_off(f"{len(pairs):,} input shapes", megabytes)
 
 
 def cold_load(folder):
