@@ -104,7 +104,7 @@ def test_an_encoder_and_decoder_give_the_same_tokens(rng, name, requests, is_mer
     files = ["decoder_model_merged"] if is_merged else ["decoder_model", "decoder_with_past_model"]
     encoder, *decoders = (Pair(exported(f"{name}/{file}")) for file in ("encoder_model", *files))
     for index, (inputs, start) in enumerate(requests(rng)):
-        result, expected = encoder.agreed(inputs, 1e-3 if name == "whisper" else 1e-4)
+        result, expected = encoder.agreed(inputs)
         assert bool(result.planning_seconds) == (index == 0)
         encoded = {
             "encoder_hidden_states": expected["last_hidden_state"],
@@ -146,7 +146,8 @@ def speech(rng):
     ids=["sentences", "padded batches", "images", "speech"],
 )
 def test_the_first_plans_serve_other_sizes(rng, path, requests):
-    pair = Pair(path())
-    planned = [bool(pair.agreed(inputs)[0].planning_seconds) for inputs in requests(rng)]
+    # ONNX Runtime's own speech changes by 4e-4 when its optimisations are turned off.
+    pair, tolerance = Pair(path()), 1e-3 if path is piper else 1e-4
+    planned = [bool(pair.agreed(x, tolerance)[0].planning_seconds) for x in requests(rng)]
     assert planned == [True] + [False] * (len(planned) - 1)
     assert not pair.pins()

@@ -90,13 +90,17 @@ class Comparison:
             assert_near(answer, plain, tolerance_scale)
         if isinstance(answer, Refusal):
             return answer
-        self.pinning |= {pin.node.op for each in self.maker.made for pin in each.pins if pin.node}
+        if all(x.size for x in inputs.values()):  # or NumPy may fold what kernels cannot take
+            self.pinning |= {p.node.op for stage in self.maker.made for p in stage.pins if p.node}
         self.fallbacks += self.maker.errors
         if answer.footprint <= LARGEST_TENSOR:
             guarded = self.answer(self._guarded, inputs, run_with_guarded_tensors)
             assert_same(answer, guarded, "that with guarded tensors")
-        reference = flatgraph.Executor(self.graph, backend="reference")
-        assert_near(answer, reference.run(inputs, self.outputs, seed=_SEED), tolerance_scale)
+        expected = self.answer(flatgraph.Executor(self.graph, backend="reference"), inputs)
+        if isinstance(expected, Refusal):  # a plan does not even check for an empty result
+            assert not any(x.size for x in answer.values()), expected
+        else:
+            assert_near(answer, expected, tolerance_scale)
         return answer
 
     def new_answer(self, inputs):

@@ -1,12 +1,12 @@
 """The op cases of all three formats, as graphs whose inputs may have any shape."""
 
-import dataclasses
 from functools import partial
 
 import onnx
 from onnx import numpy_helper
 
 import flatgraph
+from tests.shapes.resizing import opened
 from tests.support import onnx_cases, recordings, tensorflow_recordings
 
 
@@ -33,17 +33,8 @@ def _onnx_case(case, fed_count):
         for name in list(inputs)[fed_count:]:
             model.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
         del model.graph.input[fed_count:]
-    return _opened(model.SerializeToString()), inputs, None
+    return opened(flatgraph.load(model.SerializeToString())), inputs, None
 
 
 def _recorded(recording):
-    return _opened(recording.graph), recording.inputs, list(recording.expected)
-
-
-def _opened(data):
-    graph = flatgraph.load(data)
-    graph.variables = {
-        name: dataclasses.replace(v, shape=None) if v.kind == "input" else v
-        for name, v in graph.variables.items()
-    }
-    return graph
+    return opened(flatgraph.load(recording.graph)), recording.inputs, list(recording.expected)

@@ -1,5 +1,7 @@
 """From one request that a graph accepts, makes others of many sizes. Some must be refused."""
 
+import copy
+import dataclasses
 import math
 
 import numpy as np
@@ -8,6 +10,16 @@ import numpy as np
 EDGES = 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 24, 31, 32, 33, 47, 48, 49, 63, 64, 65, 129
 _MOST_ELEMENTS = 20_000
 _MOST_GROUPS = 3
+
+
+def opened(graph):
+    """A copy whose inputs declare no shapes."""
+    graph = copy.copy(graph)
+    graph.variables = {
+        name: dataclasses.replace(v, shape=None) if v.kind == "input" else v
+        for name, v in graph.variables.items()
+    }
+    return graph
 
 
 def variations(inputs, rng):
@@ -39,8 +51,8 @@ def variations(inputs, rng):
     settings = [name for name, x in inputs.items() if _is_setting(x) and x.size]
     for name in _some(settings, 3, rng):
         for change in (1, -1, int(rng.integers(-9, 10))):
-            changed = inputs[name].copy()
-            changed.flat[rng.integers(changed.size)] += change
+            changed, at = inputs[name].copy(), rng.integers(inputs[name].size)
+            changed.reshape(-1)[at : at + 1] += change  # an array wraps round without a warning
             yield {**inputs, name: changed}
         if inputs[name].ndim:
             longer = (len(inputs[name]) + 1, *inputs[name].shape[1:])

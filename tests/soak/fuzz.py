@@ -5,7 +5,8 @@
     python -m tests.soak.fuzz --replay build/fuzz/crash-<hash>
 
 Another exception, a hang or a blow-up of memory ends the run with a status other than 0, and the
-input is kept. An input is a graph and a request for it: see `fuzz_mutations.joined`. With
+input is kept. So does a resized request that gets another answer from a used executor than from a
+new one. An input is a graph and a request for it: see `fuzz_mutations.joined`. With
 --open-inference it is a request of that protocol, and nothing is run.
 """
 
@@ -27,10 +28,11 @@ HANG_SECONDS, MOST_MEGABYTES = 20, 2048
 COMPILED_ONE_IN = 16
 LONGEST_INPUT = 2**17
 
-COUNTED = ("executions", "loaded", "requests read", "ran", "ran compiled")
+COUNTED = ("executions", "loaded", "requests read", "ran", "ran compiled", "bound new shapes")
 COUNTED += ("read as JSON", "read as protobuf", "read as a load")
-# numba reads the bytecode of the first two, and nothing branches on the input in the third.
+# numba reads the bytecode of the first three, and nothing branches on the input in the fourth.
 UNINSTRUMENTED = [
+    "flatgraph.runtime.binder",
     "flatgraph.runtime.tape",
     "flatgraph.runtime.intrinsics",
     "flatgraph.formats.samediff.flatgraph_generated",
@@ -43,17 +45,20 @@ def target(count):
     from flatgraph import wire
     from tests.soak.fuzz_mutations import split
     from tests.soak.fuzz_seeds import made_up_inputs
+    from tests.soak.fuzz_shapes import vary_shapes
+
+    limits = {"memory_limit": MEMORY_LIMIT, "step_limit": STEP_LIMIT}
 
     def answer(graph, request, backend):
-        executor = flatgraph.Executor(
-            graph, 2, backend, memory_limit=MEMORY_LIMIT, step_limit=STEP_LIMIT
-        )
-        result = wire.Responder(executor).run(request, TIMEOUT)
+        """Gives the request's inputs and outputs, by name."""
+        responder = wire.Responder(flatgraph.Executor(graph, 2, backend, **limits))
+        result = responder.run(request, TIMEOUT)
         reply = wire.write_result(graph, 0, "", result, request.omit_timings)
         try:
             assert list(wire.read_reply(reply).result) == list(result)
         except flatgraph.Error as error:
             raise AssertionError("our own reply cannot be read") from error
+        return responder.resolve(request)
 
     def attempt(data):
         count("executions")
@@ -73,10 +78,12 @@ def target(count):
         with suppress(flatgraph.Error):
             answer(graph, request, "reference")
             count("ran")
-        if zlib.crc32(data) % COMPILED_ONE_IN == 0:
+        if (seed := zlib.crc32(data)) % COMPILED_ONE_IN == 0:
             with suppress(flatgraph.Error):
-                answer(graph, request, "jit")
+                inputs, outputs = answer(graph, request, "jit")
                 count("ran compiled")
+                if vary_shapes(graph, inputs, outputs, seed, TIMEOUT, limits):
+                    count("bound new shapes")
 
     return attempt
 

@@ -19,6 +19,8 @@ from flatgraph.ops.creation import Iota, Literal
 from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
+from flatgraph.ops.products import MatMul
+from flatgraph.ops.reductions import Reduce
 from flatgraph.sizes import all_same, concrete, is_symbolic
 from flatgraph.trace import iotas, size_folding
 from flatgraph.trace.tensor import Tensor, ValueNeeded, apply, holding
@@ -130,6 +132,13 @@ def empty(type: TensorType) -> Tensor:
 
 def is_open_and_empty(x: Tensor) -> bool:
     return type(x) is Derived and type(x.op) is Literal and not x.op.elements
+
+
+def of_no_terms(op: MatMul | Reduce, type: TensorType, operands: Sequence[Tensor]) -> Tensor:
+    """The operands are empty, so every element of the result is the same."""
+    smallest = (np.empty([int(n != 0) for n in x.shape], x.dtype) for x in operands)
+    element = np.asarray(op.evaluate(*smallest), type.dtype).reshape(())
+    return _broadcast(holding(element), type.shape)
 
 
 def _as_iota(x: Tensor) -> Iota | None:

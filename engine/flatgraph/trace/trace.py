@@ -21,6 +21,8 @@ from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
+from flatgraph.ops.products import MatMul
+from flatgraph.ops.reductions import Reduce
 from flatgraph.sizes import Algebra, concrete, is_symbolic
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.derived import (
@@ -29,6 +31,7 @@ from flatgraph.trace.derived import (
     derived,
     empty,
     is_open_and_empty,
+    of_no_terms,
     simplified,
 )
 from flatgraph.trace.ledger import Ledger
@@ -127,6 +130,8 @@ class Trace:
             return empty(type)
         if self.algebra is not None:
             # Kernels take no empty operands.
+            if isinstance(op, MatMul | Reduce) and any(map(is_open_and_empty, operands)):
+                return of_no_terms(op, type, operands)
             operands = tuple([x.pinned() if is_open_and_empty(x) else x for x in operands])
         constants = [operand.constant for operand in operands if operand.constant is not None]
         if len(constants) < len(operands) or (self.algebra is not None and is_symbolic(op)):
