@@ -2,9 +2,12 @@
 
 The server's own door and handler are called with a stand-in for grpcio's context. A clock around
 `Executor.run` gives the time to take away. The hand-off to the call's thread is left out.
+
+`python -m benchmarks.serving_overhead` measures a new shape instead, through a client and a socket.
 """
 
 import statistics
+import tempfile
 import time
 from pathlib import Path
 from queue import SimpleQueue
@@ -13,13 +16,17 @@ from types import SimpleNamespace
 import numpy as np
 
 import flatgraph
+from benchmarks.measuring import describe_machine
 from flatgraph import wire
+from flatserve import Client
 from flatserve.graphs.sources import Sources
 from flatserve.protocol import FLAT_SERVICES
 from flatserve.server import Server
+from tests.support.real_models import minilm, tokens
 
 REQUESTS = 20_000
 FEATURES = 784
+LENGTHS = range(3, 201)
 
 
 class Context:
@@ -95,3 +102,33 @@ def print_overhead(folder: Path) -> None:
     ) as server:
         for name, nodes in sizes.items():
             print(f"| {nodes} | {overhead_seconds(server, name, nodes) * 1e6:.1f} |", flush=True)
+
+
+def seconds_outside_nodes(client: Client, inputs: dict) -> float:
+    """The nodes take milliseconds, and vary by more than all the rest."""
+    start = time.perf_counter()
+    result = client.infer("minilm", inputs)
+    seconds = time.perf_counter() - start
+    return seconds - int(result.timings.nanoseconds.sum()) / 1e9
+
+
+def print_new_shapes(folder: Path) -> None:
+    random = np.random.default_rng(0)
+    requests = [tokens(random, 1, int(length)) for length in random.permutation(LENGTHS)]
+    sources = Sources(files={"minilm": Path(minilm())}, store=folder / "store")
+    with (
+        Server("127.0.0.1", 0, 0, threads=1, sources=sources) as server,
+        Client(server.address) as client,
+    ):
+        pairs = [[seconds_outside_nodes(client, x) for _ in range(2)] for x in requests]
+    new, repeated = np.array(pairs).T * 1e6
+    print(f"\nMiniLM through the server, at {len(requests)} lengths that are each sent twice.")
+    print("Median µs of a call outside the graph's nodes, with the client's work and timings on.")
+    print("\n| New shape | The same again | Extra |\n|--:|--:|--:|")
+    print(f"| {np.median(new):.0f} | {np.median(repeated):.0f} | {np.median(new - repeated):.0f} |")
+
+
+if __name__ == "__main__":
+    print(describe_machine())
+    with tempfile.TemporaryDirectory() as temporary:
+        print_new_shapes(Path(temporary))

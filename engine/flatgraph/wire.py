@@ -42,10 +42,12 @@ from flatgraph.limits import (
     DEFAULT_STEP_LIMIT,
 )
 from flatgraph.machine import usable_cores, usable_memory
+from flatgraph.profiling.pins import PinSearch, find_pins
 from flatgraph.profiling.profile import (
     DEFAULT_WARM_UPS,
     MOST_RUNS,
     NodeProfile,
+    PinnedAxis,
     Profile,
     ValueProfile,
     check_run_counts,
@@ -74,6 +76,8 @@ __all__ = [
     "FilesRead",
     "Joiner",
     "NodeProfile",
+    "PinSearch",
+    "PinnedAxis",
     "Precision",
     "Profile",
     "Request",
@@ -89,6 +93,7 @@ __all__ = [
     "conform",
     "dtype_name",
     "example_shapes",
+    "find_pins",
     "first_overflow",
     "is_companion",
     "main_file",

@@ -11,7 +11,7 @@ import flatgraph
 from flatserve.profile.page import page_text
 from flatserve.profile.report import make_report
 from tests.support import models, onnx_texts
-from tests.support.profiles import ODD_NAMES, oddly_named, report_of
+from tests.support.profiles import ODD_NAMES, before_softmax, oddly_named, report_of
 
 SEARCHED = os.pathsep.join([os.environ.get("PATH", ""), str(models.ROOT / ".venv/tools/bin")])
 CHROMIUM = shutil.which("chromium", path=SEARCHED)
@@ -208,3 +208,11 @@ def test_large_graphs(show, digits, rng, count, reach):
     page.keyboard.press("Escape")
     page.click("#graph")
     assert selected(page) == f"n{count - 1}."
+
+
+def test_a_pin_is_named_as_text(show, monkeypatch):
+    before_softmax(monkeypatch, int)
+    page = show(report_of(oddly_named(), {ODD_NAMES[0]: np.ones((3, 4))}))
+    assert f"Each new size of axis 0 of {ODD_NAMES[0]} needs" in page.inner_text("#pins")
+    page.evaluate("goTo(nodes.find((node) => node.op === 'softmax'))")
+    assert f"axis 0 of {ODD_NAMES[0]}" in page.inner_text("#details")

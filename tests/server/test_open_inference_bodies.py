@@ -10,9 +10,12 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from tritonclient.grpc import service_pb2 as triton
 
+import flatgraph
 from flatgraph import InvalidArgumentError, LimitExceededError, UnsupportedError
+from flatgraph.ir.block import Source
+from flatgraph.result import TimedNodes
 from flatserve.open_inference import json_arrays, json_bodies, protobuf_bodies
-from flatserve.open_inference.messages import Output, Reply
+from flatserve.open_inference.messages import Output, Reply, _timings
 from flatserve.open_inference.tensors import MOST_STRINGS
 from flatserve.open_inference.uploads import upload_in
 from tests.support.open_inference import body_of
@@ -276,3 +279,11 @@ def test_what_would_cost_far_more_than_its_size_is_refused(read, cause):
 def test_bad_loads(parameters, error, cause):
     with pytest.raises(error, match=cause):
         upload_in(parameters)
+
+
+def test_timings_are_json_whatever_the_names():
+    names = ["100%d", ',"nanoseconds":null', "ends with a comma,", "\\"]
+    nodes = TimedNodes(tuple(Source(i, name, name) for i, name in enumerate(names)), (None,) * 4)
+    for first in (1, 2**40):
+        result = flatgraph.Result({}, nodes, first + np.arange(4))
+        assert json.loads(_timings(result)["timings"]) == list(map(vars, result.timings))

@@ -3,6 +3,8 @@
 import numpy as np
 
 import flatgraph
+from flatgraph.ops.reductions import Softmax
+from flatgraph.plan import lowering
 from flatserve.profile.report import make_report
 
 # Markup of HTML, SVG, templates and rich, a terminal's escape, and a turn to right-to-left.
@@ -20,6 +22,17 @@ def oddly_named():
     x = builder.op("matmul", x, np.ones((4, 4), np.float32), name=ODD_NAMES[1])
     builder.op("softmax", builder.op("tanh", x, name=ODD_NAMES[2]), name=ODD_NAMES[3])
     return builder.to_bytes()
+
+
+def before_softmax(monkeypatch, look):
+    """Has the lowering of Softmax look at its rows: `int` pins them, and an error falls back."""
+    lower = lowering._LOWERINGS[Softmax]
+
+    def looking(schedule, node, op):
+        look(node.inputs[0].shape[0])
+        return lower(schedule, node, op)
+
+    monkeypatch.setitem(lowering._LOWERINGS, Softmax, looking)
 
 
 def report_of(model, inputs, name="model"):

@@ -8,8 +8,10 @@ from flatgraph.kernels.code import Kernel, KernelCode
 
 @dataclass(frozen=True)
 class CounterKernel(Kernel):
-    """Adds 1 to its operand."""
+    """Its operand gets the number of calls, the sum of its parameter, and the last of those."""
 
     def emit(self, code: KernelCode) -> None:
-        count = code.operand(0, INT64)
-        count[0] = count[0] + 1
+        tally, (number,) = code.operand(0, INT64), code.parameters(1)
+        tally[0] = tally[0] + 1
+        tally[1] = tally[1] + number
+        tally[2] = number

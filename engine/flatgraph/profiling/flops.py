@@ -67,4 +67,5 @@ def count_rule_flops(node: LoadedNode, operands: Sequence[Tensor], run: Trace) -
 
 def total(counts: Iterable[int | None]) -> int | None:
     listed = list(counts)
-    return None if None in listed else sum(filter(None, listed))
+    known = [count for count in listed if count is not None]  # to test a size would add a guard
+    return sum(known) if len(known) == len(listed) else None

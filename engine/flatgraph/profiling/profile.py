@@ -1,8 +1,10 @@
 """What a profile holds, and how many runs it may be made of."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from flatgraph.ir.block import Source
 from flatgraph.limits import check_count
 
 DEFAULT_WARM_UPS = 3
@@ -54,6 +56,28 @@ class ValueProfile:
 
 
 @dataclass(frozen=True)
+class PinnedAxis:
+    """An axis that a node reads in such a way that each size of it needs a new plan."""
+
+    # The node. It is None, with an empty name and op, where no single node is the cause.
+    id: int | None
+    name: str
+    op: str
+    # An input of the request or, after a shape that depends on values, a variable of the graph.
+    input: str
+    axis: int
+
+
+def pinned_axes(pins: Iterable[tuple[Source | None, str, int]]) -> tuple[PinnedAxis, ...]:
+    return tuple(
+        PinnedAxis(node.id, node.name, node.op, input, axis)
+        if node
+        else PinnedAxis(None, "", "", input, axis)
+        for node, input, axis in dict.fromkeys(pins)
+    )
+
+
+@dataclass(frozen=True)
 class Profile:
     """A node comes after those that it reads, except round a loop."""
 
@@ -66,10 +90,12 @@ class Profile:
     run_nanoseconds: tuple[int, ...]
     threads: int
     precision: str
-    # How many plans one run goes through: one more after each shape that depends on values.
+    # How many plans one run goes through: one more after each shape that depends on values, and
+    # those of the loops whose shapes change.
     stages: int
     # The bytes that those plans set aside for a run's tensors.
     footprint: int
+    pins: tuple[PinnedAxis, ...] = ()
 
 
 def check_run_counts(runs: int | None, warm_ups: int) -> None:

@@ -11,8 +11,14 @@ from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import Array, TensorType
 from flatgraph.ops import pieces
-from flatgraph.profiling.profile import NodeProfile, Profile, ValueProfile, check_run_counts
-from flatgraph.profiling.survey import Finding, Survey
+from flatgraph.profiling.profile import (
+    NodeProfile,
+    Profile,
+    ValueProfile,
+    check_run_counts,
+    pinned_axes,
+)
+from flatgraph.profiling.survey import Finding, Survey, type_texts
 from flatgraph.profiling.wiring import Origins, Place, Wiring
 from flatgraph.result import Result
 from flatgraph.trace.deadline import Deadline
@@ -74,6 +80,7 @@ def make_profile(
         precision=backend.maker.precision,
         stages=survey.stages,
         footprint=first.footprint,
+        pins=pinned_axes(survey.pins),
     )
 
 
@@ -106,8 +113,8 @@ def _node(source: Source, place: Place, finding: Finding, times: list[int]) -> N
         name=source.name,
         op=source.op,
         status=finding.status,
-        input_types=finding.input_types,
-        output_types=finding.output_types,
+        input_types=type_texts(finding.input_types),
+        output_types=type_texts(finding.output_types),
         nanoseconds=median,
         least_nanoseconds=least,
         most_nanoseconds=most,

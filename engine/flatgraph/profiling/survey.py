@@ -2,21 +2,23 @@
 
 The plans are made as the timed ones are, with two additions. Each primitive that does arithmetic
 gets a label among its sources, which the passes carry to whichever step ends up doing it. And
-each stretch of steps between jumps begins with a counter, so that loops and branches count as
-they really ran.
+each step gets a counter, which adds up its work. So loops and branches count as they really ran,
+and a plan that is bound to many shapes counts each with its own sizes.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from flatgraph.ir.block import Node, Source
-from flatgraph.ir.types import ABSENT, INT64, Array
+from flatgraph.ir.types import ABSENT, INT64, TensorType
 from flatgraph.kernels.counter import CounterKernel
 from flatgraph.limits import DEFAULT_PLAN_LIMIT, DEFAULT_PLAN_MEMORY_LIMIT
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
+from flatgraph.plan.inputs import Pin
 from flatgraph.plan.planner import Plan
 from flatgraph.plan.steps import (
     Call,
@@ -32,9 +34,9 @@ from flatgraph.plan.steps import (
 from flatgraph.profiling.flops import count_flops, count_rule_flops, total
 from flatgraph.profiling.profile import Status
 from flatgraph.runtime.compiled import CompiledBackend
-from flatgraph.runtime.planning import StageMaker
-from flatgraph.runtime.plans import PlanCache
-from flatgraph.sizes import example
+from flatgraph.runtime.planning import StageMaker, StageRequest
+from flatgraph.runtime.plans import BoundStage, PlanCache
+from flatgraph.sizes import Size, map_sizes, same
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.interpreter import Interpreter
@@ -48,11 +50,26 @@ from flatgraph.trace.trace import Trace
 @dataclass
 class Finding:
     status: Status = "skipped"
-    input_types: tuple[str, ...] = ()
-    output_types: tuple[str, ...] = ()
+    # None stands for a list. In a plan, each open size is a `_Tally`.
+    input_types: tuple[TensorType | None, ...] = ()
+    output_types: tuple[TensorType | None, ...] = ()
     flops: int | None = 0
     repeats: int = 0
     fused_into: Source | None = None
+
+
+class _Tally:
+    """A step of a plan, and what it has counted. As an integer, it is the last number added."""
+
+    def __init__(self) -> None:
+        self.cells = np.zeros(3, INT64)
+
+    def step(self, number: int) -> Step:
+        call = Call(CounterKernel(), (holding(self.cells),), (number,))
+        return KernelStep(Grid(1, 1, 1, 1, 0), (call,), Node(Map(()), (), (), ()))
+
+    def __int__(self) -> int:
+        return int(self.cells[2])
 
 
 @dataclass
@@ -61,9 +78,9 @@ class _Piece:
 
     sources: tuple[Source, ...]
     in_numpy: bool
-    flops: int | None  # of a step, each time; in NumPy, in all
-    count: Array
-    is_step: bool = True
+    plan: int | None  # which one has the step
+    is_counted: bool = True
+    tally: _Tally = field(default_factory=_Tally)  # of its FLOPs
 
 
 class Survey(StageMaker):
@@ -76,10 +93,13 @@ class Survey(StageMaker):
         )
         self.constants = timed.constants  # so that no weight is packed again
         self.stages = 0
+        self.pins: list[Pin] = []
         self.seen: dict[Source, Finding] = {}
         self._pieces: list[_Piece] = []
         self._in_numpy: dict[LoadedNode, _Piece] = {}
+        # Of the stage that is being planned. Its FLOPs may be symbolic.
         self._labels: dict[Source, int | None] = {}
+        self._seen_before: dict[Source, Finding] = {}
 
     def findings(self) -> tuple[dict[Source, Finding], list[Source]]:
         """For the nodes that were reached; and those that took time, in the order they began."""
@@ -88,37 +108,71 @@ class Survey(StageMaker):
             for source in piece.sources:
                 found.setdefault(source, Finding()).status = "skipped"
         order: dict[Source, None] = {}
+        # A loop's trips may be shared among several plans, and NumPy.
+        repeats: dict[Source, Counter[int | None]] = defaultdict(Counter)
         for piece in self._pieces:
-            if not (count := int(piece.count[0])):
+            count, flops, _ = piece.tally.cells.tolist()
+            if not count:
                 continue
+            for source in piece.sources:
+                repeats[source][piece.plan] = max(repeats[source][piece.plan], count)
+                found[source].repeats = repeats[source].total()
             carrier, *others = piece.sources
             order[carrier], own = None, found[carrier]
             own.status = "numpy" if piece.in_numpy or own.status == "numpy" else "compiled"
-            own.fused_into, own.repeats = None, max(own.repeats, count)
-            work = piece.flops and piece.flops * (count if piece.is_step else 1)
-            own.flops = total((own.flops, work))
+            own.fused_into = None
+            own.flops = total((own.flops, flops if piece.is_counted else None))
             for other in (found[source] for source in others):
                 if other.status == "skipped":
-                    other.status, other.fused_into, other.repeats = "fused", carrier, count
+                    other.status, other.fused_into = "fused", carrier
         return found, list(order)
 
     def note_numpy(self, node: LoadedNode, operands: Sequence[Tensor], run: Trace) -> None:
         if (piece := self._in_numpy.get(node)) is None:
-            piece = _Piece(node.sources[:1], True, 0, np.zeros(1, INT64), is_step=False)
-            self._in_numpy[node] = piece
+            piece = self._in_numpy[node] = _Piece(node.sources[:1], True, None)
             self._pieces.append(piece)
-        piece.count += 1
-        if piece.flops is not None:
-            piece.flops = total((piece.flops, count_rule_flops(node, operands, run)))
+        flops = count_rule_flops(node, operands, run) if piece.is_counted else None
+        piece.is_counted = flops is not None
+        piece.tally.cells[:2] += 1, flops or 0
+
+    def make(self, request: StageRequest, deadline: Deadline) -> BoundStage:
+        self._seen_before = dict(self.seen)
+        bound = super().make(request, deadline)
+        self.stages += 1
+        self.pins += bound[0].pins
+        return bound
+
+    def note_fallback(self, error: Exception) -> None:
+        self.seen = dict(self._seen_before)
+        self._pieces = [piece for piece in self._pieces if piece.plan != self.stages]
 
     def interpreter(self, trace: Trace, deadline: Deadline) -> Interpreter:
         return _Watcher(trace, deadline, self)
 
     def make_plan(self, traced: TracedBlock) -> Plan:
-        plan = super().make_plan(self._labelled(traced))
-        plan.schedule.steps = list(self._counted(plan.schedule.steps))
-        self.stages += 1
+        try:
+            plan = super().make_plan(self._labelled(traced))
+            plan.schedule.steps = [*self._size_steps(), *self._counted(plan.schedule.steps)]
+        finally:
+            self._labels.clear()
         return plan
+
+    def _size_steps(self) -> list[Step]:
+        """They record the open sizes in this stage's findings, each time that its plan runs."""
+        steps: list[Step] = []
+        tallies: dict[object, _Tally] = {}
+
+        def recorded(size: Size) -> _Tally:
+            if (tally := tallies.get(size.terms)) is None:
+                tally = tallies[size.terms] = _Tally()
+                steps.append(tally.step(size))
+            return tally
+
+        for source, finding in self.seen.items():
+            if finding is not self._seen_before.get(source):
+                finding.input_types = map_sizes(finding.input_types, recorded)
+                finding.output_types = map_sizes(finding.output_types, recorded)
+        return steps
 
     def _labelled(self, block: TracedBlock) -> TracedBlock:
         return replace(block, nodes=tuple(map(self._with_label, block.nodes)))
@@ -133,34 +187,28 @@ class Survey(StageMaker):
         if isinstance(op, Scan):
             return replace(node, op=replace(op, body=self._labelled(op.body)))
         flops = count_flops(node)
-        flops = flops if flops is None else example(flops)
-        if flops == 0 or not node.sources:
+        if (flops is not None and same(flops, 0)) or not node.sources:
             return node
         label = replace(node.sources[0])
         self._labels[label] = flops
         return replace(node, sources=(*node.sources, label))
 
     def _counted(self, steps: Sequence[Step]) -> Iterator[Step]:
-        count = None
         for step in steps:
-            if isinstance(step, Label | Jump | MoveCursors):
-                count = None
-            elif step.node.sources:
-                if count is None:
-                    count = np.zeros(1, INT64)
-                    call = Call(CounterKernel(), (holding(count),), ())
-                    yield KernelStep(Grid(1, 1, 1, 1, 0), (call,), Node(Map(()), (), (), ()))
-                self._pieces.append(self._piece(step, count))
+            if not isinstance(step, Label | Jump | MoveCursors) and step.node.sources:
+                yield self._counter_of(step)
             yield step
 
-    def _piece(self, step: Work, count: Array) -> _Piece:
+    def _counter_of(self, step: Work) -> Step:
         labels = [source for source in step.node.sources if source in self._labels]
         flops = total(self._labels[label] for label in labels)
         self._labels |= dict.fromkeys(labels, 0)  # a primitive may become several steps
         if isinstance(step.node.op, Loop):
             flops = None  # a loop over single numbers, whose kernel makes its trips unseen
         sources = tuple(source for source in step.node.sources if source not in self._labels)
-        return _Piece(sources, isinstance(step, NumpyStep), flops, count)
+        piece = _Piece(sources, isinstance(step, NumpyStep), self.stages, flops is not None)
+        self._pieces.append(piece)
+        return piece.tally.step(0 if flops is None else flops)
 
 
 class _Watcher(Interpreter):
@@ -181,7 +229,7 @@ class _Watcher(Interpreter):
             is_folded = is_planning and all(x.is_known for x in results)
             status: Status = "folded" if is_folded else "free"
             first, *others = node.sources
-            seen[first] = Finding(status, _type_texts(operands), _type_texts(results))
+            seen[first] = Finding(status, _types(operands), _types(results))
             for source in others:
                 seen.setdefault(source, Finding(status))
             if not is_planning and not node.op.blocks:
@@ -189,9 +237,17 @@ class _Watcher(Interpreter):
         return results
 
 
-def _type_texts(tensors: Sequence[Tensor]) -> tuple[str, ...]:
+def _types(tensors: Sequence[Tensor]) -> tuple[TensorType | None, ...]:
     return tuple(
-        "list" if x.dtype.hasobject and known_list(x) is not None else str(x.type)
+        None if x.dtype.hasobject and known_list(x) is not None else x.type
         for x in tensors
         if x.dtype != ABSENT
+    )
+
+
+def type_texts(types: Sequence[TensorType | None]) -> tuple[str, ...]:
+    """Of a finding, after the run."""
+    return tuple(
+        "list" if type is None else str(TensorType(type.dtype, tuple(map(int, type.shape))))
+        for type in types
     )

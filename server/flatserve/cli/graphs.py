@@ -6,11 +6,12 @@ from pathlib import Path
 import click
 
 import flatgraph
-from flatgraph.wire import model_name, model_size, unenforced_shapes
+from flatgraph.wire import find_pins, model_name, model_size, unenforced_shapes
 from flatserve.cli import options
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table, size_text, type_text, upload_bar
 from flatserve.cli.json_values import print_json
+from flatserve.cli.profile_tables import print_pins
 from flatserve.cli.settings import Seconds
 from flatserve.client import Client
 from flatserve.descriptions import (
@@ -144,12 +145,14 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     graph = flatgraph.load(file)
     info, file_bytes = describe(graph, model_name(file), graph.id, ""), model_size(file)
     obstacle, misdeclared = why_not_batched(graph), unenforced_shapes(graph)
-    refusal = _why_not_served(graph)
+    refusal, search = _why_not_served(graph), find_pins(graph)
+    pins = list(map(asdict, search.pins))
     if as_json:
         facts = {name: value for name, value in asdict(info).items() if name in _OF_A_FILE}
         obstacles = {"not_batched": obstacle or None, "shapes_not_enforced": misdeclared or None}
         obstacles["not_served"] = refusal or None
-        print_json({**facts, "file_bytes": file_bytes, **obstacles})
+        obstacles["pins_not_checked"] = search.obstacle or None
+        print_json({**facts, "file_bytes": file_bytes, "pins": pins, **obstacles})
         return
     click.echo(
         f"{plain(file.name)}: {size_text(file_bytes)}, id {graph.id}, "
@@ -164,6 +167,11 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     click.echo()
     print_table(("Op", "Nodes"), sorted(info.ops.items()), numeric={"Nodes"})
     click.echo(f"\nNot batched: {plain(obstacle)}" if obstacle else "\nRequests can be batched.")
+    print_pins(pins)
+    if search.obstacle and not refusal:
+        click.echo(f"Not fully checked for nodes that pin an axis: {plain(search.obstacle)}")
+    elif not pins and not refusal:
+        click.echo("No node pins an axis, so a new size needs no plan of its own.")
     if misdeclared:
         click.echo(f"Declared shapes are not enforced: {plain(misdeclared)}")
     missing = ", ".join(map(plain, info.missing_ops))

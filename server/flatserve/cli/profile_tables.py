@@ -6,6 +6,7 @@ from itertools import takewhile
 
 import click
 
+from flatgraph.wire import quoted
 from flatserve.cli.display import plain, size_text
 from flatserve.profile.report import Report
 
@@ -33,13 +34,26 @@ def print_report(report: Report, top: int) -> None:
         _print_rows("Op", rows + _rest(ops[top:], "op"))
     in_numpy = [node for node in timed if node["status"] == "numpy"]
     folded = [node for node in nodes.values() if node["status"] == "folded"]
-    if in_numpy or folded:
+    if in_numpy or folded or report["pins"]:
         click.echo()
     if in_numpy:
         share = sum(node["share"] for node in in_numpy)
         click.echo(f"In NumPy, {share:.1%} of the time: {_ops_of(in_numpy)}")
     if folded:
         click.echo(f"Folded: {_ops_of(folded)}")
+    print_pins(report["pins"])
+
+
+def print_pins(pins: Sequence[Report]) -> None:
+    """A line for each node that pins."""
+    axes: dict[str, list[str]] = {}
+    for pin in pins:
+        cause = "no single node is the cause"
+        if pin["id"] is not None:
+            cause = f"node {quoted(pin['name'])} ({plain(pin['op'])}) pins it"
+        axes.setdefault(cause, []).append(f"axis {pin['axis']} of {quoted(pin['input'])}")
+    for cause, pinned in axes.items():
+        click.echo(f"Each new size of {_listed(pinned)} needs a new plan: {cause}.")
 
 
 def _print_summary(report: Report) -> None:

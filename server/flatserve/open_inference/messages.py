@@ -2,6 +2,7 @@
 
 import json
 import math
+import weakref
 from collections.abc import Mapping, Sequence, Sized
 from typing import NamedTuple, TypeAlias
 
@@ -16,6 +17,8 @@ Parameters: TypeAlias = Mapping[str, object]
 
 _MOST_ENTRIES = 2**15
 _LONGEST_TIMEOUT = 2**63
+# For the nodes of each plan, their JSON with a gap for each time.
+_timing_templates: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
 _LACKING = {
     **dict.fromkeys(("sequence_id", "sequence_start", "sequence_end"), "sequences"),
     **{f"shared_memory_{part}": "shared memory" for part in ("region", "byte_size", "offset")},
@@ -121,10 +124,15 @@ def count(parameters: Parameters, key: str) -> int:
 
 def _timings(result: flatgraph.Result) -> dict[str, str | int]:
     """A parameter cannot be a list, so the nodes are JSON in a string."""
-    return {
-        "compute_nanoseconds": int(result.timings.nanoseconds.sum()),
-        "timings": json.dumps([vars(timing) for timing in result.timings], separators=(",", ":")),
-    }
+    timings = result.timings
+    if (template := _timing_templates.get(timings.nodes)) is None:
+        nodes = [{**vars(timing), "nanoseconds": None} for timing in timings]
+        text = json.dumps(nodes, separators=(",", ":")).replace("%", "%%")
+        # No name is mistaken for this key, because a name's quotes are escaped.
+        template = text.replace(',"nanoseconds":null', ',"nanoseconds":%d')
+        _timing_templates[timings.nodes] = template
+    nanoseconds = tuple(timings.nanoseconds.tolist())
+    return {"compute_nanoseconds": sum(nanoseconds), "timings": template % nanoseconds}
 
 
 def _top_classes(scores: Array, classes: int, labels: Sequence[str]) -> Array:

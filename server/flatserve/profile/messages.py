@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from flatgraph.wire import NodeProfile, Profile, ValueProfile
+from flatgraph.wire import NodeProfile, PinnedAxis, Profile, ValueProfile
 from flatserve.protos import management_pb2 as pb
 
-T = TypeVar("T", NodeProfile, Profile, ValueProfile)
+T = TypeVar("T", NodeProfile, PinnedAxis, Profile, ValueProfile)
 
 _KINDS: dict[type[Message], type[Any]] = {
     pb.NodeProfile: NodeProfile,
+    pb.PinnedAxis: PinnedAxis,
     pb.ValueProfile: ValueProfile,
 }
 

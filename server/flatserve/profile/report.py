@@ -24,6 +24,7 @@ def make_report(name: str, profile: Profile) -> Report:
         "precision": profile.precision,
         "stages": profile.stages,
         "footprint": profile.footprint,
+        "pins": [vars(pin) for pin in profile.pins],
         "inputs": [{"name": value.name, "type": value.type} for value in profile.inputs],
         "outputs": [vars(value) for value in profile.outputs],
         "runs": {

@@ -122,7 +122,7 @@ class ProfileRequest(_message.Message):
     def __init__(self, request: _Optional[bytes] = ..., runs: _Optional[int] = ..., warm_ups: _Optional[int] = ...) -> None: ...
 
 class GraphProfile(_message.Message):
-    __slots__ = ("nodes", "order", "inputs", "outputs", "run_nanoseconds", "threads", "precision", "stages", "footprint")
+    __slots__ = ("nodes", "order", "inputs", "outputs", "run_nanoseconds", "threads", "precision", "stages", "footprint", "pins")
     NODES_FIELD_NUMBER: _ClassVar[int]
     ORDER_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
@@ -132,6 +132,7 @@ class GraphProfile(_message.Message):
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     STAGES_FIELD_NUMBER: _ClassVar[int]
     FOOTPRINT_FIELD_NUMBER: _ClassVar[int]
+    PINS_FIELD_NUMBER: _ClassVar[int]
     nodes: _containers.RepeatedCompositeFieldContainer[NodeProfile]
     order: _containers.RepeatedScalarFieldContainer[int]
     inputs: _containers.RepeatedCompositeFieldContainer[ValueProfile]
@@ -141,7 +142,22 @@ class GraphProfile(_message.Message):
     precision: str
     stages: int
     footprint: int
-    def __init__(self, nodes: _Optional[_Iterable[_Union[NodeProfile, _Mapping]]] = ..., order: _Optional[_Iterable[int]] = ..., inputs: _Optional[_Iterable[_Union[ValueProfile, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[ValueProfile, _Mapping]]] = ..., run_nanoseconds: _Optional[_Iterable[int]] = ..., threads: _Optional[int] = ..., precision: _Optional[str] = ..., stages: _Optional[int] = ..., footprint: _Optional[int] = ...) -> None: ...
+    pins: _containers.RepeatedCompositeFieldContainer[PinnedAxis]
+    def __init__(self, nodes: _Optional[_Iterable[_Union[NodeProfile, _Mapping]]] = ..., order: _Optional[_Iterable[int]] = ..., inputs: _Optional[_Iterable[_Union[ValueProfile, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[ValueProfile, _Mapping]]] = ..., run_nanoseconds: _Optional[_Iterable[int]] = ..., threads: _Optional[int] = ..., precision: _Optional[str] = ..., stages: _Optional[int] = ..., footprint: _Optional[int] = ..., pins: _Optional[_Iterable[_Union[PinnedAxis, _Mapping]]] = ...) -> None: ...
+
+class PinnedAxis(_message.Message):
+    __slots__ = ("id", "name", "op", "input", "axis")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    name: str
+    op: str
+    input: str
+    axis: int
+    def __init__(self, id: _Optional[int] = ..., name: _Optional[str] = ..., op: _Optional[str] = ..., input: _Optional[str] = ..., axis: _Optional[int] = ...) -> None: ...
 
 class NodeProfile(_message.Message):
     __slots__ = ("id", "name", "op", "status", "input_types", "output_types", "nanoseconds", "least_nanoseconds", "most_nanoseconds", "flops", "repeats", "fused_into", "inside", "reads_nodes", "reads_inputs")

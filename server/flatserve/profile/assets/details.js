@@ -28,6 +28,7 @@ function showDetails(panel, node, onPick) {
     ...(isTimed(node) ? { Time: lines(timeLines(node)), Work: lines([workLine(node)]) } : {}),
     Takes: lines(node.input_types),
     Gives: lines(node.output_types),
+    Pins: lines(node.pins.map(axisText)),
     "Fused into": links([node.carrier]),
     Includes: links(node.members),
     Inside: links([node.holder]),

@@ -54,6 +54,16 @@ function showSummary() {
   byId("idle-choice").hidden = !nodes.some(isIdle);
 }
 
+function showPins() {
+  byId("pins").hidden = !report.pins.length;
+  for (const pin of report.pins) {
+    const node = `node ${plain(pin.name)} (${plain(pin.op)}) pins it`;
+    const cause = pin.id === null ? "no single node is the cause" : node;
+    const text = `Each new size of ${axisText(pin)} needs a new plan: ${cause}.`;
+    byId("pins").append(element("li", "", text));
+  }
+}
+
 function showGraph() {
   graph.show(makeCards(report, nodes, byId("idle").checked));
 }
@@ -113,6 +123,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 showSummary();
+showPins();
 showGraph();
 search();
 opTable.show(ops);

@@ -14,6 +14,7 @@ function linkedNodes(report) {
     op: plain(node.op),
     readers: [],
     gives: [],
+    pins: [],
   }));
   const byId = new Map(nodes.map((node) => [node.id, node]));
   for (const node of nodes) {
@@ -30,6 +31,7 @@ function linkedNodes(report) {
   for (const output of report.outputs) {
     for (const id of output.made_by) byId.get(id).gives.push(output);
   }
+  for (const pin of report.pins) byId.get(pin.id)?.pins.push(pin);
   return nodes;
 }
 

@@ -24,6 +24,7 @@ const flopsText = (count) => scaled(count, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "
 const sizeText = (bytes) => scaled(bytes, ["bytes", "kB", "MB", "GB"]);
 const shareText = (share) => `${(100 * share).toFixed(1)}%`;
 const countText = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const axisText = ({ axis, input }) => `axis ${axis} of ${plain(input)}`;
 
 function rateText({ gflops_per_second: rate, flops }) {
   if (rate === null) return flops === null ? "?" : "–";
