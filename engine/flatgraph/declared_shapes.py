@@ -16,7 +16,7 @@ from flatgraph.graph import Graph
 from flatgraph.ir.constant import ConstantPool
 from flatgraph.ir.types import Shape, TensorType
 from flatgraph.limits import DEFAULT_MEMORY_LIMIT, DEFAULT_STEP_LIMIT, RunLimits
-from flatgraph.plan.stages import trace_stage
+from flatgraph.plan.stages import trace_nodes
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock, Symbol
@@ -174,7 +174,7 @@ class DeclaredShapes:
         for types in dict.fromkeys(tuple(request.values()) for request in requests):
             try:
                 with Trace.within(self._limits, deadline, pool).active() as trace:
-                    trace_stage(Interpreter(trace, deadline), block, list(map(Tensor, types)), 0)
+                    trace_nodes(Interpreter(trace, deadline), block, list(map(Tensor, types)), 0)
             except InvalidArgumentError as error:
                 errors.append(str(error))
             except (LimitExceededError, UnsupportedError):

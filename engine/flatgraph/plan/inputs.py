@@ -28,22 +28,32 @@ class Pin(NamedTuple):
 
 class OpenInputs:
     def __init__(
-        self, trace: Trace, values: Mapping[Symbol, Array], fixed: Mapping[Symbol, Shape | None]
+        self,
+        trace: Trace,
+        values: Mapping[Symbol, Array],
+        fixed: Mapping[Symbol, Shape | None],
+        is_exact: bool,
     ) -> None:
+        """With `is_exact`, every size is plain, and those that might have been open are pins."""
         self._trace, self._names = trace, [symbol.name for symbol in values]
         self._arrays = list(values.values())
         trace.algebra = self.algebra = Algebra(self._on_pin)
         self.pins: dict[Pin, None] = {}
         self.may_use_numpy = True  # until the stage is traced
-        self.open_axes: list[tuple[str, int]] = []
         self.tensors: dict[Symbol, Tensor] = {}
         given = [(x.shape, fixed.get(symbol)) for symbol, x in values.items()]
         shapes = open_shapes(self.algebra, given)
         for index, ((symbol, array), shape) in enumerate(zip(values.items(), shapes, strict=True)):
-            self.open_axes += [(symbol.name, a) for a, n in enumerate(shape) if isinstance(n, Size)]
-            type = TensorType(array.dtype, shape)
-            read = partial(self._elements, index, type)
-            self.tensors[symbol] = IntegerInput(type, read) if may_be_sizes(type) else Tensor(type)
+            type = TensorType(array.dtype, array.shape if is_exact else shape)
+            if is_exact:
+                axes = (axis for axis, size in enumerate(shape) if isinstance(size, Size))
+                self.pins |= dict.fromkeys(Pin(None, symbol.name, axis) for axis in axes)
+            if may_be_sizes(type) and not is_exact:
+                self.tensors[symbol] = IntegerInput(type, partial(self._elements, index, type))
+            else:
+                self.tensors[symbol] = Tensor(type)
+        if is_exact:
+            trace.algebra, self.algebra = None, Algebra()
 
     def close(self) -> None:
         """So that nothing which the plan keeps leads back to the request or the trace."""

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 from flatgraph.ir.block import Block
 from flatgraph.ir.types import BOOL, Shape
-from flatgraph.plan.inputs import may_be_sizes
+from flatgraph.plan.inputs import OpenInputs, may_be_sizes
 from flatgraph.sizes import is_symbolic, map_sizes
 from flatgraph.trace.control import If, PredicateNeeded
-from flatgraph.trace.derived import Derived, IntegerInput
+from flatgraph.trace.derived import Derived, IntegerInput, empty
 from flatgraph.trace.interpreter import Interpreter, Scope
 from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Symbol
-from flatgraph.trace.tensor import IntegersNeeded, Tensor, ValueNeeded
+from flatgraph.trace.tensor import IntegersNeeded, Tensor, TracedBlock, ValueNeeded
 
 # Each stage costs memory in proportion to the whole graph. Past these, the rest runs in NumPy.
 _MOST_STAGES = 48
@@ -40,6 +40,21 @@ class NextStage:
 
 
 def trace_stage(
+    interpreter: Interpreter,
+    block: LoadedBlock,
+    opened: OpenInputs,
+    known: Mapping[Symbol, Tensor],
+    depth: int,
+) -> tuple[TracedBlock, NextStage | None]:
+    """The block's inputs are `opened` or `known`. `depth` counts the stages before this one."""
+    tensors = {**{s: x if x.size else empty(x.type) for s, x in opened.tensors.items()}, **known}
+    results, following = trace_nodes(interpreter, block, [tensors[s] for s in block.inputs], depth)
+    opened.may_use_numpy = False
+    inputs, nodes = tuple(opened.tensors.values()), tuple(interpreter.trace.nodes)
+    return Block(inputs, nodes, tuple(results)), following
+
+
+def trace_nodes(
     interpreter: Interpreter, block: LoadedBlock, inputs: list[Tensor], depth: int
 ) -> tuple[list[Tensor], NextStage | None]:
     """Traces into the interpreter's trace. Returns what the stage must give out."""

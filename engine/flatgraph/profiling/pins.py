@@ -10,18 +10,15 @@ from flatgraph.declared_shapes import DeclaredShapes
 from flatgraph.errors import Error, quoted
 from flatgraph.example_shapes import LENGTHS, example_shapes
 from flatgraph.graph import Graph
-from flatgraph.ir.block import Block
 from flatgraph.ir.constant import ConstantPool
 from flatgraph.ir.types import Array, Shape, TensorType
 from flatgraph.limits import DEFAULT_MEMORY_LIMIT, DEFAULT_STEP_LIMIT, RunLimits
-from flatgraph.plan.inputs import OpenInputs, Pin
+from flatgraph.plan.inputs import OpenInputs
 from flatgraph.plan.stages import trace_stage
 from flatgraph.profiling.profile import PinnedAxis, pinned_axes
 from flatgraph.trace.deadline import NO_DEADLINE
-from flatgraph.trace.derived import empty
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock, Symbol
-from flatgraph.trace.tensor import Tensor
 from flatgraph.trace.trace import Trace
 
 _BATCH = 3
@@ -74,17 +71,10 @@ def _plan(
     from flatgraph.plan.planner import make_plan
 
     trace = Trace.within(_LIMITS, NO_DEADLINE, ConstantPool())
-    with trace.active(), closing(OpenInputs(trace, values, fixed)) as opened:
-        slots = tuple(opened.tensors.values())
-        if is_exact:
-            trace.algebra = None
-            slots = tuple(Tensor(TensorType(x.dtype, x.shape)) for x in values.values())
-        inputs = [x if x.size else empty(x.type) for x in slots]
-        results, following = trace_stage(Interpreter(trace, NO_DEADLINE), block, inputs, 0)
-        opened.may_use_numpy = False
-        make_plan(Block(slots, tuple(trace.nodes), tuple(results)), host_target(), 1, "float32")
-    pins = [Pin(None, *axis) for axis in opened.open_axes] if is_exact else opened.pins
+    with trace.active(), closing(OpenInputs(trace, values, fixed, is_exact)) as opened:
+        traced, following = trace_stage(Interpreter(trace, NO_DEADLINE), block, opened, {}, 0)
+        make_plan(traced, host_target(), 1, "float32")
     has_more = following and (
         following.rest.nodes or any(node.op.blocks for node in following.in_numpy.nodes)
     )
-    return PinSearch(pinned_axes(pins), _LATER_STAGES if has_more else "")
+    return PinSearch(pinned_axes(opened.pins), _LATER_STAGES if has_more else "")

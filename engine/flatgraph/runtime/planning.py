@@ -6,12 +6,12 @@ from contextlib import closing
 from typing import NamedTuple
 
 from flatgraph.errors import CancelledError, DeadlineExceededError, LimitExceededError
-from flatgraph.ir.block import Block, Source
+from flatgraph.ir.block import Source
 from flatgraph.ir.constant import Constant, ConstantPool, buffer_of
-from flatgraph.ir.types import ABSENT, STRING, Array, Precision, Shape, TensorType
+from flatgraph.ir.types import ABSENT, STRING, Array, Precision, Shape
 from flatgraph.kernels.target import host_target
 from flatgraph.limits import RunLimits
-from flatgraph.plan.inputs import OpenInputs, Pin
+from flatgraph.plan.inputs import OpenInputs
 from flatgraph.plan.planner import Plan, make_plan
 from flatgraph.plan.stages import trace_stage
 from flatgraph.plan.steps import owner
@@ -20,9 +20,7 @@ from flatgraph.runtime.host import shared_host
 from flatgraph.runtime.plans import BoundStage, Stage, bytes_of
 from flatgraph.runtime.program import Program
 from flatgraph.runtime.reference import sources_of
-from flatgraph.sizes import Algebra
 from flatgraph.trace.deadline import Deadline
-from flatgraph.trace.derived import empty
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.tensor import Tensor, TracedBlock
@@ -67,23 +65,12 @@ class StageMaker:
         timers = previous.timers if previous else {s: i for i, s in enumerate(sources_of(block))}
         depth = previous.depth + 1 if previous else 0
         trace = Trace.within(self.limits, deadline, self.constants)
-        with trace.active(), closing(OpenInputs(trace, values, request.fixed)) as opened:
-            slots, algebra = opened.tensors, opened.algebra
-            if is_exact:
-                pins = [Pin(None, *axis) for axis in opened.open_axes]
-                slots = {s: Tensor(TensorType(x.dtype, x.shape)) for s, x in values.items()}
-                trace.algebra, algebra = None, Algebra()
-            tensors = {s: x if x.size else empty(x.type) for s, x in slots.items()} | {
-                **request.known
-            }
-            trace.ledger.elsewhere = _held_over(previous, slots) if previous else 0
-            inputs = [tensors[symbol] for symbol in block.inputs]
-            results, following = trace_stage(
-                self.interpreter(trace, deadline), block, inputs, depth
-            )
-            opened.may_use_numpy = False
-            plan = self.make_plan(Block(tuple(slots.values()), tuple(trace.nodes), tuple(results)))
-            program = Program(plan, algebra, self._host, timers, self.limits)
+        with trace.active(), closing(OpenInputs(trace, values, request.fixed, is_exact)) as opened:
+            trace.ledger.elsewhere = _held_over(previous, opened.tensors) if previous else 0
+            interpreter = self.interpreter(trace, deadline)
+            traced, following = trace_stage(interpreter, block, opened, request.known, depth)
+            plan = self.make_plan(traced)
+            program = Program(plan, opened.algebra, self._host, timers, self.limits)
         bound = program.bind(tuple(values.values()))
         if bound is None:
             raise LimitExceededError("one of its sizes does not fit in 64 bits")
@@ -104,7 +91,7 @@ class StageMaker:
             carriers=carriers,
             timed=TimedNodes(tuple(timers), tuple(charged_to)),
             depth=depth,
-            pins=tuple(pins if is_exact else opened.pins),
+            pins=tuple(opened.pins),
             fits_declarations=request.fits_declarations,
             may_omit=any(x.dtype in (STRING, ABSENT) for x in plan.fresh),
         )

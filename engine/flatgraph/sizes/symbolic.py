@@ -1,5 +1,6 @@
 """`Size` and `Real`, which stand in for an `int` and a `float`."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -154,8 +155,9 @@ class Size(_Symbolic, _Integer):
             return self if other == 1 else self * self ** (other - 1)
         return _pinning(operator.pow)(self, other)
 
-    def __neg__(self) -> Any:
-        return self * -1
+    def __neg__(self) -> int:
+        negated: int = self * -1
+        return negated
 
     def __invert__(self) -> Any:
         return -1 - self
@@ -253,8 +255,9 @@ class Real(_Symbolic, _Float):
     __mod__, __rmod__ = (_pinning(operator.mod, r) for r in (False, True))
     __pow__, __rpow__ = (_pinning(operator.pow, r) for r in (False, True))
 
-    def __neg__(self) -> Any:
-        return self * -1.0
+    def __neg__(self) -> float:
+        negated: float = self * -1.0
+        return negated
 
     def __abs__(self) -> float:
         return -self if self < 0 else self + 0.0
@@ -263,7 +266,7 @@ class Real(_Symbolic, _Float):
         return self.algebra.apply(Operator.FLOOR, self.bits, 0)
 
     def __ceil__(self) -> int:
-        return -(-self).__floor__()
+        return -math.floor(-self)
 
     def __trunc__(self) -> int:
         return self.__ceil__() if self < 0 else self.__floor__()

@@ -21,7 +21,7 @@ from flatgraph.trace.trace import Trace
 _RANKS = (2, 4, 3, 5, 1)
 _UNLISTED = VariableRecord((0, 0), "", "ARRAY")  # only Java lists the results of nodes
 _MEMORY_LIMIT, _STEP_SECONDS = 2**20, 0.01
-_MOST_PRIMITIVES = 200  # a recurrent op has read its arguments long before it is unrolled
+_MOST_PRIMITIVES = 200  # a rule has read its arguments long before it makes so many
 
 
 class ArgumentChecks:

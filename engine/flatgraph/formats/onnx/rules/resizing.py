@@ -58,7 +58,7 @@ class _Change(NamedTuple):
 
     @property
     def is_idle(self) -> bool:
-        is_whole = (self.start, self.end) == (0, 1)
+        is_whole = self.start == 0 and self.end == 1
         return is_whole and self.gained == self.spent and self.new == self.old
 
     def places(self, transform: Transform) -> Tensor:
