@@ -47,9 +47,12 @@ def measure(graph: flatgraph.Graph, sizes: Sequence[tuple[int, int]]) -> np.ndar
         seconds = time.perf_counter() - start
         return seconds, seconds - result.timings.nanoseconds.sum() * 1e-9
 
-    first, *others = np.random.default_rng(0).permutation(sizes).tolist()
-    executor.warm_up(request(*first))
-    return np.array([[call(inputs), call(inputs)] for inputs in itertools.starmap(request, others)])
+    # They are made beforehand, or that work would leave the caches cold for the first call alone.
+    first, *others = (
+        request(*pair) for pair in np.random.default_rng(0).permutation(sizes).tolist()
+    )
+    executor.warm_up(first)
+    return np.array([[call(inputs), call(inputs)] for inputs in others])
 
 
 def main() -> None:

@@ -74,7 +74,7 @@ def test_attention_copies_nothing_on_the_way_in(every_width, rng):
     compiled(scores, x, scale=10)
     executor = flatgraph.Executor(graph_of(scores, 1))
     executor.run({"x0": x})
-    table, position, steps = stages(executor)[0].program._words, words.FIRST_STEP, 0
+    table, position, steps = stages(executor)[0].program.bind((x,)).words, words.FIRST_STEP, 0
     while table[position] != words.END:
         position, steps = table[position + words.NEXT], steps + 1
     assert steps == 2  # packing, and the product

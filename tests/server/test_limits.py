@@ -221,12 +221,13 @@ def test_work_is_refused_while_memory_is_short(limited):
 
 def test_plans_give_way_to_the_limit_on_all_graphs(start):
     builder = flatgraph.GraphBuilder()
-    x = builder.placeholder("x", "float32", (-1,))
-    ramp = builder.op("range", np.int64(0), builder.op("size", x), np.int64(1))
-    builder.op("add", builder.op("cast", ramp, iargs=[5]), x, name="y")
+    x, sizes = builder.placeholder("x", "float32", ()), range(2**17, 2**17 + 12)
+    for size in sizes:
+        ramp = builder.op("range", np.int64(0), np.int64(size), np.int64(1))
+        builder.op("add", builder.op("cast", ramp, iargs=[5]), x, name=f"y{size}")
     server, client = start(limits=Limits(max_graph_memory=2**21))
-    client.register(builder.to_bytes(), "model")
-    for size in range(2**17, 2**17 + 12):  # each plan holds half a megabyte
-        assert client.infer("model", {"x": np.ones(size, np.float32)})["y"][-1] == size
+    client.register(builder.to_bytes([-x]), "model")
+    for size in sizes:  # each plan holds half a megabyte
+        assert client.infer("model", {"x": np.float32(1)}, f"y{size}")[f"y{size}"][-1] == size
     wait_until(lambda: 2**19 < metric(server, "graph_memory_bytes", graph="model") <= 2**21)
     assert client.register(marked_graph(1, 2**18), "other").warm

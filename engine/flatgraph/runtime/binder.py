@@ -5,6 +5,8 @@
 
 import math
 
+from numba.extending import register_jitable
+
 from flatgraph.runtime import words as w
 from flatgraph.runtime.intrinsics import (
     as_bits,
@@ -30,7 +32,7 @@ _REAL_ADD, _REAL_MULTIPLY, _REAL_DIVIDE, _REAL_ROOT, _REAL_LESS, _FLOOR = (
 _LOWEST = -(2**63)
 
 
-@native
+@register_jitable(error_model="numpy", inline="always")  # a call would double the time
 def _compute(operator: int, words: int, result: int, a: int, b: int) -> bool:
     """False where Python would raise, or would give a number that a word cannot hold."""
     if operator == _MULTIPLY:
@@ -97,9 +99,7 @@ def bind(table: int, inputs: int, tape: int) -> int:
             return 0
         row += 32
 
-    words, blank = peek(tape + data, 0), peek(table, w.BLANK)
-    for index in range(peek(table, w.WORD_COUNT)):
-        poke(words, index, peek(blank, index))
+    words = peek(tape + data, 0)
     for _ in range(peek(table, w.INSTRUCTION_COUNT)):
         operator, first, a, b = peek(row, 0), peek(row, 1), peek(row, 2), peek(row, 3)
         if operator == w.CHECK_RANGE:

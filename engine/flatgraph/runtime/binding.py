@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from flatgraph.sizes import Algebra, Size
 from flatgraph.sizes.algebra import normal
 from flatgraph.sizes.operators import Operator
 from flatgraph.sizes.polynomials import Monomial, Polynomial
+
+_Instruction: TypeAlias = tuple[int, int, int, int]
 
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 
@@ -33,20 +36,20 @@ class Template:
             plain[index] = 0
         self._blank = np.array(plain + writer.registers, np.int64)
         header = [0] * w.TABLE_HEADER
-        header[w.TABLE_HOST], header[w.BLANK] = host.address, self._blank.ctypes.data
-        header[w.WORD_COUNT], header[w.PATCH_COUNT] = len(self._blank), len(patches)
-        header[w.AXIS_COUNT], header[w.INSTRUCTION_COUNT] = len(writer.axes), len(writer.rows)
-        rows = (*writer.axes, *writer.rows, *patches)
+        instructions = writer.instructions()
+        header[w.TABLE_HOST], header[w.PATCH_COUNT] = host.address, len(patches)
+        header[w.AXIS_COUNT], header[w.INSTRUCTION_COUNT] = len(writer.axes), len(instructions)
+        rows = (*writer.axes, *instructions, *patches)
         self._table = np.array(header + [word for row in rows for word in row], np.int64)
         self._address: int = self._table.ctypes.data
-        self._length, self._host, self._bind = len(self._blank), host, host.bind
+        self._host, self._bind = host, host.bind
         self.nbytes = self._blank.nbytes + self._table.nbytes
         # If so, the shapes of a request do not decide its binding.
         self.reads_values = any(v.operator is Operator.ELEMENT for v in algebra.variables)
 
     def bind(self, inputs: tuple[Array, ...]) -> tuple[Array, int] | None:
         """The words and their address. The inputs must have the template's dtypes and ranks."""
-        words = np.empty(self._length, np.int64)
+        words = self._blank.copy()
         address = self._bind(self._address, id(inputs), id(words))
         return (words, address) if address else None
 
@@ -57,7 +60,8 @@ class _Writer:
     def __init__(self, first: int, inputs: Sequence[TensorType], algebra: Algebra) -> None:
         self._first, self._inputs, self._algebra = first, inputs, algebra
         self.registers: list[int] = []
-        self.rows: list[tuple[int, int, int, int]] = []
+        self._checks: list[_Instruction] = []
+        self._depths: dict[int, int] = {}  # how many instructions lead to each result
         self.axes = [
             (index, axis, *_limits(*algebra.bounds(size)))
             for index, type in enumerate(inputs)
@@ -82,13 +86,18 @@ class _Writer:
                 pieces.spend()
                 self._monomials[number,] = self._variable(variable.operator, *variable.operands)
         for number, size in replaced.items():
-            self.rows.append((w.CHECK_EQUAL, self._monomials[number,], self.register(size), 1))
+            self._checks.append((w.CHECK_EQUAL, self._monomials[number,], self.register(size), 1))
         for part, guard in algebra.guards.items():
             register = self._polynomial(part)
-            self.rows.append((w.CHECK_RANGE, register, *_limits(guard.low, guard.high)))
+            self._checks.append((w.CHECK_RANGE, register, *_limits(guard.low, guard.high)))
             for value in guard.excluded:
                 if _LOWEST <= value <= _HIGHEST:
-                    self.rows.append((w.CHECK_EQUAL, register, self.register(value), 0))
+                    self._checks.append((w.CHECK_EQUAL, register, self.register(value), 0))
+
+    def instructions(self) -> list[_Instruction]:
+        """Alike and independent ones go side by side, where a CPU predicts and overlaps them."""
+        rows = [(operator, result, a, b) for (operator, a, b), result in self._results.items()]
+        return sorted(rows, key=lambda row: (self._depths[row[1]], row[0])) + sorted(self._checks)
 
     def register(self, size: int) -> int:
         if isinstance(size, Size):
@@ -126,7 +135,9 @@ class _Writer:
     def _emit(self, operator: int, a: int, b: int) -> int:
         if (operator, a, b) not in self._results:
             result = self._results[operator, a, b] = self._new(0)
-            self.rows.append((operator, result, a, b))
+            reads_input = operator in (Operator.AXIS, Operator.ELEMENT, w.INT32_ELEMENT)
+            operands = () if reads_input else (a, b)
+            self._depths[result] = 1 + max((self._depths.get(x, 0) for x in operands), default=0)
         return self._results[operator, a, b]
 
     def _new(self, value: int) -> int:

@@ -53,7 +53,7 @@ class CompiledBackend:
 
         `key` has the outputs, then the name, dtype and shape of each input. `enter` checks it.
         """
-        kind = key[0], key[1::3], key[2::3], tuple(map(len, key[3::3]))
+        kind = key[0], key[1::3], key[2::3], *map(len, key[3::3])
         bound, seconds = self.plans.bind(kind, tuple(inputs)), 0.0
         if bound is None or not bound[0].fits_declarations:
             deadline.check()

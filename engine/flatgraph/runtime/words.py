@@ -57,7 +57,7 @@ FINISHED, FAULT, TIMED_OUT, NEEDS_NUMPY, STATUSES = range(5)
 
 # A binding's table: this header; (input, axis, least, most) for each axis; four words for each
 # instruction; then (word, register) for each size in the tape.
-TABLE_HOST, BLANK, WORD_COUNT, AXIS_COUNT, INSTRUCTION_COUNT, PATCH_COUNT, TABLE_HEADER = range(7)
+TABLE_HOST, AXIS_COUNT, INSTRUCTION_COUNT, PATCH_COUNT, TABLE_HEADER = range(5)
 # An instruction is (operator, result, a, b), (CHECK_RANGE, register, least, most) or
 # (CHECK_EQUAL, register, register, the answer).
 CHECK_RANGE, CHECK_EQUAL, INT32_ELEMENT = -1, -2, -3
