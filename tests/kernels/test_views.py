@@ -5,11 +5,10 @@ import math
 import numpy as np
 import pytest
 
-import flatgraph
-from flatgraph.runtime import words
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import constant
-from tests.support.tracing import compiled, graph_of, sample, stages
+from tests.support.plans import plans_of
+from tests.support.tracing import compiled, graph_of, sample
 
 
 def moved(x, rng):
@@ -72,12 +71,9 @@ def test_attention_copies_nothing_on_the_way_in(every_width, rng):
 
     x = sample(rng, (2, 19, 144))
     compiled(scores, x, scale=10)
-    executor = flatgraph.Executor(graph_of(scores, 1))
-    executor.run({"x0": x})
-    table, position, steps = stages(executor)[0].program.bind((x,)).words, words.FIRST_STEP, 0
-    while table[position] != words.END:
-        position, steps = table[position + words.NEXT], steps + 1
-    assert steps == 2  # packing, and the product
+    (plan,) = plans_of(graph_of(scores, 1), {"x0": x})
+    steps = [step for step in plan.schedule.steps if step.node.outputs[0].dtype == x.dtype]
+    assert len(steps) == 2  # packing, and the product; the others write offsets
 
 
 def test_a_product_times_one_element_of_an_input(rng):
