@@ -62,6 +62,7 @@ format: $(VENV)/.dev
 bench: $(VENV)/.models build/models/.exported build/models/.exported-cached
 	$(BIN)/python -m benchmarks.traffic
 	$(BIN)/python -m benchmarks.new_shapes
+	$(BIN)/python -m benchmarks.serving_overhead
 	$(BIN)/python -m benchmarks.engine
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.startup

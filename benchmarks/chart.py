@@ -1,4 +1,4 @@
-"""Draws docs/speed.svg from the first table of docs/performance.md: `python -m benchmarks.chart`"""
+"""Draws docs/speed.svg from its table in docs/performance.md: `python -m benchmarks.chart`"""
 
 import itertools
 from pathlib import Path
@@ -12,7 +12,7 @@ COLOURS = {"1": "#2f6db5", "2": "#e8a33d"}
 
 def ratios() -> dict[str, dict[str, float]]:
     lines = (DOCS / "performance.md").read_text().splitlines()
-    table = itertools.dropwhile(lambda line: not line.startswith("|"), lines)
+    table = itertools.dropwhile(lambda line: not line.startswith("| Model | Threads |"), lines)
     found: dict[str, dict[str, float]] = {}
     for line in list(itertools.takewhile(bool, table))[2:]:
         model, threads, *_, ratio = (cell.strip() for cell in line.strip("|").split("|"))

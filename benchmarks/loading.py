@@ -1,4 +1,4 @@
-"""The time and the memory from a new process to a model's first answer, and a new shape's cost."""
+"""The time and the memory from a new process to a model's first answer."""
 
 import multiprocessing
 import statistics
