@@ -5,8 +5,6 @@
 
 import math
 
-from numba.extending import register_jitable
-
 from flatgraph.runtime import words as w
 from flatgraph.runtime.intrinsics import (
     as_bits,
@@ -18,7 +16,7 @@ from flatgraph.runtime.intrinsics import (
     sum_overflows,
     to_single,
 )
-from flatgraph.runtime.tape import native
+from flatgraph.runtime.tape import inlined, native
 from flatgraph.sizes.operators import Operator
 
 _AXIS, _ELEMENT, _ADD, _MULTIPLY, _FLOOR_DIVIDE, _MAXIMUM, _AT_LEAST, _TO_REAL = (
@@ -32,7 +30,7 @@ _REAL_ADD, _REAL_MULTIPLY, _REAL_DIVIDE, _REAL_ROOT, _REAL_LESS, _FLOOR = (
 _LOWEST = -(2**63)
 
 
-@register_jitable(error_model="numpy", inline="always")  # a call would double the time
+@inlined  # a call would double the time
 def _compute(operator: int, words: int, result: int, a: int, b: int) -> bool:
     """False where Python would raise, or would give a number that a word cannot hold."""
     if operator == _MULTIPLY:

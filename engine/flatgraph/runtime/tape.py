@@ -41,6 +41,10 @@ def native(function: F) -> F:
     return cast("F", register_jitable(error_model="numpy")(function))
 
 
+def inlined(function: F) -> F:
+    return cast("F", register_jitable(error_model="numpy", inline="always")(function))
+
+
 @native
 def _now(host: int) -> int:
     rate = peek(host, w.FEMTOSECONDS_PER_CYCLE)
