@@ -9,7 +9,7 @@ import numpy as np
 
 import flatgraph
 from benchmarks.measuring import describe_machine
-from flatgraph import wire
+from flatgraph.example_shapes import example_shapes
 from tests.support.models import SHARED_MODELS
 from tests.support.real_models import minilm
 
@@ -35,7 +35,7 @@ def measure(graph: flatgraph.Graph, sizes: Sequence[tuple[int, int]]) -> np.ndar
     executor, variables = flatgraph.Executor(graph, threads=1), [*map(graph.variable, graph.inputs)]
 
     def request(batch: int, length: int) -> dict:
-        shapes = wire.example_shapes(variables, batch, length)
+        shapes = example_shapes(variables, batch, length)
         return {
             v.name: np.full(shapes[v.name], "a" if v.dtype.hasobject else 1, v.dtype)
             for v in variables

@@ -21,8 +21,8 @@ from benchmarks import serving_peers as peers
 from benchmarks.measuring import describe_machine
 from benchmarks.serving_load import Exchange, Target, apply_load
 from benchmarks.serving_overhead import print_overhead
-from flatgraph import wire
-from flatserve.protocol import FLAT_SERVICES
+from flatgraph.formats.samediff.messages import write_request
+from flatserve.endpoints import FLAT_SERVICES
 from tests.support import real_models
 from tests.support.processes import FLATSERVE, serving
 
@@ -76,7 +76,7 @@ def write_mlp(folder: Path) -> list[tuple[np.ndarray, np.ndarray]]:
 
 def print_peers(folder: Path, launcher: Sequence[str]) -> None:
     cases, weights = write_mlp(folder), folder / "weights.npz"
-    flat = [Exchange(wire.write_request("mlp", {"in": x}, (), False), y) for x, y in cases]
+    flat = [Exchange(write_request("mlp", {"in": x}, (), False), y) for x, y in cases]
     plain, batched = (
         [Exchange(peers.request(model, x), y) for x, y in cases] for model in ("mlp", "batched")
     )
@@ -116,8 +116,7 @@ def print_batching(folder: Path, launcher: Sequence[str]) -> None:
     session, rng = onnxruntime.InferenceSession(path), np.random.default_rng(0)
     inputs = [real_models.tokens(rng, 1, 16) for _ in range(DISTINCT_REQUESTS)]
     exchanges = [
-        Exchange(wire.write_request("minilm", x, (), False), session.run(None, x)[0])
-        for x in inputs
+        Exchange(write_request("minilm", x, (), False), session.run(None, x)[0]) for x in inputs
     ]
     del session
     with ExitStack() as stack:

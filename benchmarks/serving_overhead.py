@@ -17,10 +17,10 @@ import numpy as np
 
 import flatgraph
 from benchmarks.measuring import describe_machine
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import read_reply, write_request
 from flatserve import Client
+from flatserve.endpoints import FLAT_SERVICES
 from flatserve.graphs.sources import Sources
-from flatserve.protocol import FLAT_SERVICES
 from flatserve.server import Server
 from tests.support.real_models import minilm, tokens
 
@@ -64,14 +64,14 @@ def overhead_seconds(server: Server, graph: str, nodes: int) -> float:
 
     def make_calls() -> bytes:
         for x in inputs:
-            messages, context = iter([wire.write_request(graph, {"in": x}, (), False)]), Context()
+            messages, context = iter([write_request(graph, {"in": x}, (), False)]), Context()
             start = time.perf_counter()
             reply = server.door.service(details).stream_unary(messages, context)
             context.end()
             totals.append(time.perf_counter() - start)
         return reply
 
-    result = wire.read_reply(on_lane(server, make_calls)).result
+    result = read_reply(on_lane(server, make_calls)).result
     np.testing.assert_array_equal(result["out"], run({"in": inputs[-1]})["out"])
     assert len(result.timings) == nodes
     return statistics.median(total - ran for total, ran in zip(totals, runs, strict=True))

@@ -12,8 +12,8 @@ from flatgraph.executor import Executor
 from flatgraph.formats import load
 from flatgraph.graph import Graph
 from flatgraph.plugins import register_op
+from flatgraph.responder import execute
 from flatgraph.result import Result, Timing
-from flatgraph.wire import execute
 
 __all__ = [
     "DeadlineExceededError",

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
         LimitExceededError,
         UnsupportedError,
     )
-    from flatgraph.wire import CancelledError
+    from flatgraph.errors import CancelledError
     from flatserve.client import AsyncClient, Client
     from flatserve.descriptions import GraphInfo, VariableInfo
     from flatserve.errors import (

@@ -4,14 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import flatgraph
-from flatgraph.wire import (
-    LENGTHS,
-    TensorType,
-    batching_obstacle,
-    dtype_name,
-    example_shapes,
-    quoted,
-)
+from flatgraph.batching.proof import batching_obstacle
+from flatgraph.errors import quoted
+from flatgraph.example_shapes import LENGTHS, example_shapes
+from flatgraph.ir.types import TensorType, dtype_name
 from flatserve.protos import management_pb2 as pb
 
 # The `error` of a graph that is only unloaded. It is Triton's word in its index.

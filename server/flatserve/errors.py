@@ -5,8 +5,8 @@ from urllib.parse import quote
 import grpc
 
 import flatgraph
-from flatgraph.wire import CancelledError, quoted
-from flatserve import logs
+from flatgraph.errors import CancelledError, quoted
+from flatserve.observability import logs
 
 # Clients drop a status whose metadata passes 8 KiB, and the message travels percent-encoded.
 _LONGEST_MESSAGE = 7000

@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from flatgraph import wire
+from flatgraph.limits import (
+    DEFAULT_MEMORY_LIMIT,
+    DEFAULT_NESTING_LIMIT,
+    DEFAULT_NODE_LIMIT,
+    DEFAULT_PLAN_LIMIT,
+    DEFAULT_PLAN_MEMORY_LIMIT,
+    DEFAULT_STEP_LIMIT,
+)
+from flatgraph.machine import usable_cores, usable_memory
 
 MIB, GIB = 2**20, 2**30
 
@@ -21,10 +29,8 @@ class Limits:
     max_message: int = _limit("bytes", 256 * MIB, "One gRPC message or HTTP body.")
     max_upload: int = _limit("bytes", 2 * GIB, "An uploaded file.")
     max_graphs: int = _limit("count", 1000, "Graphs served.")
-    max_nodes: int = _limit("count", wire.DEFAULT_NODE_LIMIT, "Nodes in a graph.")
-    max_nesting: int = _limit(
-        "count", wire.DEFAULT_NESTING_LIMIT, "Depth of loops, branches and calls."
-    )
+    max_nodes: int = _limit("count", DEFAULT_NODE_LIMIT, "Nodes in a graph.")
+    max_nesting: int = _limit("count", DEFAULT_NESTING_LIMIT, "Depth of loops, branches and calls.")
     max_graph_memory: int = _limit(
         "bytes", 0, "All graphs together, with their plans.", "half of the memory"
     )
@@ -32,11 +38,11 @@ class Limits:
         "bytes", 0, "Resident memory above which new work is refused.", "90% of the memory"
     )
     max_run_memory: int = _limit(
-        "bytes", wire.DEFAULT_MEMORY_LIMIT, "The tensors of one run, or of folding for one."
+        "bytes", DEFAULT_MEMORY_LIMIT, "The tensors of one run, or of folding for one."
     )
     max_run_seconds: float = _limit("seconds", 300, "One run, with its planning.")
     max_step_seconds: float = _limit(
-        "seconds", wire.DEFAULT_STEP_LIMIT, "Estimated time of a step that cannot be stopped."
+        "seconds", DEFAULT_STEP_LIMIT, "Estimated time of a step that cannot be stopped."
     )
     max_running: int = _limit("count", 0, "Runs of one graph at once.", "the cores, at least 4")
     max_batch: int = _limit("count", 32, "Requests in one batch. 1 turns batching off.")
@@ -46,13 +52,13 @@ class Limits:
     max_receive_seconds: float = _limit(
         "seconds", 120, "The wait for a call's message or body, or an upload's next chunk."
     )
-    max_plans: int = _limit("count", wire.DEFAULT_PLAN_LIMIT, "Plans cached for a graph.")
+    max_plans: int = _limit("count", DEFAULT_PLAN_LIMIT, "Plans cached for a graph.")
     max_plan_memory: int = _limit(
-        "bytes", wire.DEFAULT_PLAN_MEMORY_LIMIT, "What those plans hold, beyond the latest."
+        "bytes", DEFAULT_PLAN_MEMORY_LIMIT, "What those plans hold, beyond the latest."
     )
     max_node_series: int = _limit("count", 20, "Nodes of a graph that have a metric.")
 
     def __post_init__(self) -> None:
-        self.max_graph_memory = self.max_graph_memory or wire.usable_memory() // 2
-        self.max_memory = self.max_memory or wire.usable_memory() * 9 // 10
-        self.max_running = self.max_running or max(wire.usable_cores(), 4)
+        self.max_graph_memory = self.max_graph_memory or usable_memory() // 2
+        self.max_memory = self.max_memory or usable_memory() * 9 // 10
+        self.max_running = self.max_running or max(usable_cores(), 4)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from flatserve import logs
+from flatserve.observability import logs
 
 
 def readiness(state: str, awaited: Collection[str]) -> str:

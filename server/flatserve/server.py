@@ -14,10 +14,10 @@ import grpc
 from prometheus_client import disable_created_metrics, generate_latest
 
 import flatgraph
-from flatgraph import wire
-from flatserve import logs, tracing, web
-from flatserve.access import Right, Security
-from flatserve.garbage import FullCollections
+from flatgraph.errors import CancelledError
+from flatgraph.formats.files import FilesRead, recording_files
+from flatgraph.formats.folders import model_size
+from flatgraph.trace.deadline import Cancellation
 from flatserve.graphs.control import Control
 from flatserve.graphs.loading import Loader, Precision, start_engine
 from flatserve.graphs.manager import Manager
@@ -26,25 +26,29 @@ from flatserve.graphs.repository import Repositories
 from flatserve.graphs.shared_manager import Peers, SharedManager
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Store
-from flatserve.http_port import HttpPort, tls_context
-from flatserve.inference import Inference
 from flatserve.limits import Limits
-from flatserve.listening import address_of, cannot_listen, listener
-from flatserve.memory import MemoryGuard
-from flatserve.metrics.graph_state import GraphState
-from flatserve.metrics.series import Metrics
-from flatserve.open_inference.grpc_methods import GrpcMethods
-from flatserve.open_inference.http_routes import HttpRoutes
-from flatserve.open_inference.service import OpenInference
-from flatserve.profile.serving import Profiler
+from flatserve.observability import logs, tracing
+from flatserve.observability.metrics.graph_state import GraphState
+from flatserve.observability.metrics.series import Metrics
+from flatserve.process import FullCollections
+from flatserve.protocols import web
+from flatserve.protocols.flat import FlatService
+from flatserve.protocols.health import HealthService
+from flatserve.protocols.management import ManagementService
+from flatserve.protocols.open_inference.grpc_methods import GrpcMethods
+from flatserve.protocols.open_inference.http_routes import HttpRoutes
+from flatserve.protocols.open_inference.service import OpenInference
+from flatserve.protocols.reflection import ReflectionService
 from flatserve.readiness import log_readiness, readiness
-from flatserve.rpc.door import Door
-from flatserve.rpc.flat_service import FlatService
-from flatserve.rpc.health import HealthService
-from flatserve.rpc.lanes import wake_without_preempting
-from flatserve.rpc.management import ManagementService
-from flatserve.rpc.reflection import ReflectionService
-from flatserve.scheduler import Scheduler
+from flatserve.serving.access import Right, Security
+from flatserve.serving.admission import Door
+from flatserve.serving.inference import Inference
+from flatserve.serving.memory import MemoryGuard
+from flatserve.serving.profiling import Profiler
+from flatserve.serving.scheduler import Scheduler
+from flatserve.serving.threads import wake_without_preempting
+from flatserve.transport.http_port import HttpPort, tls_context
+from flatserve.transport.listening import address_of, cannot_listen, listener
 
 State: TypeAlias = Literal["starting", "ready", "stopping"]
 
@@ -103,7 +107,7 @@ class Server:
         self._lenient_readiness = lenient_readiness
         self.state: State = "starting"
         # Setting it, which a signal handler may do, cuts short whatever is being loaded from disk.
-        self.stopping = wire.Cancellation()
+        self.stopping = Cancellation()
         self._running = ExitStack()
 
         self._collections = FullCollections()
@@ -242,17 +246,17 @@ class Server:
 
     def _load_file(self, name: str, path: Path) -> None:
         try:
-            terms = self._sources.terms_of(name)
+            options = self._sources.options_of(name)
             with (
-                wire.recording_files() as files,
-                self._manager.loading(path, wire.model_size(path), terms, self.stopping) as loaded,
+                recording_files() as files,
+                self._manager.loading(path, model_size(path), options, self.stopping) as loaded,
             ):
                 self._check_files(name, files)
-                self._manager.publish(loaded, terms, "1", "file")
+                self._manager.publish(loaded, options, "1", "file")
         except flatgraph.Error as error:
             raise type(error)(f"{path}: {error}") from None
 
-    def _check_files(self, name: str, files: wire.FilesRead) -> None:
+    def _check_files(self, name: str, files: FilesRead) -> None:
         """A lone process reads a PATH once, and so has nothing to compare it with."""
 
     def _watch(self, stack: ExitStack) -> None:
@@ -261,7 +265,7 @@ class Server:
             self.registry.awaited = self._graphs_to_await()
             self.registry.is_starting = False
         if isinstance(self._manager, SharedManager):
-            drained = wire.Cancellation()  # a server that is about to stop still follows
+            drained = Cancellation()  # a server that is about to stop still follows
             follow = partial(self._manager.poll, drained)
             repeat(stack, "follower", self._sources.poll_seconds, follow)
             stack.callback(drained.set)
@@ -324,7 +328,7 @@ def repeat(stack: ExitStack, name: str, seconds: float, work: Callable[[], None]
     def loop() -> None:
         while not done.wait(seconds):
             try:
-                with suppress(wire.CancelledError):
+                with suppress(CancelledError):
                     work()
             except Exception:
                 logs.bug("a background task failed", task=name)

@@ -5,7 +5,9 @@ import secrets
 from pathlib import Path
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import as_text, quoted, read_file
+from flatgraph.errors import quoted
+from flatgraph.formats import read_file
+from flatgraph.text_files import as_text
 
 
 def checked_token(text: str) -> str:

@@ -11,12 +11,12 @@ from click.testing import CliRunner
 
 import flatgraph
 from flatserve import Client
-from flatserve.access import Right
 from flatserve.cli import main
 from flatserve.cli.serve import serve
 from flatserve.cli.serve_security import security_from
 from flatserve.cli.settings import Size, shown_default
 from flatserve.limits import Limits
+from flatserve.serving.access import Right
 from tests.support import models
 from tests.support.processes import FLATSERVE, serving
 

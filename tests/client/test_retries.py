@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 import flatserve
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import write_failure
 from flatserve.client import backlog, balancing
 from tests.support.mock_servers import dead_address, name_server
 from tests.support.watching import wait_until
@@ -165,7 +165,7 @@ def test_a_refusal_at_another_address_hides_no_cause(connect, mock, refuser, cau
 
 
 def test_a_stream_resumes_with_what_has_no_result(connect, mock):
-    starting = wire.write_failure(0, CODE.UNAVAILABLE.value[0], "it is starting")
+    starting = write_failure(0, CODE.UNAVAILABLE.value[0], "it is starting")
     faults = GONE, starting, lambda context: context.cancel(), lambda context: None
     script = [step for fault in faults for step in (*[None] * 20, fault)]
     servers = mock(*script), mock(*script)

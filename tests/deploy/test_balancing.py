@@ -20,8 +20,8 @@ import pytest
 
 import flatgraph
 import flatserve
+from flatserve.endpoints import MANAGEMENT_SERVICE
 from flatserve.limits import Limits
-from flatserve.protocol import MANAGEMENT_SERVICE
 from tests.deploy.prometheus import Prometheus
 from tests.deploy.stack import Stack, name_server
 from tests.deploy.tools import (

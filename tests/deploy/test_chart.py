@@ -18,8 +18,8 @@ import trustme
 import yaml
 
 import flatserve
-from flatserve.access import Right
 from flatserve.cli.serve_security import security_from
+from flatserve.serving.access import Right
 from tests.deploy.pods import Pod, secret_value
 from tests.deploy.tools import DOCKER, eventually, get, read_yaml, tool
 from tests.support.models import ROOT, mark_of, marked_graph

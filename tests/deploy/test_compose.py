@@ -5,7 +5,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from flatserve.cli.serve import serve
-from flatserve.protocol import DEFAULT_HTTP_PORT, DEFAULT_PORT
+from flatserve.endpoints import DEFAULT_HTTP_PORT, DEFAULT_PORT
 from tests.deploy.prometheus import QUERIES
 from tests.deploy.tools import DOCKER, alerts, dashboard, image_variables, read_yaml
 from tests.support.models import ROOT

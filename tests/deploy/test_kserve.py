@@ -14,9 +14,9 @@ from onnx import helper
 
 import flatgraph
 from flatserve import Client
-from flatserve.access import Right
 from flatserve.cli import late_paths
 from flatserve.cli.serve_security import security_from
+from flatserve.serving.access import Right
 from tests.deploy.launching import announced, running
 from tests.deploy.pods import Pod
 from tests.deploy.tools import DOCKER, get, json_request, sandbox

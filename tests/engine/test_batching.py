@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.batching.proof import batching_obstacle
+from flatgraph.batching.rows import UnprovenError
+from flatgraph.ir.types import TensorType
 from tests.support import models, recordings, tensorflow_recordings
 from tests.support.batches import assert_same_bits, check_batch
 from tests.support.onnx_texts import parsed
@@ -70,7 +72,7 @@ def graph_of(nodes):
 
 
 def obstacle(graph):
-    return wire.batching_obstacle(graph, {"x": wire.TensorType(np.dtype("f4"), (4,))})
+    return batching_obstacle(graph, {"x": TensorType(np.dtype("f4"), (4,))})
 
 
 def requests(rng, *sizes):
@@ -111,7 +113,7 @@ def test_a_proof_holds_only_for_the_sizes_that_its_guards_allow(rng):
     graph = graph_of(SIZE + "c = Greater(n, three) " + BRANCH)
     joiner = check_batch(flatgraph.Executor(graph, 2), requests(rng, 1, 2))
     for sizes in ([2, 2], [4, 1]):
-        with pytest.raises(wire.UnprovenError, match="batch"):
+        with pytest.raises(UnprovenError, match="batch"):
             joiner.run(requests(rng, *sizes))
 
 
@@ -156,6 +158,6 @@ def test_recorded_graphs():
             try:
                 check_batch(flatgraph.Executor(flatgraph.load(recording.graph), 2), batch)
                 batched += 1
-            except wire.UnprovenError:
+            except UnprovenError:
                 pass
     assert batched > 600 / every

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 import flatgraph
+from flatgraph.errors import CancelledError
 from flatgraph.ops import pieces
 from flatgraph.ops.windows import Window
 from flatgraph.plan import steps
 from flatgraph.runtime import compiler
 from flatgraph.trace import functions as fn
+from flatgraph.trace.deadline import Cancellation
 from flatgraph.trace.tensor import constant
-from flatgraph.wire import Cancellation, CancelledError
 from tests.support.tracing import assert_close, compiled, graph_of, sample, stages
 
 HANG_SECONDS = 10

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.declared_shapes import unenforced_shapes
 from flatserve.cli.graphs import inspect
 from tests.support import models
 
@@ -123,7 +123,7 @@ def test_a_samediff_lstm_takes_sequences_of_any_length(layout, shape):
     b.op("lstmLayer", x, ones(3, 4), ones(1, 4), iargs=settings, targs=[0], bargs=flags, name="h")
     executor = flatgraph.Executor(b.build(), backend="reference")
     assert executor.run({"x": ones(*shape)})["h"].shape == (2, 1)
-    assert f'axis {layout} of "x" counts time steps' in wire.unenforced_shapes(executor.graph)
+    assert f'axis {layout} of "x" counts time steps' in unenforced_shapes(executor.graph)
 
 
 def test_open_sizes_that_depend_on_each_other_do_not_excuse_a_request(backend):
@@ -134,7 +134,7 @@ def test_open_sizes_that_depend_on_each_other_do_not_excuse_a_request(backend):
     inputs = {"past": ones(1, 5, 4), "x": ones(1, 2, 4), "mask": ones(1, 7, 1)}
     with refuses("past", (1, -1, 2), (1, 5, 4)):
         flatgraph.Executor(graph, backend=backend).run(inputs)
-    assert not wire.unenforced_shapes(graph)
+    assert not unenforced_shapes(graph)
 
 
 def test_weights_and_results_may_be_replaced_with_any_shape(backend):
@@ -145,7 +145,7 @@ def test_weights_and_results_may_be_replaced_with_any_shape(backend):
 @models.needs_shared
 def test_only_the_real_graphs_with_wrong_declarations_are_excused():
     paths = sorted((models.SHARED / "cases").glob("*/graph.fb"))
-    excused = [p.parent.name for p in paths if wire.unenforced_shapes(flatgraph.load(p))]
+    excused = [p.parent.name for p in paths if unenforced_shapes(flatgraph.load(p))]
     assert excused == ["lstm_layer_three_steps", "lstm_layer_uci", "m2_lstm_layer_peephole"]
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import read_request
+from flatgraph.responder import Responder
 from tests.support import models, stock
 
 UNLABELLED = {"in": models.X}
@@ -13,8 +14,8 @@ EVERY_RESULT = ["product", "logits", "out"]
 
 
 def outputs(graph, values=UNLABELLED, defaults=(), **fields):
-    responder = wire.Responder(flatgraph.Executor(flatgraph.load(graph)), defaults)
-    return list(responder.run(wire.read_request(stock.request(0, values, **fields))))
+    responder = Responder(flatgraph.Executor(flatgraph.load(graph)), defaults)
+    return list(responder.run(read_request(stock.request(0, values, **fields))))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import read_request
 from tests.support import stock
 from tests.support.tracing import sample
 
@@ -13,7 +13,7 @@ SIX = np.arange(6, dtype=">f4").tobytes()
 
 
 def read(table):
-    return wire.read_request(stock.request(0, {"x": table})).variables[0][1]
+    return read_request(stock.request(0, {"x": table})).variables[0][1]
 
 
 def echo(table, code):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import read_reply, read_request, write_result
+from flatgraph.responder import Responder
 from tests.support import models, stock
 
 MEMORY_LIMIT = 2**24
@@ -51,12 +52,12 @@ def convolutional_graph():
 
 
 def run_graph(inputs):
-    request = wire.read_request(stock.request(0, inputs))
+    request = read_request(stock.request(0, inputs))
 
     def attempt(data):
         graph = flatgraph.load(data)
         executor = flatgraph.Executor(graph, 2, memory_limit=MEMORY_LIMIT)
-        wire.write_result(graph, 0, "", wire.Responder(executor).run(request), False)
+        write_result(graph, 0, "", Responder(executor).run(request), False)
 
     return attempt
 
@@ -83,7 +84,7 @@ def test_damaged_requests_over_a_socket(client, channel):
     request = stock.request(0, values, stock.IMPLICIT, outputs=["out", "loss"])
     messages = [*truncations(request), *edits(request, 4000), request]
     replies = channel.stream_stream("/graph.GraphInferenceServer/StreamInference")(iter(messages))
-    replies = list(map(wire.read_reply, replies))
+    replies = list(map(read_reply, replies))
     assert len(replies) == len(messages)
     assert {reply.code for reply in replies} <= {0, 3, 5, 8, 12}
     np.testing.assert_array_equal(replies[-1].result["out"], models.predicted())

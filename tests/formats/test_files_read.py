@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.formats.files import recording_files
 from tests.formats.test_containers import sharded
 from tests.support.models import ROOT
 from tests.support.onnx_models import model_of
@@ -39,7 +39,7 @@ def files(request, tmp_path):
 
 
 def files_read(path):
-    with wire.recording_files() as read:
+    with recording_files() as read:
         flatgraph.load(path)
     return read
 

@@ -6,11 +6,17 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph import wire
 from flatgraph.formats.samediff import flatgraph_generated as generated
 from flatgraph.formats.samediff.arrays import CODES, shape_info
+from flatgraph.formats.samediff.messages import (
+    read_reply,
+    read_request,
+    write_request,
+    write_result,
+)
 from flatgraph.formats.samediff.writer import serialize
 from flatgraph.ir.types import TensorType, bfloat16
+from flatgraph.responder import Responder
 from flatserve.client import calls
 
 LARGE = np.arange(2**20, dtype=np.float32).reshape(1024, 1024)
@@ -28,7 +34,7 @@ def big_endian_request(x):
 
 
 def our_request(x):
-    return wire.write_request("graph", {"in": x}, ("out",), False)
+    return write_request("graph", {"in": x}, ("out",), False)
 
 
 def copies(work):
@@ -48,19 +54,19 @@ def test_a_large_tensor_is_copied_at_most_once_each_way():
     builder = flatgraph.GraphBuilder()
     builder.op("neg", builder.placeholder("in", "float32", LARGE.shape), name="out")
     graph = flatgraph.load(builder.to_bytes())
-    responder = wire.Responder(flatgraph.Executor(graph))
+    responder = Responder(flatgraph.Executor(graph))
     assert copies(lambda: calls.inference_request("graph", {"in": LARGE}, (), True)) == {1}
 
     for data, conversions in ((our_request(LARGE), 0), (big_endian_request(LARGE), 1)):
-        assert copies(lambda data=data: wire.read_request(data)) == {conversions}
-        request = wire.read_request(data)
+        assert copies(lambda data=data: read_request(data)) == {conversions}
+        request = read_request(data)
         result = responder.run(request)
         assert copies(lambda request=request: responder.run(request)) == {1}  # the output itself
 
-    assert copies(lambda: wire.write_result(graph, 0, "", result, False)) == {1}
-    reply = wire.write_result(graph, 0, "", result, False)
-    assert copies(lambda: wire.read_reply(reply)) == {1}
-    out = wire.read_reply(reply).result["out"]
+    assert copies(lambda: write_result(graph, 0, "", result, False)) == {1}
+    reply = write_result(graph, 0, "", result, False)
+    assert copies(lambda: read_reply(reply)) == {1}
+    out = read_reply(reply).result["out"]
     assert out.flags.writeable
     np.testing.assert_array_equal(out, -LARGE)
 
@@ -70,6 +76,6 @@ def test_any_layout_of_any_type_goes_through_a_template(dtype):
     square = np.arange(9).reshape(3, 3).astype(dtype)
     inputs = {"strided": square.T[::2], "scalar": square[1, 1, ...], "empty": square[:0]}
     for _ in range(2):
-        read = dict(wire.read_request(wire.write_request(1, inputs, (), False)).variables)
+        read = dict(read_request(write_request(1, inputs, (), False)).variables)
         for name, x in inputs.items():
             np.testing.assert_array_equal(read[name], x, strict=True)

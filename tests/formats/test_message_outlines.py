@@ -10,11 +10,16 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph import wire
 from flatgraph.formats.flatbuffer import Buffer
 from flatgraph.formats.outlines import Outlines
 from flatgraph.formats.samediff import flatgraph_generated as generated
 from flatgraph.formats.samediff import messages, templates, timings
+from flatgraph.formats.samediff.messages import (
+    read_reply,
+    read_request,
+    write_request,
+    write_result,
+)
 from flatgraph.formats.samediff.schema import ARRAY, REQUEST, RESULT, TIMING, VARIABLE
 from flatgraph.ir.block import Source
 from flatgraph.result import TimedNodes
@@ -39,7 +44,7 @@ def arrays(rows, columns=3):
 
 
 def our_request(values):
-    return wire.write_request("graph", values, ("out",), False)
+    return write_request("graph", values, ("out",), False)
 
 
 def stock_request(values):
@@ -48,7 +53,7 @@ def stock_request(values):
 
 def our_reply(values, nanoseconds=(0, 5, 2**40), footprint=64, nodes=NODES):
     result = flatgraph.Result(values, nodes, np.array(nanoseconds), 0, footprint)
-    return wire.write_result(GRAPH, 9, "1", result, False)
+    return write_result(GRAPH, 9, "1", result, False)
 
 
 def listed(values):
@@ -56,13 +61,13 @@ def listed(values):
 
 
 def whole_request(data):
-    request = wire.read_request(data)
+    request = read_request(data)
     request.variables = listed(request.variables)
     return request
 
 
 def whole_reply(data):
-    result, code, message = wire.read_reply(data)
+    result, code, message = read_reply(data)
     return listed(result.items()), list(result.timings), result.footprint, code, message
 
 
@@ -137,9 +142,9 @@ def test_many_variables_cannot_share_one_tensor():
         struct.pack_into("<I", data, pointer, cells - 4 - pointer)
         struct.pack_into("<q", data, table.span(ARRAY.shape, 8)[0] + 8, 10**5)
     for _ in range(2):
-        wire.read_request(our_request(small))
+        read_request(our_request(small))
     with pytest.raises(flatgraph.LimitExceededError, match="same bytes too many times"):
-        wire.read_request(bytes(data))
+        read_request(bytes(data))
 
 
 def test_a_name_inside_a_tensor_is_read_every_time():
@@ -147,12 +152,12 @@ def test_a_name_inside_a_tensor_is_read_every_time():
         data = bytearray(our_request({"x": np.frombuffer(b"\3\0\0\0" + name + b"\0", np.uint8)}))
         pointer = Buffer(bytes(data), "request").root().locate(REQUEST.name)
         struct.pack_into("<I", data, pointer, len(data) - 8 - pointer)
-        assert wire.read_request(bytes(data)).name == name.decode()
+        assert read_request(bytes(data)).name == name.decode()
 
 
 def test_a_stock_client_s_repeated_shape_is_not_parsed(monkeypatch):
     for _ in range(2):
-        wire.read_request(stock_request(arrays(2))).variables.clear()
+        read_request(stock_request(arrays(2))).variables.clear()
     monkeypatch.delattr(messages, "_parse_request")
     values = {name: x[::-1] if x.ndim else x for name, x in arrays(2).items()}
     assert whole_request(stock_request(values)).variables == listed(values.items())
@@ -192,7 +197,7 @@ def test_the_stock_runtime_reads_a_patched_reply(rows):
 
 def test_a_name_that_is_not_utf_8_is_sent_escaped():
     nodes = TimedNodes((Source(1, "sc\udcffle", ""),), (None,))
-    (timing,) = wire.read_reply(our_reply({}, [1], nodes=nodes)).result.timings
+    (timing,) = read_reply(our_reply({}, [1], nodes=nodes)).result.timings
     assert timing.name == "sc\\udcffle"
 
 
@@ -200,7 +205,7 @@ def test_timings_are_read_only_when_asked_for():
     data = bytearray(our_reply(arrays(2)))
     timing = Buffer(bytes(data), "reply").root().tables(RESULT.timing)[1]
     struct.pack_into("<I", data, timing.locate(TIMING.name), 2**30)
-    result = wire.read_reply(bytes(data)).result
+    result = read_reply(bytes(data)).result
     assert listed(result.items()) == listed(arrays(2).items())
     for _ in range(2):
         with pytest.raises(flatgraph.InvalidArgumentError, match="not a valid FlatResult: a vec"):
@@ -208,7 +213,7 @@ def test_timings_are_read_only_when_asked_for():
 
 
 def test_a_received_result_can_be_pickled():
-    result = wire.read_reply(our_reply(arrays(2))).result
+    result = read_reply(our_reply(arrays(2))).result
     assert list(pickle.loads(pickle.dumps(result)).timings) == list(result.timings)
 
 
@@ -216,7 +221,7 @@ def test_a_received_result_does_not_hold_its_arrays_twice():
     x = np.ones(2**20, "u1")
     tracemalloc.start()
     try:
-        kept = [wire.read_reply(our_reply({"x": x, "y": x})).result for _ in range(2)][1:]
+        kept = [read_reply(our_reply({"x": x, "y": x})).result for _ in range(2)][1:]
         assert tracemalloc.get_traced_memory()[0] < 2.5 * x.nbytes
     finally:
         tracemalloc.stop()

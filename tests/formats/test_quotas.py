@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph import InvalidArgumentError, LimitExceededError, wire
+from flatgraph import InvalidArgumentError, LimitExceededError
 from flatgraph.formats.flatbuffer import Buffer, Quota
 from flatgraph.formats.samediff import shards, templates
 from flatgraph.formats.samediff.arrays import array_bytes
+from flatgraph.formats.samediff.messages import read_request, write_request, write_result
 from flatgraph.formats.samediff.reader import read_graph
 from tests.support import containers, models, stock
 
@@ -57,7 +58,7 @@ GRAPHS = {
 def test_requests_are_refused_by_count(kind):
     cause, make = REQUESTS[kind]
     with pytest.raises(LimitExceededError, match=cause):
-        wire.read_request(make())
+        read_request(make())
 
 
 @pytest.mark.parametrize("kind", GRAPHS)
@@ -129,7 +130,7 @@ def test_one_string_many_times_is_not_written():
 def test_templates_let_a_plan_go():
     graph = flatgraph.load(models.trained())
     result = flatgraph.Executor(graph, backend="reference").run({"in": models.X})
-    assert stock.Reply(wire.write_result(graph, 0, "", result, False)).timings
+    assert stock.Reply(write_result(graph, 0, "", result, False)).timings
     nodes = weakref.ref(result.timings.nodes)
     del result
     gc.collect()
@@ -140,6 +141,6 @@ def test_templates_are_bounded_in_bytes(monkeypatch):
     monkeypatch.setattr(templates, "_MOST_KEPT_BYTES", 10_000)
     for number in range(20):
         name = f"{number:4000}"
-        assert wire.read_request(wire.write_request(0, {}, [name], False)).outputs == (name,)
+        assert read_request(write_request(0, {}, [name], False)).outputs == (name,)
     assert templates._request_template.cache_info().currsize <= 2
     assert templates.request_layout.cache_info().currsize <= 2

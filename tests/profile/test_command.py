@@ -94,7 +94,7 @@ def test_the_pages_files_are_in_the_wheel(tmp_path):
     subprocess.run(build, cwd=models.ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         packed = {Path(name).name for name in wheel.namelist() if "/profile/assets/" in name}
-    assert packed == {path.name for path in models.ROOT.glob("server/flatserve/profile/assets/*")}
+    assert packed == {path.name for path in models.ROOT.glob("server/**/profile/assets/*")}
 
 
 def test_a_graph_with_nothing_to_time(run):

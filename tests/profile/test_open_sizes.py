@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from onnx import helper
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.profiling.profile import PinnedAxis
 from flatgraph.runtime import planning
 from flatgraph.sizes import Size
 from flatserve.cli import main
@@ -68,7 +68,7 @@ def test_nothing_is_pinned_and_inspect_compiles_nothing(run, monkeypatch):
 def test_a_pin_is_named_everywhere(run, client, monkeypatch, tmp_path, look, name, op, cause):
     before_softmax(monkeypatch, look)
     profile, nodes = profiled(SCORES, {"x": X})
-    pin = wire.PinnedAxis(nodes[name].id if name else None, name, op, "x", 0)
+    pin = PinnedAxis(nodes[name].id if name else None, name, op, "x", 0)
     assert profile.pins == (pin,)
     assert (nodes["s"].flops, nodes["s"].output_types) == (75, ("float32[5, 3]",))
     client.register(SCORES, "m")

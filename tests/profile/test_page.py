@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatserve.profile.page import page_text
-from flatserve.profile.report import make_report
+from flatserve.observability.profile.page import page_text
+from flatserve.observability.profile.report import make_report
 from tests.support import models, onnx_texts
 from tests.support.profiles import ODD_NAMES, before_softmax, oddly_named, report_of
 

@@ -9,11 +9,12 @@ import pytest
 
 import flatgraph
 import flatserve
-from flatserve.access import Right, Security
+from flatgraph.formats.samediff.messages import write_request
+from flatserve.endpoints import MANAGEMENT_SERVICE
 from flatserve.limits import Limits
-from flatserve.profile.messages import read_profile, write_profile
-from flatserve.protocol import MANAGEMENT_SERVICE
+from flatserve.observability.profile.messages import read_profile, write_profile
 from flatserve.protos import management_pb2 as pb
+from flatserve.serving.access import Right, Security
 from tests.support import models, onnx_texts
 
 INPUTS = {"in": models.X}
@@ -107,7 +108,7 @@ def test_bad_requests(client, channel):
         client.profile("m")
     with pytest.raises(flatgraph.InvalidArgumentError, match="runs must be"):
         client.profile("m", INPUTS, runs=-1)
-    request = flatgraph.wire.write_request("m", INPUTS, (), False)
+    request = write_request("m", INPUTS, (), False)
     too_many = pb.ProfileRequest(request=request, runs=2**32 - 1).SerializeToString()
     for message in (b"", b"\xff", too_many):
         with pytest.raises(grpc.RpcError) as refusal:

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph import DeadlineExceededError, InvalidArgumentError, LimitExceededError, wire
+from flatgraph import DeadlineExceededError, InvalidArgumentError, LimitExceededError
 from flatgraph.formats.samediff.importer import import_graph
+from flatgraph.formats.samediff.messages import write_result
 from flatgraph.formats.samediff.records import GraphRecord, NodeRecord, VariableRecord
 from flatgraph.formats.samediff.rules.registry import CUSTOM_BY_NAME
 from flatgraph.trace.deadline import Deadline
@@ -140,4 +141,4 @@ def test_lists_are_not_put_in_arrays(backend):
     graph = import_graph(GraphRecord(0, (), nodes))
     executor = flatgraph.Executor(graph, backend=backend)
     with pytest.raises(InvalidArgumentError, match="list"):
-        wire.write_result(graph, 0, "", executor.run({}, ["stack"]), False)
+        write_result(graph, 0, "", executor.run({}, ["stack"]), False)

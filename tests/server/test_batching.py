@@ -7,10 +7,9 @@ import grpc
 import numpy as np
 import pytest
 
-from flatgraph import wire
 from flatgraph.batching.proof import Proof
 from flatgraph.runtime.planning import StageMaker
-from flatserve import batching
+from flatserve.serving import batching
 from tests.support import stock
 from tests.support.batches import assert_same_bits
 from tests.support.queueing import Rig
@@ -26,7 +25,7 @@ ENDLESS = """g (float[N] i) => (y) <int64 trips = {9000000000000000}> { y = Loop
 @pytest.fixture
 def any_run_is_worth_a_wait(monkeypatch):
     monkeypatch.setattr(batching, "LEAST_SECONDS_WORTH_A_WAIT", 1e-9)
-    monkeypatch.setattr(wire, "usable_cores", lambda: 1)
+    monkeypatch.setattr(batching, "usable_cores", lambda: 1)
 
 
 def answer(call, name="y"):

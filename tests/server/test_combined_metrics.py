@@ -1,6 +1,6 @@
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
-from flatserve.metrics.combined import Combined
+from flatserve.observability.metrics.combined import Combined
 
 
 def page(requests=0, version="1", nodes=(), graphs=("g",), failing=0):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from flatgraph import wire
 from flatserve import Client, UnavailableError
 from flatserve.server import Server
 from tests.support import models, stock
@@ -107,7 +106,7 @@ def test_a_failed_replacement_lists_every_missing_op_and_changes_nothing(channel
 
 
 def test_a_bug_is_internal_and_is_logged(channel, monkeypatch, caplog):
-    monkeypatch.setattr(wire, "read_request", lambda data: 1 / 0)
+    monkeypatch.setattr("flatserve.protocols.flat.read_request", lambda data: 1 / 0)
     assert failure(channel, "InferenceRequest", REQUEST)[0] == Code.INTERNAL
     assert "ZeroDivisionError" in caplog.text
 

@@ -5,7 +5,7 @@ from queue import SimpleQueue
 
 import pytest
 
-from flatserve.rpc.lanes import Lane, wake_without_preempting
+from flatserve.serving.threads import Lane, wake_without_preempting
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the policy is Linux's")

@@ -14,9 +14,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import flatgraph
 import flatserve
-from flatserve import logs
 from flatserve.graphs import loading
 from flatserve.graphs.sources import Sources
+from flatserve.observability import logs
 from flatserve.server import Server
 from tests.support import models, stock
 from tests.support.models import mark_of, marked_graph
@@ -32,11 +32,11 @@ def held_warm_up(monkeypatch):
     """Holds up the warm-up of the graph named `late`, until the second event is set."""
     reached, resume, warm_up = threading.Event(), threading.Event(), loading.warm_up
 
-    def held(executor, terms, *rest):
-        if terms.name == "late":
+    def held(executor, options, *rest):
+        if options.name == "late":
             reached.set()
             resume.wait(60)
-        return warm_up(executor, terms, *rest)
+        return warm_up(executor, options, *rest)
 
     monkeypatch.setattr(loading, "warm_up", held)
     yield reached, resume

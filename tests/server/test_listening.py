@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from flatserve import Client
-from flatserve.listening import reservation
+from flatserve.transport.listening import reservation
 from tests.support.watching import fetch
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.serving import STREAM, UNARY, write_mlp
 from benchmarks.serving_load import Exchange, Target, WrongReplyError, apply_load
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import write_request
 from flatserve.graphs.sources import Sources
 from flatserve.server import Server
 
@@ -19,8 +19,7 @@ def test_it_counts_what_the_server_counts_and_refuses_wrong_replies(tmp_path, me
 
         def load(graph, change):
             exchanges = [
-                Exchange(wire.write_request(graph, {"in": x}, (), False), change(y))
-                for x, y in cases
+                Exchange(write_request(graph, {"in": x}, (), False), change(y)) for x, y in cases
             ]
             return apply_load(Target(server.address, method, exchanges, *manner), 6, 0.1)
 

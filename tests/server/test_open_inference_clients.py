@@ -203,7 +203,7 @@ def test_a_config_may_have_every_field_that_tritonclient_has():
 
 @pytest.mark.parametrize("order", [1, -1])
 def test_one_process_imports_both(order):
-    modules = ["flatserve, flatserve.rpc.reflection", "tritonclient.grpc, tritonclient.http"][
+    modules = ["flatserve, flatserve.protocols.reflection", "tritonclient.grpc, tritonclient.http"][
         ::order
     ]
     subprocess.run([sys.executable, "-c", f"import {', '.join(modules)}"], check=True)

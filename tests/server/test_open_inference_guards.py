@@ -16,10 +16,10 @@ from tritonclient.utils import InferenceServerException
 
 import flatgraph
 from flatserve import Client
-from flatserve.access import Right, Security
 from flatserve.graphs.sources import Sources
 from flatserve.limits import Limits
 from flatserve.server import Server
+from flatserve.serving.access import Right, Security
 from tests.support import models
 from tests.support.open_inference import (
     SERVICE,
@@ -80,7 +80,7 @@ def wait_for_a_run(server):
 
 
 def test_a_connection_that_never_sends_is_closed_as_an_idle_one_is(start, monkeypatch):
-    monkeypatch.setattr("flatserve.http_port._KEEP_ALIVE_SECONDS", 0.1)
+    monkeypatch.setattr("flatserve.transport.http_port._KEEP_ALIVE_SECONDS", 0.1)
     server, _ = start()
     with socket.create_connection((server.host, server.http_port), 60) as silent:
         assert silent.recv(1) == b""

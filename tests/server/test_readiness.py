@@ -9,8 +9,8 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import flatserve
+from flatserve.endpoints import INFERENCE_SERVICE
 from flatserve.graphs.sources import Sources
-from flatserve.protocol import INFERENCE_SERVICE
 from flatserve.protos import inference_pb2
 from tests.support.models import mark_of, marked_graph
 from tests.support.open_inference import ask

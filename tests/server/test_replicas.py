@@ -11,13 +11,14 @@ import filelock
 import pytest
 
 import flatserve
-from flatgraph import wire
+from flatgraph.errors import CancelledError
+from flatgraph.trace.deadline import Cancellation
 from flatserve.descriptions import HIDDEN
 from flatserve.graphs import shared_manager
 from flatserve.graphs import store as store_module
+from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Entry, Store
-from flatserve.graphs.terms import Terms
 from flatserve.server import Server
 from flatserve.tokens import create_token_file, read_tokens
 from tests.support.models import mark_of, marked_graph
@@ -180,10 +181,10 @@ def test_a_change_that_could_not_be_read_is_tried_again(replica, monkeypatch, fi
         monkeypatch.setattr(Path, "read_bytes", failing)
         other = other or stack.enter_context(replica(NEVER))
         for _ in range(2):
-            other.server._manager.poll(wire.Cancellation())
+            other.server._manager.poll(Cancellation())
         assert ["Too many open files" in info.error for info in other.list()] == [True]
         monkeypatch.setattr(Path, "read_bytes", read)
-        other.server._manager.poll(wire.Cancellation())
+        other.server._manager.poll(Cancellation())
         assert (names(other), served(other)) == (["a"], {"a": 1})
 
 
@@ -200,7 +201,7 @@ def test_a_store_that_can_be_listed_but_not_read_leaves_the_graphs_serving(repli
         client.register(marked_graph(1), "a")
         for name in ("stat", "read_bytes"):
             monkeypatch.setattr(Path, name, stale(getattr(Path, name)))
-        client.server._manager.poll(wire.Cancellation())
+        client.server._manager.poll(Cancellation())
         assert served(client) == {"a": 1}
 
 
@@ -257,7 +258,7 @@ def test_opening_a_store_sweeps_only_after_the_dead(tmp_path):
         dead.mkdir()
         with Store(tmp_path) as other:
             assert (other.has_joined_others, dead.exists()) == (True, False)
-            live.commit(staged, Terms("a"), "1")
+            live.commit(staged, ServingOptions("a"), "1")
             assert [stamp.entry().read() for stamp in other.stamps()] == [b"alive"]
 
 
@@ -328,7 +329,7 @@ def test_a_replica_that_waits_for_the_lock_to_start_can_be_stopped(tmp_path, mon
 
     monkeypatch.setattr(store_module, "_LOCK_SECONDS", 20)
     monkeypatch.setattr("flatserve.server.start_engine", hang) if is_open else hang()
-    with pytest.raises(wire.CancelledError), server:
+    with pytest.raises(CancelledError), server:
         pass
     hung.release()
 

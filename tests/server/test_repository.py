@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import flatgraph
 import flatserve
-from flatgraph import wire
+from flatgraph.formats.folders import model_files
 from flatserve.cli import main
 from flatserve.graphs import repository
 from flatserve.graphs.sources import Sources
@@ -178,7 +178,7 @@ def test_the_shards_of_a_model_are_one_model(tmp_path):
     paths = [tmp_path / f"m.shard{index}-of-2.sdnb" for index in range(2)]
     for path in paths:
         path.touch()
-    assert wire.model_files(paths) == paths[:1]
+    assert model_files(paths) == paths[:1]
 
 
 def test_calls_cannot_change_a_watched_graph(put, watch):

@@ -10,8 +10,8 @@ from onnx import helper
 from tritonclient.utils import InferenceServerException
 
 import flatgraph
-from flatserve import logs
 from flatserve.graphs.sources import Sources
+from flatserve.observability import logs
 from tests.support import stock
 from tests.support.onnx_models import model_of
 from tests.support.open_inference import ask, body_of

@@ -10,13 +10,14 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import flatgraph
 import flatserve
-from flatserve import Client, access
-from flatserve.access import Right, Security, is_loopback
+from flatserve import Client
 from flatserve.cli import main
 from flatserve.client.calls import Call
 from flatserve.graphs.sources import Sources
-from flatserve.tls import ServerTls
+from flatserve.serving import access
+from flatserve.serving.access import Right, Security, is_loopback
 from flatserve.tokens import create_token_file, read_tokens
+from flatserve.transport.tls import ServerTls
 from tests.support import models, stock
 from tests.support.watching import fetch, probe
 

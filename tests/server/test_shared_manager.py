@@ -4,16 +4,16 @@ import pytest
 
 import flatgraph
 import flatserve
-from flatgraph import wire
+from flatgraph.trace.deadline import Cancellation
 from flatserve.graphs import shared_manager
 from flatserve.graphs.loading import Loader
+from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.registry import Registry
 from flatserve.graphs.shared_manager import SharedManager
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Entry, Store
-from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
-from flatserve.metrics.series import Metrics
+from flatserve.observability.metrics.series import Metrics
 from tests.support.models import marked_graph
 
 
@@ -44,10 +44,10 @@ def pair(tmp_path, peers):
         yield manager(), manager()
 
 
-def put(manager, name, mark=0, may_replace=True, **terms):
+def put(manager, name, mark=0, may_replace=True, **options):
     data = marked_graph(mark)
     return manager.upload(
-        len(data), lambda: data, Terms(name, **terms), may_replace, wire.Cancellation()
+        len(data), lambda: data, ServingOptions(name, **options), may_replace, Cancellation()
     )
 
 
@@ -58,7 +58,7 @@ def test_a_change_is_judged_by_the_store_though_nobody_told_of_it(pair, peers):
         put(other, "a", may_replace=False)
     put(one, "a")
     served = put(other, "a")
-    assert (served.version, served.terms) == ("3", Terms("a", 1, (), True))
+    assert (served.version, served.options) == ("3", ServingOptions("a", 1, (), True))
     put(one, "b")
     with pytest.raises(flatgraph.LimitExceededError, match="already has 2 graphs"):
         put(other, "c")
@@ -75,7 +75,7 @@ def test_ids_that_were_swapped_meanwhile(pair):
     other.catch_up()
     put(one, "a", id=3), put(one, "b", id=1), put(one, "a", id=2)
     other.catch_up()
-    assert [other.registry.find(id).terms.name for id in (1, 2)] == ["b", "a"]
+    assert [other.registry.find(id).options.name for id in (1, 2)] == ["b", "a"]
 
 
 def test_a_graph_forgotten_and_registered_again_is_another(pair):
@@ -85,7 +85,7 @@ def test_a_graph_forgotten_and_registered_again_is_another(pair):
     one.forget("a")
     put(one, "a", sealed=True)
     other.catch_up()
-    assert other.registry.find("a").terms.sealed
+    assert other.registry.find("a").options.sealed
 
 
 def test_an_entry_that_is_replaced_before_it_is_read_is_no_failure(pair, monkeypatch):
@@ -107,13 +107,13 @@ def test_a_newcomer_does_not_chase_a_graph_that_keeps_changing(pair, monkeypatch
 
     def late(entry):
         assert int(entry.version) < 20
-        if entry.terms.name == "restless":
+        if entry.options.name == "restless":
             put(one, "restless")
         return read(entry)
 
     put(one, "restless"), put(one, "calm")
     monkeypatch.setattr(Entry, "read", late)
-    other.come_close(wire.Cancellation())
+    other.come_close(Cancellation())
     assert [info.name for info in other.registry.describe_all()] == ["calm"]
 
 

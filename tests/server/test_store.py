@@ -14,13 +14,13 @@ from click.testing import CliRunner
 
 import flatgraph
 import flatserve
-from flatgraph.wire import write_drop_request
+from flatgraph.formats.samediff.messages import write_drop_request
 from flatserve.cli import main
 from flatserve.descriptions import HIDDEN
+from flatserve.endpoints import FLAT_SERVICES
+from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Store
-from flatserve.graphs.terms import Terms
-from flatserve.protocol import FLAT_SERVICES
 from flatserve.server import Server
 from tests.support import models, stock
 from tests.support.crashes import kill_during_writes
@@ -260,7 +260,7 @@ def test_a_crash_at_each_step_leaves_the_state_before_or_after(store, tmp_path, 
                 live.remove("model")
             else:
                 with live.staging(after) as staged:
-                    live.commit(staged, Terms("model"), "1")
+                    live.commit(staged, ServingOptions("model"), "1")
                     allowed = (after,)
     assert len(copies) > 20
     for copy, states in copies:

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import prometheus_client as stock
 
-from flatserve.metrics.tallies import Counter, Histogram
+from flatserve.observability.metrics.tallies import Counter, Histogram
 
 BUCKETS = (5e-05, 0.5, 1, 25)
 VALUES = (0, 0.25, 0.5, 1, 1.5, 25, 26)

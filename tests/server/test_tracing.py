@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2_grpc as otlp_grpc
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import read_reply, write_request
 from tests.support import models
 from tests.support.open_inference import ask, body_of
 from tests.support.processes import started
@@ -79,14 +79,14 @@ def collector(monkeypatch):
 
 def infer(address, graph="g", traceparent=SAMPLED, times=0):
     """Unary, or so many `times` on one stream."""
-    request = wire.write_request(graph, {"in": models.X}, (), False)
+    request = write_request(graph, {"in": models.X}, (), False)
     metadata = ("traceparent", traceparent), ("tracestate", "vendor=7"), ("other-bin", b"\xff")
     with grpc.insecure_channel(address) as channel:
         if times:
             call = channel.stream_stream("/graph.GraphInferenceServer/StreamInference")
             return list(call(iter([request] * times), 60, metadata))
         call = channel.unary_unary("/graph.GraphInferenceServer/InferenceRequest")
-        return wire.read_reply(call(request, 60, metadata)).result
+        return read_reply(call(request, 60, metadata)).result
 
 
 def test_an_inference_continues_its_callers_trace(collector, start):
@@ -221,7 +221,7 @@ def test_the_standard_switches_turn_it_off(collector, start, monkeypatch, variab
 def test_a_server_that_cannot_trace_says_why_and_serves(collector, start, monkeypatch, caplog):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")
     assert start()[1].list() == []
-    monkeypatch.setitem(sys.modules, "flatserve.tracing.exporting", None)
+    monkeypatch.setitem(sys.modules, "flatserve.observability.tracing.exporting", None)
     assert start()[1].list() == []
     protocol, extra = (r.fields["error"] for r in caplog.records if "traces" in r.message)
     assert ('not "http/json"' in protocol, "`tracing` extra" in extra) == (True, True)

@@ -20,7 +20,7 @@ import flatgraph
 import flatserve
 from flatserve.cli.serve import _limits, serve
 from flatserve.limits import Limits
-from flatserve.listening import reservation
+from flatserve.transport.listening import reservation
 from tests.support.models import mark_of, marked_graph
 from tests.support.onnx_models import model_of
 from tests.support.processes import FLATSERVE, started

@@ -42,7 +42,13 @@ UNINSTRUMENTED = [
 def target(count):
     """The function to fuzz. It calls `count` with each stage that an input gets through."""
     import flatgraph
-    from flatgraph import wire
+    from flatgraph.formats.samediff.messages import (
+        FlatRequest,
+        read_reply,
+        read_request,
+        write_result,
+    )
+    from flatgraph.responder import Responder
     from tests.soak.fuzz_mutations import split
     from tests.soak.fuzz_seeds import made_up_inputs
     from tests.soak.fuzz_shapes import vary_shapes
@@ -51,11 +57,11 @@ def target(count):
 
     def answer(graph, request, backend):
         """Gives the request's inputs and outputs, by name."""
-        responder = wire.Responder(flatgraph.Executor(graph, 2, backend, **limits))
+        responder = Responder(flatgraph.Executor(graph, 2, backend, **limits))
         result = responder.run(request, TIMEOUT)
-        reply = wire.write_result(graph, 0, "", result, request.omit_timings)
+        reply = write_result(graph, 0, "", result, request.omit_timings)
         try:
-            assert list(wire.read_reply(reply).result) == list(result)
+            assert list(read_reply(reply).result) == list(result)
         except flatgraph.Error as error:
             raise AssertionError("our own reply cannot be read") from error
         return responder.resolve(request)
@@ -65,7 +71,7 @@ def target(count):
         graph_bytes, request_bytes = split(data)
         graph = request = None
         with suppress(flatgraph.Error):
-            request = wire.read_request(request_bytes)
+            request = read_request(request_bytes)
             count("requests read")
         with suppress(flatgraph.Error):
             graph = flatgraph.load(graph_bytes, memory_limit=2**29)
@@ -74,7 +80,7 @@ def target(count):
         if graph is None:
             return
         if request is None:
-            request = wire.Request(0, "", "", made_up_inputs(graph), (), None, None, False)
+            request = FlatRequest(0, "", "", made_up_inputs(graph), (), None, None, False)
         with suppress(flatgraph.Error):
             answer(graph, request, "reference")
             count("ran")

@@ -10,7 +10,7 @@ from dataclasses import replace
 import atheris
 import numpy as np
 
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import read_request, write_request
 from flatgraph.formats.samediff.reader import read_graph
 from flatgraph.formats.samediff.rules.registry import BY_NUMBER
 from flatgraph.formats.samediff.writer import write_graph
@@ -149,8 +149,8 @@ def _zip(choose, data):
 
 
 def _request(choose, data):
-    request = wire.read_request(data)
+    request = read_request(data)
     inputs = {str(key): x for key, x in request.variables}
     name = choose.choice(list(inputs))
     inputs[name] = _array(choose, inputs[name])
-    return wire.write_request(0, inputs, request.outputs or (), request.omit_timings)
+    return write_request(0, inputs, request.outputs or (), request.omit_timings)

@@ -11,15 +11,15 @@ import ml_dtypes
 import numpy as np
 
 import flatgraph
-from flatserve.open_inference import (
+from flatserve.protocols.open_inference import (
     json_bodies,
     messages,
     protobuf_bodies,
     protobuf_fields,
     tensors,
 )
-from flatserve.open_inference.json_arrays import Document
-from flatserve.open_inference.uploads import upload_in
+from flatserve.protocols.open_inference.json_arrays import Document
+from flatserve.protocols.open_inference.uploads import upload_in
 from flatserve.protos import inference_pb2 as pb
 
 STAGES = ("read as JSON", "read as protobuf", "read as a load")

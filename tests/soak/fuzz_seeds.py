@@ -3,7 +3,8 @@
 import numpy as np
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.formats.folders import saved_model_files
+from flatgraph.formats.samediff.messages import write_request
 from tests.support import containers, models, onnx_texts, stock, tensorflow_recordings
 from tests.support.recordings import recordings
 
@@ -24,7 +25,7 @@ def made_up_inputs(graph):
 
 def recorded():
     for recording in recordings():
-        yield recording.graph, wire.write_request(0, recording.inputs, [*recording.expected], False)
+        yield recording.graph, write_request(0, recording.inputs, [*recording.expected], False)
 
 
 def stock_requests():
@@ -70,16 +71,14 @@ def built():
 
 def onnx_examples():
     for model, inputs in onnx_texts.EXAMPLES.values():
-        yield model, wire.write_request(0, inputs, [], False)
+        yield model, write_request(0, inputs, [], False)
 
 
 def tensorflow_graphs():
     for recording in tensorflow_recordings.recordings():
-        yield recording.graph, wire.write_request(0, recording.inputs, [*recording.expected], False)
+        yield recording.graph, write_request(0, recording.inputs, [*recording.expected], False)
     for main in sorted((models.ROOT / "tests/tensorflow/saved_models").glob("*/saved_model.*")):
-        files = {
-            str(p.relative_to(main.parent)): p.read_bytes() for p in wire.saved_model_files(main)
-        }
+        files = {str(p.relative_to(main.parent)): p.read_bytes() for p in saved_model_files(main)}
         yield containers.zipped(files, method=0), b""
 
 

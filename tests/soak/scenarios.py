@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 import flatgraph
 from benchmarks.measuring import describe_machine
 from benchmarks.networks import lenet
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import write_request
 from flatserve import Client
 from flatserve.client.calls import INFER
 from tests.support import models
@@ -187,7 +187,7 @@ def overload(folder):
     for _ in range(100):
         y = y @ x
     inputs = {"x": np.eye(500, dtype=np.float32)}
-    message = wire.write_request("slow", inputs, (), True)
+    message = write_request("slow", inputs, (), True)
     with subject() as server:
         client = server.client
         client.register(builder.to_bytes([y]), "slow")

@@ -1,6 +1,6 @@
 """Compares a batch with its members run alone."""
 
-from flatgraph import wire
+from flatgraph.batching.joiner import Joiner
 
 
 def assert_same_bits(got, expected):
@@ -11,7 +11,7 @@ def assert_same_bits(got, expected):
 
 
 def check_batch(executor, requests):
-    joiner = wire.Joiner(executor, requests[0], executor.graph.choose_outputs(requests[0]))
+    joiner = Joiner(executor, requests[0], executor.graph.choose_outputs(requests[0]))
     for inputs, result in zip(requests, joiner.run(requests), strict=True):
         assert_same_bits(result, executor.run(inputs))
     return joiner

@@ -11,14 +11,15 @@ import grpc
 import numpy as np
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.formats.samediff.messages import read_request, write_result
+from flatgraph.responder import Responder
 
 
 def _doubler():
     builder = flatgraph.GraphBuilder()
     x = builder.placeholder("x", "float32")
     graph = flatgraph.load(builder.to_bytes([builder.op("add", x, x, name="y")]))
-    return graph, wire.Responder(flatgraph.Executor(graph, backend="reference"))
+    return graph, Responder(flatgraph.Executor(graph, backend="reference"))
 
 
 class MockServer(grpc.GenericRpcHandler):
@@ -54,9 +55,7 @@ class MockServer(grpc.GenericRpcHandler):
 
         def replies(messages, context):
             for message in [b"".join(messages)] if "Upload" in details.method else messages:
-                request = (
-                    wire.read_request(message) if "Inference" in details.method[-16:] else None
-                )
+                request = read_request(message) if "Inference" in details.method[-16:] else None
                 self.seen.append(np.ravel(request.variables[0][1])[0] if request else message)
                 step = self.script.pop(0) if self.script else None
                 if isinstance(step, tuple):
@@ -69,7 +68,7 @@ class MockServer(grpc.GenericRpcHandler):
         return grpc.stream_stream_rpc_method_handler(replies)
 
     def _doubled(self, request):
-        return wire.write_result(self._graph, 0, "1", self._responder.run(request), True)
+        return write_result(self._graph, 0, "1", self._responder.run(request), True)
 
 
 @contextmanager

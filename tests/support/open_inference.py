@@ -16,7 +16,7 @@ import trustme
 from onnx import helper
 from tritonclient.utils import np_to_triton_dtype
 
-from flatserve.tls import ServerTls
+from flatserve.transport.tls import ServerTls
 from tests.support import onnx_models
 
 TRANSPORTS = ("grpc", "stream", "binary", "json")

@@ -5,7 +5,7 @@ import numpy as np
 import flatgraph
 from flatgraph.ops.reductions import Softmax
 from flatgraph.plan import lowering
-from flatserve.profile.report import make_report
+from flatserve.observability.profile.report import make_report
 
 # Markup of HTML, SVG, templates and rich, a terminal's escape, and a turn to right-to-left.
 ODD_NAMES = (

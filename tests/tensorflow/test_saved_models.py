@@ -11,7 +11,8 @@ import pytest
 from click.testing import CliRunner
 
 import flatgraph
-from flatgraph import InvalidArgumentError, UnsupportedError, wire
+from flatgraph import InvalidArgumentError, UnsupportedError
+from flatgraph.formats.folders import model_files
 from flatserve.cli import main
 from flatserve.cli.serve import _sources, serve
 from flatserve.graphs.sources import Sources
@@ -173,4 +174,4 @@ def test_inspect_takes_a_folder():
 def test_a_models_other_files_are_not_models(names, models, tmp_path):
     for name in names:
         (tmp_path / name).touch()
-    assert [path.name for path in wire.model_files(sorted(tmp_path.iterdir()))] == models
+    assert [path.name for path in model_files(sorted(tmp_path.iterdir()))] == models

@@ -16,7 +16,11 @@ import click
 import numpy as np
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import Array, as_array, as_text, quoted, quoted_list, read_file
+from flatgraph.errors import quoted, quoted_list
+from flatgraph.feeds import as_array
+from flatgraph.formats import read_file
+from flatgraph.ir.types import Array
+from flatgraph.text_files import as_text
 from flatserve.cli.json_values import checked_values, json_text, parse_json
 from flatserve.cli.shaping import shaped
 from flatserve.cli.tables.inputs import read_table

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flatgraph import DeadlineExceededError, Error, Result
-from flatgraph.wire import Array
+from flatgraph.ir.types import Array
 from flatserve.cli.bench_tally import Tally
 from flatserve.client import AsyncClient
 from flatserve.errors import UnavailableError

@@ -12,7 +12,7 @@ from flatserve.cli.settings import security_setting, setting
 from flatserve.client import Client
 from flatserve.client.addresses import targets_of
 from flatserve.client.base import DEFAULT_RETRIES
-from flatserve.protocol import DEFAULT_PORT
+from flatserve.endpoints import DEFAULT_PORT
 from flatserve.tokens import read_tokens
 
 

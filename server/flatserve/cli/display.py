@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 from flatserve.client.upload import Progress
 from flatserve.descriptions import VariableInfo
 

@@ -6,7 +6,9 @@ from pathlib import Path
 import click
 
 import flatgraph
-from flatgraph.wire import find_pins, model_name, model_size, unenforced_shapes
+from flatgraph.declared_shapes import unenforced_shapes
+from flatgraph.formats.folders import model_name, model_size
+from flatgraph.profiling.pins import find_pins
 from flatserve.cli import options
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table, size_text, type_text, upload_bar

@@ -7,7 +7,8 @@ import click
 import numpy as np
 
 import flatgraph
-from flatgraph.wire import Array, dtype_name, quoted
+from flatgraph.errors import quoted
+from flatgraph.ir.types import Array, dtype_name
 from flatserve.cli import options
 from flatserve.cli.array_files import OUTPUT_SUFFIXES, read_all_inputs, save_outputs
 from flatserve.cli.connection import with_client

@@ -13,7 +13,8 @@ import click
 import numpy as np
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import Array, quoted, quoted_list
+from flatgraph.errors import quoted, quoted_list
+from flatgraph.ir.types import Array
 from flatserve.descriptions import VariableInfo
 from flatserve.json_numbers import Overflow, parse_float, shortened
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 
 PATIENCE_SECONDS = 600.0
 _PAUSE_SECONDS = 0.1

@@ -9,7 +9,10 @@ import click
 from click.core import ParameterSource
 
 import flatgraph
-from flatgraph.wire import DEFAULT_WARM_UPS, MOST_RUNS, Precision, model_name, quoted
+from flatgraph.errors import quoted
+from flatgraph.formats.folders import model_name
+from flatgraph.ir.types import Precision
+from flatgraph.profiling.profile import DEFAULT_WARM_UPS, MOST_RUNS
 from flatserve.cli import options
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain
@@ -18,9 +21,9 @@ from flatserve.cli.request_inputs import InputChoices, request_arrays, with_inpu
 from flatserve.cli.settings import Seconds
 from flatserve.client import Client
 from flatserve.descriptions import describe
-from flatserve.profile.page import page_text
-from flatserve.profile.perfetto import trace_text
-from flatserve.profile.report import Report, make_report
+from flatserve.observability.profile.page import page_text
+from flatserve.observability.profile.perfetto import trace_text
+from flatserve.observability.profile.report import Report, make_report
 
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 

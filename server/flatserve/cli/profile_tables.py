@@ -6,9 +6,9 @@ from itertools import takewhile
 
 import click
 
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 from flatserve.cli.display import plain, size_text
-from flatserve.profile.report import Report
+from flatserve.observability.profile.report import Report
 
 _MOST_LISTED = 4
 _CALL_NANOSECONDS = 1_000_000  # well above what a run spends before and after its nodes

@@ -11,15 +11,10 @@ import click
 import numpy as np
 
 from flatgraph import InvalidArgumentError, LimitExceededError
-from flatgraph.wire import (
-    DEFAULT_MEMORY_LIMIT,
-    Array,
-    DType,
-    bfloat16,
-    conform,
-    quoted,
-    quoted_list,
-)
+from flatgraph.errors import quoted, quoted_list
+from flatgraph.feeds import conform
+from flatgraph.ir.types import Array, DType, bfloat16
+from flatgraph.limits import DEFAULT_MEMORY_LIMIT
 from flatserve.cli.array_files import read_all_inputs
 from flatserve.cli.display import type_text
 from flatserve.descriptions import VariableInfo

@@ -12,17 +12,19 @@ from typing import Any
 import click
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import CancelledError, model_name, quoted, usable_cores
-from flatserve import logs
+from flatgraph.errors import CancelledError, quoted
+from flatgraph.formats.folders import model_name
+from flatgraph.machine import usable_cores
 from flatserve.cli.late_paths import wait_if_asked
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
 from flatserve.cli.settings import Seconds, limit_settings, security_setting, setting
+from flatserve.endpoints import DEFAULT_HTTP_PORT, DEFAULT_PORT
 from flatserve.graphs.layout import NamedFolder, Repository, find_graph, is_repository
+from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.sources import Sources
-from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
-from flatserve.protocol import DEFAULT_HTTP_PORT, DEFAULT_PORT
+from flatserve.observability import logs
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PORT = click.IntRange(0, 65535)
@@ -214,7 +216,7 @@ def _files_and_repositories(
 
 def _named(name: str, path: Path) -> Path | NamedFolder:
     try:
-        return find_graph(Terms(name).name, path)
+        return find_graph(ServingOptions(name).name, path)
     except InvalidArgumentError as error:
         raise click.UsageError(f"{path}: {error}") from None
     except OSError as error:

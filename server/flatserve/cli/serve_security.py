@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 
 import click
 
-from flatserve import logs
-from flatserve.access import Right, Security
 from flatserve.cli.settings import security_setting
-from flatserve.tls import ServerTls
+from flatserve.observability import logs
+from flatserve.serving.access import Right, Security
 from flatserve.tokens import checked_token, create_token_file, read_tokens
+from flatserve.transport.tls import ServerTls
 
 F = TypeVar("F", bound=Callable[..., object])
 

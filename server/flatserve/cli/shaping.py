@@ -5,7 +5,7 @@ import operator
 from itertools import accumulate
 from typing import TypeAlias
 
-from flatgraph.wire import Array
+from flatgraph.ir.types import Array
 
 Shape: TypeAlias = tuple[int, ...]
 

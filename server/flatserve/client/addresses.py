@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted
-from flatserve.protocol import DEFAULT_PORT
+from flatgraph.errors import quoted
+from flatserve.endpoints import DEFAULT_PORT
 
 _TLS_PORT = 443
 _GRPC_TARGET = re.compile(r"(dns:/|unix:|unix-abstract:|ipv4:|ipv6:)(?!\d+$)[ -~]+")

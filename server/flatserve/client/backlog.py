@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import grpc
 
-from flatgraph import DeadlineExceededError, Result, wire
+from flatgraph import DeadlineExceededError, Result
+from flatgraph.formats.samediff.messages import read_reply
 from flatserve.client.calls import Inputs
 from flatserve.client.retrying import LostError
 from flatserve.errors import ServerError, error_of
@@ -63,7 +64,7 @@ class Backlog:
 
     def settle(self, data: bytes) -> Result | Exception:
         """Takes the reply to the oldest request."""
-        reply = wire.read_reply(data)
+        reply = read_reply(data)
         if reply.code == _UNAVAILABLE:  # this server is starting, and another may be ready
             raise LostError(reply.message)
         if not self._sent:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import grpc
 
-from flatgraph.wire import CancelledError
+from flatgraph.errors import CancelledError
 from flatserve.client.addresses import may_gain_addresses
 from flatserve.client.calls import INFER
 

@@ -15,9 +15,9 @@ from flatserve.client.balancing import OPTIONS, Balancer, Transport
 from flatserve.client.calls import Inputs, inference_request, names_of
 from flatserve.client.retrying import Attempts
 from flatserve.client.tracing import trace_headers
-from flatserve.protocol import DEFAULT_PORT
-from flatserve.tls import File, channel_credentials
+from flatserve.endpoints import DEFAULT_PORT
 from flatserve.tokens import checked_token
+from flatserve.transport.tls import File, channel_credentials
 
 DEFAULT_RETRIES = 20  # about 4 s of pauses
 

@@ -7,12 +7,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
-from flatgraph import InvalidArgumentError, Result, wire
+from flatgraph import InvalidArgumentError, Result
+from flatgraph.errors import quoted
+from flatgraph.feeds import as_array
+from flatgraph.formats.samediff.messages import read_reply, write_drop_request, write_request
+from flatgraph.profiling.profile import DEFAULT_WARM_UPS, Profile, check_run_counts
 from flatserve.client.upload import GraphSource, Progress, Upload
 from flatserve.descriptions import GraphInfo, from_message
+from flatserve.endpoints import FLAT_SERVICES, MANAGEMENT_SERVICE
 from flatserve.errors import NotFoundError
-from flatserve.profile.messages import read_profile
-from flatserve.protocol import FLAT_SERVICES, MANAGEMENT_SERVICE
+from flatserve.observability.profile.messages import read_profile
 from flatserve.protos import management_pb2 as pb
 
 Inputs: TypeAlias = Mapping[str, object]
@@ -90,7 +94,7 @@ def forget(graph: str | int) -> Call[None]:
         request = pb.ForgetRequest(name=_checked_text(graph)).SerializeToString()
     else:
         path = f"/{FLAT_SERVICES[0]}/ForgetGraph"
-        request = wire.write_drop_request(_checked_id(graph))
+        request = write_drop_request(_checked_id(graph))
     return Call(path, request, lambda reply: None, is_change=True, done_if=(NotFoundError,))
 
 
@@ -111,14 +115,14 @@ def profile(
     outputs: Iterable[str] | None = None,
     *,
     runs: int | None = None,
-    warm_ups: int = wire.DEFAULT_WARM_UPS,
+    warm_ups: int = DEFAULT_WARM_UPS,
     timeout: float | None = None,
-) -> Call[wire.Profile]:
+) -> Call[Profile]:
     """Each node's median time over some runs on the server, with its shapes and its work.
 
     `runs` defaults to a second's worth. `timeout` is for all of them together.
     """
-    wire.check_run_counts(runs, warm_ups)
+    check_run_counts(runs, warm_ups)
     request = inference_request(graph, inputs, names_of(outputs), timings=True)
     message = pb.ProfileRequest(request=request, runs=runs, warm_ups=warm_ups)
     path = f"/{MANAGEMENT_SERVICE}/Profile"
@@ -139,11 +143,11 @@ def inference_request(
     except AttributeError:
         kind = type(inputs).__name__
         raise InvalidArgumentError(f"inputs are a mapping of names to arrays, not {kind}") from None
-    arrays = {name: wire.as_array(name, value) for name, value in items}
+    arrays = {name: as_array(name, value) for name, value in items}
     key = graph if isinstance(graph, str) else _checked_id(graph)
     try:
         wanted = "" if version is None else str(version)
-        return wire.write_request(key, arrays, outputs, not timings, wanted)
+        return write_request(key, arrays, outputs, not timings, wanted)
     except UnicodeEncodeError as error:
         raise _not_unicode(error.object) from None
 
@@ -183,11 +187,11 @@ def _checked_text(name: str) -> str:
 
 
 def _not_unicode(text: str) -> InvalidArgumentError:
-    return InvalidArgumentError(f"{wire.quoted(text)} is not valid UTF-8")
+    return InvalidArgumentError(f"{quoted(text)} is not valid UTF-8")
 
 
 def _read_result(reply: bytes) -> Result:
-    return wire.read_reply(reply).result
+    return read_reply(reply).result
 
 
 def _read_info(reply: bytes) -> GraphInfo:

@@ -11,7 +11,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from flatgraph import InvalidArgumentError, wire
+from flatgraph import InvalidArgumentError
+from flatgraph.errors import quoted
+from flatgraph.formats import read_file
+from flatgraph.formats.folders import main_file, model_name, saved_model_files
 from flatserve.protos import management_pb2 as pb
 
 GraphSource: TypeAlias = str | os.PathLike[str] | bytes
@@ -87,22 +90,20 @@ class Upload:
 
 
 def _default_name(path: Path) -> str:
-    name = wire.model_name(path)
+    name = model_name(path)
     if not name.isprintable():
-        raise InvalidArgumentError(f"{wire.quoted(name)} cannot be a graph's name: give another")
+        raise InvalidArgumentError(f"{quoted(name)} cannot be a graph's name: give another")
     return name
 
 
 def _opened(path: Path) -> BinaryIO:
     try:
-        if files := wire.saved_model_files(path):
+        if files := saved_model_files(path):
             return _zipped(files)
-        path = wire.main_file(path)
-        return path.open("rb") if path.is_file() else io.BytesIO(wire.read_file(path))
+        path = main_file(path)
+        return path.open("rb") if path.is_file() else io.BytesIO(read_file(path))
     except OSError as error:
-        raise InvalidArgumentError(
-            f"cannot read {wire.quoted(str(path))}: {error.strerror}"
-        ) from None
+        raise InvalidArgumentError(f"cannot read {quoted(str(path))}: {error.strerror}") from None
 
 
 def _zipped(files: list[Path]) -> BinaryIO:

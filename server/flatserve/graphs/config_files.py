@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 from flatserve.graphs import model_config
 from flatserve.graphs.model_config import CONFIG_NAME, ModelConfig
 

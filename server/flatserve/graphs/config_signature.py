@@ -5,7 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.ir.types import DType, bfloat16
+from flatgraph.signatures import Declaration, with_signature
 from flatserve.graphs.model_config import ModelConfig, Tensor
 from flatserve.protos import inference_pb2 as pb
 
@@ -22,7 +23,7 @@ def configured(
         is_batched = message.max_batch_size > 0 or _lack_batch_axis(graph, tensors)
         inputs = [_declaration(graph, tensor, is_batched) for tensor in message.input]
         outputs = [_declaration(graph, tensor, is_batched) for tensor in message.output]
-        return wire.with_signature(graph, inputs, outputs, kept)
+        return with_signature(graph, inputs, outputs, kept)
     except flatgraph.Error as error:
         raise type(error)(f"its config does not fit the model: {error}") from None
 
@@ -37,7 +38,7 @@ def _lack_batch_axis(graph: flatgraph.Graph, tensors: list[Tensor]) -> bool:
     return bool(pairs) and all(len(own) == len(dims) + 1 and own[0] < 0 for own, dims in pairs)
 
 
-def _declaration(graph: flatgraph.Graph, tensor: Tensor, is_batched: bool) -> wire.Declaration:
+def _declaration(graph: flatgraph.Graph, tensor: Tensor, is_batched: bool) -> Declaration:
     batch = (-1,) if is_batched else ()
     shape = (*batch, *tensor.dims) if tensor.dims else None
     inner_shape = None
@@ -45,15 +46,15 @@ def _declaration(graph: flatgraph.Graph, tensor: Tensor, is_batched: bool) -> wi
         inner_shape = (*batch, *tensor.reshape.shape)
     elif shape and set(shape) == {1} and graph.variable(tensor.name).shape == ():
         inner_shape = ()  # Triton has no scalars, and takes one as [1]
-    return wire.Declaration(tensor.name, _dtype(tensor.data_type), shape, inner_shape)
+    return Declaration(tensor.name, _dtype(tensor.data_type), shape, inner_shape)
 
 
-def _dtype(data_type: int) -> wire.DType | None:
+def _dtype(data_type: int) -> DType | None:
     match name := pb.DataType.Name(data_type).removeprefix("TYPE_").lower():
         case "invalid":
             return None
         case "string":
             return np.dtype(object)
         case "bf16":
-            return wire.bfloat16()
+            return bfloat16()
     return np.dtype(name.replace("fp", "float"))

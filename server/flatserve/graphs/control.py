@@ -1,7 +1,7 @@
 """Unloading a graph, and loading it again. Nothing is lost: only `forget` removes a graph."""
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 from flatserve.graphs.manager import Manager
 from flatserve.graphs.registry import ServedGraph
 from flatserve.graphs.repository import Repositories

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import is_companion, main_file, model_files, quoted_list, saved_model_files
+from flatgraph.errors import quoted_list
+from flatgraph.formats.folders import is_companion, main_file, model_files, saved_model_files
 from flatserve.graphs.config_files import has_config
 from flatserve.graphs.model_config import ModelConfig
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 import flatgraph
-from flatgraph import wire
+from flatgraph.trace.deadline import Cancellation
 from flatserve.graphs.config_signature import configured
-from flatserve.graphs.terms import Terms
+from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.warm_up import Warmth, warm_up
 from flatserve.limits import Limits
 
@@ -104,21 +104,21 @@ class Loader:
                 self.reserved -= size
 
     def read(
-        self, source: Path | bytes, size: int, terms: Terms, is_granted: bool = False
+        self, source: Path | bytes, size: int, options: ServingOptions, is_granted: bool = False
     ) -> LoadedGraph:
         limits, start = self._limits, time.perf_counter()
         taken = 0 if is_granted else self._served_bytes()
         try:
             graph = flatgraph.load(
                 source,
-                tag=terms.config.tag,
-                signature=terms.config.signature,
+                tag=options.config.tag,
+                signature=options.config.signature,
                 node_limit=limits.max_nodes,
                 nesting_limit=limits.max_nesting,
                 memory_limit=max(limits.max_graph_memory - taken, 1),
             )
         except flatgraph.InvalidArgumentError:
-            if not terms.sealed or not isinstance(source, Path):
+            if not options.sealed or not isinstance(source, Path):
                 raise
             # A parser may quote the file, and whoever may infer can read this in the list.
             raise flatgraph.InvalidArgumentError(
@@ -126,7 +126,7 @@ class Loader:
                 "(details are withheld, because the graph is sealed)"
             ) from None
         executor = flatgraph.Executor(
-            configured(graph, terms.config, terms.outputs),
+            configured(graph, options.config, options.outputs),
             self._threads,
             precision=self._precision,
             memory_limit=limits.max_run_memory,
@@ -138,12 +138,14 @@ class Loader:
         held += graph.table_bytes
         return LoadedGraph(executor, held, time.perf_counter() - start)
 
-    def warm(self, loaded: LoadedGraph, terms: Terms, cancellation: wire.Cancellation) -> None:
+    def warm(
+        self, loaded: LoadedGraph, options: ServingOptions, cancellation: Cancellation
+    ) -> None:
         graph, start = loaded.executor.graph, time.perf_counter()
-        graph.check_supported(terms.outputs or graph.outputs)
-        if terms.sealed and not (terms.outputs or graph.outputs):
+        graph.check_supported(options.outputs or graph.outputs)
+        if options.sealed and not (options.outputs or graph.outputs):
             raise flatgraph.InvalidArgumentError("a sealed graph needs default outputs: name them")
-        loaded.warmth = warm_up(loaded.executor, terms, self._limits, cancellation)
+        loaded.warmth = warm_up(loaded.executor, options, self._limits, cancellation)
         loaded.warm_plan_bytes = loaded.executor.cached_bytes
         loaded.seconds += time.perf_counter() - start
 

@@ -11,19 +11,19 @@ from pathlib import Path
 from typing import TypeAlias
 
 import flatgraph
-from flatgraph import wire
-from flatgraph.wire import quoted
-from flatserve import logs
+from flatgraph.errors import quoted
+from flatgraph.trace.deadline import Cancellation
 from flatserve.errors import AlreadyExistsError, PermissionDeniedError, UnavailableError
 from flatserve.graphs.loading import LoadedGraph, Loader
+from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.registry import Origin, Registry, ServedGraph
 from flatserve.graphs.store import Entry
-from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
-from flatserve.memory import return_freed_memory
+from flatserve.observability import logs
+from flatserve.serving.memory import return_freed_memory
 
-# Stores a staged upload on these terms, as this version.
-Commit: TypeAlias = Callable[[Terms, str], None]
+# Stores a staged upload on these options, as this version.
+Commit: TypeAlias = Callable[[ServingOptions, str], None]
 
 
 class Manager:
@@ -49,26 +49,26 @@ class Manager:
         self,
         size: int,
         receive: Callable[[], bytes],
-        terms: Terms,
+        options: ServingOptions,
         may_replace: bool,
-        cancellation: wire.Cancellation,
+        cancellation: Cancellation,
     ) -> ServedGraph:
         """`receive` gives the `size` bytes. It is not called if they would be refused anyway."""
         self._check_has_started()
-        terms = replace(terms, sealed=terms.sealed or self._seal_all)
+        options = replace(options, sealed=options.sealed or self._seal_all)
         try:
             if size > self._limits.max_upload:
                 raise flatgraph.LimitExceededError(
                     f"{size} bytes is above the limit of {self._limits.max_upload} (--max-upload)"
                 )
             self._refresh()
-            if terms.name:
-                self._settled(terms, 0, may_replace)
+            if options.name:
+                self._settled(options, 0, may_replace)
             with self._loader.room_for(size):
-                return self._upload(receive(), terms, may_replace, cancellation)
+                return self._upload(receive(), options, may_replace, cancellation)
         except flatgraph.Error as error:
-            self.registry.series(terms.name).record_failed_load()
-            logs.warning("refused a graph", graph=terms.name, error=str(error))
+            self.registry.series(options.name).record_failed_load()
+            logs.warning("refused a graph", graph=options.name, error=str(error))
             raise
         finally:
             return_freed_memory()
@@ -76,10 +76,10 @@ class Manager:
     def forget(self, key: str | int) -> None:
         self._check_has_started()
         with self._changing():
-            terms = self.registry.terms_of(key)
-            name = terms.name if terms else key
+            options = self.registry.options_of(key)
+            name = options.name if options else key
             if isinstance(name, int) or not (self.registry.origin_of(name) or self._stores(name)):
-                name = self.registry.find(key).terms.name
+                name = self.registry.find(key).options.name
             self._check_may_change(name)
             self._remove(name)
             self._mark(name, is_unloaded=False)
@@ -105,31 +105,33 @@ class Manager:
 
     @contextmanager
     def loading(
-        self, source: Path | Entry, size: int, terms: Terms, cancellation: wire.Cancellation
+        self, source: Path | Entry, size: int, options: ServingOptions, cancellation: Cancellation
     ) -> Iterator[LoadedGraph]:
         """For a graph that is on disk already. `publish` it inside the block."""
         with self._loader.room_for(size):
             loaded = self._loader.read(
-                source if isinstance(source, Path) else source.read(), size, terms
+                source if isinstance(source, Path) else source.read(), size, options
             )
-            self._loader.warm(loaded, terms, cancellation)
+            self._loader.warm(loaded, options, cancellation)
             yield loaded
 
-    def publish(self, loaded: LoadedGraph, terms: Terms, version: str, origin: Origin) -> None:
+    def publish(
+        self, loaded: LoadedGraph, options: ServingOptions, version: str, origin: Origin
+    ) -> None:
         with self.registry.changing:
-            if self.registry.origin_of(terms.name) == "upload":
-                raise AlreadyExistsError(f"there is already a graph named {quoted(terms.name)}")
-            self._check_fits(loaded, terms)
-            self.registry.put(loaded, terms, version, origin)
+            if self.registry.origin_of(options.name) == "upload":
+                raise AlreadyExistsError(f"there is already a graph named {quoted(options.name)}")
+            self._check_fits(loaded, options)
+            self.registry.put(loaded, options, version, origin)
 
-    def restore_recent(self, cancellation: wire.Cancellation) -> None:
+    def restore_recent(self, cancellation: Cancellation) -> None:
         """At start, before the PATHs are loaded."""
 
     def wants_file(self, name: str) -> bool:
         """Whether the PATH of that name should be loaded."""
         return True
 
-    def restore(self, cancellation: wire.Cancellation) -> None:
+    def restore(self, cancellation: Cancellation) -> None:
         """At start, after the PATHs."""
         logs.warning("there is no store: uploaded graphs live in memory only")
 
@@ -145,7 +147,7 @@ class Manager:
 
     @contextmanager
     def _staging(self, data: bytes) -> Iterator[Commit]:
-        yield lambda terms, version: None
+        yield lambda options, version: None
 
     def _stores(self, name: str) -> bool:
         return False
@@ -158,50 +160,52 @@ class Manager:
         self.registry.set_unloaded(names | {name} if is_unloaded else names - {name})
 
     def _upload(
-        self, data: bytes, wish: Terms, may_replace: bool, cancellation: wire.Cancellation
+        self, data: bytes, wish: ServingOptions, may_replace: bool, cancellation: Cancellation
     ) -> ServedGraph:
         loaded = self._loader.read(data, len(data), wish)
         graph = loaded.executor.graph
         warmed_for = self._settled(wish, graph.id, may_replace)
         self._loader.warm(loaded, warmed_for, cancellation)
         with self._staging(data) as commit, self._changing():
-            terms = self._settled(wish, graph.id, may_replace)
-            if terms.outputs != warmed_for.outputs:  # another change came in between
-                graph.check_supported(terms.outputs or graph.outputs)
-            self._check_fits(loaded, terms)
-            registry, name = self.registry, terms.name
+            options = self._settled(wish, graph.id, may_replace)
+            if options.outputs != warmed_for.outputs:  # another change came in between
+                graph.check_supported(options.outputs or graph.outputs)
+            self._check_fits(loaded, options)
+            registry, name = self.registry, options.name
             old = registry.get(name) or registry.failures.get(name) or registry.hidden.get(name)
             version = str(int(old.version or 0) + 1) if old else "1"
-            commit(terms, version)
-            served = self.registry.put(loaded, terms, version, "upload")
-            self._mark(terms.name, is_unloaded=False)
+            commit(options, version)
+            served = self.registry.put(loaded, options, version, "upload")
+            self._mark(options.name, is_unloaded=False)
             return served
 
-    def _settled(self, wish: Terms, file_id: int, may_replace: bool) -> Terms:
-        """The terms that an upload would be served on, if it may be served at all."""
-        terms = wish
+    def _settled(self, wish: ServingOptions, file_id: int, may_replace: bool) -> ServingOptions:
+        """The options that an upload would be served on, if it may be served at all."""
+        options = wish
         if not wish.name:
             id = file_id if wish.id is None else wish.id
-            holder = self.registry.terms_of(id)
+            holder = self.registry.options_of(id)
             if holder and not may_replace:
                 raise AlreadyExistsError(f"id {id} is in use by graph {quoted(holder.name)}")
-            terms = replace(wish, name=holder.name if holder else str(id), id=id)
-        old = self.registry.terms_of(terms.name)
-        is_another = old is not None and not wish.name and old.id != terms.id
-        if is_another or (self.registry.origin_of(terms.name) and not may_replace):
-            raise AlreadyExistsError(f"there is already a graph named {quoted(terms.name)}")
-        self._check_may_change(terms.name)
-        self.registry.check_id_is_free(terms)
-        if hidden := self.registry.hidden.get(terms.name):
+            options = replace(wish, name=holder.name if holder else str(id), id=id)
+        old = self.registry.options_of(options.name)
+        is_another = old is not None and not wish.name and old.id != options.id
+        if is_another or (self.registry.origin_of(options.name) and not may_replace):
+            raise AlreadyExistsError(f"there is already a graph named {quoted(options.name)}")
+        self._check_may_change(options.name)
+        self.registry.check_id_is_free(options)
+        if hidden := self.registry.hidden.get(options.name):
             if not may_replace:
-                raise AlreadyExistsError(f"the store has a hidden graph named {quoted(terms.name)}")
-            old = replace(hidden.terms, id=None)  # another graph may have its id by now
-        return terms.inheriting(old) if old else terms
+                raise AlreadyExistsError(
+                    f"the store has a hidden graph named {quoted(options.name)}"
+                )
+            old = replace(hidden.options, id=None)  # another graph may have its id by now
+        return options.inheriting(old) if old else options
 
-    def _check_fits(self, loaded: LoadedGraph, terms: Terms) -> None:
-        self.registry.check_id_is_free(terms)
+    def _check_fits(self, loaded: LoadedGraph, options: ServingOptions) -> None:
+        self.registry.check_id_is_free(options)
         self._loader.check_room(loaded.memory_bytes)
-        if old := self.registry.get(terms.name):
+        if old := self.registry.get(options.name):
             loaded.check_follows(old.loaded)
         elif len(self.registry.all()) >= self._limits.max_graphs:
             raise flatgraph.LimitExceededError(

@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 from google.protobuf import json_format, text_format
 
 from flatgraph import Error, InvalidArgumentError, LimitExceededError, UnsupportedError
-from flatgraph.wire import as_text, quoted, quoted_list
-from flatserve import logs
+from flatgraph.errors import quoted, quoted_list
+from flatgraph.text_files import as_text
+from flatserve.observability import logs
 from flatserve.protos import inference_pb2 as pb
 
 Tensor: TypeAlias = pb.ModelInput | pb.ModelOutput

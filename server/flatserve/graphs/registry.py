@@ -6,22 +6,23 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 import flatgraph
-from flatgraph.wire import Responder, quoted, quoted_list
-from flatserve import logs
-from flatserve.batching import Batcher
+from flatgraph.errors import quoted, quoted_list
+from flatgraph.responder import Responder
 from flatserve.descriptions import HIDDEN, UNLOADED, GraphInfo, describe
 from flatserve.errors import AlreadyExistsError, NotFoundError, UnavailableError
 from flatserve.graphs.loading import LoadedGraph
-from flatserve.graphs.terms import Terms
-from flatserve.metrics.series import GraphMetrics, Metrics
-from flatserve.scheduler import Usage
+from flatserve.graphs.options import ServingOptions
+from flatserve.observability import logs
+from flatserve.observability.metrics.series import GraphMetrics, Metrics
+from flatserve.serving.batching import Batcher
+from flatserve.serving.scheduler import Usage
 
 Origin: TypeAlias = Literal["file", "repository", "upload"]
 
 
 @dataclass(frozen=True)
 class ServedGraph:
-    terms: Terms
+    options: ServingOptions
     version: str
     origin: Origin
     loaded: LoadedGraph
@@ -36,11 +37,11 @@ class ServedGraph:
         return self.responder.executor.graph
 
     def describe(self) -> GraphInfo:
-        terms = self.terms
+        options = self.options
         return replace(
-            describe(self.graph, terms.name, terms.id, self.version, terms.outputs),
+            describe(self.graph, options.name, options.id, self.version, options.outputs),
             origin=self.origin,
-            sealed=terms.sealed,
+            sealed=options.sealed,
             warm=self.loaded.warmth.is_warm,
             memory_bytes=self.loaded.memory_bytes,
         )
@@ -53,13 +54,13 @@ class Failure(NamedTuple):
     version: str
     message: str
     # A stored graph keeps its id and its seal while it cannot be loaded.
-    terms: Terms | None = None
+    options: ServingOptions | None = None
 
 
 class Hidden(NamedTuple):
     """A stored graph that is not served, because a PATH has its name."""
 
-    terms: Terms
+    options: ServingOptions
     version: str
 
 
@@ -97,17 +98,17 @@ class Registry:
             raise self._absent(key)
         if version and version != served.version:
             raise NotFoundError(
-                f"graph {quoted(served.terms.name)} is at version {served.version}, "
+                f"graph {quoted(served.options.name)} is at version {served.version}, "
                 f"not {quoted(version)}"
             )
         return served
 
-    def terms_of(self, key: str | int) -> Terms | None:
+    def options_of(self, key: str | int) -> ServingOptions | None:
         """Of a graph that is served, or that is stored and failed to load."""
         if served := self.get(key):
-            return served.terms
-        stored = (failure.terms for failure in [*self.failures.values()] if failure.terms)
-        return next((terms for terms in stored if key in (terms.name, terms.id)), None)
+            return served.options
+        stored = (failure.options for failure in [*self.failures.values()] if failure.options)
+        return next((options for options in stored if key in (options.name, options.id)), None)
 
     def origin_of(self, name: str) -> Origin | None:
         known = self._by_name.get(name) or self.failures.get(name)
@@ -119,7 +120,7 @@ class Registry:
         return frozenset(failed).difference(self._by_name)
 
     def describe(self, served: ServedGraph) -> GraphInfo:
-        name = served.terms.name
+        name = served.options.name
         return self._described(name, served, self.failures.get(name))
 
     def describe_all(self) -> list[GraphInfo]:
@@ -138,46 +139,48 @@ class Registry:
     def series(self, name: str) -> GraphMetrics:
         return self._series.get(name, self._metrics.unnamed)
 
-    def check_id_is_free(self, terms: Terms) -> None:
-        holder = None if terms.id is None else self.terms_of(terms.id)
-        if holder and holder.name != terms.name:
-            raise AlreadyExistsError(f"id {terms.id} is in use by graph {quoted(holder.name)}")
+    def check_id_is_free(self, options: ServingOptions) -> None:
+        holder = None if options.id is None else self.options_of(options.id)
+        if holder and holder.name != options.name:
+            raise AlreadyExistsError(f"id {options.id} is in use by graph {quoted(holder.name)}")
 
-    def put(self, loaded: LoadedGraph, terms: Terms, version: str, origin: Origin) -> ServedGraph:
-        old, graph = self._by_name.get(terms.name), loaded.executor.graph
-        outputs = terms.outputs or (graph.outputs if terms.sealed else ())
+    def put(
+        self, loaded: LoadedGraph, options: ServingOptions, version: str, origin: Origin
+    ) -> ServedGraph:
+        old, graph = self._by_name.get(options.name), loaded.executor.graph
+        outputs = options.outputs or (graph.outputs if options.sealed else ())
         responder = Responder(loaded.executor, outputs)
         served = ServedGraph(
-            terms=terms,
+            options=options,
             version=version,
             origin=origin,
             loaded=loaded,
             responder=responder,
             batcher=Batcher(responder, self._processes),
-            metrics=self._open_series(terms.name),
+            metrics=self._open_series(options.name),
             usage=old.usage if old else Usage(),
         )
         served.metrics.node_times.forget_nodes()
-        self._by_name[terms.name] = served
-        if terms.id is not None:
-            self._by_id[terms.id] = served
+        self._by_name[options.name] = served
+        if options.id is not None:
+            self._by_id[options.id] = served
         self._release_id(old)
-        self._shelved.discard(terms.name)
+        self._shelved.discard(options.name)
         if origin == "upload":
-            self.hidden.pop(terms.name, None)
+            self.hidden.pop(options.name, None)
         self._offer()
-        self.failures.pop(terms.name, None)
+        self.failures.pop(options.name, None)
         served.metrics.record_load(loaded.seconds)
         cold = {} if loaded.warmth.is_warm else {"cold_because": loaded.warmth.obstacle}
         logs.info(
             "serving a graph",
-            graph=terms.name,
+            graph=options.name,
             version=version,
             origin=origin,
             seconds=round(loaded.seconds, 3),
             **cold,
         )
-        self._stop_awaiting(terms.name)
+        self._stop_awaiting(options.name)
         return served
 
     def report(self, name: str, failure: Failure) -> None:
@@ -192,10 +195,10 @@ class Registry:
                     error=failure.message,
                 )
 
-    def hide(self, terms: Terms, version: str) -> None:
+    def hide(self, options: ServingOptions, version: str) -> None:
         with self.changing:
-            self.hidden[terms.name] = Hidden(terms, version)
-        logs.warning("a path hides a stored graph", graph=terms.name, version=version)
+            self.hidden[options.name] = Hidden(options, version)
+        logs.warning("a path hides a stored graph", graph=options.name, version=version)
 
     def remove(self, name: str) -> None:
         self._clear(name)
@@ -233,12 +236,12 @@ class Registry:
 
     def _offer(self) -> None:
         pairs: list[tuple[str | int, ServedGraph]] = [*self._by_name.items(), *self._by_id.items()]
-        self.offered = {key: s for key, s in pairs if s.terms.name not in self.unloaded}
+        self.offered = {key: s for key, s in pairs if s.options.name not in self.unloaded}
 
     def _release_id(self, old: ServedGraph | None) -> None:
         """Unless another has it by now: a worker may hear of two changes in either order."""
-        if old and old.terms.id is not None and self._by_id.get(old.terms.id) is old:
-            del self._by_id[old.terms.id]
+        if old and old.options.id is not None and self._by_id.get(old.options.id) is old:
+            del self._by_id[old.options.id]
 
     def _open_series(self, name: str) -> GraphMetrics:
         if name not in self._series:
@@ -247,7 +250,7 @@ class Registry:
 
     def _absent(self, key: str | int) -> flatgraph.Error:
         wanted = f"named {quoted(key)}" if isinstance(key, str) else f"with id {key}"
-        name = served.terms.name if (served := self.get(key)) else key
+        name = served.options.name if (served := self.get(key)) else key
         if isinstance(name, str) and name in self.unloaded and self.origin_of(name):
             return NotFoundError(f"the graph {wanted} is unloaded: a load call brings it back")
         if self.is_starting:
@@ -266,10 +269,10 @@ class Registry:
         if hidden := self.hidden.get(name):
             info = replace(info, hidden_version=hidden.version)
             if not (info.origin or failure):  # the repository's folder has gone since
-                return replace(info, origin="upload", sealed=hidden.terms.sealed, error=HIDDEN)
+                return replace(info, origin="upload", sealed=hidden.options.sealed, error=HIDDEN)
         if failure is None:
             return info
-        if failure.terms:
-            info = replace(info, id=failure.terms.id, sealed=failure.terms.sealed)
+        if failure.options:
+            info = replace(info, id=failure.options.id, sealed=failure.options.sealed)
         origin = info.origin or failure.origin
         return replace(info, origin=origin, failed_version=failure.version, error=failure.message)

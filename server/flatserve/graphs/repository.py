@@ -9,18 +9,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import flatgraph
-from flatgraph import wire
-from flatserve import logs
+from flatgraph.errors import CancelledError
+from flatgraph.formats.folders import model_size
+from flatgraph.trace.deadline import Cancellation
 from flatserve.errors import cause_of
 from flatserve.graphs import layout
 from flatserve.graphs.config_files import ConfigFiles
 from flatserve.graphs.layout import NamedFolder, Version
 from flatserve.graphs.loading import LoadedGraph
 from flatserve.graphs.manager import Manager
+from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.registry import Failure
 from flatserve.graphs.sources import Sources
-from flatserve.graphs.terms import Terms
-from flatserve.memory import return_freed_memory
+from flatserve.observability import logs
+from flatserve.serving.memory import return_freed_memory
 
 # A version whose files change is tried again at once. These are for one whose files do not.
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 5, 300
@@ -45,7 +47,7 @@ class Repositories:
         self,
         sources: Sources,
         manager: Manager,
-        cancellation: wire.Cancellation,
+        cancellation: Cancellation,
     ) -> None:
         self._sources = sources
         self.layouts: Sequence[layout.Repository] = [
@@ -167,23 +169,25 @@ class Repositories:
             self._registry.report(name, failure)
             self._registry.series(name).record_failed_load()
 
-    def _loading(self, version: Version, terms: Terms) -> AbstractContextManager[LoadedGraph]:
+    def _loading(
+        self, version: Version, options: ServingOptions
+    ) -> AbstractContextManager[LoadedGraph]:
         model = version.model()
-        return self._manager.loading(model, wire.model_size(model), terms, self._cancellation)
+        return self._manager.loading(model, model_size(model), options, self._cancellation)
 
     def _try(self, name: str, watched: _Watched, version: Version, older: list[Version]) -> bool:
         setback = watched.setbacks.get(version)
         if setback and time.monotonic() < setback.retry_at:
             return False
         try:
-            terms = replace(self._sources.terms_of(name), config=version.config)
-            with self._loading(version, terms) as loaded:
+            options = replace(self._sources.options_of(name), config=version.config)
+            with self._loading(version, options) as loaded:
                 if version.has_changed():
                     raise flatgraph.InvalidArgumentError("its files changed while they were read")
                 if loaded.warmth.has_failed and older and not watched.live:
-                    self._compare(loaded, older, terms)
-                self._manager.publish(loaded, terms, str(version.number), "repository")
-        except wire.CancelledError:
+                    self._compare(loaded, older, options)
+                self._manager.publish(loaded, options, str(version.number), "repository")
+        except CancelledError:
             raise
         except Exception as error:
             delay = min(2 * setback.delay, _LAST_RETRY_SECONDS) if setback else _FIRST_RETRY_SECONDS
@@ -198,13 +202,13 @@ class Repositories:
         watched.setbacks.pop(version, None)
         return True
 
-    def _compare(self, loaded: LoadedGraph, older: list[Version], terms: Terms) -> None:
+    def _compare(self, loaded: LoadedGraph, older: list[Version], options: ServingOptions) -> None:
         """So that a restart does not bring in a version that a running server turned down."""
         for version in older:
             try:
-                with self._loading(version, terms) as old:
+                with self._loading(version, options) as old:
                     pass
-            except wire.CancelledError:
+            except CancelledError:
                 raise
             except (flatgraph.Error, OSError):
                 continue

@@ -13,18 +13,18 @@ from functools import partial
 from typing import NamedTuple
 
 import flatgraph
-from flatgraph import wire
-from flatgraph.wire import quoted
-from flatserve import logs
+from flatgraph.errors import CancelledError, quoted
+from flatgraph.trace.deadline import Cancellation
 from flatserve.errors import PermissionDeniedError, UnavailableError, cause_of
 from flatserve.graphs.loading import Loader
 from flatserve.graphs.manager import Commit, Manager
+from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.registry import Failure, Registry
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Clash, Entry, Staged, Stamp, Store, Unreadable
-from flatserve.graphs.terms import Terms
 from flatserve.limits import Limits
-from flatserve.memory import return_freed_memory
+from flatserve.observability import logs
+from flatserve.serving.memory import return_freed_memory
 
 _TRIES_WITHOUT_THE_LOCK = 3
 _RETRY_SECONDS = 30
@@ -77,7 +77,7 @@ class SharedManager(Manager):
         self._waiting = threading.Semaphore(_MOST_WAITING)
         self._complaint = ""
 
-    def restore_recent(self, cancellation: wire.Cancellation) -> None:
+    def restore_recent(self, cancellation: Cancellation) -> None:
         """What was stored through a server that is still running beats a repository here too."""
         with self._store.locked(), self.registry.changing:
             self.registry.set_unloaded(self._store.unloaded())
@@ -89,7 +89,7 @@ class SharedManager(Manager):
     def wants_file(self, name: str) -> bool:
         return self.registry.origin_of(name) is None and not self._is_forgotten_file(name)
 
-    def restore(self, cancellation: wire.Cancellation) -> None:
+    def restore(self, cancellation: Cancellation) -> None:
         """An entry that fails is reported, and stays on disk."""
         old = [stamp for stamp in self._store.stamps() if not self._store.is_recent(stamp)]
         with self._following:
@@ -102,26 +102,26 @@ class SharedManager(Manager):
             self._store.settle_clashes({self._seen[s]: v.clash for s, v in self.verdicts.items()})
         self.come_close(cancellation)
 
-    def poll(self, cancellation: wire.Cancellation) -> None:
+    def poll(self, cancellation: Cancellation) -> None:
         """While the store cannot be read, the graphs stay as they are."""
         try:
             self.catch_up(cancellation)
             self.retry_failures()
             self._complaint = ""
-        except wire.CancelledError:
+        except CancelledError:
             raise
         except flatgraph.Error as error:
             if str(error) != self._complaint:
                 self._complaint = str(error)
                 logs.warning("cannot follow the store", error=self._complaint)
 
-    def catch_up(self, cancellation: wire.Cancellation | None = None) -> None:
+    def catch_up(self, cancellation: Cancellation | None = None) -> None:
         """Afterwards, nothing that was replaced or forgotten before the call is served."""
         with self._following:
-            while not self._follow_store(cancellation or wire.Cancellation()):
+            while not self._follow_store(cancellation or Cancellation()):
                 pass
 
-    def come_close(self, cancellation: wire.Cancellation) -> None:
+    def come_close(self, cancellation: Cancellation) -> None:
         """For a process that no change waits for yet, and that so might never catch up."""
         with self._following:
             self._follow_store(cancellation)
@@ -139,8 +139,8 @@ class SharedManager(Manager):
         entry, known_as = stamp.entry(), self._seen[stamp]
         if isinstance(entry, Unreadable):  # or superseded, which the next poll will see
             self._retry_later(stamp)
-        elif self._adopt(stamp, entry, wire.Cancellation()) and known_as != entry.terms.name:
-            self._seen[stamp] = entry.terms.name
+        elif self._adopt(stamp, entry, Cancellation()) and known_as != entry.options.name:
+            self._seen[stamp] = entry.options.name
             with self.registry.changing:
                 self.registry.remove(known_as)
 
@@ -160,9 +160,9 @@ class SharedManager(Manager):
         known = {stamp.folder: stamp for stamp in self._seen}
         return {s if s.written else known.get(s.folder, s) for s in self._store.stamps()}
 
-    def _clash_of(self, terms: Terms) -> Clash:
+    def _clash_of(self, options: ServingOptions) -> Clash:
         """As the running servers found it, though a repository or an id has changed since."""
-        name, settled = terms.name, self._store.settled_clash(terms.name)
+        name, settled = options.name, self._store.settled_clash(options.name)
         if settled is not None and not settled.is_hidden:
             with self.registry.changing:
                 if self.registry.origin_of(name) == "repository":
@@ -170,27 +170,29 @@ class SharedManager(Manager):
         settled = settled or Clash()
         if settled.is_hidden or self.registry.get(name):
             return Clash(is_hidden=True)
-        is_taken = terms.id is not None and self.registry.terms_of(terms.id) is not None
+        is_taken = options.id is not None and self.registry.options_of(options.id) is not None
         return Clash(has_lost_id=settled.has_lost_id or is_taken)
 
-    def _restore(self, stamp: Stamp, entry: Entry, cancellation: wire.Cancellation) -> Verdict:
-        clash = Clash() if entry.terms.name in self._fixed_files else self._clash_of(entry.terms)
-        terms = self._terms_of(entry, clash)
-        if self._is_hidden(terms.name, clash):
-            self.registry.hide(terms, entry.version)
+    def _restore(self, stamp: Stamp, entry: Entry, cancellation: Cancellation) -> Verdict:
+        clash = (
+            Clash() if entry.options.name in self._fixed_files else self._clash_of(entry.options)
+        )
+        options = self._options_of(entry, clash)
+        if self._is_hidden(options.name, clash):
+            self.registry.hide(options, entry.version)
             return Verdict(clash)
         if clash.has_lost_id:
-            logs.warning("a stored graph's id is taken", graph=terms.name, id=entry.terms.id)
+            logs.warning("a stored graph's id is taken", graph=options.name, id=entry.options.id)
         try:
-            with self.loading(entry, entry.size, terms, cancellation) as loaded:
-                self.publish(loaded, terms, entry.version, "upload")
+            with self.loading(entry, entry.size, options, cancellation) as loaded:
+                self.publish(loaded, options, entry.version, "upload")
             return Verdict(clash)
-        except wire.CancelledError:
+        except CancelledError:
             raise
         except Exception as error:
             cause = cause_of(error)
             if stamp.is_there():
-                self._report(terms.name, Failure("upload", entry.version, cause, terms))
+                self._report(options.name, Failure("upload", entry.version, cause, options))
             return Verdict(clash, cause)
 
     def _is_hidden(self, name: str, clash: Clash) -> bool:
@@ -206,9 +208,9 @@ class SharedManager(Manager):
                 "without that PATH and register the graph"
             )
 
-    def _terms_of(self, entry: Entry, clash: Clash) -> Terms:
-        id = None if clash.has_lost_id else entry.terms.id
-        return replace(entry.terms, id=id, sealed=entry.terms.sealed or self._seal_all)
+    def _options_of(self, entry: Entry, clash: Clash) -> ServingOptions:
+        id = None if clash.has_lost_id else entry.options.id
+        return replace(entry.options, id=id, sealed=entry.options.sealed or self._seal_all)
 
     def _refresh(self) -> None:
         self.catch_up()
@@ -232,15 +234,17 @@ class SharedManager(Manager):
             return False
         entries = (stamp.entry() for stamp in stamps - seen.keys())
         # One that cannot be read may have been replaced a moment ago.
-        return any(isinstance(e, Unreadable) or key in (e.terms.name, e.terms.id) for e in entries)
+        return any(
+            isinstance(e, Unreadable) or key in (e.options.name, e.options.id) for e in entries
+        )
 
     @contextmanager
     def _staging(self, data: bytes) -> Iterator[Commit]:
         with self._store.staging(data) as staged:
             yield partial(self._commit, staged)
 
-    def _commit(self, staged: Staged, terms: Terms, version: str) -> None:
-        self._store.commit(staged, terms, version)
+    def _commit(self, staged: Staged, options: ServingOptions, version: str) -> None:
+        self._store.commit(staged, options, version)
         # An unreadable entry is not known by its graph's name, but an upload may replace it.
         for name, failure in list(self.registry.failures.items()):
             is_unreadable = failure.origin == "upload" and not failure.version
@@ -296,7 +300,7 @@ class SharedManager(Manager):
             self.catch_up()
             yield
 
-    def _follow_store(self, cancellation: wire.Cancellation) -> bool:
+    def _follow_store(self, cancellation: Cancellation) -> bool:
         """False if an entry was superseded before it could be read."""
         with self._store.locked():
             stamps = self._stamps()
@@ -330,28 +334,26 @@ class SharedManager(Manager):
             return_freed_memory()
         return is_level
 
-    def _adopt(
-        self, stamp: Stamp, entry: Entry | Unreadable, cancellation: wire.Cancellation
-    ) -> bool:
+    def _adopt(self, stamp: Stamp, entry: Entry | Unreadable, cancellation: Cancellation) -> bool:
         if isinstance(entry, Unreadable):
             self._report(entry.name, Failure("upload", "", entry.message))
             self._retry_later(stamp)
             return True
         clash, cause = self.verdicts.get(stamp, Verdict(Clash()))
-        terms = self._terms_of(entry, clash)
-        if self._is_hidden(terms.name, clash):
-            self.registry.hide(terms, entry.version)
+        options = self._options_of(entry, clash)
+        if self._is_hidden(options.name, clash):
+            self.registry.hide(options, entry.version)
             return True
         if not cause:
             try:
                 # Whoever committed it found that it fits, and no process may now disagree.
                 with self._loader.room_for(entry.size, is_granted=True):
-                    loaded = self._loader.read(entry.read(), entry.size, terms, is_granted=True)
-                    self._loader.warm(loaded, terms, cancellation)
+                    loaded = self._loader.read(entry.read(), entry.size, options, is_granted=True)
+                    self._loader.warm(loaded, options, cancellation)
                     with self.registry.changing:
-                        self.registry.put(loaded, terms, entry.version, "upload")
+                        self.registry.put(loaded, options, entry.version, "upload")
                 return True
-            except wire.CancelledError:
+            except CancelledError:
                 raise
             except Exception as error:
                 with self._store.locked():
@@ -360,8 +362,8 @@ class SharedManager(Manager):
                 cause = cause_of(error)
                 self._retry_later(stamp)
         with self.registry.changing:
-            self._report(terms.name, Failure("upload", entry.version, cause, terms))
-            self.registry.stop_serving(terms.name)
+            self._report(options.name, Failure("upload", entry.version, cause, options))
+            self.registry.stop_serving(options.name)
         return True
 
     def _drop_forgotten_files(self) -> None:
@@ -375,4 +377,4 @@ class SharedManager(Manager):
 
 
 def _name_of(entry: Entry | Unreadable) -> str:
-    return entry.name if isinstance(entry, Unreadable) else entry.terms.name
+    return entry.name if isinstance(entry, Unreadable) else entry.options.name

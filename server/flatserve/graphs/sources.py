@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from flatserve.graphs.layout import NamedFolder
-from flatserve.graphs.terms import Terms
+from flatserve.graphs.options import ServingOptions
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Sources:
     sealed: Collection[str] = ()
     seal_all: bool = False
 
-    def terms_of(self, name: str) -> Terms:
+    def options_of(self, name: str) -> ServingOptions:
         outputs = tuple(self.outputs.get(name, ()))
-        return Terms(name, self.ids.get(name), outputs, self.seal_all or name in self.sealed)
+        return ServingOptions(
+            name, self.ids.get(name), outputs, self.seal_all or name in self.sealed
+        )

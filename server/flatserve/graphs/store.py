@@ -5,7 +5,7 @@
     graphs/<key>.<serial>/manifest.json
     lock                                  held for a change
     scratch/<server><pid><random>/        entries on their way in or out
-    running/                              what the servers that have it open know: see `Fleet`
+    running/                              what the servers that have it open know: see `LiveServers`
 
 The key is a hash of the graph's name, so no name is ever a path. The highest serial counts.
 """
@@ -27,11 +27,11 @@ from typing import Any, NamedTuple, Self
 import filelock
 
 from flatgraph import Error, InvalidArgumentError, LimitExceededError, UnsupportedError
-from flatgraph.wire import CancelledError, quoted
+from flatgraph.errors import CancelledError, quoted
 from flatserve.errors import StoreError, UnavailableError
-from flatserve.graphs.fleet import Fleet
+from flatserve.graphs.live_servers import LiveServers
 from flatserve.graphs.model_config import ModelConfig
-from flatserve.graphs.terms import Terms
+from flatserve.graphs.options import ServingOptions
 
 FORMAT = 1
 
@@ -55,7 +55,7 @@ _FIELDS: dict[str, tuple[type, ...]] = {
 
 class Entry(NamedTuple):
     folder: Path
-    terms: Terms
+    options: ServingOptions
     version: str
     size: int
     sha256: str
@@ -115,7 +115,7 @@ class Store:
         """`gives_up` ends a wait for the lock with CancelledError."""
         self._root, self._graphs, self._scratch = root, root / "graphs", root / "scratch"
         self.member = member or secrets.token_hex(8)
-        self._fleet = Fleet(root / "running", self.member)
+        self._servers = LiveServers(root / "running", self.member)
         self._turn = filelock.FileLock(root / "lock")
         self._gives_up, self._is_stuck = gives_up, False
         self.has_joined_others = False
@@ -128,7 +128,7 @@ class Store:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._fleet.leave()
+        self._servers.leave()
 
     def stamps(self, name: str | None = None) -> set[Stamp]:
         """Of the entries that count: all, or the one of that graph."""
@@ -148,45 +148,45 @@ class Store:
     def is_recent(self, stamp: Stamp) -> bool:
         """Whether it was committed since the last time that no server had the store open."""
         with _translating("read the store"):
-            return stamp.written > self._fleet.since()
+            return stamp.written > self._servers.since()
 
     def note_forgotten_file(self, name: str) -> None:
         """A PATH's graph stays forgotten until no server has the store open."""
         with _translating("write to the store"):
-            self._fleet.mark(_key(name), "forgotten")
+            self._servers.mark(_key(name), "forgotten")
 
     def is_forgotten_file(self, name: str) -> bool:
         with _translating("read the store"):
-            return self._fleet.is_marked(_key(name), "forgotten")
+            return self._servers.is_marked(_key(name), "forgotten")
 
     def settle_clashes(self, clashes: Mapping[str, Clash]) -> None:
         """By name. The first server to say so binds the others, until none has the store open."""
         with self.locked(), suppress(OSError):  # a server must start on a full disk
-            if self._fleet.is_settled():
+            if self._servers.is_settled():
                 return
             for name, clash in clashes.items():
                 if clash.is_hidden:
-                    self._fleet.mark(_key(name), "hidden")
+                    self._servers.mark(_key(name), "hidden")
                 if clash.has_lost_id:
-                    self._fleet.mark(_key(name), "idless")
-            self._fleet.settle()
+                    self._servers.mark(_key(name), "idless")
+            self._servers.settle()
 
     def settled_clash(self, name: str) -> Clash | None:
         """For an entry that is not recent. None until a server has settled them."""
         with _translating("read the store"):
-            if not self._fleet.is_settled():
+            if not self._servers.is_settled():
                 return None
-            is_marked = partial(self._fleet.is_marked, _key(name))
+            is_marked = partial(self._servers.is_marked, _key(name))
             return Clash(is_marked("hidden"), is_marked("idless"))
 
     def note_unloaded(self, name: str, is_unloaded: bool) -> None:
         """That too lasts until no server has the store open."""
         with _translating("write to the store"):
-            self._fleet.set_unloaded(_key(name), name if is_unloaded else None)
+            self._servers.set_unloaded(_key(name), name if is_unloaded else None)
 
     def unloaded(self) -> set[str]:
         with _translating("read the store"):
-            return self._fleet.unloaded()
+            return self._servers.unloaded()
 
     def sweep(self, pid: int) -> None:
         """Removes what a worker that has died was writing."""
@@ -206,21 +206,21 @@ class Store:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def commit(self, staged: Staged, terms: Terms, version: str) -> None:
+    def commit(self, staged: Staged, options: ServingOptions, version: str) -> None:
         manifest = {
             "format": FORMAT,
-            "name": terms.name,
-            "id": terms.id,
-            "outputs": terms.outputs,
-            "sealed": terms.sealed,
+            "name": options.name,
+            "id": options.id,
+            "outputs": options.outputs,
+            "sealed": options.sealed,
             "version": version,
             "size": staged.size,
             "sha256": staged.sha256,
-            **terms.config.to_manifest(),
+            **options.config.to_manifest(),
         }
-        key = _key(terms.name)
+        key = _key(options.name)
         with _translating("store the graph"):
-            older = [(serial, folder) for _, serial, folder in self._folders(terms.name)]
+            older = [(serial, folder) for _, serial, folder in self._folders(options.name)]
             _write(staged.folder / "manifest.json", json.dumps(manifest, indent=1).encode())
             _sync(staged.folder)
             self._move(staged.folder, self._graphs / f"{key}.{older[-1][0] + 1 if older else 1}")
@@ -261,7 +261,7 @@ class Store:
             _read_versioned(marker, f"the store's file {quoted(str(marker))}")
         for folder in (self._graphs, self._scratch):
             folder.mkdir(mode=0o700, exist_ok=True)
-        others = self._fleet.members()
+        others = self._servers.members()
         for leftover in self._scratch.iterdir():
             if _SCRATCH.fullmatch(leftover.name) and not leftover.name.startswith(others):
                 shutil.rmtree(leftover, ignore_errors=True)
@@ -272,8 +272,8 @@ class Store:
             with suppress(PermissionError):
                 _sync(self._root.resolve().parent)
         if not others:
-            self._fleet.begin(max((stamp.written for stamp in self.stamps()), default=0))
-        self._fleet.join()
+            self._servers.begin(max((stamp.written for stamp in self.stamps()), default=0))
+        self._servers.join()
         self.has_joined_others = bool(others)
 
     def _folders(self, name: str | None = None) -> list[tuple[str, int, Path]]:
@@ -323,12 +323,12 @@ def _read_entry(folder: Path) -> Entry | Unreadable:
         ):
             raise InvalidArgumentError(f"{what} is damaged: a field is missing or wrong")
         outputs, config = tuple(fields["outputs"]), ModelConfig.from_manifest(fields, what)
-        terms = Terms(fields["name"], fields["id"], outputs, fields["sealed"], config)
-        if not folder.name.startswith(_key(terms.name)):
+        options = ServingOptions(fields["name"], fields["id"], outputs, fields["sealed"], config)
+        if not folder.name.startswith(_key(options.name)):
             raise InvalidArgumentError(f"{what} is damaged: its name is not that of its folder")
     except Error as error:
         return Unreadable(folder.name, str(error))
-    return Entry(folder, terms, fields["version"], fields["size"], fields["sha256"])
+    return Entry(folder, options, fields["version"], fields["size"], fields["sha256"])
 
 
 def _read_versioned(path: Path, what: str) -> dict[str, Any]:

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 import flatgraph
-from flatgraph import wire
-from flatgraph.wire import quoted_list
-from flatserve.graphs.sealing import redacted
-from flatserve.graphs.terms import Terms
+from flatgraph.errors import quoted_list
+from flatgraph.example_shapes import LENGTHS, example_shapes, short_sequences
+from flatgraph.ir.types import Array, DType, TensorType
+from flatgraph.trace.deadline import Cancellation
+from flatserve.graphs.options import ServingOptions
 from flatserve.limits import Limits
+from flatserve.serving.sealing import redacted
 
 # A size of 1 has a plan of its own. That for 2 serves every larger batch.
 _BATCHES = (1, 2)
@@ -31,7 +33,10 @@ class Warmth:
 
 
 def warm_up(
-    executor: flatgraph.Executor, terms: Terms, limits: Limits, cancellation: wire.Cancellation
+    executor: flatgraph.Executor,
+    options: ServingOptions,
+    limits: Limits,
+    cancellation: Cancellation,
 ) -> Warmth:
     """Raises only if the graph is past a limit. Files declare wrong shapes, and still work."""
     graph = executor.graph
@@ -42,12 +47,12 @@ def warm_up(
     errors: list[flatgraph.Error] = []
 
     def prepare(batch: int, length: int, named: Mapping[str, int] | None = None) -> bool:
-        shapes, worked = wire.example_shapes(variables, batch, length, named), False
-        stock = [graph.output_mode] if terms.id is not None and not terms.sealed else []
+        shapes, worked = example_shapes(variables, batch, length, named), False
+        stock = [graph.output_mode] if options.id is not None and not options.sealed else []
         try:
             inputs = {n: _made_up(dtypes[n], shapes[n], limits.max_run_memory) for n in shapes}
             for choice in (None, *stock):
-                outputs = graph.choose_outputs(inputs, terms.outputs or choice)
+                outputs = graph.choose_outputs(inputs, options.outputs or choice)
                 executor.warm_up(
                     inputs, outputs, limits.max_run_seconds, _cancellation=cancellation
                 )
@@ -57,13 +62,13 @@ def warm_up(
             flatgraph.UnsupportedError,
             flatgraph.LimitExceededError,
         ) as error:
-            errors.append(redacted(error) if terms.sealed else error.with_traceback(None))
+            errors.append(redacted(error) if options.sealed else error.with_traceback(None))
         return worked
 
     length_varies = any(size < 0 for v in variables for size in (v.shape or ())[1:])
-    for length in wire.LENGTHS if length_varies else wire.LENGTHS[:1]:
+    for length in LENGTHS if length_varies else LENGTHS[:1]:
         if batches := [batch for batch in _BATCHES if prepare(batch, length)]:
-            for named, batch in itertools.product(wire.short_sequences(variables), batches):
+            for named, batch in itertools.product(short_sequences(variables), batches):
                 prepare(batch, length, named)
             return Warmth()
     if all(isinstance(error, flatgraph.LimitExceededError) for error in errors):
@@ -73,10 +78,10 @@ def warm_up(
     return Warmth(str(errors[0]), has_failed=True)
 
 
-def _made_up(dtype: wire.DType, shape: tuple[int, ...], memory_limit: int) -> wire.Array:
+def _made_up(dtype: DType, shape: tuple[int, ...], memory_limit: int) -> Array:
     if math.prod(filter(None, shape)) * dtype.itemsize > memory_limit:
         raise flatgraph.LimitExceededError(
-            f"an input of {wire.TensorType(dtype, shape)} is above the memory limit of "
+            f"an input of {TensorType(dtype, shape)} is above the memory limit of "
             f"{memory_limit} bytes"
         )
     # Zero is a good index, and its pages cost nothing until they are written.

@@ -11,9 +11,9 @@ from multiprocessing.connection import Connection
 import click
 
 import flatgraph
-from flatgraph.wire import CancelledError
-from flatserve import logs
+from flatgraph.errors import CancelledError
 from flatserve.cli.options import load_plugins
+from flatserve.observability import logs
 from flatserve.server import prepare_process
 from flatserve.workers.link import Link
 from flatserve.workers.orders import Orders

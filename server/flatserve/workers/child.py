@@ -12,7 +12,7 @@ from functools import partial
 from multiprocessing import Pipe
 from typing import Any
 
-from flatserve import logs
+from flatserve.observability import logs
 from flatserve.workers.link import Link
 from flatserve.workers.orders import Orders
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from flatserve import logs
 from flatserve.errors import UnavailableError
+from flatserve.observability import logs
 
 
 class Link:

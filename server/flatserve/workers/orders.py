@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from flatserve.access import Security
 from flatserve.graphs.layout import Repository
 from flatserve.graphs.loading import Precision
 from flatserve.graphs.shared_manager import Verdict
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Stamp
 from flatserve.limits import Limits
-from flatserve.tls import Pems
+from flatserve.serving.access import Security
+from flatserve.transport.tls import Pems
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from concurrent.futures import wait
 from prometheus_client import Metric, ProcessCollector
 from prometheus_client.registry import Collector
 
-from flatserve.metrics.combined import Combined
+from flatserve.observability.metrics.combined import Combined
 from flatserve.workers.child import Child
 
 # A worker that takes longer is shown as it last was. Prometheus gives up after 10 s.

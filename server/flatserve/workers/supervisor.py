@@ -13,19 +13,21 @@ from typing import Self
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
 
-from flatgraph import wire
-from flatserve import logs, web
-from flatserve.access import Security
+from flatgraph.errors import CancelledError
+from flatgraph.trace.deadline import Cancellation
 from flatserve.errors import StoreError, UnavailableError
 from flatserve.graphs.layout import Repository
 from flatserve.graphs.loading import Precision
 from flatserve.graphs.shared_manager import Verdict
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Stamp, Store
-from flatserve.http_port import HttpPort, tls_context
 from flatserve.limits import Limits
-from flatserve.listening import address_of, listener, reservation
+from flatserve.observability import logs
+from flatserve.protocols import web
 from flatserve.readiness import log_readiness, readiness
+from flatserve.serving.access import Security
+from flatserve.transport.http_port import HttpPort, tls_context
+from flatserve.transport.listening import address_of, listener, reservation
 from flatserve.workers.child import Child
 from flatserve.workers.orders import Orders
 from flatserve.workers.scraping import WorkerMetrics
@@ -69,7 +71,7 @@ class Supervisor:
         log_level: str,
     ) -> None:
         self.host, self.http_port = host.strip("[]"), http_port
-        self.stopping = wire.Cancellation()
+        self.stopping = Cancellation()
         self._orders = Orders(
             host=self.host,
             port=port,
@@ -159,7 +161,7 @@ class Supervisor:
             stack.callback(self._stop_workers)
             self._tend_until(lambda: all(p.child and p.child.is_ready for p in self._places))
             if self.stopping.flag[0]:
-                raise wire.CancelledError("it is stopping")
+                raise CancelledError("it is stopping")
             self._has_started = True
             log_readiness(self._awaited(), workers=len(self._places))
             self._running = stack.pop_all()

@@ -9,14 +9,16 @@ from typing import Any, Self
 
 import grpc
 
-from flatgraph import InvalidArgumentError, wire
-from flatserve import web
+from flatgraph import InvalidArgumentError
+from flatgraph.errors import CancelledError
+from flatgraph.formats.files import FilesRead
 from flatserve.graphs.loading import Loader, start_engine
 from flatserve.graphs.shared_manager import Peers, SharedManager
 from flatserve.graphs.store import Store
-from flatserve.http_port import HttpPort, tls_context_from
+from flatserve.protocols import web
 from flatserve.server import Server
-from flatserve.tls import server_credentials
+from flatserve.transport.http_port import HttpPort, tls_context_from
+from flatserve.transport.tls import server_credentials
 from flatserve.workers.link import Link
 from flatserve.workers.orders import Orders
 
@@ -76,13 +78,13 @@ class Worker(Server, Peers):
     def reread_own(self, name: str) -> str:
         try:
             return self.repositories.reread(name)
-        except wire.CancelledError:  # it is stopping
+        except CancelledError:  # it is stopping
             return ""
 
     def _peers(self) -> Peers:
         return self
 
-    def _check_files(self, name: str, files: wire.FilesRead) -> None:
+    def _check_files(self, name: str, files: FilesRead) -> None:
         digest = files.digest()
         if self._supervisor.ask("first_digest", name, digest).result() != digest:
             raise InvalidArgumentError(
@@ -143,7 +145,7 @@ class Worker(Server, Peers):
         while not self.stopping.flag[0]:
             if wait([reply], 0.05).done:
                 return
-        raise wire.CancelledError("it is stopping")
+        raise CancelledError("it is stopping")
 
     def _new_manager(self, loader: Loader) -> SharedManager:
         store = Store(self._orders.store, self._orders.member, self._is_called_off)

@@ -53,7 +53,7 @@ OK_RESPONSE = serialize(generated.FlatResponseT())
 
 
 @dataclass(slots=True)
-class Request:
+class FlatRequest:
     """A FlatInferenceRequest. Its arrays may be read-only views of the message."""
 
     id: int
@@ -75,17 +75,17 @@ class Reply(NamedTuple):
     message: str
 
 
-_requests: Outlines[tuple[Request, Placement]] = Outlines(_MOST_OUTLINE_BYTES)
+_requests: Outlines[tuple[FlatRequest, Placement]] = Outlines(_MOST_OUTLINE_BYTES)
 _replies: Outlines[Placement] = Outlines(_MOST_OUTLINE_BYTES)
 
 
-def read_request(data: bytes) -> Request:
+def read_request(data: bytes) -> FlatRequest:
     # A stock client puts cells among its tables, so its outlines each serve only one size.
     opening = data[:_OPENING]
     if found := _requests.find(opening, data) or _requests.find(len(data), data):
         known, placement = found
         if (variables := placement.read(data)) is not None:
-            return Request(
+            return FlatRequest(
                 known.id,
                 known.name,
                 known.version,
@@ -112,11 +112,11 @@ def _request_buffer(data: bytes) -> Buffer:
     return Buffer(data, "FlatInferenceRequest", Quota(*_REQUEST_QUOTA))
 
 
-def _parse_request(buffer: Buffer) -> Request:
+def _parse_request(buffer: Buffer) -> FlatRequest:
     root = buffer.root()
     configuration = root.table(REQUEST.configuration)
     profiling = configuration.number(CONFIGURATION.profilingMode, BYTE) if configuration else 0
-    return Request(
+    return FlatRequest(
         id=root.number(REQUEST.id, LONG),
         name=root.string(REQUEST.name),
         version=root.string(REQUEST.version),

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 from flatserve.cli.tables.rows import Row
 from flatserve.descriptions import VariableInfo
 

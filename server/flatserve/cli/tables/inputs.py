@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted, quoted_list
+from flatgraph.errors import quoted, quoted_list
 from flatserve.cli.display import type_text
 from flatserve.cli.shaping import row_width
 from flatserve.cli.tables.named_columns import Header, find_header, read_columns

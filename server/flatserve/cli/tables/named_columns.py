@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 from flatserve.cli.tables.cells import check_commas, is_comment, is_data, numbers_in
 from flatserve.cli.tables.rows import (
     DELIMITERS,

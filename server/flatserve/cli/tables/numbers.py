@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 from flatserve.cli.shaping import row_width
 from flatserve.cli.tables.cells import check_commas, is_comment, is_data, numbers_in
 from flatserve.cli.tables.rows import (

@@ -1,7 +1,7 @@
 """A table of strings for one input, whose columns are taken in order."""
 
 from flatgraph import InvalidArgumentError
-from flatgraph.wire import quoted
+from flatgraph.errors import quoted
 from flatserve.cli.shaping import row_width
 from flatserve.cli.tables.cells import is_comment
 from flatserve.cli.tables.named_columns import loosely

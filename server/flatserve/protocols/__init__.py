@@ -1,0 +1,1 @@
+"""Each turns a protocol's bytes into a `Request`, and its result into bytes."""

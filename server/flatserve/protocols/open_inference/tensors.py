@@ -1,0 +1,164 @@
+"""The protocol's datatypes, and tensors to and from its raw form."""
+
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+
+from flatgraph import Error, InvalidArgumentError, LimitExceededError, UnsupportedError
+from flatgraph.errors import quoted
+from flatgraph.ir.types import Array, DType, bfloat16, dtype_name
+
+Bytes: TypeAlias = bytes | memoryview
+
+DATATYPES = {
+    "bool": "BOOL",
+    **{f"{kind}{n}": f"{kind.upper()}{n}" for kind in ("uint", "int") for n in (8, 16, 32, 64)},
+    **{f"float{bits}": f"FP{bits}" for bits in (16, 32, 64)},
+    "bfloat16": "BF16",
+    "string": "BYTES",
+}
+_NUMPY_NAMES = {datatype: name for name, datatype in DATATYPES.items()} | {"BYTES": "object"}
+
+# The most elements to convert in one call, which holds the GIL.
+PIECE = 2**16
+MOST_STRINGS = 2**20
+LARGEST_REPLY = 2**31 - 1  # gRPC's lengths are 32 bits
+_MOST_RANK = 32
+_MOST_ELEMENTS = 2**56  # so that NumPy can count their bytes
+_MOST_STRINGS_IN_A_REPLY = 2**23
+_LENGTH = struct.Struct("<I")
+
+
+@cache
+def dtype_of(datatype: str) -> DType:
+    if datatype not in _NUMPY_NAMES:
+        known = ", ".join(_NUMPY_NAMES)
+        raise InvalidArgumentError(f"its datatype is {quoted(datatype)}, not one of {known}")
+    return bfloat16() if datatype == "BF16" else np.dtype(_NUMPY_NAMES[datatype])
+
+
+@cache
+def datatype_of(dtype: DType) -> str:
+    if dtype_name(dtype) not in DATATYPES:
+        raise UnsupportedError(f"the protocol has no datatype for {dtype_name(dtype)}")
+    return DATATYPES[dtype_name(dtype)]
+
+
+@contextmanager
+def about(kind: str, name: str) -> Iterator[None]:
+    """Says in an error which tensor it concerns."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"{kind} {quoted(name)}: {error}") from None
+
+
+class Form:
+    """An input's checked datatype and shape."""
+
+    __slots__ = ("count", "datatype", "dtype", "shape")
+
+    def __init__(self, datatype: str, shape: Sequence[int]) -> None:
+        self.datatype, self.dtype = datatype, dtype_of(datatype)
+        if len(shape) > _MOST_RANK:
+            raise LimitExceededError(f"its rank is {len(shape)}, above the limit of {_MOST_RANK}")
+        self.shape = tuple(shape)
+        if self.shape and min(self.shape) < 0:
+            raise InvalidArgumentError("its shape has a negative size: give the real sizes")
+        if math.prod(filter(None, self.shape)) > _MOST_ELEMENTS:
+            raise InvalidArgumentError("its shape is too large for any tensor")
+        self.count = math.prod(self.shape)
+
+    def __str__(self) -> str:
+        return f"{self.datatype}{list(self.shape)}"
+
+    def check_count(self, count: int, where: str) -> None:
+        if count != self.count:
+            raise InvalidArgumentError(f"{self} has {self.count} elements, but {where} has {count}")
+
+
+class StringQuota:
+    """For one request: a string costs far more as an object than as bytes."""
+
+    __slots__ = ("_left",)
+
+    def __init__(self) -> None:
+        self._left = MOST_STRINGS
+
+    def take(self, form: Form) -> None:
+        if form.datatype == "BYTES":
+            self._left -= form.count
+            if self._left < 0:
+                raise LimitExceededError(f"a request may hold {MOST_STRINGS} strings at most")
+
+
+def read_raw(form: Form, data: Bytes) -> Array:
+    """Numbers are a view of `data`."""
+    if form.datatype == "BYTES":
+        return strings_array(form, _split_strings(form, data))
+    size = form.count * form.dtype.itemsize
+    if len(data) != size:
+        raise InvalidArgumentError(f"{form} takes {size} bytes, not {len(data)}")
+    if form.datatype == "BOOL":  # kernels count on 0 and 1
+        return np.frombuffer(data, np.uint8).astype(bool).reshape(form.shape)
+    return np.frombuffer(data, form.dtype).reshape(form.shape)
+
+
+def write_raw(array: Array) -> Bytes:
+    if array.dtype.hasobject:
+        return b"".join([_LENGTH.pack(len(text)) + text for text in encoded_strings(array)])
+    return array.ravel().view(np.uint8).data
+
+
+def strings_array(form: Form, texts: Sequence[Bytes]) -> Array:
+    """The engine keeps bytes that are not UTF-8 as surrogate escapes."""
+    decoded = [str(text, "utf-8", "surrogateescape") for text in texts]
+    return np.array(decoded, object).reshape(form.shape)
+
+
+def encoded_strings(array: Array) -> list[bytes]:
+    check_strings_fit(array)
+    try:
+        return [text.encode("utf-8", "surrogateescape") for text in array.flat]
+    except UnicodeEncodeError:
+        raise InvalidArgumentError("a string holds half of a surrogate pair") from None
+
+
+def check_strings_fit(array: Array) -> None:
+    """Before they are written out, since many elements may be one long string."""
+    if array.size > _MOST_STRINGS_IN_A_REPLY:
+        raise LimitExceededError(f"an output may hold {_MOST_STRINGS_IN_A_REPLY} strings at most")
+    check_reply_size(sum(map(len, array.flat)))
+
+
+def check_reply_size(size: int) -> None:
+    if size > LARGEST_REPLY:
+        raise LimitExceededError(f"the reply would be above the limit of {LARGEST_REPLY} bytes")
+
+
+def fill_integers(target: Array, values: Sequence[int], form: Form) -> None:
+    bounds = np.iinfo(target.dtype)
+    for extreme in (min(values), max(values)):
+        if not bounds.min <= extreme <= bounds.max:
+            raise InvalidArgumentError(f"{form.datatype} cannot hold {str(extreme)[:40]}")
+    target[:] = values
+
+
+def _split_strings(form: Form, data: Bytes) -> list[Bytes]:
+    texts: list[Bytes] = []
+    end = 0
+    while len(texts) < form.count and end + _LENGTH.size <= len(data):
+        start = end + _LENGTH.size
+        end = start + _LENGTH.unpack_from(data, end)[0]
+        texts.append(data[start:end])
+    if len(texts) != form.count or end != len(data):
+        raise InvalidArgumentError(
+            f"its {len(data)} bytes are not the {form.count} strings of {form}, each after its "
+            "length in 4 bytes"
+        )
+    return texts

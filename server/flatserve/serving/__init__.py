@@ -1,0 +1,1 @@
+"""What every request passes, whatever its protocol: admission, the scheduler, and its run."""
