@@ -12,3 +12,9 @@ FLAT_SERVICES = (
 )
 MANAGEMENT_SERVICE = "flatserve.v1.Management"
 INFERENCE_SERVICE = "inference.GRPCInferenceService"
+
+# Trailing metadata on every status but OK that flatserve sends, so that a client can tell its
+# answers from those of gRPC or a proxy.
+STATUS_KEY = "flatserve-status"
+REFUSED = "refused"  # admission turned the call away unread, so nothing was changed
+FAILED = "failed"
