@@ -1,62 +1,104 @@
-"""What a request costs: our own work, and throughput beside Triton and MLServer.
+"""What a request costs: our own work, and throughput and CPU time beside other servers.
 
-The servers share one core, and the load generator has another. Name parts to run only those:
-`python -m benchmarks.serving overhead peers batching`.
+The servers share one core, and the load generator has another. Options choose a quicker run:
+`python -m benchmarks.serving peers --rows unary bare triton --clients 1 --rounds 3`.
 """
 
+import argparse
 import os
 import statistics
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from subprocess import DEVNULL
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
 
 import flatgraph
 from benchmarks import serving_peers as peers
 from benchmarks.measuring import describe_machine
-from benchmarks.serving_load import Exchange, Target, apply_load
-from benchmarks.serving_overhead import print_overhead
+from benchmarks.serving_load import Exchange, JsonExchange, Target, apply_load
+from benchmarks.serving_peers import Peer
 from flatgraph.formats.samediff.messages import write_request
 from flatserve.endpoints import FLAT_SERVICES
 from tests.support import real_models
-from tests.support.processes import FLATSERVE, serving
+from tests.support.processes import FLATSERVE, started
 
-ROUNDS = 7
-TURN_SECONDS = 1
-WARM_UP_SECONDS = 1
 DISTINCT_REQUESTS = 32
 UNARY, STREAM = (f"/{FLAT_SERVICES[0]}/{m}" for m in ("InferenceRequest", "StreamInference"))
+PARTS = "overhead", "peers", "batching"
+OUR_ROWS = {
+    "unary": "flatserve, unary",
+    "streams": "flatserve, a stream each",
+    "stream": "flatserve, one stream",
+    "open-inference": "flatserve, Open Inference over gRPC",
+    "json": "flatserve, HTTP with JSON",
+    "workers": "flatserve, unary, `--workers 2`",
+}
+RIVALS = {"triton": "Triton", "triton-batching": "Triton, dynamic batching", "mlserver": "MLServer"}
+ROWS = OUR_ROWS | {"bare": "A bare `grpc.server`"} | RIVALS
+
+
+class Contender(NamedTuple):
+    server: Peer
+    target: Target
 
 
 class Figures(NamedTuple):
     per_second: float
     p50: float
+    # The server's, for one request.
+    cpu_seconds: float
     generator_busy: float
 
-    def __str__(self) -> str:
-        return f"{self.per_second:,.0f} | {self.p50 * 1e6:,.0f} | {self.generator_busy:.0%}"
+    HEADINGS = "Requests/s", "p50 µs", "Server CPU µs", "Generator busy"
+
+    def cells(self) -> list[str]:
+        numbers = self.per_second, self.p50 * 1e6, self.cpu_seconds * 1e6
+        return [*(f"{number:,.0f}" for number in numbers), f"{self.generator_busy:.0%}"]
 
 
-def by_turns(targets: Mapping[str, Target], concurrency: int) -> dict[str, Figures]:
-    for target in targets.values():
-        apply_load(target, concurrency, WARM_UP_SECONDS)
-    loads = {name: [] for name in targets}
-    for _ in range(ROUNDS):
-        for name, target in targets.items():
-            loads[name].append(apply_load(target, concurrency, TURN_SECONDS))
+def take_turn(contender: Contender, concurrency: int, seconds: float) -> Figures:
+    before = contender.server.cpu_seconds()
+    load = apply_load(contender.target, concurrency, seconds)
+    cpu_seconds = (contender.server.cpu_seconds() - before) / len(load.latencies)
+    p50 = statistics.median(load.latencies)
+    return Figures(load.per_second, p50, cpu_seconds, load.generator_busy)
+
+
+def by_turns(
+    contenders: Mapping[str, Contender], concurrency: int, options: argparse.Namespace
+) -> dict[str, Figures]:
+    """The medians over the rounds, after one that warms the servers up."""
+    turns = {name: [] for name in contenders}
+    for _ in range(1 + options.rounds):
+        for name, contender in contenders.items():
+            turns[name].append(take_turn(contender, concurrency, options.seconds))
     return {
-        name: Figures(
-            statistics.median(turn.per_second for turn in turns),
-            statistics.median(latency for turn in turns for latency in turn.latencies),
-            statistics.median(turn.generator_busy for turn in turns),
-        )
-        for name, turns in loads.items()
+        name: Figures(*map(statistics.median, zip(*figures[1:], strict=True)))
+        for name, figures in turns.items()
     }
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def on_cores(cores: Sequence[int]) -> tuple[str, ...]:
+    return "taskset", "--cpu-list", ",".join(map(str, cores))
+
+
+@contextmanager
+def flatserve(cores: Sequence[int], *arguments: object) -> Iterator[tuple[Peer, Peer]]:
+    """Yields it at its gRPC port, and at its HTTP port."""
+    with started(*arguments, command=(*on_cores(cores), *FLATSERVE), stderr=DEVNULL) as running:
+        addresses = running.address, urlsplit(running.metrics_url).netloc
+        yield tuple(Peer(address, running.process.pid) for address in addresses)
 
 
 def write_mlp(folder: Path) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -74,41 +116,65 @@ def write_mlp(folder: Path) -> list[tuple[np.ndarray, np.ndarray]]:
     return list(zip(inputs, powers / powers.sum(-1, keepdims=True), strict=True))
 
 
-def print_peers(folder: Path, launcher: Sequence[str]) -> None:
-    cases, weights = write_mlp(folder), folder / "weights.npz"
+def start_contenders(
+    stack: ExitStack, rows: Sequence[str], folder: Path, cores: Sequence[int]
+) -> dict[str, Contender]:
+    """Starts only the servers that these rows need."""
+    cases, model, weights = write_mlp(folder), folder / "mlp.fb", folder / "weights.npz"
     flat = [Exchange(write_request("mlp", {"in": x}, (), False), y) for x, y in cases]
     plain, batched = (
-        [Exchange(peers.request(model, x), y) for x, y in cases] for model in ("mlp", "batched")
+        [Exchange(peers.request(name, x), y) for x, y in cases] for name in ("mlp", "batched")
     )
+    in_json = [JsonExchange("in", x, y) for x, y in cases]
+    launcher, enter = on_cores(cores[-1:]), stack.enter_context
+    ours = cache(lambda: enter(flatserve(cores[-1:], model)))
+    triton = cache(lambda: enter(peers.triton(folder / "triton", weights, launcher)))
+
+    def called(server: Peer, *how: object, **manner: bool) -> Contender:
+        return Contender(server, Target(server.address, *how, **manner))
+
+    starters = {
+        "unary": lambda: called(ours()[0], UNARY, flat),
+        "streams": lambda: called(ours()[0], STREAM, flat, is_stream=True),
+        "stream": lambda: called(ours()[0], STREAM, flat, is_stream=True, is_pipelined=True),
+        "open-inference": lambda: called(ours()[0], peers.INFER, plain),
+        "json": lambda: called(ours()[1], "/v2/models/mlp/infer", in_json),
+        "workers": lambda: called(enter(flatserve(cores, model, "--workers", 2))[0], UNARY, flat),
+        "bare": lambda: called(enter(peers.bare(model, launcher)), UNARY, flat),
+        "triton": lambda: called(triton(), peers.INFER, plain),
+        "triton-batching": lambda: called(triton(), peers.INFER, batched),
+        "mlserver": lambda: called(
+            enter(peers.mlserver(folder / "mlserver", weights, launcher)), peers.INFER, plain
+        ),
+    }
+    return {row: starters[row]() for row in rows}
+
+
+def print_peers(folder: Path, cores: Sequence[int], options: argparse.Namespace) -> None:
+    rivals = [row for row in options.rows if row in RIVALS]
+    ratio_headings = [f"Rate over {RIVALS[rival]}" for rival in rivals]
+    if "bare" in options.rows:
+        ratio_headings.append("CPU over the bare server's")
     with ExitStack() as stack:
-        command = (*launcher, *FLATSERVE)
-        ours = stack.enter_context(serving(folder / "mlp.fb", command=command, stderr=DEVNULL))
-        triton = stack.enter_context(peers.triton(folder / "triton", weights, launcher))
-        mlserver = stack.enter_context(peers.mlserver(folder / "mlserver", weights, launcher))
-        targets = {
-            "flatserve, unary": Target(ours, UNARY, flat),
-            "flatserve, a stream each": Target(ours, STREAM, flat, is_stream=True),
-            "flatserve, one stream": Target(ours, STREAM, flat, is_stream=True, is_pipelined=True),
-            "Triton": Target(triton, peers.INFER, plain),
-            "Triton, dynamic batching": Target(triton, peers.INFER, batched),
-            "MLServer": Target(mlserver, peers.INFER, plain),
-        }
-        rivals = [name for name, target in targets.items() if target.address != ours]
-        print(f"\nMLP 784-256-10, batch 1. {peers.VERSIONS}; both are called unary.\n")
-        ratios = "".join(f" Over {rival} |" for rival in rivals)
-        print(f"| Clients | Server | Requests/s | p50 µs | Generator busy |{ratios}")
-        print("|---|---|" + "--:|" * (3 + len(rivals)))
-        for concurrency in (1, 16):
-            figures = by_turns(targets, concurrency)
+        contenders = start_contenders(stack, options.rows, folder, cores)
+        print(f"\nMLP 784-256-10, batch 1. {peers.VERSIONS}; both are called unary.")
+        print("Server CPU is for one request, over all of a server's processes and threads.")
+        if "workers" in contenders:
+            print("`--workers 2` has both cores, so it shares one with the load generator.")
+        print()
+        print_row("Clients", "Server", *Figures.HEADINGS, *ratio_headings)
+        print("|---|---|" + "--:|" * (len(Figures.HEADINGS) + len(ratio_headings)))
+        for concurrency in options.clients:
+            figures = by_turns(contenders, concurrency, options)
             for name, row in figures.items():
-                ratios = "".join(
-                    " |" if name in rivals else f" {row.per_second / figures[r].per_second:.2f} |"
-                    for r in rivals
-                )
-                print(f"| {concurrency} | {name} | {row} |{ratios}", flush=True)
+                ratios = [row.per_second / figures[rival].per_second for rival in rivals]
+                if "bare" in figures:
+                    ratios.append(row.cpu_seconds / figures["bare"].cpu_seconds)
+                shown = (f"{ratio:.2f}" if name in OUR_ROWS else "" for ratio in ratios)
+                print_row(concurrency, ROWS[name], *row.cells(), *shown)
 
 
-def print_batching(folder: Path, launcher: Sequence[str]) -> None:
+def print_batching(folder: Path, cores: Sequence[int], options: argparse.Namespace) -> None:
     import onnxruntime
 
     path = folder / "minilm.onnx"
@@ -120,35 +186,51 @@ def print_batching(folder: Path, launcher: Sequence[str]) -> None:
     ]
     del session
     with ExitStack() as stack:
-        targets = {}
-        for name, options in (("off (`--max-batch 1`)", ("--max-batch", 1)), ("on", ())):
-            server = serving(path, *options, command=(*launcher, *FLATSERVE), stderr=DEVNULL)
-            targets[name] = Target(stack.enter_context(server), UNARY, exchanges)
-            for concurrency in (2, 4, 8, 12, 16):  # each size of batch has a plan to compile
-                apply_load(targets[name], concurrency, WARM_UP_SECONDS)
-        figures = by_turns(targets, 16)
+        contenders = {}
+        for name, arguments in (("off (`--max-batch 1`)", ("--max-batch", 1)), ("on", ())):
+            server, _ = stack.enter_context(flatserve(cores[-1:], path, *arguments))
+            contenders[name] = Contender(server, Target(server.address, UNARY, exchanges))
+        figures = by_turns(contenders, 16, options)
     unbatched = next(iter(figures.values()))
     print("\nall-MiniLM-L6-v2, 16 tokens, 16 unary clients.\n")
-    print("| Batching | Requests/s | p50 µs | Generator busy | Ratio |\n|---|--:|--:|--:|--:|")
+    print_row("Batching", *Figures.HEADINGS, "Ratio")
+    print("|---|" + "--:|" * (len(Figures.HEADINGS) + 1))
     for name, row in figures.items():
-        print(f"| {name} | {row} | {row.per_second / unbatched.per_second:.2f} |")
+        print_row(name, *row.cells(), f"{row.per_second / unbatched.per_second:.2f}")
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("parts", nargs="*", default=PARTS, help=f"any of {', '.join(PARTS)}; all by default")
+    add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="of the table of peers")
+    add("--clients", nargs="+", type=int, default=[1, 16], help="for the table of peers")
+    add("--rounds", type=int, default=7)
+    add("--seconds", type=float, default=1, help="of one server's turn in a round")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    return options
 
 
 def main() -> None:
-    parts = sys.argv[1:] or ["overhead", "peers", "batching"]
-    cores = sorted(os.sched_getaffinity(0))
-    if len(cores) < 2:
+    options = parse_options()
+    available = sorted(os.sched_getaffinity(0))
+    if len(available) < 2:
         sys.exit("This needs two cores: one for the servers, and one for the load.")
+    cores = available[0], available[-1]
     print(describe_machine("flatserve", "grpcio", "numpy"))
     os.sched_setaffinity(0, cores[:1])
-    launcher = "taskset", "--cpu-list", str(cores[-1])
     with tempfile.TemporaryDirectory() as folder:
-        if "overhead" in parts:
+        if "overhead" in options.parts:
+            # Only this part needs the server's insides in our own process.
+            from benchmarks.serving_overhead import print_overhead
+
             print_overhead(Path(folder))
-        if "peers" in parts:
-            print_peers(Path(folder), launcher)
-        if "batching" in parts:
-            print_batching(Path(folder), launcher)
+        if "peers" in options.parts:
+            print_peers(Path(folder), cores, options)
+        if "batching" in options.parts:
+            print_batching(Path(folder), cores, options)
 
 
 if __name__ == "__main__":

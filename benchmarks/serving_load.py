@@ -1,10 +1,12 @@
-"""A closed-loop gRPC load generator that checks every reply, for unary calls and for streams.
+"""A closed-loop load generator that checks every reply: unary gRPC, streams, and JSON over HTTP.
 
-It speaks HTTP/2 itself, because grpcio's client costs more than the servers do, and h2load
-neither streams nor looks at replies.
+It speaks HTTP/2 and HTTP/1.1 itself, because the usual clients cost more than the servers do, and
+h2load neither streams nor looks at replies.
 """
 
 import itertools
+import json
+import re
 import selectors
 import socket
 import struct
@@ -24,6 +26,7 @@ _HEADER, _NUMBER, _PREFIX = struct.Struct(">IBI"), struct.Struct(">I"), struct.S
 _POST_OVER_HTTP = b"\x83\x86"
 _CALLS_PER_CONNECTION = 4
 _SILENT_SECONDS = 60
+_CONTENT_LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 
 
 class WrongReplyError(Exception):
@@ -44,17 +47,35 @@ class Exchange:
         tensor = reply[-self._expected.nbytes :]
         if tensor in self._accepted:
             return
-        if len(tensor) != self._expected.nbytes or not np.allclose(
-            np.frombuffer(tensor, np.float32), self._expected, rtol=1e-3, atol=1e-4
-        ):
-            raise WrongReplyError(f"a wrong reply of {len(reply)} bytes: {reply[:200]!r}")
+        _compare(np.frombuffer(tensor, np.float32, len(tensor) // 4), self._expected, reply)
         self._accepted.add(tensor)
+
+
+class JsonExchange:
+    """An Open Inference request with one float32 input, and the first output of its reply."""
+
+    def __init__(self, name: str, x: np.ndarray, expected: np.ndarray) -> None:
+        tensor = {"name": name, "shape": x.shape, "datatype": "FP32", "data": x.ravel().tolist()}
+        self.message = json.dumps({"inputs": [tensor]}, separators=(",", ":")).encode()
+        self._expected = expected.ravel()
+        self._accepted: set[bytes] = set()
+
+    def check(self, reply: bytes) -> None:
+        if reply not in self._accepted:
+            _compare(np.ravel(json.loads(reply)["outputs"][0]["data"]), self._expected, reply)
+            self._accepted.add(reply)
+
+
+def _compare(got: np.ndarray, expected: np.ndarray, reply: bytes) -> None:
+    if got.shape != expected.shape or not np.allclose(got, expected, rtol=1e-3, atol=1e-4):
+        raise WrongReplyError(f"a wrong reply of {len(reply)} bytes: {reply[:200]!r}")
 
 
 class Target(NamedTuple):
     address: str
+    # A gRPC method, or the path that JSON is posted to.
     method: str
-    exchanges: Sequence[Exchange]
+    exchanges: Sequence[Exchange] | Sequence[JsonExchange]
     is_stream: bool = False
     # All the requests in flight share one stream, as those of `Client.stream` do.
     is_pipelined: bool = False
@@ -75,12 +96,18 @@ def apply_load(target: Target, concurrency: int, seconds: float) -> Load:
         selector = stack.enter_context(selectors.DefaultSelector())
         start, cpu_start = time.perf_counter(), time.thread_time()
         calls, depth = (1, concurrency) if target.is_pipelined else (concurrency, 1)
-        for first in range(0, calls, _CALLS_PER_CONNECTION):
+        is_json = isinstance(target.exchanges[0], JsonExchange)
+        calls_per_connection = 1 if is_json else _CALLS_PER_CONNECTION
+        for first in range(0, calls, calls_per_connection):
             host, port = target.address.rsplit(":", 1)
             link = stack.enter_context(socket.create_connection((host, int(port))))
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            connection = _Connection(link, target, exchanges, latencies, start + seconds)
-            connection.open(min(_CALLS_PER_CONNECTION, calls - first), depth)
+            if is_json:
+                connection = _HttpConnection(link, target, exchanges, latencies, start + seconds)
+                connection.request()
+            else:
+                connection = _GrpcConnection(link, target, exchanges, latencies, start + seconds)
+                connection.open(min(calls_per_connection, calls - first), depth)
             selector.register(link, selectors.EVENT_READ, connection)
         while selector.get_map():
             ready = selector.select(_SILENT_SECONDS)
@@ -91,6 +118,48 @@ def apply_load(target: Target, concurrency: int, seconds: float) -> Load:
                     selector.unregister(key.fileobj)
         elapsed, busy = time.perf_counter() - start, time.thread_time() - cpu_start
     return Load(len(latencies) / elapsed, latencies, busy / elapsed)
+
+
+class _HttpConnection:
+    """Kept alive, with one request in flight."""
+
+    def __init__(
+        self,
+        link: socket.socket,
+        target: Target,
+        exchanges: Iterator[JsonExchange],
+        latencies: list[float],
+        stop: float,
+    ) -> None:
+        self._link, self._exchanges, self._latencies, self._stop = link, exchanges, latencies, stop
+        self._head = (
+            f"POST {target.method} HTTP/1.1\r\nhost: {target.address}\r\n"
+            "content-type: application/json\r\ncontent-length: "
+        ).encode()
+
+    def request(self) -> None:
+        self._exchange, self._input, self._sent_at = next(self._exchanges), b"", time.perf_counter()
+        body = self._exchange.message
+        self._link.sendall(b"%b%d\r\n\r\n%b" % (self._head, len(body), body))
+
+    def receive(self) -> bool:
+        """Whether a request is still in flight."""
+        if not (arrived := self._link.recv(2**16)):
+            raise WrongReplyError("the server closed the connection")
+        self._input += arrived
+        head, blank_line, body = self._input.partition(b"\r\n\r\n")
+        if not blank_line:
+            return True
+        if not head.startswith(b"HTTP/1.1 200") or not (length := _CONTENT_LENGTH.search(head)):
+            raise WrongReplyError(f"a request failed: {self._input[:400]!r}")
+        if len(body) < int(length[1]):
+            return True
+        now = time.perf_counter()
+        self._exchange.check(body)
+        self._latencies.append(now - self._sent_at)
+        if now < self._stop:
+            self.request()
+        return now < self._stop
 
 
 class _Call:
@@ -112,7 +181,7 @@ class _Call:
         return data[_PREFIX.size : end]
 
 
-class _Connection:
+class _GrpcConnection:
     def __init__(
         self,
         link: socket.socket,

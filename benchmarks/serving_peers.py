@@ -1,6 +1,7 @@
-"""Triton and MLServer, each in an environment of its own, serving the MLP with NumPy.
+"""The servers that we are measured beside: Triton, MLServer and a bare `grpc.server`.
 
-They install themselves under build/peers, or the folder that SERVING_PEERS names.
+The first two serve the MLP with NumPy, each in an environment of its own. They install themselves
+under build/peers, or the folder that SERVING_PEERS names.
 """
 
 import json
@@ -14,9 +15,11 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import grpc
 import numpy as np
+import psutil
 
 from tests.support.models import ROOT
 
@@ -72,6 +75,16 @@ class Mlp(MLModel):
 """
 
 
+class Peer(NamedTuple):
+    address: str
+    pid: int
+
+    def cpu_seconds(self) -> float:
+        """Of every thread, in the server's process and in those that it started."""
+        parent = psutil.Process(self.pid)
+        return sum(sum(each.cpu_times()[:4]) for each in (parent, *parent.children(recursive=True)))
+
+
 def request(model: str, x: np.ndarray) -> bytes:
     """A KServe v2 ModelInferRequest with one raw float32 input."""
     tensor = _field(1, b"in") + _field(2, b"FP32") + _field(3, b"".join(map(_varint, x.shape)))
@@ -89,7 +102,7 @@ def installed(peer: str) -> Path:
 
 
 @contextmanager
-def triton(folder: Path, weights: Path, launcher: Sequence[str]) -> Iterator[str]:
+def triton(folder: Path, weights: Path, launcher: Sequence[str]) -> Iterator[Peer]:
     """Serves `mlp`, and `batched` with dynamic batching of the requests that are waiting."""
     home, python = installed("triton"), sysconfig.get_python_version()
     packages = home / f"lib/python{python}/site-packages"
@@ -117,12 +130,12 @@ def triton(folder: Path, weights: Path, launcher: Sequence[str]) -> Iterator[str
         "PYTHONPATH": str(packages),
         "LD_LIBRARY_PATH": f"{packages}/nvidia_pytriton.libs:{sysconfig.get_config_var('LIBDIR')}",
     }
-    with _running(command, folder, weights, port, environment) as address:
-        yield address
+    with _running(command, folder, weights, port, environment) as peer:
+        yield peer
 
 
 @contextmanager
-def mlserver(folder: Path, weights: Path, launcher: Sequence[str]) -> Iterator[str]:
+def mlserver(folder: Path, weights: Path, launcher: Sequence[str]) -> Iterator[Peer]:
     """Without its worker process, which makes it about three times as fast on one core."""
     port, http_port, metrics_port = _free_ports(3)
     settings = {
@@ -138,14 +151,26 @@ def mlserver(folder: Path, weights: Path, launcher: Sequence[str]) -> Iterator[s
     (folder / "model-settings.json").write_text('{"name": "mlp", "implementation": "model.Mlp"}')
     (folder / "model.py").write_text(_FORWARD + _MLSERVER_MODEL)
     command = [*launcher, installed("mlserver") / "bin/mlserver", "start", folder]
-    with _running(command, folder, weights, port, {"PYTHONPATH": ""}) as address:
-        yield address
+    with _running(command, folder, weights, port, {"PYTHONPATH": ""}) as peer:
+        yield peer
+
+
+@contextmanager
+def bare(model: Path, launcher: Sequence[str]) -> Iterator[Peer]:
+    command = [*launcher, sys.executable, "-m", "benchmarks.serving_bare", model]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as peer:
+        try:
+            if not (address := peer.stdout.readline().strip()):
+                raise RuntimeError("the bare server did not start")
+            yield Peer(address, peer.pid)
+        finally:
+            peer.terminate()
 
 
 @contextmanager
 def _running(
     command: list[str | Path], folder: Path, weights: Path, port: int, environment: dict[str, str]
-) -> Iterator[str]:
+) -> Iterator[Peer]:
     variables = {**os.environ, "MLP_WEIGHTS": str(weights), **environment}
     log, address = folder / "log", f"{_HOST}:{port}"
     with (
@@ -158,7 +183,7 @@ def _running(
                 if peer.poll() is not None or time.monotonic() > give_up:
                     raise RuntimeError(f"{folder.name} did not start:\n{log.read_text()}")
                 time.sleep(0.2)
-            yield address
+            yield Peer(address, peer.pid)
         finally:
             peer.terminate()
 
