@@ -13,6 +13,7 @@ from flatserve import AsyncClient, Client
 from flatserve.client.addresses import targets_of
 from flatserve.client.upload import Upload
 from tests.support import models
+from tests.support.mock_servers import dead_address
 from tests.support.watching import metric, wait_until
 
 X = {"in": models.X}
@@ -150,6 +151,30 @@ def test_an_upload_reads_its_file_off_the_loop(server, monkeypatch):
     asyncio.run(talk())
     assert threads
     assert threading.get_ident() not in threads
+
+
+def test_a_blocking_stream_owes_nothing_to_a_loop_that_is_running(mock):
+    async def begin():
+        return next(results)["y"]
+
+    with Client(mock().address) as client:
+        results = client.stream("g", ({"x": x} for x in range(3)))
+        assert asyncio.run(begin()) == 0
+        assert [result["y"] for result in results] == [2, 4]
+
+
+def test_an_idle_stream_without_a_server_keeps_its_deadline(connect):
+    async def never():
+        await asyncio.Event().wait()
+        yield
+
+    feed = queue.SimpleQueue()
+    with dead_address() as dead:
+        client = connect(dead)
+        inputs = iter(feed.get, None) if isinstance(client, Client) else never()
+        with pytest.raises(flatserve.DeadlineExceededError):
+            next(client.stream("g", inputs, timeout=0.3))
+    feed.put(None)
 
 
 def test_a_client_belongs_to_one_loop(mock):

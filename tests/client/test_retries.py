@@ -10,13 +10,14 @@ import trustme
 
 import flatserve
 from flatgraph.formats.samediff.messages import write_failure
-from flatserve.client import backlog, balancing
+from flatserve.client import balancing, streaming
+from flatserve.endpoints import FAILED, REFUSED
 from tests.support.mock_servers import dead_address, name_server
 from tests.support.watching import wait_until
 
 CODE = grpc.StatusCode
 GONE = CODE.UNAVAILABLE, "Socket closed"
-STOPPING = CODE.UNAVAILABLE, "it is stopping"
+STOPPING = CODE.UNAVAILABLE, "reworded", REFUSED
 
 
 def doubled(client, x=1, **options):
@@ -33,12 +34,14 @@ def numbered(count):
         GONE,
         (CODE.CANCELLED, "CANCELLED"),
         (CODE.INTERNAL, "Received RST_STREAM with error code 2"),
-        (CODE.INTERNAL, "Stream removed (RST_STREAM (Received RST_STREAM with error code 2))"),
         (CODE.UNKNOWN, "Stream removed"),
+        (CODE.INTERNAL, "reworded"),
+        (CODE.UNKNOWN, ""),
+        STOPPING,
+        (CODE.CANCELLED, "reworded", FAILED),
         lambda context: context.cancel(),
         lambda context: None,
     ],
-    ids=["unavailable", "cancelled", "reset", "reset by nginx", "removed", "cut", "no reply"],
 )
 def test_a_server_that_went_away_is_tried_again(connect, mock, step):
     server = mock(step, step)
@@ -49,11 +52,11 @@ def test_a_server_that_went_away_is_tried_again(connect, mock, step):
 @pytest.mark.parametrize(
     ("status", "error"),
     [
-        ((CODE.INTERNAL, "a bug in flatserve (KeyError)"), flatserve.ServerError),
-        ((CODE.UNKNOWN, "Exception calling application"), flatserve.ServerError),
+        ((CODE.INTERNAL, "Received RST_STREAM", FAILED), flatserve.ServerError),
+        ((CODE.UNKNOWN, "Stream removed", FAILED), flatserve.ServerError),
         ((CODE.INVALID_ARGUMENT, "Stream removed"), flatserve.InvalidArgumentError),
-        ((CODE.RESOURCE_EXHAUSTED, "overloaded"), flatserve.LimitExceededError),
-        ((CODE.UNKNOWN, "Received http2 header with status: 413"), flatserve.LimitExceededError),
+        ((CODE.RESOURCE_EXHAUSTED, "overloaded", REFUSED), flatserve.LimitExceededError),
+        ((CODE.RESOURCE_EXHAUSTED, "reworded"), flatserve.LimitExceededError),
         ((CODE.NOT_FOUND, "no graph"), flatserve.NotFoundError),
     ],
 )
@@ -64,6 +67,23 @@ def test_a_servers_own_error_is_final(connect, mock, status, error):
     with pytest.raises(error):
         list(connect(server.address).stream("g", numbered(1)))
     assert server.seen == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("status", "shown"),
+    [
+        ((CODE.INTERNAL, "a bug in an old server"), "a bug in an old server"),
+        ((CODE.UNKNOWN, "Received http2 header with status: 413"), "client_max_body_size"),
+        ((CODE.UNKNOWN, "HTTP 413, reworded"), "HTTP 413, reworded"),
+    ],
+)
+def test_an_unclear_status_is_raised_when_it_comes_three_times_in_a_row(
+    connect, mock, status, shown
+):
+    server = mock(status, status, GONE, *[status] * 3)
+    with pytest.raises(flatserve.ServerError, match=shown):
+        doubled(connect(server.address))
+    assert len(server.seen) == 6
 
 
 @pytest.mark.parametrize("retries", [0, 2])
@@ -178,7 +198,7 @@ def test_a_streams_retries_are_counted_from_its_last_result(connect, mock):
     def slowly(context):
         answered.wait(60)
         answered.clear()
-        context.abort(*STOPPING)
+        context.abort(*GONE)
 
     answered, got = threading.Event(), []
     server = mock(*[None, slowly] * 3, GONE)
@@ -191,7 +211,7 @@ def test_a_streams_retries_are_counted_from_its_last_result(connect, mock):
     assert got == [0, 2, 4]
 
 
-@pytest.mark.parametrize(("size", "most"), [(1, backlog.MOST_REQUESTS), (2**19, 16)])
+@pytest.mark.parametrize(("size", "most"), [(1, streaming.MOST_REQUESTS), (2**19, 16)])
 def test_a_stream_holds_a_bounded_number_of_requests(connect, mock, size, most):
     taken = itertools.count()
     endless = ({"x": np.zeros(size, np.float32)} for _ in taken)
@@ -209,21 +229,53 @@ def test_an_upload_starts_again(connect, mock):
     assert len(server.seen[0]) > len(data)
 
 
-@pytest.mark.parametrize("first", [GONE, STOPPING])
-def test_a_change_whose_reply_was_lost(connect, mock, first):
-    taken, unknown = (CODE.ALREADY_EXISTS, "taken"), (CODE.NOT_FOUND, "unknown")
+@pytest.mark.parametrize(
+    ("first", "in_doubt"),
+    [
+        (GONE, True),
+        ((CODE.UNAVAILABLE, "failed to connect to all addresses"), True),
+        ((CODE.UNAVAILABLE, "it is stopping"), True),  # as an old server says it
+        ((CODE.UNAVAILABLE, "it is stopping", FAILED), True),
+        ((CODE.INTERNAL, "reworded"), True),
+        (STOPPING, False),
+    ],
+)
+def test_a_change_whose_reply_was_lost(connect, mock, first, in_doubt):
+    taken, unknown = (CODE.ALREADY_EXISTS, "taken", FAILED), (CODE.NOT_FOUND, "unknown", FAILED)
     client = connect(mock(first, taken, first, first, first, unknown).address, retries=1)
     with pytest.raises(flatserve.AlreadyExistsError) as raised:
         client.register(b"graph", "g")
-    assert ("may be this very upload" in str(raised.value)) == (first is GONE)
-    with pytest.raises(flatserve.UnavailableError) as raised:
+    assert ("may be this very upload" in str(raised.value)) == in_doubt
+    with pytest.raises((flatserve.UnavailableError, flatserve.ServerError)) as raised:
         client.replace(b"graph", "g")
-    assert ("may have been made" in str(raised.value)) == (first is GONE)
-    if first is GONE:
+    assert ("may have been made" in str(raised.value)) == in_doubt
+    if in_doubt:
         client.forget("g")
     else:
         with pytest.raises(flatserve.NotFoundError):
             client.forget("g")
+
+
+def test_a_change_that_found_no_server_was_not_made(connect):
+    with dead_address() as first, dead_address() as second, name_server([]) as resolver:
+        for address in first, [first, second], f"dns://{resolver}/nowhere.test.:1":
+            with pytest.raises(flatserve.UnavailableError) as raised:
+                connect(address, retries=2).replace(b"graph", "g")
+            assert "may have been made" not in str(raised.value)
+
+
+def test_a_change_whose_server_died_on_its_first_connection_is_in_doubt(connect, mock):
+    def die(context):
+        ended = threading.Event()
+        context.add_callback(ended.set)
+        stopper.start()
+        ended.wait(60)
+
+    server = mock(die)
+    stopper = threading.Thread(target=server.stop)
+    with pytest.raises(flatserve.UnavailableError, match="may have been made"):
+        connect(server.address, retries=3).forget("g")
+    stopper.join()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs several loopback addresses")

@@ -12,7 +12,8 @@ import flatgraph
 import flatserve
 from flatserve import Client
 from flatserve.cli import main
-from flatserve.client.calls import Call
+from flatserve.client.blocking import _run
+from flatserve.client.calls import Rpc
 from flatserve.graphs.sources import Sources
 from flatserve.serving import access
 from flatserve.serving.access import Right, Security, is_loopback
@@ -32,9 +33,8 @@ def outcomes(server, token):
     with Client(server.address, token=token) as client:
 
         def raw(method, message):
-            return client._perform(
-                Call(f"/nd4j.graph.GraphInferenceServer/{method}", message, bytes)
-            )
+            rpc = Rpc(f"/nd4j.graph.GraphInferenceServer/{method}", message, bytes)
+            return _run(client._call(rpc))
 
         reads = (
             lambda: client.infer(0, IMAGE),

@@ -13,6 +13,7 @@ import numpy as np
 import flatgraph
 from flatgraph.formats.samediff.messages import read_request, write_result
 from flatgraph.responder import Responder
+from flatserve.endpoints import STATUS_KEY
 
 
 def _doubler():
@@ -25,7 +26,8 @@ def _doubler():
 class MockServer(grpc.GenericRpcHandler):
     """It answers y = 2x, or an empty message. Each request first takes a step of `script`.
 
-    A step is None, a status and its message, bytes to reply with, or a function of the context.
+    A step is None, bytes to reply with, a function of the context, or a status: its code, its
+    message and, to send it as flatserve would, `REFUSED` or `FAILED`.
     """
 
     def __init__(self, *script, host="127.0.0.1", port=0, credentials=None):
@@ -59,7 +61,8 @@ class MockServer(grpc.GenericRpcHandler):
                 self.seen.append(np.ravel(request.variables[0][1])[0] if request else message)
                 step = self.script.pop(0) if self.script else None
                 if isinstance(step, tuple):
-                    context.abort(*step)
+                    context.set_trailing_metadata([(STATUS_KEY, mark) for mark in step[2:]])
+                    context.abort(*step[:2])
                 if callable(step):
                     step(context)
                     return

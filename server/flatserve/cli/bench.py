@@ -16,7 +16,7 @@ from flatserve.cli.json_values import print_json
 from flatserve.cli.request_inputs import InputChoices, request_arrays, with_inputs
 from flatserve.cli.settings import Seconds
 from flatserve.client import Client
-from flatserve.client.backlog import MOST_REQUESTS
+from flatserve.client.streaming import MOST_REQUESTS
 
 _DEFAULT_SECONDS = 10
 # The kernel gives each to a worker by chance. These reach all of 8 workers nine times in ten.

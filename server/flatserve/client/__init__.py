@@ -1,4 +1,4 @@
-"""The Python clients. What a call is lives in `calls`, and the two clients only carry it out."""
+"""The Python clients. `calls` defines their methods, and they differ only in their `driver`."""
 
 from flatserve.client.asynchronous import AsyncClient
 from flatserve.client.blocking import Client

@@ -10,16 +10,17 @@ import random
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import grpc
 
 from flatgraph.errors import CancelledError
-from flatserve.client.addresses import may_gain_addresses
-from flatserve.client.calls import INFER
+from flatserve.client.addresses import is_local, may_gain_addresses
+from flatserve.client.driver import Driver
 
-OPTIONS = (
+_OPTIONS = (
     ("grpc.max_receive_message_length", -1),
     # Clients in one process would otherwise share a connection, and so a server's worker.
     ("grpc.use_local_subchannel_pool", 1),
@@ -43,13 +44,6 @@ _READY = grpc.ChannelConnectivity.READY.value[0]
 _DOWN = grpc.ChannelConnectivity.TRANSIENT_FAILURE.value[0]
 
 
-class Transport(NamedTuple):
-    """grpcio's type stubs cannot describe calls that have no serialiser, hence `Any`."""
-
-    connect: Callable[[str], Any]
-    state_of: Callable[[Any], int]  # which also makes an idle channel connect
-
-
 class Route:
     """The way to one address."""
 
@@ -60,10 +54,7 @@ class Route:
             RENEWAL_SECONDS if may_gain_addresses(target) else math.inf
         )
         self.successor: Route | None = None
-        self._infer = channel.unary_unary(INFER, _registered_method=True)
-
-    def unary(self, path: str) -> Any:
-        return self._infer if path is INFER else self.channel.unary_unary(path)
+        self.unary = cache(channel.unary_unary)  # by path
 
     def shun(self) -> None:
         """A server that is starting or stopping is connected, but refuses its calls."""
@@ -71,48 +62,53 @@ class Route:
 
 
 class Balancer:
-    def __init__(self, targets: Sequence[str], transport: Transport) -> None:
-        self._targets, self._transport = targets, transport
+    def __init__(self, driver: Driver, targets: Sequence[str], credentials: Any) -> None:
+        self.driver, self._targets, self._credentials = driver, targets, credentials
         self._lock = threading.Lock()
         self._routes: list[Route] = []
         self._alive: weakref.WeakSet[Route] = weakref.WeakSet()
         self._renewal = math.inf
         # Short-lived clients would otherwise all call the first.
         self._turns = itertools.count(random.SystemRandom().randrange(len(targets)))
-        self.is_closed = False
+        self._is_closed = False
 
-    def pick(self) -> Route | None:
-        """None while no server is connected, and some may be soon."""
+    def pick(self, settled: bool) -> Route | None:
+        """None while no server is connected, and some may be soon.
+
+        A lone route is given even then, since gRPC waits for it, unless it must be `settled`.
+        """
         routes = self._routes or self._open()
         now = time.monotonic()
         if now >= self._renewal:
             self._renew(now)
-        if len(routes) == 1:
+        if len(routes) == 1 and not settled:
             return routes[0]
-        state_of = self._transport.state_of
         for _ in routes:
             route = routes[next(self._turns) % len(routes)]
-            if route.shunned_until <= now and state_of(route.channel) == _READY:
+            if route.shunned_until <= now and self.driver.state_of(route.channel) == _READY:
                 return route
         # The one that failed longest ago. A channel that is down fails a call at once, with why.
         by_age = sorted(routes, key=lambda route: route.shunned_until)
-        states = [state_of(route.channel) for route in by_age]
+        states = [self.driver.state_of(route.channel) for route in by_age]
         if _READY in states:
             return by_age[states.index(_READY)]
         return by_age[0] if set(states) == {_DOWN} else None
+
+    def is_down(self, route: Route) -> bool:
+        return self.driver.state_of(route.channel) == _DOWN
 
     def has_a_fresh_route(self) -> bool:
         now = time.monotonic()
         return any(route.shunned_until <= now for route in self._routes)
 
     def check_open(self) -> None:
-        if self.is_closed:
+        if self._is_closed:
             raise CancelledError("the client is closed") from None
 
     def close(self) -> list[Any]:
         """Gives the channels, for the caller to close."""
         with self._lock:
-            self.is_closed = True
+            self._is_closed = True
             channels = [route.channel for route in self._alive]
             self._routes = []
             self._alive.clear()
@@ -127,7 +123,7 @@ class Balancer:
                 self._renewal = min(route.renewal for route in self._routes)
                 if len(self._routes) > 1:
                     for route in self._routes:
-                        self._transport.state_of(route.channel)
+                        self.driver.state_of(route.channel)
             return self._routes
 
     def _renew(self, now: float) -> None:
@@ -136,11 +132,17 @@ class Balancer:
             for index, route in enumerate(self._routes):
                 if route.renewal <= now:
                     route.successor = route.successor or self._new_route(route.target)
-                    if self._transport.state_of(route.successor.channel) == _READY:
+                    if self.driver.state_of(route.successor.channel) == _READY:
                         self._routes[index], route.successor = route.successor, None
             self._renewal = min((route.renewal for route in self._routes), default=math.inf)
 
     def _new_route(self, target: str) -> Route:
-        route = Route(target, self._transport.connect(target))
+        # gRPC would send even localhost to the proxy that https_proxy names.
+        options = (*_OPTIONS, ("grpc.enable_http_proxy", int(not is_local(target))))
+        if self._credentials is None:
+            channel = self.driver.module.insecure_channel(target, options)
+        else:
+            channel = self.driver.module.secure_channel(target, self._credentials, options)
+        route = Route(target, channel)
         self._alive.add(route)
         return route

@@ -1,19 +1,19 @@
-"""What the two clients share: their arguments, and the signature of `stream`."""
+"""What the two clients share: their arguments, and how a call and a stream begin."""
 
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, Callable, Iterable, Sequence
+from contextlib import closing
 from functools import partial
-from typing import Any, Generic, Literal, TypeAlias, TypeVar, overload
-
-import grpc
+from typing import Generic, Literal, TypeVar, overload
 
 from flatgraph import InvalidArgumentError
-from flatserve.client.addresses import is_local, targets_of
-from flatserve.client.backlog import Backlog
-from flatserve.client.balancing import OPTIONS, Balancer, Transport
-from flatserve.client.calls import Inputs, inference_request, names_of
+from flatserve.client.addresses import targets_of
+from flatserve.client.balancing import Balancer
+from flatserve.client.calls import Inputs, Rpc, inference_request, names_of
+from flatserve.client.driver import Driver
 from flatserve.client.retrying import Attempts
+from flatserve.client.streaming import Stream
 from flatserve.client.tracing import trace_headers
 from flatserve.endpoints import DEFAULT_PORT
 from flatserve.tokens import checked_token
@@ -21,15 +21,15 @@ from flatserve.transport.tls import File, channel_credentials
 
 DEFAULT_RETRIES = 20  # about 4 s of pauses
 
-Headers: TypeAlias = tuple[tuple[str, str], ...]
 Source = TypeVar("Source", bound=Iterable[Inputs] | AsyncIterable[Inputs])
 Results = TypeVar("Results")
 Outcomes = TypeVar("Outcomes")
+R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., object])
 
 
 class BaseClient(ABC, Generic[Source, Results, Outcomes]):
-    _grpc: Any  # the module that makes its channels
+    _driver: Driver
 
     def __init__(
         self,
@@ -56,11 +56,8 @@ class BaseClient(ABC, Generic[Source, Results, Outcomes]):
         targets = targets_of(address, credentials is not None)
         self.address = ",".join(targets)
         self.timeout, self.retries = timeout, retries
-        self._authorization: Headers = (
-            () if token is None else (("authorization", f"Bearer {checked_token(token)}"),)
-        )
-        connect = partial(_connect, self._grpc, credentials)
-        self._balancer = Balancer(targets, Transport(connect, self._state_of))
+        self._token = [] if token is None else [("authorization", f"Bearer {checked_token(token)}")]
+        self._balancer = Balancer(self._driver, targets, credentials)
 
     @overload
     def stream(
@@ -105,30 +102,21 @@ class BaseClient(ABC, Generic[Source, Results, Outcomes]):
         encode = partial(
             inference_request, graph, outputs=names_of(outputs), timings=timings, version=version
         )
-        return self._stream(inputs, Backlog(encode, return_errors), timeout, self._headers())
+        return self._outcomes(inputs, Stream(self._attempts(timeout), encode, return_errors))
 
     @abstractmethod
-    def _stream(
-        self, inputs: Source, backlog: Backlog, timeout: float | None, headers: Headers
-    ) -> Outcomes: ...
+    def _outcomes(self, inputs: Source, stream: Stream) -> Outcomes: ...
 
-    @staticmethod
-    @abstractmethod
-    def _state_of(channel: Any) -> int: ...
+    async def _call(self, rpc: Rpc[R]) -> R:
+        if isinstance(rpc.request, bytes):
+            timeout = self.timeout if rpc.timeout is None else rpc.timeout
+            return await self._attempts(timeout).until_answered(rpc)
+        with closing(rpc.request):
+            await self._driver.run_blocking(rpc.request.open)
+            return await self._attempts(rpc.timeout).until_answered(rpc)
 
     def _attempts(self, timeout: float | None) -> Attempts:
-        return Attempts(self._balancer, self.retries, timeout)
-
-    def _headers(self) -> Headers:
-        return self._authorization + trace_headers()
-
-
-def _connect(module: Any, credentials: grpc.ChannelCredentials | None, target: str) -> Any:
-    # gRPC would send even localhost to the proxy that https_proxy names.
-    options = (*OPTIONS, ("grpc.enable_http_proxy", int(not is_local(target))))
-    if credentials is None:
-        return module.insecure_channel(target, options)
-    return module.secure_channel(target, credentials, options)
+        return Attempts(self._balancer, self.retries, timeout, (*self._token, *trace_headers()))
 
 
 def documented_as(define: Callable[..., object], method: F) -> F:

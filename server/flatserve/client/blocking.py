@@ -2,29 +2,63 @@
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar
 
 import grpc
 
 from flatgraph import Result
 from flatserve.client import calls
-from flatserve.client.backlog import Backlog, idle_too_long
-from flatserve.client.balancing import Route
-from flatserve.client.base import BaseClient, Headers, documented_as
-from flatserve.client.calls import Call, Inputs
-from flatserve.client.retrying import CONNECTING_PAUSE, Attempts, LostError
-from flatserve.client.upload import Upload
+from flatserve.client.base import BaseClient, documented_as
+from flatserve.client.calls import Inputs, Rpc
+from flatserve.client.driver import Driver, Messages, NextReply
+from flatserve.client.grpcio_private import blocking_channel_state
+from flatserve.client.streaming import Stream
 
 P = ParamSpec("P")
 R = TypeVar("R")
 _Outcomes: TypeAlias = Generator[Result | Exception, None, None]
 
 
-def _method(define: Callable[P, Call[R]]) -> Callable[Concatenate["Client", P], R]:
+def _run(coroutine: Coroutine[Any, Any, R]) -> R:
+    """It needs no event loop, because nothing that it awaits ever suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as end:
+        result: R = end.value
+        return result
+    raise AssertionError("the blocking client awaited something other than its driver")
+
+
+def _each(messages: Messages) -> Iterator[bytes]:
+    with suppress(StopAsyncIteration):
+        while True:
+            yield _run(messages.asend(None))
+
+
+class _Condition(threading.Condition):
+    async def until(self, is_met: Callable[[], bool], timeout: float | None = None) -> bool:
+        return is_met() or self.wait_for(is_met, timeout)
+
+
+async def _inline(function: Callable[..., Any], *args: object) -> Any:
+    return function(*args)
+
+
+@contextmanager
+def _stream(start: Any, messages: Messages) -> Iterator[NextReply]:
+    call = start(_each(messages))
+    try:
+        yield partial(_inline, next, call, None)
+    finally:
+        call.cancel()
+
+
+def _method(define: Callable[P, Rpc[R]]) -> Callable[Concatenate["Client", P], R]:
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self._perform(define(*args, **kwargs))
+        return _run(self._call(define(*args, **kwargs)))
 
     return documented_as(define, method)
 
@@ -37,7 +71,15 @@ class Client(BaseClient[Iterable[Inputs], Generator[Result, None, None], _Outcom
     ...     client.infer("lenet", {"in": x})["out"]
     """
 
-    _grpc = grpc
+    _driver = Driver(
+        module=grpc,
+        state_of=blocking_channel_state,
+        condition=_Condition,
+        sleep=partial(_inline, time.sleep),
+        run_blocking=_inline,
+        unary=_inline,
+        stream=_stream,
+    )
 
     infer = _method(calls.infer)
     register = _method(calls.register)
@@ -60,116 +102,11 @@ class Client(BaseClient[Iterable[Inputs], Generator[Result, None, None], _Outcom
     @property
     def _channel(self) -> Any:
         """For a service that has no method here, such as health."""
-        return _route(self._attempts(self.timeout)).channel
+        return _run(self._attempts(self.timeout).next_route()).channel
 
-    @staticmethod
-    def _state_of(channel: Any) -> int:
-        # The public way, `subscribe`, takes a thread for each channel, and fails when it closes.
-        state: int = channel._channel.check_connectivity_state(True)
-        return state
-
-    def _perform(self, call: Call[R]) -> R:
-        if isinstance(call.request, Upload):
-            with closing(call.request):
-                call.request.open()
-                return self._until_answered(call, call.timeout)
-        return self._until_answered(call, self.timeout if call.timeout is None else call.timeout)
-
-    def _until_answered(self, call: Call[R], timeout: float | None) -> R:
-        attempts, headers, request = self._attempts(timeout), self._headers(), call.request
-        while True:
-            route = _route(attempts)
-            try:
-                if isinstance(request, Upload):
-                    send = route.channel.stream_unary(call.path)
-                    reply = send(request.messages(), attempts.seconds_left(), headers)
-                else:
-                    reply = route.unary(call.path)(request, attempts.seconds_left(), headers)
-                if reply is None:
-                    raise LostError("it sent no reply")
-            except (grpc.RpcError, ValueError) as error:
-                try:
-                    time.sleep(attempts.pause_after(route, error, call.is_change))
-                except call.done_if:
-                    if attempts.may_have_arrived:
-                        return call.read(b"")
-                    raise
-            else:
-                return call.read(reply)
-
-    def _stream(
-        self, inputs: Iterable[Inputs], backlog: Backlog, timeout: float | None, headers: Headers
-    ) -> _Outcomes:
-        attempts, changed = self._attempts(timeout), threading.Condition()
-        feeding = iter(inputs), backlog, changed
-        threading.Thread(target=_feed, args=feeding, name="flatserve-inputs", daemon=True).start()
-        try:
-            while not backlog.is_finished():
-                route = _route(attempts)
-                try:
-                    yield from _exchange(route, backlog, changed, attempts, headers)
-                except (grpc.RpcError, ValueError) as error:
-                    time.sleep(attempts.pause_after(route, error))
-                    with changed:  # an idle stream uses up no retries
-                        if not changed.wait_for(backlog.has_news, attempts.seconds_left()):
-                            raise idle_too_long() from None
-        finally:
-            with changed:
-                backlog.is_abandoned = True
-                changed.notify_all()
-        backlog.raise_failure_of_inputs()
-
-
-def _route(attempts: Attempts) -> Route:
-    while (route := attempts.route()) is None:
-        time.sleep(CONNECTING_PAUSE)
-    return route
-
-
-def _feed(inputs: Iterator[Inputs], backlog: Backlog, changed: threading.Condition) -> None:
-    """On a thread that outlives each attempt, because `inputs` may block for any time."""
-    failure = None
-    try:
-        for request in map(backlog.encode, inputs):
-            with changed:
-                backlog.add(request)
-                changed.notify_all()
-                changed.wait_for(lambda: backlog.wants_input() or backlog.is_abandoned)
-                if backlog.is_abandoned:
-                    break
-    except BaseException as error:
-        failure = error
-    with changed:
-        backlog.end_inputs(failure)
-        changed.notify_all()
-
-
-def _exchange(
-    route: Route,
-    backlog: Backlog,
-    changed: threading.Condition,
-    attempts: Attempts,
-    headers: Headers,
-) -> _Outcomes:
-    attempt = backlog.attempt
-
-    def next_request() -> bytes | None:
-        with changed:
-            changed.wait_for(lambda: backlog.sender_may_go_on(attempt))
-            return backlog.next_to_send(attempt)
-
-    start = route.channel.stream_stream(calls.STREAM)
-    replies = start(iter(next_request, None), attempts.seconds_left(), headers)
-    try:
-        for reply in replies:
-            with changed:
-                outcome = backlog.settle(reply)
-                changed.notify_all()
-            attempts.progressed()
-            yield outcome
-        backlog.check_finished()
-    finally:
-        replies.cancel()
-        with changed:
-            backlog.end_attempt()
-            changed.notify_all()
+    def _outcomes(self, inputs: Iterable[Inputs], stream: Stream) -> _Outcomes:
+        with closing(stream):
+            feed = stream.feed(iter(inputs))
+            threading.Thread(target=_run, args=[feed], name="flatserve-inputs", daemon=True).start()
+            while (outcome := _run(stream.next_outcome())) is not None:
+                yield outcome

@@ -27,7 +27,9 @@ STREAM = f"/{FLAT_SERVICES[0]}/StreamInference"
 
 
 @dataclass(slots=True)
-class Call(Generic[R]):
+class Rpc(Generic[R]):
+    """What to send, and how to read the reply."""
+
     path: str
     request: bytes | Upload
     read: Callable[[bytes], R]
@@ -45,13 +47,13 @@ def infer(
     version: str | int | None = None,
     timeout: float | None = None,
     timings: bool = True,
-) -> Call[Result]:
+) -> Rpc[Result]:
     """`graph` is a name or an id. `inputs` may replace any variable, for this request alone.
 
     With `version`, a server that has another raises NotFoundError.
     """
     request = inference_request(graph, inputs, names_of(outputs), timings, version)
-    return Call(INFER, request, _read_result, timeout)
+    return Rpc(INFER, request, _read_result, timeout)
 
 
 def register(
@@ -63,7 +65,7 @@ def register(
     seal: bool = False,
     timeout: float | None = None,
     progress: Progress | None = None,
-) -> Call[GraphInfo]:
+) -> Rpc[GraphInfo]:
     """Uploads a file or its bytes, by default under the file's stem or else the graph's id.
 
     `id` shows the graph to stock ND4J clients. `outputs` is for requests that choose none.
@@ -82,12 +84,12 @@ def replace(
     seal: bool = False,
     timeout: float | None = None,
     progress: Progress | None = None,
-) -> Call[GraphInfo]:
+) -> Rpc[GraphInfo]:
     """Like `register`, but takes the place of the graph of that name if there is one."""
     return _upload(Upload(source, _header(name, id, outputs, seal, True), progress), timeout)
 
 
-def forget(graph: str | int) -> Call[None]:
+def forget(graph: str | int) -> Rpc[None]:
     """An unknown name is an error. An unknown id is not, as in ND4J."""
     if isinstance(graph, str):
         path = f"/{MANAGEMENT_SERVICE}/Forget"
@@ -95,18 +97,18 @@ def forget(graph: str | int) -> Call[None]:
     else:
         path = f"/{FLAT_SERVICES[0]}/ForgetGraph"
         request = write_drop_request(_checked_id(graph))
-    return Call(path, request, lambda reply: None, is_change=True, done_if=(NotFoundError,))
+    return Rpc(path, request, lambda reply: None, is_change=True, done_if=(NotFoundError,))
 
 
-def list_graphs() -> Call[list[GraphInfo]]:
+def list_graphs() -> Rpc[list[GraphInfo]]:
     """The graphs that are served, and those that cannot be loaded."""
-    return Call(f"/{MANAGEMENT_SERVICE}/List", pb.ListRequest().SerializeToString(), _read_infos)
+    return Rpc(f"/{MANAGEMENT_SERVICE}/List", pb.ListRequest().SerializeToString(), _read_infos)
 
 
-def describe(name: str) -> Call[GraphInfo]:
+def describe(name: str) -> Rpc[GraphInfo]:
     """A graph's signature, version and state."""
     request = pb.DescribeRequest(name=_checked_text(name)).SerializeToString()
-    return Call(f"/{MANAGEMENT_SERVICE}/Describe", request, _read_info)
+    return Rpc(f"/{MANAGEMENT_SERVICE}/Describe", request, _read_info)
 
 
 def profile(
@@ -117,7 +119,7 @@ def profile(
     runs: int | None = None,
     warm_ups: int = DEFAULT_WARM_UPS,
     timeout: float | None = None,
-) -> Call[Profile]:
+) -> Rpc[Profile]:
     """Each node's median time over some runs on the server, with its shapes and its work.
 
     `runs` defaults to a second's worth. `timeout` is for all of them together.
@@ -126,7 +128,7 @@ def profile(
     request = inference_request(graph, inputs, names_of(outputs), timings=True)
     message = pb.ProfileRequest(request=request, runs=runs, warm_ups=warm_ups)
     path = f"/{MANAGEMENT_SERVICE}/Profile"
-    return Call(path, message.SerializeToString(), read_profile, timeout)
+    return Rpc(path, message.SerializeToString(), read_profile, timeout)
 
 
 def inference_request(
@@ -156,8 +158,8 @@ def names_of(outputs: Iterable[str] | None) -> tuple[str, ...]:
     return () if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs)
 
 
-def _upload(upload: Upload, timeout: float | None) -> Call[GraphInfo]:
-    return Call(f"/{MANAGEMENT_SERVICE}/Upload", upload, _read_info, timeout, is_change=True)
+def _upload(upload: Upload, timeout: float | None) -> Rpc[GraphInfo]:
+    return Rpc(f"/{MANAGEMENT_SERVICE}/Upload", upload, _read_info, timeout, is_change=True)
 
 
 def _header(

@@ -1,130 +1,46 @@
-"""Which failures are tried again, after how long, and what is said when we give up.
+"""Which failures are tried again, and after how long.
 
+That is decided by the status code, its metadata and the channel's state, and never by its text.
 gRPC's own retry policy would not do: it stays on one channel, goes by the code alone, and stops
 once a reply has begun.
 """
 
+import asyncio
 import math
 import random
-import re
 import time
-from typing import Any
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
 import grpc
 
-from flatgraph import DeadlineExceededError, InvalidArgumentError, LimitExceededError
+from flatgraph import DeadlineExceededError, InvalidArgumentError
+from flatserve.client import wording
 from flatserve.client.balancing import Balancer, Route
-from flatserve.errors import AlreadyExistsError, UnavailableError, error_of
+from flatserve.client.calls import Rpc
+from flatserve.client.driver import Messages, NextReply
+from flatserve.endpoints import REFUSED, STATUS_KEY
 
-CONNECTING_PAUSE = 0.002
+R = TypeVar("R")
+Headers: TypeAlias = tuple[tuple[str, str], ...]
+
+# All but the first are grpcio's ways to say that a channel is closed.
+FAILURES = (grpc.RpcError, ValueError, grpc.aio.UsageError, asyncio.CancelledError)
+
+_CONNECTING_PAUSE = 0.002
 # Many short pauses: a proxy may send each attempt, by chance, to the same replica that is starting.
 _FIRST_PAUSE, _GROWTH, _LONGEST_PAUSE = 0.01, 1.5, 0.4
 _LONGEST_TIMEOUT = 10**9  # gRPC takes a much later deadline for one that has passed
 
 _CODE = grpc.StatusCode
-# gRPC's words for a call that ended with no status from the server, as when a proxy loses it.
-_CUT_SHORT = re.compile("Stream removed|Received RST_STREAM")
-_NOT_CONNECTED = "failed to connect to all addresses|connections to all backends failing"
-_NEVER_SENT = re.compile(
-    f"{_NOT_CONNECTED}|errors resolving|DNS resolution failed"
-    "|it is (stopping|starting|still loading)"
-)
-# gRPC refuses a message that is too large before the server sees it, in its own words.
-_TOO_LARGE = re.compile(r"Received message larger than max \((\d+) vs\. (\d+)\)")
-_REFUSED = "Connection refused"
-_PEER = re.compile(r"ipv[46]:\S+")
+_GONE = _CODE.UNAVAILABLE, _CODE.CANCELLED  # a server that stops cancels what it has not begun
+# Without flatserve's mark, these are how a proxy that lost its server resets a call. But they
+# are also its 413, or a bug in a server too old to mark its statuses, and those would never pass.
+_UNCLEAR = _CODE.INTERNAL, _CODE.UNKNOWN
+_MOST_UNCLEAR_RETRIES = 2  # in a row
+
 _jitter = random.SystemRandom()  # an application's seed is neither disturbed nor shared
-
-
-def went_away(code: grpc.StatusCode, message: str) -> bool:
-    """A server that stops cancels the calls that it has not yet begun."""
-    if code in (_CODE.INTERNAL, _CODE.UNKNOWN):
-        return bool(_CUT_SHORT.match(message))
-    return code in (_CODE.UNAVAILABLE, _CODE.CANCELLED)
-
-
-class Attempts:
-    """Those of one call, which share its deadline."""
-
-    __slots__ = ("_balancer", "_end", "_failures", "_messages", "_retries", "may_have_arrived")
-
-    def __init__(self, balancer: Balancer, retries: int, timeout: float | None) -> None:
-        if timeout is not None and not timeout < _LONGEST_TIMEOUT:
-            if math.isnan(timeout):
-                raise InvalidArgumentError("a timeout is a number of seconds, not nan")
-            timeout = None
-        self._balancer, self._retries = balancer, retries
-        self._end = None if timeout is None else time.monotonic() + timeout
-        self._failures = 0
-        self._messages: dict[str, str] = {}
-        self.may_have_arrived = False  # an attempt whose reply was lost
-
-    def seconds_left(self) -> float | None:
-        return None if self._end is None else self._end - time.monotonic()
-
-    def route(self) -> Route | None:
-        """If None, wait for `CONNECTING_PAUSE` and ask again."""
-        try:
-            route = self._balancer.pick()
-        except ValueError:  # grpcio's way to say that a channel is closed
-            self._balancer.check_open()
-            raise
-        if route is None and self._outlasts(0):
-            raise DeadlineExceededError("the deadline passed before any server was connected")
-        return route
-
-    def progressed(self) -> None:
-        """A stream's retries are counted from its latest result."""
-        self._failures = 0
-
-    def pause_after(self, route: Route, error: Any, is_change: bool = False) -> float:
-        """The seconds to wait before the next attempt. If there is to be none, it raises."""
-        self._balancer.check_open()
-        if not isinstance(error, grpc.RpcError):
-            raise error
-        code, message = error.code(), error.details() or ""
-        if not went_away(code, message):
-            raise self._answer(code, message) from None
-        route.shun()
-        if not _hides(message, self._messages.get(route.target, "")):
-            self._messages[route.target] = message or code.name
-        self.may_have_arrived |= not _NEVER_SENT.search(message)
-        self._failures += 1
-        pause = min(_FIRST_PAUSE * _GROWTH ** min(self._failures - 1, 16), _LONGEST_PAUSE)
-        pause *= _jitter.uniform(0.5, 1)
-        if self._failures == 1 and self._balancer.has_a_fresh_route():
-            pause = 0
-        if self._failures > self._retries or self._outlasts(pause):
-            raise self._unavailable(is_change) from None
-        return pause
-
-    def _outlasts(self, seconds: float) -> bool:
-        return self._end is not None and time.monotonic() + seconds >= self._end
-
-    def _answer(self, code: grpc.StatusCode, message: str) -> Exception:
-        if code == _CODE.ALREADY_EXISTS and self.may_have_arrived:
-            return AlreadyExistsError(
-                f"{message}; it may be this very upload, since an earlier attempt lost its reply"
-            )
-        if code == _CODE.UNKNOWN and message.endswith("header with status: 413"):
-            return LimitExceededError(
-                "a proxy refused a call this large: raise its limit (in nginx, "
-                "client_max_body_size) along with the server's --max-message"
-            )
-        if code == _CODE.RESOURCE_EXHAUSTED and (sizes := _TOO_LARGE.search(message)):
-            return LimitExceededError(
-                f"a message of {sizes[1]} bytes is above the server's limit of {sizes[2]} bytes "
-                "(--max-message)"
-            )
-        return error_of(code, message)
-
-    def _unavailable(self, is_change: bool) -> UnavailableError:
-        causes = "; nor at ".join(
-            f"{target}: {_cause(text)}" for target, text in self._messages.items()
-        )
-        tries = f" (tried {self._failures} times)" if self._failures > 1 else ""
-        doubt = "; the change may have been made" if is_change and self.may_have_arrived else ""
-        return UnavailableError(f"no server is available at {causes}{tries}{doubt}")
 
 
 class LostError(grpc.RpcError):
@@ -136,39 +52,120 @@ class LostError(grpc.RpcError):
     def details(self) -> str:
         return str(self)
 
-
-_PLAIN_CAUSES = (
-    (_REFUSED, "the connection was refused"),
-    ("connection attempt timed out|Timeout occurred", "it does not answer"),
-    ("header with status: 50[234]", "its proxy has no server to pass the call to"),
-    ("errors resolving|DNS resolution failed", "the name cannot be resolved"),
-    (
-        r"HTTP/?1\.x|Failed parsing HTTP/2|Expected SETTINGS frame",
-        "it does not speak gRPC (is it the HTTP port?)",
-    ),
-    ("WRONG_VERSION_NUMBER", "it does not speak TLS"),
-    (
-        "CERTIFICATE_VERIFY_FAILED: (unable to get local issuer|self.signed)",
-        "its certificate is not from an authority that we trust (give that one as the CA)",
-    ),
-    ("Hostname Verification Check failed", "its certificate is for another name"),
-    (
-        f"({_NOT_CONNECTED}).*(Socket closed|Connection reset|End of TCP stream)",
-        "it hung up at once (is it the gRPC port, and does it need TLS or a client certificate?)",
-    ),
-)
+    def trailing_metadata(self) -> tuple[()]:
+        return ()
 
 
-def _cause(message: str) -> str:
-    for pattern, cause in _PLAIN_CAUSES:
-        if re.search(pattern, message):
-            return cause
-    return message.rpartition("last error: ")[2]
+class Attempts:
+    """Those of one call, which share its deadline. The time runs from the first."""
+
+    _route: Route  # of the latest attempt
+    _end: float | None = None
+    _failures = _unclear_failures = 0
+    _is_change = _was_down = False
+    _may_have_changed = False  # by an attempt whose reply was lost
+
+    def __init__(
+        self, balancer: Balancer, retries: int, timeout: float | None, headers: Headers
+    ) -> None:
+        if timeout is not None and not timeout < _LONGEST_TIMEOUT:
+            if math.isnan(timeout):
+                raise InvalidArgumentError("a timeout is a number of seconds, not nan")
+            timeout = None
+        self.driver, self._balancer, self._retries = balancer.driver, balancer, retries
+        self._timeout, self._headers = timeout, headers
+        self._causes: dict[str, str] = {}  # by target
+
+    async def until_answered(self, rpc: Rpc[R]) -> R:
+        request, self._is_change = rpc.request, rpc.is_change
+        while True:
+            route = await self.next_route()
+            try:
+                if isinstance(request, bytes):
+                    method, timeout = route.unary(rpc.path), self.seconds_left()
+                    reply = await self.driver.unary(method, request, timeout, self._headers)
+                else:
+                    with self.open_stream(route, rpc.path, request.messages(self.driver)) as read:
+                        reply = await read()
+                        await read()  # for the status
+                if reply is None:
+                    raise LostError("it sent no reply")
+            except FAILURES as error:
+                try:
+                    await self.pause_after(error)
+                except rpc.done_if:
+                    if self._may_have_changed:
+                        return rpc.read(b"")
+                    raise
+            else:
+                return rpc.read(reply)
+
+    async def next_route(self) -> Route:
+        """A change waits until its channel is up or down, to know if it can have been sent."""
+        if self._end is None and self._timeout is not None:
+            self._end = time.monotonic() + self._timeout
+        while (route := self._balancer.pick(settled=self._is_change)) is None:
+            if self._outlasts(0):
+                raise DeadlineExceededError("the deadline passed before any server was connected")
+            await self.driver.sleep(_CONNECTING_PAUSE)
+        self._route, self._was_down = route, self._is_change and self._balancer.is_down(route)
+        return route
+
+    def open_stream(
+        self, route: Route, path: str, messages: Messages
+    ) -> AbstractContextManager[NextReply]:
+        method = route.channel.stream_stream(path)
+        start = partial(method, timeout=self.seconds_left(), metadata=self._headers)
+        return self.driver.stream(start, messages)
+
+    async def pause_after(self, error: Any) -> None:
+        """Waits until the next attempt is due. If there is to be none, it raises."""
+        if _cancels_this_task(error):
+            raise error
+        self._balancer.check_open()
+        if not isinstance(error, grpc.RpcError):
+            raise error
+        code, text = error.code(), error.details() or ""
+        metadata: Any = error.trailing_metadata() or ()
+        mark = next((value for key, value in metadata if key == STATUS_KEY), None)
+        is_unclear = mark is None and code in _UNCLEAR
+        if code not in _GONE and not is_unclear:
+            raise wording.status_error(code, text, self._may_have_changed) from None
+
+        route = self._route
+        route.shun()
+        earlier = self._causes.get(route.target, "")
+        self._causes[route.target] = wording.better_cause(text or code.name, earlier)
+        never_sent = mark is None and self._was_down and self._balancer.is_down(route)
+        self._may_have_changed |= self._is_change and mark != REFUSED and not never_sent
+        self._failures += 1
+        self._unclear_failures = self._unclear_failures + 1 if is_unclear else 0
+
+        pause = self._next_pause()
+        is_last = self._failures > self._retries or self._unclear_failures > _MOST_UNCLEAR_RETRIES
+        if not is_last and not self._outlasts(pause):
+            return await self.driver.sleep(pause)
+        if is_unclear:
+            raise wording.status_error(code, text, self._may_have_changed) from None
+        raise wording.outage_error(self._causes, self._failures, self._may_have_changed) from None
+
+    def progressed(self) -> None:
+        """A stream's retries are counted from its latest result."""
+        self._failures = self._unclear_failures = 0
+
+    def seconds_left(self) -> float | None:
+        return None if self._end is None else self._end - time.monotonic()
+
+    def _next_pause(self) -> float:
+        if self._failures == 1 and self._balancer.has_a_fresh_route():
+            return 0
+        longest = min(_FIRST_PAUSE * _GROWTH ** min(self._failures - 1, 16), _LONGEST_PAUSE)
+        return longest * _jitter.uniform(0.5, 1)
+
+    def _outlasts(self, seconds: float) -> bool:
+        return self._end is not None and time.monotonic() + seconds >= self._end
 
 
-def _hides(message: str, earlier: str) -> bool:
-    """gRPC tells of one address of a name, and that ::1 refuses says nothing of 127.0.0.1."""
-    if _REFUSED not in message or _REFUSED in earlier:
-        return False
-    peers = _PEER.findall(earlier)
-    return bool(peers) and peers != _PEER.findall(message)
+def _cancels_this_task(error: BaseException) -> bool:
+    task = asyncio.current_task() if isinstance(error, asyncio.CancelledError) else None
+    return task is not None and task.cancelling() > 0

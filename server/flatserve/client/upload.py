@@ -1,13 +1,12 @@
 """The client's side of an upload. A file is read as it is sent, and a SavedModel is zipped."""
 
-import asyncio
 import io
 import os
 import tempfile
 import threading
 import zipfile
-from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -15,6 +14,7 @@ from flatgraph import InvalidArgumentError
 from flatgraph.errors import quoted
 from flatgraph.formats import read_file
 from flatgraph.formats.folders import main_file, model_name, saved_model_files
+from flatserve.client.driver import Driver, Messages
 from flatserve.protos import management_pb2 as pb
 
 GraphSource: TypeAlias = str | os.PathLike[str] | bytes
@@ -55,24 +55,16 @@ class Upload:
         if failure is not None:
             raise failure from None
 
-    def messages(self) -> Iterator[bytes]:
-        with self._keeping_failure():
-            yield pb.UploadRequest(header=self._header).SerializeToString()
-            for start in range(0, self._header.size, _CHUNK_BYTES):
-                yield self._message(start, self._read(start))
-
-    async def messages_async(self) -> AsyncGenerator[bytes, None]:
-        with self._keeping_failure():
-            yield pb.UploadRequest(header=self._header).SerializeToString()
-            for start in range(0, self._header.size, _CHUNK_BYTES):
-                yield self._message(start, await asyncio.to_thread(self._read, start))
-
-    @contextmanager
-    def _keeping_failure(self) -> Iterator[None]:
-        """grpcio would hide it. The upload ends short, so the server refuses it."""
+    async def messages(self, driver: Driver) -> Messages:
+        size = self._header.size
         try:
-            yield
-        except Exception as error:
+            yield pb.UploadRequest(header=self._header).SerializeToString()
+            for start in range(0, size, _CHUNK_BYTES):
+                chunk = await driver.run_blocking(self._read, start)
+                if self._progress:  # before the chunk, so that its failure leaves the upload short
+                    self._progress(start + len(chunk), size)
+                yield pb.UploadRequest(chunk=chunk).SerializeToString()
+        except Exception as error:  # grpcio would hide it. The server refuses a short upload.
             self._failure = error
 
     def _read(self, start: int) -> bytes:
@@ -82,11 +74,6 @@ class Upload:
                 return self._file.read(_CHUNK_BYTES)
             except OSError as error:
                 raise InvalidArgumentError(f"cannot read the graph: {error.strerror}") from None
-
-    def _message(self, start: int, chunk: bytes) -> bytes:
-        if self._progress:  # before the chunk, so that its failure leaves the upload short
-            self._progress(start + len(chunk), self._header.size)
-        return pb.UploadRequest(chunk=chunk).SerializeToString()
 
 
 def _default_name(path: Path) -> str:
