@@ -1,3 +1,4 @@
+# docker/prometheus and the Helm chart each hold this file. A test keeps the two the same.
 groups:
   - name: flatserve
     rules:
@@ -61,6 +62,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} failed with INTERNAL: its log has the cause."
+
+      # Only inferences count, or polls of a graph's readiness would hide its failures.
+      - alert: FlatserveGraphFailing
+        expr: |
+          (sum by (graph) (increase(flatserve_requests_total{graph!="", status!="OK",
+            method=~"InferenceRequest|StreamInference|ModelInfer|ModelStreamInfer"}[5m])) >= 5)
+          / sum by (graph) (increase(flatserve_requests_total{
+            method=~"InferenceRequest|StreamInference|ModelInfer|ModelStreamInfer"}[5m])) > 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the inferences of {{ $labels.graph }} fail."
 
       # Not by graph: a request may be refused before its graph is known.
       - alert: FlatserveOverloaded

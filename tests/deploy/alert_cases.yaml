@@ -124,7 +124,8 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'flatserve_requests_total{graph="a", status="OK"}', values: 0+90x12}
+      - {series: 'flatserve_requests_total{graph="a", version="1", status="OK"}', values: 0+45x12}
+      - {series: 'flatserve_requests_total{graph="a", version="2", status="OK"}', values: 0+45x12}
       - {series: 'flatserve_requests_total{graph="a", status="DEADLINE_EXCEEDED"}', values: 0+10x12}
       - {series: 'flatserve_requests_total{graph="b", status="OK"}', values: 0+96x12}
       - {series: 'flatserve_requests_total{graph="b", status="DEADLINE_EXCEEDED"}', values: 0+4x12}
@@ -134,6 +135,48 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, graph: a}
             exp_annotations: {summary: 10% of requests miss their deadline.}
+
+  # No one status or version of a fails most of its requests, and its readiness is polled.
+  # Graph "unloaded" has no version, and no call that succeeded.
+  - interval: 1m
+    input_series:
+      - series: flatserve_requests_total{graph="a", version="1", method="ModelInfer", status="OK"}
+        values: 0+40x12
+      - series: flatserve_requests_total{graph="a", version="1", method="ModelInfer", status="CANCELLED"}
+        values: 0+30x12
+      - series: flatserve_requests_total{graph="a", version="2", method="ModelInfer", status="INVALID_ARGUMENT"}
+        values: 0+30x12
+      - series: flatserve_requests_total{graph="a", method="ModelReady", status="OK"}
+        values: 0+500x12
+      - series: flatserve_requests_total{graph="b", version="1", method="ModelInfer", status="OK"}
+        values: 0+51x12
+      - series: flatserve_requests_total{graph="b", version="2", method="ModelInfer", status="INTERNAL"}
+        values: 0+49x12
+      - series: flatserve_requests_total{graph="unloaded", method="ModelInfer", status="UNAVAILABLE"}
+        values: 0+2x12
+    alert_rule_test:
+      - {alertname: FlatserveGraphFailing, eval_time: 4m}
+      - alertname: FlatserveGraphFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, graph: a}
+            exp_annotations: {summary: 60% of the inferences of a fail.}
+          - exp_labels: {severity: critical, graph: unloaded}
+            exp_annotations: {summary: 100% of the inferences of unloaded fail.}
+
+  # Nobody is paged for a bad call now and then, for one burst, or for calls to unknown graphs.
+  - interval: 1m
+    input_series:
+      - series: flatserve_requests_total{graph="seldom", method="ModelInfer", status="INVALID_ARGUMENT"}
+        values: 0 1 1 2 2 3 3 4 4 5 5 6 6
+      - series: flatserve_requests_total{graph="burst", method="ModelInfer", status="INVALID_ARGUMENT"}
+        values: 0 0 100+0x10
+      - series: flatserve_requests_total{method="ModelInfer", status="NOT_FOUND"}
+        values: 0+100x12
+    alert_rule_test:
+      - {alertname: FlatserveGraphFailing, eval_time: 6m}
+      - {alertname: FlatserveGraphFailing, eval_time: 7m}
+      - {alertname: FlatserveGraphFailing, eval_time: 12m}
 
   # Graph b is slow only to upload.
   - interval: 1m

@@ -21,7 +21,7 @@ import flatserve
 from flatserve.cli.serve_security import security_from
 from flatserve.serving.access import Right
 from tests.deploy.pods import Pod, secret_value
-from tests.deploy.tools import DOCKER, eventually, get, read_yaml, tool
+from tests.deploy.tools import DOCKER, alerts, eventually, get, read_yaml, run, tool
 from tests.support.models import ROOT, mark_of, marked_graph
 
 CHART = DOCKER / "helm/flatserve"
@@ -41,6 +41,7 @@ VALUES = {
         "tokens": {"infer": {"enabled": True}, "metrics": {"enabled": True}},
         "tls": {"enabled": True},
         "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+        "prometheusRule": {"enabled": True, "labels": {"release": "prometheus"}},
     },
     "open": {"uploads": {"open": True}, "store": {"enabled": False}},
     "existing": {
@@ -122,7 +123,7 @@ def test_its_output_fits_the_oldest_and_the_newest_schemas(releases, name):
     oldest = re.search(r"\d+\.\d+", read_yaml(CHART / "Chart.yaml")["kubeVersion"])[0]
     for version in oldest, kubernetes_validate.utils.latest_version():
         for one in releases[name].objects:
-            if one["kind"] != "ServiceMonitor":
+            if one["apiVersion"] != "monitoring.coreos.com/v1":
                 kubernetes_validate.validate(one, version, strict=True)
 
 
@@ -185,6 +186,47 @@ def test_both_services_can_have_both_ip_families(releases):
 def test_any_name_of_a_release_gives_valid_names(name):
     for one in Release(VALUES["secure"], name).objects:
         assert re.fullmatch(r"[a-z][-a-z0-9]{0,61}[a-z0-9]", one["metadata"]["name"])
+
+
+def test_its_alerts_are_those_of_compose():
+    assert (CHART / "alerts.yaml").read_text() == (DOCKER / "prometheus/alerts.yaml").read_text()
+
+
+def test_its_alerts_fire_for_their_own_release_alone(releases, tmp_path):
+    """Every case of the alerts, with its series in this release, and then in two others."""
+    release = releases["secure"]
+    (rules,) = release.all("PrometheusRule").values()
+    assert rules["metadata"]["labels"]["release"] == "prometheus"
+    assert len(rules["spec"]["groups"][0]["rules"]) == len(alerts())
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules["spec"]))
+    ours = {"namespace": "models", "service": "flatserve-headless"}
+    assert ours["service"] in release.all("Service")
+
+    def cases_in(scope):
+        labels = "".join(f'{name}="{value}", ' for name, value in scope.items())
+        cases = read_yaml(ROOT / "tests/deploy/alert_cases.yaml")["tests"]
+        for case in cases:
+            for given in case["input_series"]:
+                if "service=" not in given["series"]:
+                    given["series"] = given["series"].replace("{", "{" + labels)
+            for check in case["alert_rule_test"]:
+                for alert in check.get("exp_alerts", ()):
+                    alert["exp_labels"] |= ours
+                if scope != ours and check["alertname"] != "FlatserveGone":
+                    check["exp_alerts"] = []
+                elif scope != ours:
+                    check["exp_alerts"] = [gone]
+        return cases
+
+    gone = {
+        "exp_labels": {"severity": "critical", "job": "flatserve"} | ours,
+        "exp_annotations": {"summary": "No replica can be found."},
+    }
+    scopes = ours, ours | {"namespace": "other"}, ours | {"service": "other-headless"}
+    cases = [case for scope in scopes for case in cases_in(scope)]
+    suite = {"rule_files": ["rules.yaml"], "evaluation_interval": "1m", "tests": cases}
+    (tmp_path / "cases.yaml").write_text(yaml.safe_dump(suite))
+    assert "SUCCESS" in run(tool("promtool"), "test", "rules", tmp_path / "cases.yaml")
 
 
 def test_no_secret_is_built_in(releases):
@@ -260,6 +302,7 @@ def test_its_version_is_the_packages():
         ({"store": {"enabled": False, "existingClaim": "a"}}, "needs store.enabled"),
         (SHARED | {"autoscaling": {"enabled": True, "minReplicas": 9}}, "is above"),
         (SHARED | {"autoscaling": {"enabled": True}, "resources": None}, "requests.cpu"),
+        ({"prometheusRule": {"enabled": True}}, "needs serviceMonitor.enabled"),
         ({"settings": {"admin-token": "a"}}, "sets --admin-token"),
         ({"extraEnv": [{"name": "FLATSERVE_HTTP_PORT", "value": "1"}]}, "sets --http-port"),
         ({"replicaCount": 3}, "replicaCount"),

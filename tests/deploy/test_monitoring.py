@@ -36,7 +36,7 @@ def served(tmp_path_factory):
 def send_load(client, metrics_url, batch=1):
     images = {"image": np.zeros((batch, 8, 8), np.float32)}
     for _ in range(10):
-        client.infer("digits", images)
+        client.infer("digits", images, ["dense0"])  # not warmed up, so that planning shows too
         client.infer("dense", {"in": models.X})
         get(urljoin(metrics_url, "/v2/models/dense/infer"), data=json_request({"in": models.X}, []))
     list(client.stream("digits", [images] * 10))
@@ -55,7 +55,7 @@ def prometheus(served, tmp_path_factory):
     job["static_configs"] = [{"targets": [urlsplit(metrics_url).netloc]}]
     with prometheus.started(tmp_path_factory.mktemp("prometheus")):
         eventually(lambda: prometheus.has("up == 1"), "the first scrape")
-        send_load(client, metrics_url, batch=2)  # a new shape, so that planning shows too
+        send_load(client, metrics_url, batch=2)
         scraped_since = f"up == 1 and timestamp(up) > {time.time()}"
         eventually(lambda: prometheus.has(scraped_since), "another scrape")
         prometheus.time = time.time()
@@ -91,6 +91,13 @@ def test_the_dashboard_tells_the_truth(prometheus):
         (None, "INVALID_ARGUMENT"),  # the upload
         (None, "NOT_FOUND"),
     }
+    by_version = values("Rate by version-A", "graph", "version")
+    assert by_version["dense", "1"] == pytest.approx(values("Rate-A", "graph")["dense",])
+    assert values("Errors by version-A", "graph", "version") == {
+        ("digits", "1"): pytest.approx(1 / 21)
+    }
+    rows = values("Rows-A", "graph", "version")
+    assert rows["dense", "1"] == pytest.approx(len(models.X) * by_version["dense", "1"])
     assert values("Loads-A", "graph", "result") == {
         ("digits", "ok"): 1,
         ("dense", "ok"): 1,
@@ -100,8 +107,8 @@ def test_the_dashboard_tells_the_truth(prometheus):
 
 
 def test_the_dashboard_offers_every_graph(prometheus):
-    metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", GRAPH_VARIABLE["query"]).groups()
-    assert prometheus.ask(f"label/{label}/values", **{"match[]": metric}) == ["dense", "digits"]
+    series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", GRAPH_VARIABLE["query"]).groups()
+    assert prometheus.ask(f"label/{label}/values", **{"match[]": series}) == ["dense", "digits"]
 
 
 def test_queries_and_alerts_name_only_metrics_that_exist(prometheus):

@@ -75,6 +75,11 @@ serviceMonitor:
   interval: 15s
   labels: {}
 
+# The alerts of alerts.yaml, for this release alone. Needs the ServiceMonitor.
+prometheusRule:
+  enabled: false
+  labels: {}
+
 # The server sizes its threads and its own limits on memory from `limits`.
 resources:
   requests: {cpu: 1, memory: 2Gi}

@@ -42,6 +42,10 @@
 {{- fail "store.existingClaim needs store.enabled" -}}
 {{- end -}}
 
+{{- if and .prometheusRule.enabled (not .serviceMonitor.enabled) -}}
+{{- fail "prometheusRule.enabled needs serviceMonitor.enabled, whose labels the rules select" -}}
+{{- end -}}
+
 {{- if .autoscaling.enabled -}}
 {{- if gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas) -}}
 {{- fail "autoscaling.minReplicas is above autoscaling.maxReplicas" -}}
