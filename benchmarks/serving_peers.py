@@ -30,7 +30,13 @@ _START_SECONDS = 90
 _REQUIREMENTS = {
     # With NumPy 2, Triton's Python backend answers with empty tensors.
     "triton": ("nvidia-pytriton==0.7.0", "numpy<2"),
-    "mlserver": ("mlserver==1.7.1", "uvloop<0.22"),
+    # These two must be of one version, and pip finds no such pair by itself.
+    "mlserver": (
+        "mlserver==1.7.1",
+        "uvloop<0.22",
+        "opentelemetry-instrumentation-fastapi==0.67b1",
+        "opentelemetry-instrumentation-grpc==0.67b1",
+    ),
 }
 VERSIONS = "Triton 2.51.0 (the Python backend, from nvidia-pytriton 0.7.0), MLServer 1.7.1"
 
