@@ -8,8 +8,8 @@ from flatgraph.ir.block import Block
 from flatgraph.ir.types import FLOAT32, FLOAT64, TensorType
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.windows import Window
-from flatgraph.passes import optimize
 from flatgraph.plan.memory import lay_out
+from flatgraph.plan.passes import optimize
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 from flatgraph.trace.trace import Trace

@@ -4,8 +4,10 @@ import hashlib
 
 import pytest
 
+from flatgraph.errors import DeadlineExceededError
 from flatgraph.formats.tensorflow.farmhash import fingerprint64
-from flatgraph.ops import pieces
+from flatgraph.trace.deadline import Deadline
+from flatgraph.trace.trace import stopping_at
 
 # Both ends of each range of sizes that has its own formula.
 OF_SIZE = {
@@ -44,8 +46,5 @@ def test_the_example_in_tensorflows_documentation():
 
 
 def test_a_deadline_can_stop_it_within_a_long_string():
-    def too_late(cost):
-        raise TimeoutError
-
-    with pieces.metered(too_late), pytest.raises(TimeoutError):
+    with stopping_at(Deadline(0)), pytest.raises(DeadlineExceededError):
         fingerprint64(bytes(2**20))

@@ -18,7 +18,8 @@ from flatgraph.ops.products import Conv, MatMul
 from flatgraph.sizes import concrete, formula, is_symbolic, map_sizes, same
 from flatgraph.trace.control import Choice, Control, Loop
 from flatgraph.trace.scans import Scan
-from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, active_trace
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
+from flatgraph.trace.trace import active_trace
 
 _MOST_BYTES_ALWAYS_READ = 2**14
 _MOVES = Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose

@@ -22,8 +22,8 @@ from flatgraph.sizes.operators import Operator
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock
-from flatgraph.trace.tensor import Tensor, TracedBlock, ValueNeeded, active_trace
-from flatgraph.trace.trace import Trace
+from flatgraph.trace.tensor import Tensor, TracedBlock, ValueNeeded
+from flatgraph.trace.trace import Trace, active_trace
 
 _COUNT = -1, 0  # stands for the number of rows among the axes that are read
 _MOST_VERDICTS, _MOST_REMEMBERED = 32, 1024

@@ -22,7 +22,8 @@ from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.derived import Derived
 from flatgraph.trace.iotas import is_within
 from flatgraph.trace.scans import Scan
-from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, active_trace
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
+from flatgraph.trace.trace import active_trace
 
 MIXES_ROWS = "it mixes the rows of a batch"
 READS_SIZE = "its result depends on the size of the batch, or on a row's place in it"

@@ -1,8 +1,8 @@
 """What a builder hands out: values and scopes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.samediff.arrays import CODES
@@ -10,8 +10,14 @@ from flatgraph.formats.samediff.records import Pair
 from flatgraph.formats.samediff.rules.formulas import common_type
 from flatgraph.ir.types import BITS, KINDS, DType, Shape
 
-if TYPE_CHECKING:
-    from flatgraph.builder.graph_builder import GraphBuilder
+
+class Owner(Protocol):
+    """What values and scopes ask of the builder that made them."""
+
+    def op(self, op_name: str, *inputs: object, iargs: Iterable[int] = ()) -> "Value": ...
+    def _operand(self, x: object, dtype: DType | None = None) -> "Value": ...
+    def _enter(self, scope: "Scope") -> None: ...
+    def _leave(self) -> None: ...
 
 
 def _operator(op_name: str, is_reflected: bool = False) -> "Callable[[Value, object], Value]":
@@ -35,7 +41,7 @@ def _widened(x: "Value", other: DType | None) -> "Value":
 class Value:
     """A variable of a graph being built. A number beside it in an operator takes its dtype."""
 
-    builder: "GraphBuilder" = field(repr=False)
+    builder: Owner = field(repr=False)
     name: str
     id: Pair
     dtype: DType | None
@@ -77,7 +83,7 @@ class Value:
 class Scope:
     """A condition, body or branch. Ops made inside `with scope:` belong to it."""
 
-    builder: "GraphBuilder" = field(repr=False)
+    builder: Owner = field(repr=False)
     name: str
     id: int
     results: tuple[Value, ...] = ()

@@ -10,7 +10,8 @@ from flatgraph.sizes import same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import unrolled
 from flatgraph.trace.scans import traced_scan
-from flatgraph.trace.tensor import Tensor, active_trace
+from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.trace import active_trace
 
 # From one step's input and the states, to the new states and then any other results.
 Step = Callable[..., Sequence[Tensor]]

@@ -4,14 +4,13 @@ Costs are rough nanoseconds on one core, and err on the high side.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from flatgraph.ir.types import KINDS, Array, DType, Shape, widened
+from flatgraph.ops.context import ACTIVE_TRACE
 
 Box: TypeAlias = tuple[slice, ...]
 
@@ -20,22 +19,16 @@ CELL_COST = 10  # to read or write an element, maybe across a stride, in a page 
 _CELLS_AT_ONCE = PIECE_COST // CELL_COST
 _BLAS_COST, _INTEGER_PRODUCT_COST = 0.05, 3  # for each multiplication
 
-_meter: ContextVar[Callable[[float], None] | None] = ContextVar("meter", default=None)
 
-
-@contextmanager
-def metered(check: Callable[[float], None]) -> Iterator[None]:
-    token = _meter.set(check)
-    try:
-        yield
-    finally:
-        _meter.reset(token)
+class _Meter(Protocol):
+    def check_cost(self, nanoseconds: float) -> None: ...
 
 
 def spend(nanoseconds: float = 0) -> None:
     """Raises if the run must stop, or if it cannot afford this much work with no stop in it."""
-    if (check := _meter.get()) is not None:
-        check(nanoseconds)
+    meter: _Meter | None = ACTIVE_TRACE.get(None)
+    if meter is not None:
+        meter.check_cost(nanoseconds)
 
 
 def cells(shape: Shape) -> Iterator[Shape]:

@@ -7,11 +7,12 @@ from flatgraph.ir.types import STRING, Precision
 from flatgraph.kernels.target import Target
 from flatgraph.ops import pieces
 from flatgraph.ops.movement import Broadcast
-from flatgraph.passes import optimize
 from flatgraph.plan.lowering import lower
 from flatgraph.plan.memory import lay_out
+from flatgraph.plan.passes import optimize
 from flatgraph.plan.steps import Schedule
-from flatgraph.trace.tensor import Tensor, TracedBlock, active_trace
+from flatgraph.trace.tensor import Tensor, TracedBlock
+from flatgraph.trace.trace import active_trace
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import numpy as np
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import Array, TensorType
-from flatgraph.ops import pieces
 from flatgraph.profiling.profile import (
     NodeProfile,
     Profile,
@@ -22,6 +21,7 @@ from flatgraph.profiling.survey import Finding, Survey, type_texts
 from flatgraph.profiling.wiring import Origins, Place, Wiring
 from flatgraph.result import Result
 from flatgraph.trace.deadline import Deadline
+from flatgraph.trace.trace import stopping_at
 
 if TYPE_CHECKING:
     from flatgraph.executor import Executor
@@ -56,7 +56,7 @@ def make_profile(
 
     first, _ = run()  # it plans
     survey, names = Survey(backend.maker), key[1::3]
-    with turn(), pieces.metered(lambda _: deadline.check()):
+    with turn(), stopping_at(deadline):
         survey.backend.run(key, enter, arrays, deadline, _SEED)
         wiring = Wiring(block := enter(key, deadline).block, names)
     findings, order = survey.findings()

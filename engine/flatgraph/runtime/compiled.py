@@ -21,7 +21,7 @@ from flatgraph.trace.lists import is_output
 from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, holding
-from flatgraph.trace.trace import Trace
+from flatgraph.trace.trace import Trace, stopping_at
 
 
 @dataclass(slots=True)
@@ -57,7 +57,7 @@ class CompiledBackend:
         bound, seconds = self.plans.bind(kind, tuple(inputs)), 0.0
         if bound is None or not bound[0].fits_declarations:
             deadline.check()
-            with pieces.metered(lambda _: deadline.check()):
+            with stopping_at(deadline):
                 block, declared, fits = enter(key, deadline)
             if bound is None:
                 values = dict(zip(block.inputs, inputs, strict=True))

@@ -27,7 +27,8 @@ from flatgraph.plan.steps import (
 from flatgraph.runtime import words as w
 from flatgraph.runtime.compiler import load_kernel
 from flatgraph.sizes import at_least, concrete, same
-from flatgraph.trace.tensor import Tensor, active_trace
+from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.trace import active_trace
 
 _COPY = Source(0, "output", "copy")
 

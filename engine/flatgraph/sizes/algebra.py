@@ -7,14 +7,11 @@ operator that polynomials cannot express, such as a division that leaves a remai
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 from flatgraph.sizes import polynomials
 from flatgraph.sizes.operators import EVALUATE, Operator
 from flatgraph.sizes.polynomials import Polynomial
-from flatgraph.sizes.symbolic import Size
-
-Bounds: TypeAlias = tuple[float, float]
+from flatgraph.sizes.symbolic import Bounds, Size
 
 # What choices that must not depend on the example take an open size to be. It is an image's side.
 _TYPICAL_SIZE = 224

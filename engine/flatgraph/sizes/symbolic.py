@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -14,12 +14,32 @@ if TYPE_CHECKING:
     # Shapes are typed as tuples of ints. At run time a real int would be read unnoticed.
     from builtins import float as _Float  # noqa: N812
     from builtins import int as _Integer  # noqa: N812
-
-    from flatgraph.sizes.algebra import Algebra
 else:
     _Integer = _Float = object
 
+Bounds: TypeAlias = tuple[float, float]
+
 _MOST_EXPONENT = 8
+
+
+class Arithmetic(Protocol):
+    """What sizes ask of the `Algebra` that made them."""
+
+    replaced: int
+
+    def add(self, a: int, b: int) -> int: ...
+    def subtract(self, a: int, b: int) -> int: ...
+    def multiply(self, a: int, b: int) -> int: ...
+    def floor_divide(self, a: int, b: int) -> int: ...
+    def maximum(self, a: int, b: int) -> int: ...
+    def at_least(self, a: int, b: int) -> int: ...
+    def apply(self, operator: Operator, a: int, b: int, bounds: Bounds = ...) -> int: ...
+    def is_at_least(self, a: int, b: int) -> bool: ...
+    def is_equal(self, a: int, b: int) -> bool: ...
+    def bounds(self, a: int) -> Bounds: ...
+    def typical(self, a: int) -> int: ...
+    def pin(self, a: "Size") -> int: ...
+    def renewed(self, a: "Size") -> int: ...
 
 
 class _Symbolic:
@@ -98,7 +118,7 @@ class Size(_Symbolic, _Integer):
         __slots__ = ("_newer", "algebra", "depends_on", "example", "number", "results", "terms")
 
     def __init__(
-        self, algebra: "Algebra", terms: Polynomial, example: int, depends_on: int, number: int
+        self, algebra: Arithmetic, terms: Polynomial, example: int, depends_on: int, number: int
     ) -> None:
         self.algebra, self.terms, self.example = algebra, terms, example
         self.depends_on, self.number = depends_on, number
@@ -208,7 +228,7 @@ class Real(_Symbolic, _Float):
     if not TYPE_CHECKING:
         __slots__ = ("algebra", "bits")
 
-    def __init__(self, algebra: "Algebra", bits: int) -> None:
+    def __init__(self, algebra: Arithmetic, bits: int) -> None:
         self.algebra, self.bits = algebra, bits
 
     @staticmethod

@@ -15,9 +15,10 @@ from flatgraph.ir.block import Block, Node
 from flatgraph.ir.types import BOOL, Array, TensorType
 from flatgraph.ops.primitive import Primitive
 from flatgraph.trace.carried import Carried
-from flatgraph.trace.interpreter import Interpreter, blaming
+from flatgraph.trace.interpreter import blaming
 from flatgraph.trace.operations import (
     PASS_ON,
+    BlockRunner,
     LoadedBlock,
     LoadedNode,
     Operation,
@@ -91,7 +92,7 @@ class If(Operation):
     def blocks(self) -> tuple[LoadedBlock, ...]:
         return self.if_true, self.if_false
 
-    def expand(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def expand(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         sources = interpreter.trace.sources
         with blaming(sources):
             predicate = _as_predicate(operands[0])
@@ -143,7 +144,7 @@ class While(Operation):
     def blocks(self) -> tuple[LoadedBlock, ...]:
         return self.condition, self.body
 
-    def expand(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def expand(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         sources, count = interpreter.trace.sources, len(self.body.outputs)
         if not interpreter.trace.is_planning:
             state = list(operands)
@@ -232,7 +233,7 @@ class Call(Operation):
     def blocks(self) -> tuple[LoadedBlock, ...]:
         return (self.block,)
 
-    def expand(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def expand(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         return interpreter.run(self.block, operands[: len(self.block.inputs)])
 
     def narrowed(self, node: LoadedNode, needed: Collection[Symbol], pruner: Pruner) -> LoadedNode:
@@ -274,7 +275,7 @@ def _are_one_constant(a: Tensor, b: Tensor) -> bool:
 
 
 def _trace_block(
-    interpreter: Interpreter, block: LoadedBlock, inputs: Sequence[Carried], is_test: bool = False
+    interpreter: BlockRunner, block: LoadedBlock, inputs: Sequence[Carried], is_test: bool = False
 ) -> tuple[TracedBlock, list[Carried]]:
     trace = interpreter.trace
     outer, sources, trace.nodes = trace.nodes, trace.sources, []

@@ -38,12 +38,12 @@ from flatgraph.trace.tensor import (
     Operand,
     Tensor,
     ValueNeeded,
-    active_trace,
     apply,
     as_tensors,
     constant,
     elementwise,
 )
+from flatgraph.trace.trace import active_trace
 
 Unary = Callable[[Tensor], Tensor]
 Binary = Callable[[Operand, Operand], Tensor]

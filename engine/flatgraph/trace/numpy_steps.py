@@ -17,8 +17,8 @@ from flatgraph.ops.primitive import Primitive
 from flatgraph.sizes import concrete, example, map_sizes
 from flatgraph.trace.operations import Composite, Operation
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, ValueNeeded, active_trace, constant, holding
-from flatgraph.trace.trace import Trace
+from flatgraph.trace.tensor import Tensor, ValueNeeded, constant, holding
+from flatgraph.trace.trace import Trace, active_trace
 
 _MOST_MADE_UP = 2**23  # elements
 

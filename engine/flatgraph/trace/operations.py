@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from flatgraph.ir.block import Block, Node
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import ABSENT, Shape
 from flatgraph.ops import pieces
+from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.tensor import Tensor
-
-if TYPE_CHECKING:
-    from flatgraph.trace.interpreter import Interpreter
+from flatgraph.trace.trace import Trace
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -31,9 +30,23 @@ NO_VALUE = Constant(np.empty(0, ABSENT))
 NOTHING = Symbol("nothing", NO_VALUE)
 
 
+class BlockRunner(Protocol):
+    """What an operation asks of the interpreter, to run the blocks that it holds."""
+
+    trace: Trace
+    deadline: Deadline
+    depth: int
+
+    def run(self, block: "LoadedBlock", inputs: Sequence[Tensor]) -> list[Tensor]: ...
+
+    def repeated(
+        self, block: "LoadedBlock", inputs: Sequence[Tensor], changing: Collection[int]
+    ) -> Callable[[Sequence[Tensor]], Sequence[Tensor]]: ...
+
+
 class Operation(ABC):
     @abstractmethod
-    def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def expand(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         """Apply this to tensors, whose shapes are known and whose values may be."""
 
     @property
@@ -66,7 +79,7 @@ class Composite(Operation):
     result_shape: ResultShape | None = None
     table_bytes: int = 0  # of the lookup tables that were built for it at load
 
-    def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def expand(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         data = operands[: self.arity]
         absent = [operand for operand in data if operand.dtype == ABSENT]
         return absent[:1] if absent else self.rule(*data)
@@ -81,7 +94,7 @@ class Missing(Operation):
 
     name: str
 
-    def expand(self, interpreter: "Interpreter", operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def expand(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         raise UnsupportedError("this op is not supported")
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from flatgraph.ir.block import Block, Node
 from flatgraph.ir.types import TensorType
 from flatgraph.trace.control import Control
-from flatgraph.trace.tensor import Tensor, TracedBlock, active_trace
+from flatgraph.trace.tensor import Tensor, TracedBlock
+from flatgraph.trace.trace import active_trace
 
 
 @dataclass(frozen=True, eq=False)

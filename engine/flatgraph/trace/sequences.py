@@ -43,7 +43,8 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable
 from flatgraph.trace.derived import Derived
 from flatgraph.trace.slots import Slot, Slots, check_length
-from flatgraph.trace.tensor import Tensor, ValueNeeded, active_trace, apply, constant, holding
+from flatgraph.trace.tensor import Tensor, ValueNeeded, apply, constant, holding
+from flatgraph.trace.trace import active_trace
 
 # None is an unknown rank, and -1 an unknown size.
 PartialShape: TypeAlias = Shape | None

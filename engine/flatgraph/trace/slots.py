@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from flatgraph.errors import LimitExceededError
-from flatgraph.trace.tensor import Tensor, active_trace
+from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.trace import active_trace
 
 Slot: TypeAlias = Tensor | None
 

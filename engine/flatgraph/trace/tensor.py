@@ -10,7 +10,7 @@ no constant, but a `Derived` tensor.
 
 import math
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -30,14 +30,12 @@ from flatgraph.ir.types import (
     Shape,
     TensorType,
 )
+from flatgraph.ops.context import ACTIVE_TRACE
 from flatgraph.ops.creation import Literal
 from flatgraph.ops.elementwise import FUNCTIONS, CheckDivisor, Instruction, Map, convert
 from flatgraph.ops.primitive import Primitive, require_kind, require_one_dtype
 from flatgraph.sizes import Real, Size
 from flatgraph.trace import size_folding
-
-if TYPE_CHECKING:
-    from flatgraph.trace.trace import Trace
 
 _LONGEST_LIST = 2**20  # of integers that a rule reads into Python
 
@@ -205,15 +203,18 @@ TracedNode: TypeAlias = Node[Primitive, Tensor]
 TracedBlock: TypeAlias = Block[Primitive, Tensor]
 
 
-ACTIVE: ContextVar["Trace"] = ContextVar("trace")
+class _Tracer(Protocol):
+    """What tensors ask of the active trace."""
+
+    def apply(self, op: Primitive, operands: tuple[Tensor, ...]) -> Tensor: ...
+    def charge(self, array: Array) -> None: ...
 
 
-def active_trace() -> "Trace":
-    return ACTIVE.get()
+_TRACER: ContextVar[_Tracer] = ACTIVE_TRACE
 
 
 def apply(op: Primitive, *operands: Tensor) -> Tensor:
-    return ACTIVE.get().apply(op, operands)
+    return _TRACER.get().apply(op, operands)
 
 
 def constant(value: object, dtype: DType | None = None) -> Tensor:
@@ -227,7 +228,7 @@ def constant(value: object, dtype: DType | None = None) -> Tensor:
         raise InvalidArgumentError("it cannot make strings out of numbers")
     array = array if dtype is None else convert(array, dtype)
     # A view is most likely of an operand, which is charged already or is a weight.
-    if array.base is None and (trace := ACTIVE.get(None)) is not None:
+    if array.base is None and (trace := _TRACER.get(None)) is not None:
         trace.charge(array)
     return holding(array)
 

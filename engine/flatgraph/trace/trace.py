@@ -1,8 +1,9 @@
 """The trace, which folds what is done to constants and records the rest as primitives."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 
 import numpy as np
@@ -17,7 +18,7 @@ from flatgraph.ir.types import (
     TensorType,
 )
 from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
-from flatgraph.ops import pieces
+from flatgraph.ops.context import ACTIVE_TRACE
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
@@ -36,7 +37,7 @@ from flatgraph.trace.derived import (
 )
 from flatgraph.trace.ledger import Ledger
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import ACTIVE, Tensor, TracedNode, ValueNeeded, active_trace
+from flatgraph.trace.tensor import Tensor, TracedNode, ValueNeeded
 
 # An empty tensor takes no memory, but its strides must still fit in 64 bits.
 _MOST_CELLS = 2**56
@@ -78,13 +79,13 @@ class Trace:
 
     @contextmanager
     def active(self) -> Iterator["Trace"]:
-        token = ACTIVE.set(self)
+        token = ACTIVE_TRACE.set(self)
         try:
             # NaN and infinity are results, not faults.
-            with np.errstate(all="ignore"), pieces.metered(self.check_cost):
+            with np.errstate(all="ignore"):
                 yield self
         finally:
-            ACTIVE.reset(token)
+            ACTIVE_TRACE.reset(token)
 
     def check_size(self, type: TensorType) -> None:
         if type.rank > MAX_RANK:
@@ -183,6 +184,16 @@ class Trace:
             derived = self.pool.derive(recipe, operands, compute, self.deadline.check)
         self.charge(derived.array, operands)
         return derived
+
+
+def active_trace() -> Trace:
+    trace: Trace = ACTIVE_TRACE.get()
+    return trace
+
+
+def stopping_at(deadline: Deadline) -> AbstractContextManager[Trace]:
+    """For work outside any trace, so that `spend` can stop it. It sets no other limit."""
+    return Trace(sys.maxsize, step_limit=math.inf, deadline=deadline).active()
 
 
 def _cells(type: TensorType) -> int:

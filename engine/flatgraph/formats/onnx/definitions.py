@@ -17,7 +17,14 @@ from flatgraph.ir.types import FLOAT32, FLOAT64, DType, TensorType
 from flatgraph.ops.primitive import require
 from flatgraph.sizes import map_sizes
 from flatgraph.trace.interpreter import Interpreter
-from flatgraph.trace.operations import LoadedBlock, LoadedNode, Missing, Operation, nested_nodes
+from flatgraph.trace.operations import (
+    BlockRunner,
+    LoadedBlock,
+    LoadedNode,
+    Missing,
+    Operation,
+    nested_nodes,
+)
 from flatgraph.trace.tensor import Tensor
 
 # Makes a function into a block, for a node that calls it and with these attributes.
@@ -90,7 +97,7 @@ class _Defined(Operation):
     version: int
     importer: Importer
 
-    def expand(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def expand(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         floats = {x.dtype for x in operands if x.kind == "float"}
         if len(floats) < 2:
             return self._run(interpreter, operands)
@@ -112,7 +119,7 @@ class _Defined(Operation):
             for parameter, y in zip(schema.outputs, results, strict=False)
         ]
 
-    def _run(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def _run(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         block = self.block_for(tuple(map_sizes(x.type, lambda _: -1) for x in operands))
         if lack := _lacks(block):
             raise UnsupportedError(f"for these inputs, its definition needs {lack}")
@@ -125,7 +132,7 @@ class _Defined(Operation):
 class _InsideOneNode(Interpreter):
     """Leaves the time and the blame with the node that is being expanded."""
 
-    def __init__(self, outer: Interpreter) -> None:
+    def __init__(self, outer: BlockRunner) -> None:
         super().__init__(outer.trace, outer.deadline)
         self.depth = outer.depth
 

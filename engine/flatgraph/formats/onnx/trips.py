@@ -10,10 +10,11 @@ from flatgraph.ir.types import BOOL, FLOAT32, INT64, INTEGERS, DType
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable
-from flatgraph.trace.interpreter import Interpreter, blaming
-from flatgraph.trace.operations import LoadedBlock, Operation
+from flatgraph.trace.interpreter import blaming
+from flatgraph.trace.operations import BlockRunner, LoadedBlock, Operation
 from flatgraph.trace.sequences import TensorList, is_a_list
-from flatgraph.trace.tensor import Tensor, active_trace, constant
+from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.trace import active_trace
 
 # Of the memory limit, for each trip that is reserved for. Exporters write 2**63 - 1 for no limit.
 _BYTES_PER_TRIP = 4096
@@ -103,7 +104,7 @@ class ForEach(Operation):
     def blocks(self) -> tuple[LoadedBlock, ...]:
         return (self.block,)
 
-    def expand(self, interpreter: Interpreter, operands: Sequence[Tensor]) -> Sequence[Tensor]:
+    def expand(self, interpreter: BlockRunner, operands: Sequence[Tensor]) -> Sequence[Tensor]:
         sources = interpreter.trace.sources
         with blaming(sources):
             mapped = enumerate(operands[: self.arity])

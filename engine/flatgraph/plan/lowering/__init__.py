@@ -27,7 +27,8 @@ from flatgraph.plan.lowering import (
 from flatgraph.plan.steps import NumpyStep, Schedule
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.scans import Scan
-from flatgraph.trace.tensor import TracedNode, active_trace
+from flatgraph.trace.tensor import TracedNode
+from flatgraph.trace.trace import active_trace
 
 # Each takes the schedule, the node and its op, and says whether it had a kernel for them.
 _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {

@@ -5,13 +5,13 @@ from typing import TypeAlias
 
 from flatgraph.ir.block import Node, merged_sources
 from flatgraph.ir.types import BOOL, INT64, TensorType
-from flatgraph.kernels.coverage import can_compute_in, has_map_kernel
 from flatgraph.kernels.scalar_loop import TRIPS_AT_ONCE, ScalarBlock, ScalarLoopKernel
 from flatgraph.ops.elements import SetElement
 from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
 from flatgraph.ops.movement import Broadcast, Reshape
-from flatgraph.passes import optimize
+from flatgraph.plan.coverage import can_compute_in, has_map_kernel
 from flatgraph.plan.lowering.elementwise import lower_check_divisor, map_cost
+from flatgraph.plan.passes import optimize
 from flatgraph.plan.steps import Call, Jump, Label, Move, MoveCursors, Schedule
 from flatgraph.sizes import same
 from flatgraph.trace.control import Choice, Loop

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from flatgraph.ir.block import Node
-from flatgraph.kernels.coverage import has_gemm_kernel
 from flatgraph.kernels.depthwise import WIDEST_WINDOW, DepthwiseKernel, DepthwiseParameters
 from flatgraph.ops.movement import Pad
 from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
+from flatgraph.plan.coverage import has_gemm_kernel
 from flatgraph.plan.lowering.finishing import Finish
 from flatgraph.plan.lowering.movement import lower_pad
 from flatgraph.plan.lowering.products import lower_gemm

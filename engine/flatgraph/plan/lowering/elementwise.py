@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from flatgraph.ir.strides import broadcast_steps, merge_axes
 from flatgraph.ir.types import FLOAT64, Shape, is_half
-from flatgraph.kernels.coverage import has_map_kernel
 from flatgraph.kernels.divisors import CheckDivisorKernel
 from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.rows import row_table
 from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
+from flatgraph.plan.coverage import has_map_kernel
 from flatgraph.plan.steps import Call, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 

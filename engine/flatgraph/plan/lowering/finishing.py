@@ -9,8 +9,8 @@ from flatgraph.ir.strides import is_dense, merge_axes
 from flatgraph.ir.types import INT32, DType, TensorType
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import FusedProduct, WideningMatMul
-from flatgraph.passes.rewriter import number_in
 from flatgraph.plan.lowering.elementwise import map_call, map_cost
+from flatgraph.plan.passes.rewriter import number_in
 from flatgraph.plan.steps import Call, Schedule, float_bits
 from flatgraph.sizes import same
 from flatgraph.trace.tensor import Tensor, TracedNode, holding

@@ -20,7 +20,8 @@ from flatgraph.plan.lowering.elementwise import broadcast_strides
 from flatgraph.plan.lowering.views import try_as_view
 from flatgraph.plan.steps import Call, Schedule, ceil_div
 from flatgraph.sizes import all_same, same, typical
-from flatgraph.trace.tensor import Tensor, TracedNode, active_trace
+from flatgraph.trace.tensor import Tensor, TracedNode
+from flatgraph.trace.trace import active_trace
 
 _LARGEST_REPEATED = 2**16  # bytes
 

@@ -17,7 +17,8 @@ from flatgraph.plan.lowering.creation import lower_iota
 from flatgraph.plan.memory import aligned_zeros
 from flatgraph.plan.steps import Call, Schedule, ceil_div
 from flatgraph.sizes import concrete, is_symbolic, same
-from flatgraph.trace.tensor import Tensor, TracedNode, active_trace, apply, holding
+from flatgraph.trace.tensor import Tensor, TracedNode, apply, holding
+from flatgraph.trace.trace import active_trace
 
 _LEAST_RETIRED_BYTES = 2**16
 _NO_OFFSET = holding(np.zeros(1, INT64))

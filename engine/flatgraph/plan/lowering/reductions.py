@@ -3,7 +3,6 @@
 import math
 
 from flatgraph.kernels.code import Kernel
-from flatgraph.kernels.coverage import can_compute_in
 from flatgraph.kernels.normalization import NormalizeKernel
 from flatgraph.kernels.pooling import AXES, PoolAxis, PoolKernel
 from flatgraph.kernels.reductions import (
@@ -14,6 +13,7 @@ from flatgraph.kernels.reductions import (
 )
 from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, RunningSum, Softmax
 from flatgraph.ops.windows import Pool
+from flatgraph.plan.coverage import can_compute_in
 from flatgraph.plan.steps import Call, Schedule, float_bits
 from flatgraph.sizes import smaller
 from flatgraph.trace.tensor import TracedNode

@@ -6,10 +6,10 @@ import numpy as np
 
 from flatgraph.ir.block import Node
 from flatgraph.ir.types import STRING
-from flatgraph.kernels.coverage import can_compute_in
 from flatgraph.kernels.scatter import ScatterKernel
 from flatgraph.ops.movement import Broadcast
 from flatgraph.ops.scatter import Scatter
+from flatgraph.plan.coverage import can_compute_in
 from flatgraph.plan.lowering.movement import lower_broadcast
 from flatgraph.plan.steps import Call, Schedule
 from flatgraph.trace.tensor import TracedNode

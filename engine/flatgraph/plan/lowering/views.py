@@ -2,10 +2,10 @@
 
 from flatgraph.ir.strides import is_dense, merge_axes
 from flatgraph.ir.types import Shape
-from flatgraph.kernels.coverage import can_compute_in, has_gemm_kernel, has_map_kernel
 from flatgraph.ops.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.products import FusedProduct, MatMul
 from flatgraph.ops.reductions import Normalize, Reduce, Softmax
+from flatgraph.plan.coverage import can_compute_in, has_gemm_kernel, has_map_kernel
 from flatgraph.plan.steps import Schedule
 from flatgraph.sizes import all_same, same, typical
 from flatgraph.trace.tensor import Tensor, TracedNode

@@ -19,7 +19,8 @@ from flatgraph.plan.lowering.packing import packed
 from flatgraph.plan.lowering.products import lower_gemm, product_cost
 from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
 from flatgraph.sizes import typical
-from flatgraph.trace.tensor import Tensor, TracedNode, active_trace, holding
+from flatgraph.trace.tensor import Tensor, TracedNode, holding
+from flatgraph.trace.trace import active_trace
 
 _FEWEST_CHANNELS = 16
 _TRANSFORM_COST = 0.25  # for each element of the planes

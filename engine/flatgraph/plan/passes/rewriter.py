@@ -7,7 +7,8 @@ from flatgraph.ir.block import Block, Node, merged_sources
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Map
 from flatgraph.sizes import all_same, same
-from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, active_trace
+from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
+from flatgraph.trace.trace import active_trace
 
 # Gets a node whose inputs are already rewritten. Returns what replaces its result, or None.
 Rule: TypeAlias = Callable[["Rewriter", TracedNode], Tensor | None]

@@ -6,7 +6,7 @@ It then fuses as it does in a batch of one, so that a sum is rounded alike in ev
 from flatgraph.ir.types import FLOAT32, FLOAT64
 from flatgraph.ops import pieces
 from flatgraph.ops.movement import Broadcast
-from flatgraph.passes.rewriter import Rewriter, function_of, have_one_shape
+from flatgraph.plan.passes.rewriter import Rewriter, function_of, have_one_shape
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, TracedNode, apply, constant
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from flatgraph.ops.products import Conv, MatMul
-from flatgraph.passes.rewriter import Rewriter, function_of, have_one_shape, is_row
+from flatgraph.plan.passes.rewriter import Rewriter, function_of, have_one_shape, is_row
 from flatgraph.sizes import same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode, apply, elementwise

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from flatgraph.kernels.coverage import has_gemm_kernel, has_map_kernel
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
-from flatgraph.passes.rewriter import Rewriter, have_one_shape, is_parameter
+from flatgraph.plan.coverage import has_gemm_kernel, has_map_kernel
+from flatgraph.plan.passes.rewriter import Rewriter, have_one_shape, is_parameter
 from flatgraph.trace.tensor import Tensor, TracedNode, apply
 
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from flatgraph.ir.block import Block, Node, merged_sources
-from flatgraph.kernels.coverage import has_map_kernel
 from flatgraph.ops import pieces
 from flatgraph.ops.elementwise import Instruction, Map
+from flatgraph.plan.coverage import has_map_kernel
 from flatgraph.sizes import same
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
 

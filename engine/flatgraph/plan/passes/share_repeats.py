@@ -7,7 +7,7 @@ from flatgraph.ops.creation import Iota, Literal
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Reshape, Slice, Transpose
 from flatgraph.ops.reductions import Reduce
-from flatgraph.passes.rewriter import Rewriter
+from flatgraph.plan.passes.rewriter import Rewriter
 from flatgraph.sizes import formula
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
 

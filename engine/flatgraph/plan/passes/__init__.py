@@ -1,13 +1,13 @@
 """Rewrites of a traced block. Each keeps its meaning, and the sources of all work that remains."""
 
-from flatgraph.passes.fold_scales import fold_scales
-from flatgraph.passes.fuse_maps import fuse_maps
-from flatgraph.passes.fuse_products import fuse_bias_and_bounds, fuse_epilogues
-from flatgraph.passes.layout import sink_reshapes, sink_transposes
-from flatgraph.passes.narrow_constants import narrow_constants
-from flatgraph.passes.recognise_norms import recognise_norms
-from flatgraph.passes.rewriter import Rewriter
-from flatgraph.passes.share_repeats import share_repeats
+from flatgraph.plan.passes.fold_scales import fold_scales
+from flatgraph.plan.passes.fuse_maps import fuse_maps
+from flatgraph.plan.passes.fuse_products import fuse_bias_and_bounds, fuse_epilogues
+from flatgraph.plan.passes.layout import sink_reshapes, sink_transposes
+from flatgraph.plan.passes.narrow_constants import narrow_constants
+from flatgraph.plan.passes.recognise_norms import recognise_norms
+from flatgraph.plan.passes.rewriter import Rewriter
+from flatgraph.plan.passes.share_repeats import share_repeats
 from flatgraph.trace.tensor import TracedBlock
 
 

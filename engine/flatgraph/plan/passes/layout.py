@@ -10,7 +10,7 @@ from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Concat, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive, padded_shape
 from flatgraph.ops.products import Conv, MatMul
-from flatgraph.passes.rewriter import Rewriter, have_one_shape, is_row
+from flatgraph.plan.passes.rewriter import Rewriter, have_one_shape, is_row
 from flatgraph.sizes import all_same, same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, TracedNode, apply
