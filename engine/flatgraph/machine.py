@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-
 _ROOT = Path("/")
 
 
@@ -38,13 +36,15 @@ def usable_memory(root: Path = _ROOT) -> int:
 @cache
 def fit_blas_to_quota() -> None:
     """The OpenBLAS in NumPy's wheels follows the affinity mask, but knows nothing of a quota."""
-    try:
-        library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
-        threads = library.scipy_openblas_get_num_threads64_()
-        if threads > (cores := usable_cores()):
-            library.scipy_openblas_set_num_threads64_(cores)
-    except (OSError, AttributeError):  # another BLAS, which keeps its own settings
-        pass
+    import numpy  # noqa: F401  (it loads the library)
+    from threadpoolctl import ThreadpoolController  # here, since clients import this module too
+
+    cores = usable_cores()
+    # Any other BLAS keeps its own settings.
+    libraries = ThreadpoolController().select(prefix="libscipy_openblas")
+    for library in libraries.info():
+        if library["num_threads"] > cores:
+            libraries.select(filepath=library["filepath"]).limit(limits=cores)
 
 
 def _physical_memory() -> int:

@@ -57,18 +57,20 @@ def test_the_tightest_bound_wins(tmp_path, monkeypatch, mounts, groups, files, c
 
 
 BLAS_SCRIPT = """
-import ctypes, numpy as np
+import sys, numpy, threadpoolctl
 from flatgraph import machine
-machine.usable_cores = lambda: 1
+blas = threadpoolctl.ThreadpoolController().select(prefix="libscipy_openblas")
+blas.limit(limits=2)
+machine.usable_cores = lambda: int(sys.argv[1])
 machine.fit_blas_to_quota()
-library = ctypes.CDLL(np.linalg._umath_linalg.__file__)
-print(getattr(library, "scipy_openblas_get_num_threads64_", lambda: "")())
+print(*(library["num_threads"] for library in blas.info()))
 """
 
 
-def test_blas_follows_the_quota():
-    command = [sys.executable, "-c", BLAS_SCRIPT]
+@pytest.mark.parametrize(("quota", "expected"), [("1", "1"), ("4", "2")])
+def test_a_quota_lowers_the_threads_of_blas_and_never_raises_them(quota, expected):
+    command = [sys.executable, "-c", BLAS_SCRIPT, quota]
     threads = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
     if not threads:
         pytest.skip("this NumPy has another BLAS")
-    assert threads == "1"
+    assert threads == expected

@@ -38,7 +38,7 @@ class Host:
         self.address: int = words.ctypes.data
         if sys.version_info >= (3, 13):
             words[w.CLOCK], words[w.CLOCK_TAKES_POINTER] = _address(python.PyTime_PerfCounterRaw), 1
-        else:
+        else:  # private, but these releases of Python no longer change
             words[w.CLOCK] = _address(python._PyTime_GetPerfCounter)
         words[w.ACQUIRE] = _address(python.PyThread_acquire_lock)
         words[w.RELEASE] = _address(python.PyThread_release_lock)

@@ -62,22 +62,19 @@ class Size(click.ParamType[int]):
         return size
 
 
-class Seconds(click.FloatRange):
+class Seconds(click.ParamType[float]):
     name = "seconds"
 
     def __init__(self, may_be_zero: bool = False) -> None:
-        super().__init__(0, 10**9, min_open=not may_be_zero)
+        self._range = click.FloatRange(0, 10**9, min_open=not may_be_zero)
 
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> float:
-        seconds: float = super().convert(value, param, ctx)
+        seconds: float = self._range.convert(value, param, ctx)
         if math.isnan(seconds):
             self.fail("nan is not a number of seconds", param, ctx)
         return seconds
-
-    def _describe_range(self) -> str:
-        return "x>0" if self.min_open else "x>=0"
 
 
 def shown_default(limit: "dataclasses.Field[Any]") -> str:
