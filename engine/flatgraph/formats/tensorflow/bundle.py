@@ -14,9 +14,10 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted
-from flatgraph.formats.protobuf import read_array, read_varint
+from flatgraph.formats.protobuf import read_array
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.tensors import dtype_of, from_bytes, known_shape, text
+from flatgraph.formats.wire_format import read_varint
 from flatgraph.ir.types import STRING, Array
 from flatgraph.limits import load_limits
 from flatgraph.ops.primitive import require
