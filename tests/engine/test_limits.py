@@ -13,7 +13,7 @@ from flatgraph.ir.block import Block, Node, Source
 from flatgraph.plan import stages as staging
 from flatgraph.runtime import arenas
 from flatgraph.trace import functions as fn
-from flatgraph.trace.control import Call, While
+from flatgraph.trace.control import BlockCall, While
 from flatgraph.trace.operations import PASS_ON, Pruner, Symbol
 from flatgraph.trace.tensor import constant
 from tests.support import models
@@ -32,7 +32,7 @@ def nested_calls(depth, calls_each):
     for _ in range(depth):
         values = [Symbol("v") for _ in range(calls_each + 1)]
         nodes = (node(op, [values[i]], [values[i + 1]]) for i in range(calls_each))
-        op = Call(Block((values[0],), tuple(nodes), (values[-1],)))
+        op = BlockCall(Block((values[0],), tuple(nodes), (values[-1],)))
     return op
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import flatgraph
 from flatgraph.formats.flatbuffer import Buffer
-from flatgraph.formats.outlines import Outlines
+from flatgraph.formats.parse_cache import ParseCache
 from flatgraph.formats.samediff import flatgraph_generated as generated
 from flatgraph.formats.samediff import messages, templates, timings
 from flatgraph.formats.samediff.messages import (
@@ -35,7 +35,7 @@ CACHES = (messages, "_requests"), (messages, "_replies"), (timings, "_outlines")
 @pytest.fixture(autouse=True)
 def no_outlines(monkeypatch):
     for module, name in CACHES:
-        monkeypatch.setattr(module, name, Outlines(2**20))
+        monkeypatch.setattr(module, name, ParseCache(2**20))
 
 
 def arrays(rows, columns=3):
@@ -82,11 +82,11 @@ def assert_as_afresh(read, original, changes):
     """Each is read after the original, and also thrice, so that its own outline is added."""
     for data in changes:
         for module, name in CACHES:
-            setattr(module, name, Outlines(2**20))
+            setattr(module, name, ParseCache(2**20))
         expected = outcome(read, data)
         assert [outcome(read, data) for _ in range(2)] == [expected] * 2
         for module, name in CACHES:
-            setattr(module, name, Outlines(2**20))
+            setattr(module, name, ParseCache(2**20))
         read(original), read(original)
         assert outcome(read, data) == expected
 
@@ -229,7 +229,7 @@ def test_a_received_result_does_not_hold_its_arrays_twice():
 
 
 def test_outlines_are_bounded():
-    outlines, texts = Outlines(12_000), [b"%4d" % number for number in range(95)]
+    outlines, texts = ParseCache(12_000), [b"%4d" % number for number in range(95)]
     for text in texts:
         outlines.add([0], text + b"cells", [(0, 4), (4, 9)], [(4, 9)], text)
     assert outlines.find(0, texts[-1] + b"other cells") == texts[-1]

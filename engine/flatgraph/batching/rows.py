@@ -36,7 +36,7 @@ class UnprovenError(Exception):
         super().__init__(f"{sources[0]}: {reason}" if sources else reason)
 
 
-class Place(NamedTuple):
+class RowAxis(NamedTuple):
     """An axis that is `[any, rows, block]`."""
 
     axis: int
@@ -56,12 +56,12 @@ class Rows:
         self.strides = {x: x.size // count for x in inputs if count > 1}
         self._follow(block)
 
-    def place(self, node: TracedNode, shape: Shape, stride: int) -> Place:
+    def place(self, node: TracedNode, shape: Shape, stride: int) -> RowAxis:
         inner = 1
         for axis in reversed(range(len(shape))):
             size = shape[axis] or 1  # a part of a concatenation may be empty
             if _divides(inner, stride) and _divides(stride * self.count, inner * size):
-                return Place(axis, stride // inner)
+                return RowAxis(axis, stride // inner)
             inner *= size
         raise UnprovenError(MIXES_ROWS, node.sources)  # a reshape has cut them across axes
 
@@ -80,7 +80,7 @@ class Rows:
         strides: list[int | None] = []
         for x, free in zip(node.inputs, self._free_axes(node), strict=True):
             spanning = [a for a, to in free.items() if to == axis and x.shape[a] > 1]
-            strides.append(Place(spanning[0], block).stride(x.shape) if spanning else None)
+            strides.append(RowAxis(spanning[0], block).stride(x.shape) if spanning else None)
         return strides
 
     def own_row_picks(self, node: TracedNode) -> tuple[Array | Iota, int] | None:
@@ -177,10 +177,10 @@ class Rows:
                 axis, block = self.place(node, x.shape, self.strides[x])
                 if axis not in free or (is_first and self._joins_parts_of_rows(node, axis, block)):
                     raise UnprovenError(MIXES_ROWS, node.sources)
-                self._settle(node, result, Place(free[axis], block).stride(result.shape))
+                self._settle(node, result, RowAxis(free[axis], block).stride(result.shape))
                 is_first = False  # the others must agree with it
         if is_first and (copies := self._axis_of_copies(node)) is not None:
-            place = Place(copies, result.shape[copies] // self.count)
+            place = RowAxis(copies, result.shape[copies] // self.count)
             self._settle(node, result, place.stride(result.shape))
 
     def _axis_of_copies(self, node: TracedNode) -> int | None:

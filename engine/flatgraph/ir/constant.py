@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flatgraph.ir.turns import Turns
+from flatgraph.ir.keyed_lock import KeyedLock
 from flatgraph.ir.types import STRING, Array, TensorType
 
 # Up to here a constant is named by its content, so equal literals in two plans are one thing.
@@ -125,7 +125,7 @@ class ConstantPool:
 
     def __init__(self) -> None:
         self._derived: weakref.WeakValueDictionary[bytes, Constant] = weakref.WeakValueDictionary()
-        self._turns = Turns()
+        self._deriving = KeyedLock()
 
     def derive(
         self,
@@ -141,7 +141,7 @@ class ConstantPool:
         key = key_of(recipe, operands)
         constant = self._derived.get(key)
         if constant is None:
-            with self._turns.at(key, check):
+            with self._deriving.hold(key, check):
                 constant = self._derived[key] = self._derived.get(key) or Constant(compute(), key)
         return constant
 

@@ -16,7 +16,7 @@ from flatgraph.plan.inputs import OpenInputs, may_be_sizes
 from flatgraph.sizes import is_symbolic, map_sizes
 from flatgraph.trace.control import If, PredicateNeeded
 from flatgraph.trace.derived import Derived, IntegerInput, empty
-from flatgraph.trace.interpreter import Interpreter, Scope
+from flatgraph.trace.interpreter import Environment, Interpreter
 from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Symbol
 from flatgraph.trace.tensor import IntegersNeeded, Tensor, TracedBlock, ValueNeeded
 
@@ -58,7 +58,7 @@ def trace_nodes(
     interpreter: Interpreter, block: LoadedBlock, inputs: list[Tensor], depth: int
 ) -> tuple[list[Tensor], NextStage | None]:
     """Traces into the interpreter's trace. Returns what the stage must give out."""
-    trace, scope = interpreter.trace, Scope(block, inputs)
+    trace, environment = interpreter.trace, Environment(block, inputs)
     given = set(block.inputs)
     blocked: list[LoadedNode] = []
     later: list[LoadedNode] = []
@@ -69,11 +69,11 @@ def trace_nodes(
     for node in block.nodes:
         goes_later = True
         if unknown.isdisjoint(node.inputs):
-            mark, operands = len(trace.nodes), [scope[symbol] for symbol in node.inputs]
+            mark, operands = len(trace.nodes), [environment[symbol] for symbol in node.inputs]
             try:
                 if _would_pin(node, operands):
                     raise ValueNeeded
-                scope.finish(node, interpreter.expand(node, operands))
+                environment.finish(node, interpreter.expand(node, operands))
                 continue
             except ValueNeeded as need:
                 del trace.nodes[mark:]
@@ -97,12 +97,12 @@ def trace_nodes(
     trace.nodes_left = math.inf  # for the passes
 
     if not blocked and not later:
-        return [scope[symbol] for symbol in block.outputs], None
+        return [environment[symbol] for symbol in block.outputs], None
 
     read_now = tuple(dict.fromkeys(s for n in blocked for s in n.inputs if s not in unknown))
     wanted = dict.fromkeys([*(s for node in later for s in node.inputs), *block.outputs])
     read_later = tuple(s for s in wanted if s not in made_later)
-    carried = {s: scope[s] for s in (*read_now, *read_later) if s not in unknown}
+    carried = {s: environment[s] for s in (*read_now, *read_later) if s not in unknown}
     following = NextStage(
         results=tuple(s for s, x in carried.items() if x.constant is None and s not in given),
         known={s: Tensor(x.type, x.constant.settled()) for s, x in carried.items() if x.constant},

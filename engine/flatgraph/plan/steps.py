@@ -38,7 +38,7 @@ class Grid(NamedTuple):
         return ceil_div(self.rows, self.height) * ceil_div(self.columns, self.width)
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     kernel: Kernel
     operands: Sequence[Tensor]
     parameters: Sequence[int]
@@ -49,7 +49,7 @@ class KernelStep:
     """Each task makes all the calls, in order, on its own region."""
 
     grid: Grid
-    calls: tuple[Call, ...]
+    calls: tuple[KernelCall, ...]
     node: TracedNode
 
     @property
@@ -144,7 +144,7 @@ class Schedule:
         # What reads each node's results. None is whatever follows its block.
         self.readers: dict[TracedNode, list[TracedNode | None]] = {}
 
-    def run(self, node: TracedNode, grid: Grid, *calls: Call) -> None:
+    def run(self, node: TracedNode, grid: Grid, *calls: KernelCall) -> None:
         """A grid of symbolic size may turn out empty, and then has no tasks."""
         if same(grid.rows * grid.columns, 0):
             return

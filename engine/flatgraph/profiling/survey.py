@@ -21,9 +21,9 @@ from flatgraph.ops.elementwise import Map
 from flatgraph.plan.inputs import Pin
 from flatgraph.plan.planner import Plan
 from flatgraph.plan.steps import (
-    Call,
     Grid,
     Jump,
+    KernelCall,
     KernelStep,
     Label,
     MoveCursors,
@@ -50,7 +50,7 @@ from flatgraph.trace.trace import Trace
 @dataclass
 class Finding:
     status: Status = "skipped"
-    # None stands for a list. In a plan, each open size is a `_Tally`.
+    # None stands for a list. In a plan, each open size is a `_StepCounter`.
     input_types: tuple[TensorType | None, ...] = ()
     output_types: tuple[TensorType | None, ...] = ()
     flops: int | None = 0
@@ -58,14 +58,14 @@ class Finding:
     fused_into: Source | None = None
 
 
-class _Tally:
+class _StepCounter:
     """A step of a plan, and what it has counted. As an integer, it is the last number added."""
 
     def __init__(self) -> None:
         self.cells = np.zeros(3, INT64)
 
     def step(self, number: int) -> Step:
-        call = Call(CounterKernel(), (holding(self.cells),), (number,))
+        call = KernelCall(CounterKernel(), (holding(self.cells),), (number,))
         return KernelStep(Grid(1, 1, 1, 1, 0), (call,), Node(Map(()), (), (), ()))
 
     def __int__(self) -> int:
@@ -80,7 +80,7 @@ class _Piece:
     in_numpy: bool
     plan: int | None  # which one has the step
     is_counted: bool = True
-    tally: _Tally = field(default_factory=_Tally)  # of its FLOPs
+    counter: _StepCounter = field(default_factory=_StepCounter)  # of its FLOPs
 
 
 class Survey(StageMaker):
@@ -111,7 +111,7 @@ class Survey(StageMaker):
         # A loop's trips may be shared among several plans, and NumPy.
         repeats: dict[Source, Counter[int | None]] = defaultdict(Counter)
         for piece in self._pieces:
-            count, flops, _ = piece.tally.cells.tolist()
+            count, flops, _ = piece.counter.cells.tolist()
             if not count:
                 continue
             for source in piece.sources:
@@ -133,7 +133,7 @@ class Survey(StageMaker):
             self._pieces.append(piece)
         flops = count_rule_flops(node, operands, run) if piece.is_counted else None
         piece.is_counted = flops is not None
-        piece.tally.cells[:2] += 1, flops or 0
+        piece.counter.cells[:2] += 1, flops or 0
 
     def make(self, request: StageRequest, deadline: Deadline) -> BoundStage:
         self._seen_before = dict(self.seen)
@@ -160,13 +160,13 @@ class Survey(StageMaker):
     def _size_steps(self) -> list[Step]:
         """They record the open sizes in this stage's findings, each time that its plan runs."""
         steps: list[Step] = []
-        tallies: dict[object, _Tally] = {}
+        counters: dict[object, _StepCounter] = {}
 
-        def recorded(size: Size) -> _Tally:
-            if (tally := tallies.get(size.terms)) is None:
-                tally = tallies[size.terms] = _Tally()
-                steps.append(tally.step(size))
-            return tally
+        def recorded(size: Size) -> _StepCounter:
+            if (counter := counters.get(size.terms)) is None:
+                counter = counters[size.terms] = _StepCounter()
+                steps.append(counter.step(size))
+            return counter
 
         for source, finding in self.seen.items():
             if finding is not self._seen_before.get(source):
@@ -208,7 +208,7 @@ class Survey(StageMaker):
         sources = tuple(source for source in step.node.sources if source not in self._labels)
         piece = _Piece(sources, isinstance(step, NumpyStep), self.stages, flops is not None)
         self._pieces.append(piece)
-        return piece.tally.step(0 if flops is None else flops)
+        return piece.counter.step(0 if flops is None else flops)
 
 
 class _Watcher(Interpreter):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from flatgraph.declared_shapes import Entry
-from flatgraph.ir.turns import Turns
+from flatgraph.ir.keyed_lock import KeyedLock
 from flatgraph.ir.types import ABSENT, STRING, Array, Shape
 from flatgraph.ops import pieces
 from flatgraph.plan.stages import NextStage
@@ -40,7 +40,7 @@ class CompiledBackend:
         self.maker, self.plans = maker, plans
         self._limits = maker.limits
         self._bound = plans.bound
-        self._planning = Turns()
+        self._planning = KeyedLock()
 
     def plan(
         self,
@@ -144,7 +144,7 @@ class CompiledBackend:
         """With the seconds spent on it: 0 if another thread got there first."""
         # Sizes of 0 and 1 get plans of their own, so they need not wait for the others.
         turn = request.key, *(min(size, 2) for x in request.values.values() for size in x.shape)
-        with deadline.planning() as deadline, self._planning.at(turn, deadline.check):
+        with deadline.planning() as deadline, self._planning.hold(turn, deadline.check):
             if bound := self.plans.bind(request.key, tuple(request.values.values())):
                 return bound, 0
             start = time.perf_counter()

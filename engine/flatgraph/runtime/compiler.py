@@ -8,7 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from flatgraph.ir.turns import PATIENCE_SECONDS
+from flatgraph.ir.keyed_lock import POLL_SECONDS
 from flatgraph.kernels.code import ENTRY_POINT, Kernel
 from flatgraph.kernels.target import Target
 from flatgraph.ops import pieces
@@ -41,7 +41,7 @@ def load_kernel(kernel: Kernel, target: Target) -> LoadedKernel:
     if slot:
         return slot[0]
     pieces.spend()
-    while not _lock.acquire(timeout=PATIENCE_SECONDS):
+    while not _lock.acquire(timeout=POLL_SECONDS):
         pieces.spend()
     loading: Future[LoadedKernel] = Future()
 
@@ -60,7 +60,7 @@ def load_kernel(kernel: Kernel, target: Target) -> LoadedKernel:
         threading.Thread(target=load, name="flatgraph-compiler", daemon=False).start()
     except RuntimeError:  # the process is out of threads, or is exiting
         load()
-    while not wait([loading], PATIENCE_SECONDS).done:
+    while not wait([loading], POLL_SECONDS).done:
         pieces.spend()
     return loading.result()
 

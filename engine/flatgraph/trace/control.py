@@ -226,7 +226,7 @@ class While(Operation):
 
 
 @dataclass(frozen=True)
-class Call(Operation):
+class BlockCall(Operation):
     block: LoadedBlock
 
     @property
@@ -241,7 +241,7 @@ class Call(Operation):
         operands, (block,) = _closed([pruner.block(self.block, kept)], node.inputs, (), ())
         awaited = node.inputs[len(self.block.inputs) :]
         return Node(
-            Call(block), operands + awaited, tuple(node.outputs[i] for i in kept), node.sources
+            BlockCall(block), operands + awaited, tuple(node.outputs[i] for i in kept), node.sources
         )
 
 

@@ -31,7 +31,7 @@ LoopCompiler: TypeAlias = Callable[
 ]
 
 
-class Scope:
+class Environment:
     """The values of one run of a block. Each is dropped at its last use."""
 
     def __init__(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> None:
@@ -75,14 +75,16 @@ class Interpreter:
 
     def run(self, block: LoadedBlock, inputs: Sequence[Tensor]) -> list[Tensor]:
         self.deadline.check()
-        scope = Scope(block, inputs)
+        environment = Environment(block, inputs)
         for node in block.nodes:
-            scope.finish(node, self.expand(node, [scope[symbol] for symbol in node.inputs]))
-            if scope.live_bytes > self.trace.memory_limit and not self.trace.is_planning:
+            environment.finish(
+                node, self.expand(node, [environment[symbol] for symbol in node.inputs])
+            )
+            if environment.live_bytes > self.trace.memory_limit and not self.trace.is_planning:
                 raise LimitExceededError(
                     f"the run is above the memory limit of {self.trace.memory_limit} bytes"
                 )
-        return [scope[symbol] for symbol in block.outputs]
+        return [environment[symbol] for symbol in block.outputs]
 
     def repeated(
         self, block: LoadedBlock, inputs: Sequence[Tensor], changing: Collection[int]

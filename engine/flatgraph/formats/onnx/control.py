@@ -42,7 +42,7 @@ class Body:
 
 
 @dataclass(frozen=True)
-class Site:
+class ControlNode:
     """A node that holds graphs."""
 
     source: Source
@@ -114,25 +114,25 @@ def _symbols(count: int) -> list[Symbol]:
     return [Symbol("") for _ in range(count)]
 
 
-def _if(site: Site) -> list[LoadedNode]:
-    require(len(site.operands()) == 1, "it takes one input")
-    bodies = (site.body(name, 0, len(site.outputs)) for name in ("then_branch", "else_branch"))
+def _if(node: ControlNode) -> list[LoadedNode]:
+    require(len(node.operands()) == 1, "it takes one input")
+    bodies = (node.body(name, 0, len(node.outputs)) for name in ("then_branch", "else_branch"))
     captured, branches = _closed(*(body.block for body in bodies))
-    return [Node(If(*branches), (*site.operands(), *captured), site.outputs, (site.source,))]
+    return [Node(If(*branches), (*node.operands(), *captured), node.outputs, (node.source,))]
 
 
-def _loop(site: Site) -> list[LoadedNode]:
-    limit, going, *_ = *site.inputs, None, None
-    initial, nodes = site.operands(2), _Nodes(site.source)
+def _loop(node: ControlNode) -> list[LoadedNode]:
+    limit, going, *_ = *node.inputs, None, None
+    initial, nodes = node.operands(2), _Nodes(node.source)
     # It may leave out results that it has no use for.
     count = max(
-        len(site.attribute("body", Body).block.outputs) - 1, len(site.outputs), len(initial)
+        len(node.attribute("body", Body).block.outputs) - 1, len(node.outputs), len(initial)
     )
-    body = site.body("body", 2 + len(initial), 1 + count)
+    body = node.body("body", 2 + len(initial), 1 + count)
     limit = nodes.call(trips.as_count, limit) if limit else _FOR_EVER
     going = nodes.call(trips.as_flag, going) if going else _TRUE
     _repeat(
-        nodes, limit, going, initial, body, [*site.outputs, *_symbols(count - len(site.outputs))]
+        nodes, limit, going, initial, body, [*node.outputs, *_symbols(count - len(node.outputs))]
     )
     return nodes.made
 
@@ -179,29 +179,29 @@ def _repeat(
         nodes.call(partial(trips.stacked, type), record, made, is_cut_off, limit, to=result)
 
 
-def _scan(site: Site) -> list[LoadedNode]:
-    is_batched = site.version < 9
-    operands, nodes = site.operands(is_batched), _Nodes(site.source)
-    width = site.attribute("num_scan_inputs", int)
+def _scan(node: ControlNode) -> list[LoadedNode]:
+    is_batched = node.version < 9
+    operands, nodes = node.operands(is_batched), _Nodes(node.source)
+    width = node.attribute("num_scan_inputs", int)
     require(0 < width <= len(operands), f"it cannot scan {width} of {len(operands)} inputs")
     kept = len(operands) - width
-    require(len(site.outputs) >= kept, f"it has fewer outputs than its {kept} states")
-    body, made = site.body("body", len(operands), len(site.outputs)), len(site.outputs) - kept
+    require(len(node.outputs) >= kept, f"it has fewer outputs than its {kept} states")
+    body, made = node.body("body", len(operands), len(node.outputs)), len(node.outputs) - kept
     if is_batched:
-        _scan_batches(nodes, site, body, kept, site.integers("directions", width))
+        _scan_batches(nodes, node, body, kept, node.integers("directions", width))
         return nodes.made
-    ways_in = site.integers("scan_input_axes", width), site.integers("scan_input_directions", width)
+    ways_in = node.integers("scan_input_axes", width), node.integers("scan_input_directions", width)
     ways_out = (
-        site.integers("scan_output_axes", made),
-        site.integers("scan_output_directions", made),
+        node.integers("scan_output_axes", made),
+        node.integers("scan_output_directions", made),
     )
     rows = [
         nodes.call(partial(trips.in_scan_order, axis, backward), x)
         for x, axis, backward in zip(operands[kept:], *ways_in, strict=True)
     ]
     stacks = _symbols(made)
-    _scan_rows(nodes, operands[:kept], rows, body, [*site.outputs[:kept], *stacks])
-    for x, result, axis, backward in zip(stacks, site.outputs[kept:], *ways_out, strict=True):
+    _scan_rows(nodes, operands[:kept], rows, body, [*node.outputs[:kept], *stacks])
+    for x, result, axis, backward in zip(stacks, node.outputs[kept:], *ways_out, strict=True):
         nodes.call(partial(trips.from_scan_order, axis, backward), x, to=result)
     return nodes.made
 
@@ -224,11 +224,13 @@ def _scan_rows(
     _repeat(nodes, nodes.call(trips.common_length, *scanned), _TRUE, initial, as_loop, results)
 
 
-def _scan_batches(nodes: _Nodes, site: Site, body: Body, kept: int, directions: list[int]) -> None:
+def _scan_batches(
+    nodes: _Nodes, node: ControlNode, body: Body, kept: int, directions: list[int]
+) -> None:
     """Opset 8's Scan is one scan for each row of a batch, and each row may have its own length."""
-    operands, lengths = site.operands(1), list(filter(None, site.inputs[:1]))
+    operands, lengths = node.operands(1), list(filter(None, node.inputs[:1]))
     each = _Nodes(nodes.source)
-    given, length, results = (_symbols(len(x)) for x in (operands, lengths, site.outputs))
+    given, length, results = (_symbols(len(x)) for x in (operands, lengths, node.outputs))
     rows = [each.call(trips.cut, x, *length) if length else x for x in given[kept:]]
     ways = zip(rows, directions, strict=True)
     rows = [each.call(partial(trips.in_scan_order, 0, backward), x) for x, backward in ways]
@@ -236,19 +238,19 @@ def _scan_batches(nodes: _Nodes, site: Site, body: Body, kept: int, directions: 
     padded = [each.call(trips.padded_like, x, given[kept]) for x in results[kept:]]
     block = each.block([*given, *length], [*results[:kept], *padded])
     types = [(dtype, None) for dtype, _ in body.output_types]
-    _scan_rows(nodes, [], [*operands, *lengths], Body(block, [], types), site.outputs)
+    _scan_rows(nodes, [], [*operands, *lengths], Body(block, [], types), node.outputs)
 
 
-def _sequence_map(site: Site) -> list[LoadedNode]:
-    operands = site.operands()
+def _sequence_map(node: ControlNode) -> list[LoadedNode]:
+    operands = node.operands()
     require(operands, "it takes at least one input")
-    body = site.body("body", len(operands), len(site.outputs))
+    body = node.body("body", len(operands), len(node.outputs))
     captured, (block,) = _closed(body.block)
     op = trips.ForEach(block, len(operands), tuple(dtype for dtype, _ in body.output_types))
-    return [Node(op, (*operands, *captured), site.outputs, (site.source,))]
+    return [Node(op, (*operands, *captured), node.outputs, (node.source,))]
 
 
-CONTROL_OPS: Mapping[str, Callable[[Site], list[LoadedNode]]] = {
+CONTROL_OPS: Mapping[str, Callable[[ControlNode], list[LoadedNode]]] = {
     "If": _if,
     "Loop": _loop,
     "Scan": _scan,

@@ -12,7 +12,7 @@ from flatgraph.formats.onnx.external import DataFolder
 from flatgraph.formats.onnx.functions import Library
 from flatgraph.formats.onnx.opsets import opsets_of
 from flatgraph.formats.onnx.rules.optionals import NO_ELEMENT, is_empty
-from flatgraph.formats.onnx.scopes import Scope, Value
+from flatgraph.formats.onnx.scopes import GraphScope, Value
 from flatgraph.formats.onnx.tensors import TensorReader, dtype_of, stated_type, text
 from flatgraph.graph import Graph, OutputMode, Variable
 from flatgraph.ir.block import Node, Source
@@ -36,7 +36,7 @@ def load_model(stream: BinaryIO, folder: Path | None) -> Graph:
     data = None if folder is None else DataFolder(folder, file if isinstance(file, str) else None)
     library = Library(model.functions)
     library.check_size(graph)
-    scope = Scope(TensorReader(blobs, data), library, opsets_of(model.opset_import))
+    scope = GraphScope(TensorReader(blobs, data), library, opsets_of(model.opset_import))
     for value in scope.add_weights(graph):
         _add_input(scope, text(value.name), value.type)
     scope.add_nodes(graph.node)
@@ -54,7 +54,7 @@ def load_model(stream: BinaryIO, folder: Path | None) -> Graph:
     )
 
 
-def _add_input(scope: Scope, name: str, type: onnx.TypeProto) -> None:
+def _add_input(scope: GraphScope, name: str, type: onnx.TypeProto) -> None:
     """An optional one is empty unless fed. One that no request can hold blocks its readers."""
     fed = Symbol(name, NO_ELEMENT if type.HasField("optional_type") else None)
     id = scope.next_id()
@@ -65,7 +65,7 @@ def _add_input(scope: Scope, name: str, type: onnx.TypeProto) -> None:
         scope.nodes.append(Node(Missing(f"an input that is {lack}"), (), (read,), (source,)))
 
 
-def _guard_output(scope: Scope, name: str, type: onnx.TypeProto) -> None:
+def _guard_output(scope: GraphScope, name: str, type: onnx.TypeProto) -> None:
     """What no reply can hold is an error for those who ask for it. Nodes may still read it."""
     value = scope.values[name]
     if type.HasField("sequence_type") and type.sequence_type.elem_type.HasField("map_type"):

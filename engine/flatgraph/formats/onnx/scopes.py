@@ -19,7 +19,7 @@ from flatgraph.errors import (
     quoted,
 )
 from flatgraph.formats.dataflow.markers import ordered
-from flatgraph.formats.onnx.control import CONTROL_OPS, Body, Site
+from flatgraph.formats.onnx.control import CONTROL_OPS, Body, ControlNode
 from flatgraph.formats.onnx.definitions import by_definition, is_defined
 from flatgraph.formats.onnx.functions import Attributes, Library, lacking, resolved
 from flatgraph.formats.onnx.opsets import domain_of, is_outdated, op_name, opsets_of, schema_of
@@ -55,7 +55,7 @@ class Value:
     symbol: Symbol
 
 
-class Scope:
+class GraphScope:
     def __init__(self, tensors: TensorReader, library: Library, opsets: Mapping[str, int]) -> None:
         self._tensors, self._library, self._opsets = tensors, library, opsets
         self.next_id = itertools.count(1).__next__
@@ -90,7 +90,7 @@ class Scope:
     def ordered_nodes(self) -> tuple[LoadedNode, ...]:
         return tuple(ordered(self.nodes))
 
-    def _inner(self) -> "Scope":
+    def _inner(self) -> "GraphScope":
         load_limits().check_nesting(self._depth + 1)
         inner = copy.copy(self)
         inner.values, inner.symbols, inner.nodes = {}, self.symbols.new_child(), []
@@ -153,7 +153,9 @@ class Scope:
             op = Missing(lack) if lack else None
             if op is None:
                 values = {name: self._attribute(a) for name, a in attributes.items()}
-                self.nodes += CONTROL_OPS[source.op](Site(source, version, inputs, outputs, values))
+                self.nodes += CONTROL_OPS[source.op](
+                    ControlNode(source, version, inputs, outputs, values)
+                )
         else:
             op = self._operation(node, source.op, version, inputs, attributes)
         if op is not None:
@@ -242,7 +244,7 @@ class Scope:
 def _definition(
     function: onnx.FunctionProto, call: onnx.NodeProto, attributes: Attributes
 ) -> LoadedBlock:
-    scope = Scope(TensorReader(Blobs(), None), Library(), {"": onnx.defs.onnx_opset_version()})
+    scope = GraphScope(TensorReader(Blobs(), None), Library(), {"": onnx.defs.onnx_opset_version()})
     inputs = [Symbol(name) if name else None for name in call.input]
     scope._enter(function, inputs, len(call.output), attributes)
     pairs = zip(call.output, function.output, strict=False)

@@ -22,7 +22,7 @@ from flatgraph.ir.block import Node, Source
 from flatgraph.ir.types import BOOL
 from flatgraph.limits import load_limits
 from flatgraph.ops.primitive import require
-from flatgraph.trace.control import Call
+from flatgraph.trace.control import BlockCall
 from flatgraph.trace.operations import (
     PASS_ON,
     Composite,
@@ -232,6 +232,6 @@ class _Importer:
             f"which do not fit its sub-graph {quoted(name)}",
         )
         try:
-            return Call(function._as_function(inputs, outputs[:output_count]))
+            return BlockCall(function._as_function(inputs, outputs[:output_count]))
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"{source}: {error}") from None

@@ -12,7 +12,7 @@ import numpy as np
 
 from flatgraph.errors import Error, InvalidArgumentError, quoted
 from flatgraph.formats.flatbuffer import ANY_LENGTH, BYTE, INT, LONG, Buffer, Quota, Table
-from flatgraph.formats.outlines import Outlines
+from flatgraph.formats.parse_cache import ParseCache
 from flatgraph.formats.samediff import flatgraph_generated as generated
 from flatgraph.formats.samediff.arrays import array_bytes, read_array
 from flatgraph.formats.samediff.generations import refuse_old_variables
@@ -75,8 +75,8 @@ class Reply(NamedTuple):
     message: str
 
 
-_requests: Outlines[tuple[FlatRequest, Placement]] = Outlines(_MOST_OUTLINE_BYTES)
-_replies: Outlines[Placement] = Outlines(_MOST_OUTLINE_BYTES)
+_requests: ParseCache[tuple[FlatRequest, Placement]] = ParseCache(_MOST_OUTLINE_BYTES)
+_replies: ParseCache[Placement] = ParseCache(_MOST_OUTLINE_BYTES)
 
 
 def read_request(data: bytes) -> FlatRequest:

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from flatgraph.formats.flatbuffer import BYTE, FREE_BYTES, Table
-from flatgraph.formats.outlines import Span
+from flatgraph.formats.parse_cache import Span
 from flatgraph.formats.samediff.arrays import EMPTY, SPARSE_OR_COMPRESSED, decoded
 from flatgraph.formats.samediff.flatgraph_generated import ByteOrder
 from flatgraph.formats.samediff.records import Pair

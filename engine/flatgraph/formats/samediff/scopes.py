@@ -12,7 +12,7 @@ from flatgraph.formats.samediff.rules.logic import Logic, logic_of
 from flatgraph.ir.block import Block, Node
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.control import Call, If, While
+from flatgraph.trace.control import BlockCall, If, While
 from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Symbol, free_symbols
 from flatgraph.trace.tensor import Tensor
 
@@ -98,7 +98,7 @@ class Scopes:
         variables, values = node.outputs[:count], node.inputs[:count]
         captured, (test,) = _closed(variables, self._condition(record, -3, depth))
         predicate = Symbol("condition")
-        decide = Node(Call(test), (*values, *captured), (predicate,), node.sources)
+        decide = Node(BlockCall(test), (*values, *captured), (predicate,), node.sources)
         branches = [self._scope(record, position, depth) for position in (-1, -2)]
         filled = [(nodes, (*results, *variables[len(results) :])) for nodes, results in branches]
         width = min(len(node.outputs), *(len(results) for _, results in filled))

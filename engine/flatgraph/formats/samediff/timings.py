@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flatgraph.formats.flatbuffer import ANY_LENGTH, INT, LONG, Buffer
-from flatgraph.formats.outlines import Outlines
+from flatgraph.formats.parse_cache import ParseCache
 from flatgraph.formats.samediff.schema import PAIR, RESULT, TIMING
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import Array
@@ -97,7 +97,7 @@ class ReceivedResult(Result):
 
 
 # The nodes, and where each one's nanoseconds are.
-_outlines: Outlines[tuple[TimedNodes, Array]] = Outlines(_MOST_OUTLINE_BYTES)
+_outlines: ParseCache[tuple[TimedNodes, Array]] = ParseCache(_MOST_OUTLINE_BYTES)
 
 
 def read_timings(message: bytes) -> Timings:

@@ -9,7 +9,7 @@ from flatgraph.formats.tensorflow import messages
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.ends import likely_outputs
 from flatgraph.formats.tensorflow.records import Port, Record, linked
-from flatgraph.formats.tensorflow.scopes import Context, Scope
+from flatgraph.formats.tensorflow.scopes import BlockScope, Context
 from flatgraph.formats.tensorflow.tables import fill_tables, with_built_tables
 from flatgraph.formats.tensorflow.tensors import TensorReader
 from flatgraph.graph import Graph, Variable
@@ -19,7 +19,7 @@ from flatgraph.ops.primitive import require
 from flatgraph.trace.operations import PASS_ON, Pruner, Symbol, free_symbols
 
 
-class Terminal(NamedTuple):
+class SignatureTensor(NamedTuple):
     """An input or output of a signature."""
 
     name: str
@@ -41,39 +41,39 @@ def load_graph_def(stream: BinaryIO) -> Graph:
 def assemble(
     context: Context,
     records: Sequence[Record],
-    inputs: Sequence[Terminal] = (),
-    outputs: Sequence[Terminal] = (),
+    inputs: Sequence[SignatureTensor] = (),
+    outputs: Sequence[SignatureTensor] = (),
 ) -> Graph:
-    """The terminals come first in the choice of names, and then the records in their order."""
+    """The signatures come first in the choice of names, and then the records in their order."""
     names: dict[Port, str] = {}
     aliases: dict[str, str] = {}
-    for terminal in inputs:
-        name = context.variable_names.unique(terminal.name)
-        aliases[name] = names.setdefault(terminal.port, name)
-    results = [Symbol(context.variable_names.unique(terminal.name)) for terminal in outputs]
-    scope = Scope(context, records, names)
+    for tensor in inputs:
+        name = context.variable_names.unique(tensor.name)
+        aliases[name] = names.setdefault(tensor.port, name)
+    results = [Symbol(context.variable_names.unique(tensor.name)) for tensor in outputs]
+    scope = BlockScope(context, records, names)
     unstructured = scope.nodes()
-    for index, (terminal, symbol) in enumerate(zip(outputs, results, strict=True)):
-        unstructured.append(Node(PASS_ON, (scope.symbol(terminal.port),), (symbol,), ()))
+    for index, (tensor, symbol) in enumerate(zip(outputs, results, strict=True)):
+        unstructured.append(Node(PASS_ON, (scope.symbol(tensor.port),), (symbol,), ()))
         context.variables.append(
-            Variable(symbol.name, (0, index), "result", terminal.dtype, terminal.shape, symbol)
+            Variable(symbol.name, (0, index), "result", tensor.dtype, tensor.shape, symbol)
         )
     nodes = with_built_tables(structure(unstructured))
     made = {symbol for node in nodes for symbol in node.outputs}
     variables = {v.name: v for v in context.variables if v.kind != "result" or v._symbol in made}
-    for terminal in inputs:
-        name = names[terminal.port]
-        require(name in variables, f"{terminal.port.record} cannot be a signature's input")
+    for tensor in inputs:
+        name = names[tensor.port]
+        require(name in variables, f"{tensor.port.record} cannot be a signature's input")
         variables[name] = replace(
-            variables[name], kind="input", dtype=terminal.dtype, shape=terminal.shape
+            variables[name], kind="input", dtype=tensor.dtype, shape=tensor.shape
         )
-        aliases.setdefault(scope.own_name(terminal.port), name)
+        aliases.setdefault(scope.own_name(tensor.port), name)
     if outputs:
         wanted = [symbol for symbol, end in zip(results, outputs, strict=True) if end.is_default]
     else:
         groups = ([scope.named(port) for port in group] for group in likely_outputs(records))
         wanted = next(filter(None, ([s for s in g if s.name in variables] for g in groups)), [])
-    offered = [names[terminal.port] for terminal in inputs if terminal.is_default]
+    offered = [names[tensor.port] for tensor in inputs if tensor.is_default]
     given = [variables[name]._symbol for name in offered]
     needed = free_symbols(Pruner(given).nodes(nodes, wanted), wanted)
     offered += [v.name for v in variables.values() if v.kind == "input" and v._symbol in needed]

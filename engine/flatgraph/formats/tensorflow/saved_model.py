@@ -9,7 +9,7 @@ from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quo
 from flatgraph.formats.tensorflow import messages
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.bundle import Bundle
-from flatgraph.formats.tensorflow.importer import Terminal, assemble
+from flatgraph.formats.tensorflow.importer import SignatureTensor, assemble
 from flatgraph.formats.tensorflow.records import VARIABLES, Originals, Record, find_port, linked
 from flatgraph.formats.tensorflow.scopes import Context
 from flatgraph.formats.tensorflow.tables import FILLERS, fill_tables
@@ -37,14 +37,14 @@ def load_saved_model(
             starts.append(find_port(records, value.name, "the initialiser").record)
     tables = [record for record in records.values() if record.kind.startswith("HashTable")]
     fill_tables(reached(starts + tables))
-    inputs, outputs = _terminals(meta, _signatures(meta, signature), records, context)
+    inputs, outputs = _signature_tensors(meta, _signatures(meta, signature), records, context)
     if outputs:
-        terminals = inputs + outputs
+        tensors = inputs + outputs
         ends = [each.port.record for each in outputs]
         _drop_unseen_writes(reached(ends), ends)
         # The default signature's nodes come first, and so keep their own names.
-        default = reached(each.port.record for each in terminals if each.is_default)
-        needed = list(dict.fromkeys(default + reached(each.port.record for each in terminals)))
+        default = reached(each.port.record for each in tensors if each.is_default)
+        needed = list(dict.fromkeys(default + reached(each.port.record for each in tensors)))
     elif meta.HasField("object_graph_def"):
         raise UnsupportedError(
             "the SavedModel has no signatures: save it with Keras's model.export, "
@@ -81,12 +81,12 @@ def _signatures(meta: pb.MetaGraph, wanted: str | None) -> list[str]:
     return sorted(names, key=lambda name: (name != (wanted or _DEFAULT), name))
 
 
-def _terminals(
+def _signature_tensors(
     meta: pb.MetaGraph, names: Sequence[str], records: Mapping[str, Record], context: Context
-) -> tuple[list[Terminal], list[Terminal]]:
+) -> tuple[list[SignatureTensor], list[SignatureTensor]]:
     """Those of the default signature are named by their keys, and others `signature/key`."""
-    inputs: list[Terminal] = []
-    outputs: list[Terminal] = []
+    inputs: list[SignatureTensor] = []
+    outputs: list[SignatureTensor] = []
     for name in names:
         signature, is_default = meta.signature_def[name], name == names[0]
         label = f"the signature {quoted(name)}"
@@ -94,17 +94,17 @@ def _terminals(
             if is_default:
                 raise UnsupportedError(f"{label} has sparse or composite tensors")
             continue
-        for values, terminals in (signature.inputs, inputs), (signature.outputs, outputs):
+        for values, tensors in (signature.inputs, inputs), (signature.outputs, outputs):
             for key, value in sorted(values.items()):
                 port, dtype = find_port(records, value.name, label), None
                 require(port.output >= 0, f"{label} names {quoted(value.name)}, which is no tensor")
                 with suppress(UnsupportedError):
                     dtype = dtype_of(value.dtype)
-                    if terminals is inputs and key in signature.defaults:
+                    if tensors is inputs and key in signature.defaults:
                         context.values[port.record] = context.tensors.array(signature.defaults[key])
                 shape = shape_of(value.tensor_shape) if value.HasField("tensor_shape") else None
                 full_name = key if is_default else f"{name}/{key}"
-                terminals.append(Terminal(full_name, port, dtype, shape, is_default))
+                tensors.append(SignatureTensor(full_name, port, dtype, shape, is_default))
     return inputs, outputs
 
 

@@ -84,7 +84,7 @@ class Context:
         return Source(self._node_count, self._node_names.unique(record.name, *longer), record.op)
 
 
-class Scope:
+class BlockScope:
     def __init__(
         self, context: Context, records: Sequence[Record], names: Mapping[Port, str] | None = None
     ) -> None:
@@ -313,7 +313,7 @@ class Scope:
         require(len(results) == outputs, f"a function gives {len(results)} results, not {outputs}")
         awaited = [Port(effects, DONE)] if body.effects else []
         end = Record("results", "", "IdentityN", inputs=results, awaited=awaited)
-        scope = Scope(self._context, library.reached([end, *(x.record for x in arguments)]))
+        scope = BlockScope(self._context, library.reached([end, *(x.record for x in arguments)]))
         nodes = tuple(structure(scope.nodes()))
         return Block(scope._symbols(arguments), nodes, scope._results[end])
 

@@ -12,7 +12,7 @@ from flatgraph.ops.movement import Broadcast, Reshape
 from flatgraph.plan.coverage import can_compute_in, has_map_kernel
 from flatgraph.plan.lowering.elementwise import lower_check_divisor, map_cost
 from flatgraph.plan.passes import optimize
-from flatgraph.plan.steps import Call, Jump, Label, Move, MoveCursors, Schedule
+from flatgraph.plan.steps import Jump, KernelCall, Label, Move, MoveCursors, Schedule
 from flatgraph.sizes import same
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.scans import Scan
@@ -188,7 +188,7 @@ def _run_scalar_loop(
     sources = merged_sources(node.sources, *(n.sources for n in (*condition.nodes, *body.nodes)))
     checks = (*_divisor_checks(condition), *_divisor_checks(body))
     marks = [Tensor(TensorType(INT64, ())) for _ in checks]
-    call = Call(kernel, (*(outer.get(x, x) for x in inputs), remains, *marks), ())
+    call = KernelCall(kernel, (*(outer.get(x, x) for x in inputs), remains, *marks), ())
     cost = TRIPS_AT_ONCE * map_cost(Map(kernel.condition.instructions + kernel.body.instructions))
     schedule.run(Node(node.op, (), (), sources), schedule.grid(1, 1, cost), call)
     # Each mark stands for its divisor in a step of the dividing node, which then gets the blame.

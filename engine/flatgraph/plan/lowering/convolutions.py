@@ -7,11 +7,11 @@ from flatgraph.kernels.depthwise import WIDEST_WINDOW, DepthwiseKernel, Depthwis
 from flatgraph.ops.movement import Pad
 from flatgraph.ops.products import Conv, FusedProduct, MatMul, WideningMatMul
 from flatgraph.plan.coverage import has_gemm_kernel
-from flatgraph.plan.lowering.finishing import Finish
 from flatgraph.plan.lowering.movement import lower_pad
+from flatgraph.plan.lowering.post_ops import PostOps
 from flatgraph.plan.lowering.products import lower_gemm
 from flatgraph.plan.lowering.winograd import lower_winograd, tile_side
-from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
+from flatgraph.plan.steps import Grid, KernelCall, Schedule, ceil_div, round_up
 from flatgraph.sizes import same, smaller
 from flatgraph.trace.tensor import Tensor, TracedNode, constant
 
@@ -26,10 +26,10 @@ def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | Fuse
         return False
     if isinstance(conv, Conv):
         if _is_depthwise(node, conv):
-            _lower_depthwise(schedule, node, conv, Finish.of(schedule, node, fused))
+            _lower_depthwise(schedule, node, conv, PostOps.of(schedule, node, fused))
             return True
         if side := tile_side(schedule, node, conv):
-            lower_winograd(schedule, node, conv, Finish.of(schedule, node, fused), side)
+            lower_winograd(schedule, node, conv, PostOps.of(schedule, node, fused), side)
             return True
         if _is_pointwise(node, conv):
             fused = replace(fused, product=MatMul())
@@ -63,7 +63,7 @@ def _is_depthwise(node: TracedNode, conv: Conv) -> bool:
     )
 
 
-def _lower_depthwise(schedule: Schedule, node: TracedNode, conv: Conv, finish: Finish) -> None:
+def _lower_depthwise(schedule: Schedule, node: TracedNode, conv: Conv, post_ops: PostOps) -> None:
     (x, weights, *_), (result,) = node.inputs, node.outputs
 
     def both(sizes: tuple[int, ...], filler: int = 1) -> tuple[int, ...]:
@@ -78,19 +78,19 @@ def _lower_depthwise(schedule: Schedule, node: TracedNode, conv: Conv, finish: F
         both(conv.strides)[0],
         both(conv.dilations)[0],
         *both(tuple(before for before, _ in conv.pads), 0),
-        *finish.bounds,
+        *post_ops.bounds,
     )
     kernel = DepthwiseKernel(x.dtype, window[1], conv.strides[-1], conv.dilations[-1])
-    call = Call(
+    call = KernelCall(
         kernel,
-        (x, weights, finish.bias_or_zeros(channels, x.dtype), result),
+        (x, weights, post_ops.bias_or_zeros(channels, x.dtype), result),
         DepthwiseParameters._make(words),
     )
     pixels, line = result.size // channels, result.shape[-2]
-    cost = result.size * (0.1 + 0.03 * window[0] * window[1] + finish.cell_cost)
+    cost = result.size * (0.1 + 0.03 * window[0] * window[1] + post_ops.cell_cost)
     height = round_up(ceil_div(pixels, schedule.task_count(cost)), line)
-    if finish.calls:  # they read the task's results, which should still be in the cache
+    if post_ops.calls:  # they read the task's results, which should still be in the cache
         height = smaller(
             height, round_up(ceil_div(_CACHED_BYTES, x.dtype.itemsize * channels), line)
         )
-    schedule.run(node, Grid(pixels, channels, height, channels, cost), call, *finish.calls)
+    schedule.run(node, Grid(pixels, channels, height, channels, cost), call, *post_ops.calls)

@@ -7,14 +7,14 @@ from flatgraph.ir.types import KINDS, dense_strides
 from flatgraph.kernels.creation import IotaKernel, LiteralKernel
 from flatgraph.kernels.rows import row_table
 from flatgraph.ops.creation import Iota, Literal
-from flatgraph.plan.steps import Call, Schedule, float_bits
+from flatgraph.plan.steps import KernelCall, Schedule, float_bits
 from flatgraph.trace.tensor import TracedNode
 
 
 def lower_literal(schedule: Schedule, node: TracedNode, op: Literal) -> bool:
     is_float = KINDS[op.type.dtype] == "float"
     words = [float_bits(number) if is_float else math.trunc(number) for number in op.elements]
-    call = Call(LiteralKernel(op.type.dtype), node.outputs, words)
+    call = KernelCall(LiteralKernel(op.type.dtype), node.outputs, words)
     schedule.run(node, schedule.grid(1, len(words), 1), call)
     return True
 
@@ -22,6 +22,6 @@ def lower_literal(schedule: Schedule, node: TracedNode, op: Literal) -> bool:
 def lower_iota(schedule: Schedule, node: TracedNode, op: Iota) -> bool:
     axes = merge_axes(op.shape, (op.steps, dense_strides(op.shape)))
     *outer, (columns, (step, _)) = axes or [(1, (0, 1))]
-    call = Call(IotaKernel(), node.outputs, [op.start, step, *row_table(outer, 2)])
+    call = KernelCall(IotaKernel(), node.outputs, [op.start, step, *row_table(outer, 2)])
     schedule.run(node, schedule.grid(math.prod(size for size, _ in outer), columns, 0.4), call)
     return True

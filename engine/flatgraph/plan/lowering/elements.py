@@ -8,7 +8,7 @@ from flatgraph.kernels.elements import ElementKernel
 from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.movement import Broadcast
 from flatgraph.plan.lowering.movement import lower_broadcast
-from flatgraph.plan.steps import Call, Schedule
+from flatgraph.plan.steps import KernelCall, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
 
@@ -30,6 +30,8 @@ def _move(schedule: Schedule, node: TracedNode, x: Tensor, element: Tensor, writ
         return False
     kernel = ElementKernel(np.dtype(f"u{x.dtype.itemsize}"), writes)
     # After a fault the node's operands are read again, so all of them must be in place.
-    call = Call(kernel, (x, node.inputs[1], element, node.inputs[0]), (x.shape[0], element.size))
+    call = KernelCall(
+        kernel, (x, node.inputs[1], element, node.inputs[0]), (x.shape[0], element.size)
+    )
     schedule.run(node, schedule.grid(1, element.size, 0.15), call)
     return True

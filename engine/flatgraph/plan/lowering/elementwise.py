@@ -10,7 +10,7 @@ from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.rows import row_table
 from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
 from flatgraph.plan.coverage import has_map_kernel
-from flatgraph.plan.steps import Call, Schedule
+from flatgraph.plan.steps import KernelCall, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
 _CHEAP = frozenset(
@@ -44,7 +44,7 @@ def map_call(
     inputs: Sequence[Tensor],
     result: Tensor,
     keep_last_axis: bool = False,
-) -> tuple[Call, int, int]:
+) -> tuple[KernelCall, int, int]:
     """The call, and the rows and columns that it sees the result as."""
     operands, shape = (*inputs, result), result.shape
     strides = [broadcast_strides(schedule, operand, len(shape)) for operand in operands]
@@ -56,7 +56,7 @@ def map_call(
     *outer, (columns, steps) = axes
     scalars = tuple(x.constant is not None and x.size == 1 for x in inputs)
     kernel = MapKernel(op.instructions, tuple(x.dtype for x in inputs), scalars)
-    call = Call(kernel, operands, [*steps, *row_table(outer, len(operands))])
+    call = KernelCall(kernel, operands, [*steps, *row_table(outer, len(operands))])
     return call, math.prod(size for size, _ in outer), columns
 
 
@@ -71,6 +71,6 @@ def lower_map(schedule: Schedule, node: TracedNode, op: Map) -> bool:
 def lower_check_divisor(schedule: Schedule, node: TracedNode, op: CheckDivisor) -> bool:
     (divisor,) = node.inputs
     schedule.alias(node.outputs[0], divisor)
-    call = Call(CheckDivisorKernel(divisor.dtype), (divisor,), ())
+    call = KernelCall(CheckDivisorKernel(divisor.dtype), (divisor,), ())
     schedule.run(node, schedule.grid(1, divisor.size, 0.1), call)
     return True

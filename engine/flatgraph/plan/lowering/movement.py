@@ -18,7 +18,7 @@ from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slic
 from flatgraph.ops.products import WideningMatMul
 from flatgraph.plan.lowering.elementwise import broadcast_strides
 from flatgraph.plan.lowering.views import try_as_view
-from flatgraph.plan.steps import Call, Schedule, ceil_div
+from flatgraph.plan.steps import KernelCall, Schedule, ceil_div
 from flatgraph.sizes import all_same, same, typical
 from flatgraph.trace.tensor import Tensor, TracedNode
 from flatgraph.trace.trace import active_trace
@@ -47,7 +47,7 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
     across = next((a for a in outer if same(a[1][0], 1) and typical(a[0]) >= BLOCK), None)
     if across and typical(steps[0]) > 1 and same(steps[1], 1) and typical(columns) >= BLOCK:
         outer = [axis for axis in outer if axis is not across]
-        call = Call(
+        call = KernelCall(
             TransposeKernel(_same_width(source.tensor.dtype)),
             (source.tensor, result.tensor),
             [
@@ -67,7 +67,7 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
         outer[-1][0]
     ):  # a few channels, say: longer rows cost less
         outer[-1], (columns, steps) = (columns, steps), outer[-1]
-    call = Call(
+    call = KernelCall(
         CopyKernel(_same_width(source.tensor.dtype)),
         (source.tensor, result.tensor),
         [source.start, result.start, *steps, *row_table(outer, 2)],
@@ -172,7 +172,7 @@ def lower_gather(schedule: Schedule, node: TracedNode, op: Gather) -> bool:
     if x.dtype == STRING:
         return False
     outer, inner = math.prod(x.shape[: op.axis]), math.prod(x.shape[op.axis + 1 :])
-    call = Call(
+    call = KernelCall(
         GatherKernel(_same_width(x.dtype)),
         (x, indices, node.outputs[0]),
         (x.shape[op.axis], indices.size, inner),

@@ -15,7 +15,7 @@ from flatgraph.ops import pieces
 from flatgraph.ops.creation import Iota
 from flatgraph.plan.lowering.creation import lower_iota
 from flatgraph.plan.memory import aligned_zeros
-from flatgraph.plan.steps import Call, Schedule, ceil_div
+from flatgraph.plan.steps import KernelCall, Schedule, ceil_div
 from flatgraph.sizes import concrete, is_symbolic, same
 from flatgraph.trace.tensor import Tensor, TracedNode, apply, holding
 from flatgraph.trace.trace import active_trace
@@ -52,7 +52,7 @@ def packed(
         panels, starts = Tensor(type), offsets(schedule, node, b.shape[: len(outer)], tuple(outer))
         sizes = PackParameters(depth, width, down, across, stride, type.shape[1])
         grid = schedule.grid(math.prod(type.shape[:2]), depth, 0.3 * lanes)
-        schedule.run(node, grid, Call(PackKernel(b.dtype), (b, starts, panels), sizes))
+        schedule.run(node, grid, KernelCall(PackKernel(b.dtype), (b, starts, panels), sizes))
         return panels
     stored, trace = b.constant, active_trace()
 

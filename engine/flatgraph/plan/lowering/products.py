@@ -12,10 +12,10 @@ from flatgraph.kernels.target import Target
 from flatgraph.kernels.tiles import TALLEST_TILE, WIDEST_TILE, tile_height
 from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.ops.products import Conv, FusedProduct, WideningMatMul
-from flatgraph.plan.lowering.finishing import Finish
 from flatgraph.plan.lowering.integers import integer_operands
 from flatgraph.plan.lowering.packing import offsets, packed
-from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
+from flatgraph.plan.lowering.post_ops import PostOps
+from flatgraph.plan.steps import Grid, KernelCall, Schedule, ceil_div, round_up
 from flatgraph.sizes import at_least, larger, select, smaller
 from flatgraph.trace.tensor import Tensor, TracedNode, holding
 
@@ -38,10 +38,10 @@ def lower_gemm(
     schedule: Schedule, node: TracedNode, fused: FusedProduct, keeps_precision: bool = False
 ) -> None:
     """The image of a convolution must be padded already."""
-    (a, b, *_), (result,), finish = (
+    (a, b, *_), (result,), post_ops = (
         node.inputs,
         node.outputs,
-        Finish.of(schedule, node, fused, can_add=True),
+        PostOps.of(schedule, node, fused, can_add=True),
     )
     product, columns = fused.product, result.shape[-1]
     rows, groups, depth = result.size // columns, 1, b.shape[-2]
@@ -78,25 +78,25 @@ def lower_gemm(
         group_columns=columns // groups,
         group_shift=b.shape[-2],
         alternates=at_least(TALLEST_TILE, matrix_rows) if may_alternate else 0,
-        bias_step=finish.bias is not None,
-        has_addend=finish.addend is not None,
-        floor_bits=finish.bounds[0],
-        ceiling_bits=finish.bounds[1],
+        bias_step=post_ops.bias is not None,
+        has_addend=post_ops.addend is not None,
+        floor_bits=post_ops.bounds[0],
+        ceiling_bits=post_ops.bounds[1],
     )
     # Always stoppable: that costs next to nothing here, and a narrow product's cost is uncertain.
     kernel = Stoppable(GemmKernel(format, gathers=isinstance(product, Conv)))
-    addend = result if finish.addend is None else finish.addend
-    bias, turn = finish.bias_or_zeros(WIDEST_TILE * lanes, result.dtype), _turn(schedule, panels)
+    addend = result if post_ops.addend is None else post_ops.addend
+    bias, turn = post_ops.bias_or_zeros(WIDEST_TILE * lanes, result.dtype), _turn(schedule, panels)
     operands = (a, source.offsets, source.depth_offsets, panels, bias, result, addend, turn)
     cell_cost = product_cost(schedule, format.dtype, matrix_rows, cells * format.terms)
     tile_columns = parameters.tile_width * lanes if groups == 1 else columns // groups
-    cost = rows * columns * (cell_cost + finish.cell_cost)
+    cost = rows * columns * (cell_cost + post_ops.cell_cost)
     tasks = schedule.task_count(cost)
-    if finish.calls:  # they read a task's sums, which should still be in the cache
+    if post_ops.calls:  # they read a task's sums, which should still be in the cache
         multiple = select(at_least(tasks, 2), schedule.threads, 1)
         tasks = round_up(larger(tasks, result.type.nbytes // _FINISHED_BYTES), multiple)
     grid = _grid(rows, matrix_rows, columns, tile_columns, tasks, cost)
-    schedule.run(node, grid, Call(kernel, operands, parameters), *finish.calls)
+    schedule.run(node, grid, KernelCall(kernel, operands, parameters), *post_ops.calls)
 
 
 def product_cost(schedule: Schedule, dtype: DType, rows: int, depth: int) -> float:

@@ -14,7 +14,7 @@ from flatgraph.kernels.reductions import (
 from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, RunningSum, Softmax
 from flatgraph.ops.windows import Pool
 from flatgraph.plan.coverage import can_compute_in
-from flatgraph.plan.steps import Call, Schedule, float_bits
+from flatgraph.plan.steps import KernelCall, Schedule, float_bits
 from flatgraph.sizes import smaller
 from flatgraph.trace.tensor import TracedNode
 
@@ -32,7 +32,7 @@ def lower_reduce(schedule: Schedule, node: TracedNode, op: Reduce | ArgReduce | 
         kernel, cost = RunningSumKernel(x.dtype), 2
     else:
         kernel, cost = ArgReduceKernel(op.reduction, x.dtype), 1.5
-    call = Call(kernel, (x, *node.outputs), (size, columns))
+    call = KernelCall(kernel, (x, *node.outputs), (size, columns))
     schedule.run(node, schedule.grid(rows, columns, 1 + cost * size), call)
     return True
 
@@ -42,7 +42,7 @@ def lower_softmax(schedule: Schedule, node: TracedNode, op: Softmax) -> bool:
     if not can_compute_in(x.dtype):
         return False
     size = x.shape[-1]
-    call = Call(SoftmaxKernel(x.dtype), (x, *node.outputs), (size,))
+    call = KernelCall(SoftmaxKernel(x.dtype), (x, *node.outputs), (size,))
     schedule.run(node, schedule.grid(x.size // size, 1, 30 + 0.7 * size), call)
     return True
 
@@ -50,7 +50,7 @@ def lower_softmax(schedule: Schedule, node: TracedNode, op: Softmax) -> bool:
 def lower_normalize(schedule: Schedule, node: TracedNode, op: Normalize) -> bool:
     x, size = node.inputs[0], node.inputs[0].shape[-1]
     kernel = NormalizeKernel(x.dtype, op.centres, op.has_scale, op.has_shift)
-    call = Call(kernel, (*node.inputs, *node.outputs), (size, float_bits(op.epsilon)))
+    call = KernelCall(kernel, (*node.inputs, *node.outputs), (size, float_bits(op.epsilon)))
     schedule.run(node, schedule.grid(x.size // size, 1, 30 + 0.25 * size), call)
     return True
 
@@ -66,5 +66,5 @@ def lower_pool(schedule: Schedule, node: TracedNode, op: Pool) -> bool:
     parameters = [channels, *(word for axis in axes for word in axis)]
     cost = 5 + math.prod(smaller(axis.window, axis.size) for axis in axes) * (1 + 0.1 * channels)
     grid = schedule.grid(math.prod(result.shape[:-2]), result.shape[-2], cost, 1)
-    schedule.run(node, grid, Call(PoolKernel(op.kind, x.dtype), (x, result), parameters))
+    schedule.run(node, grid, KernelCall(PoolKernel(op.kind, x.dtype), (x, result), parameters))
     return True

@@ -11,7 +11,7 @@ from flatgraph.ops.movement import Broadcast
 from flatgraph.ops.scatter import Scatter
 from flatgraph.plan.coverage import can_compute_in
 from flatgraph.plan.lowering.movement import lower_broadcast
-from flatgraph.plan.steps import Call, Schedule
+from flatgraph.plan.steps import KernelCall, Schedule
 from flatgraph.trace.tensor import TracedNode
 
 
@@ -25,6 +25,6 @@ def lower_scatter(schedule: Schedule, node: TracedNode, op: Scatter) -> bool:
     columns = math.prod(x.shape[1:])
     # After a fault the node's operands are read again, so all of them must be in place.
     operands = result, places, updates, x
-    call = Call(ScatterKernel(op.how, dtype), operands, (x.shape[0], places.size, columns))
+    call = KernelCall(ScatterKernel(op.how, dtype), operands, (x.shape[0], places.size, columns))
     schedule.run(node, schedule.grid(1, columns, 1.5 * places.size), call)
     return True

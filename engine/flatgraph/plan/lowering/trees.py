@@ -2,7 +2,7 @@
 
 from flatgraph.kernels.trees import ForestKernel
 from flatgraph.ops.trees import TREES_AT_ONCE, Forest
-from flatgraph.plan.steps import Call, Schedule
+from flatgraph.plan.steps import KernelCall, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
 _ROWS_AT_ONCE = 8  # where there are too few trees to walk side by side
@@ -22,6 +22,6 @@ def lower_forest(schedule: Schedule, node: TracedNode, op: Forest) -> bool:
     tables = map(Tensor.holding, (op.nodes, op.flags, op.roots, op.weights, op.first_targets))
     parameters = x.shape[1], op.target_count, op.tree_count, leaves, span
     cost = op.target_count + op.tree_count * (2 + op.depth + 0.2 * span)
-    call = Call(kernel, (x, *node.outputs, *tables), parameters)
+    call = KernelCall(kernel, (x, *node.outputs, *tables), parameters)
     schedule.run(node, schedule.grid(x.shape[0], 1, cost), call)
     return True

@@ -14,10 +14,10 @@ from flatgraph.kernels.winograd import (
 from flatgraph.kernels.winograd_fallback import DirectTileKernel, TileRangeKernel
 from flatgraph.ops import pieces
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
-from flatgraph.plan.lowering.finishing import Finish
 from flatgraph.plan.lowering.packing import packed
+from flatgraph.plan.lowering.post_ops import PostOps
 from flatgraph.plan.lowering.products import lower_gemm, product_cost
-from flatgraph.plan.steps import Call, Grid, Schedule, ceil_div, round_up
+from flatgraph.plan.steps import Grid, KernelCall, Schedule, ceil_div, round_up
 from flatgraph.sizes import typical
 from flatgraph.trace.tensor import Tensor, TracedNode, holding
 from flatgraph.trace.trace import active_trace
@@ -56,7 +56,7 @@ def tile_side(schedule: Schedule, node: TracedNode, conv: Conv) -> int | None:
 
 
 def lower_winograd(
-    schedule: Schedule, node: TracedNode, conv: Conv, finish: Finish, side: int
+    schedule: Schedule, node: TracedNode, conv: Conv, post_ops: PostOps, side: int
 ) -> None:
     (x, weights, *_), (result,) = node.inputs, node.outputs
     images, height, width, filters = result.shape
@@ -77,28 +77,28 @@ def lower_winograd(
     schedule.run(
         node,
         schedule.grid(tiles, 1, points * read.channels * _TRANSFORM_COST),
-        Call(WinogradInputKernel(side), (x, before), source),
-        Call(TileRangeKernel(side), checked, (*source, height, width)),
+        KernelCall(WinogradInputKernel(side), (x, before), source),
+        KernelCall(TileRangeKernel(side), checked, (*source, height, width)),
     )
 
     product = Node(MatMul(), (before, _transformed(weights, side)), (after,), node.sources)
     lower_gemm(schedule, product, FusedProduct(MatMul()), keeps_precision=True)
 
-    cost = after.size * _TRANSFORM_COST + result.size * finish.cell_cost
+    cost = after.size * _TRANSFORM_COST + result.size * post_ops.cell_cost
     lines = round_up(ceil_div(images * height, schedule.task_count(cost)), side)
     grid = Grid(
-        images * height * width, filters, width * (side if finish.calls else lines), filters, cost
+        images * height * width, filters, width * (side if post_ops.calls else lines), filters, cost
     )
     panels = packed(schedule, node, weights, weights.size // filters, 1, WeightFormat(FLOAT32))
-    target, bias = (*written, *finish.bounds), finish.bias_or_zeros(filters, FLOAT32)
-    interpolate = Call(WinogradOutputKernel(side), (after, bias, result), target)
+    target, bias = (*written, *post_ops.bounds), post_ops.bias_or_zeros(filters, FLOAT32)
+    interpolate = KernelCall(WinogradOutputKernel(side), (after, bias, result), target)
     # Stoppable, because the grid's cost leaves out this work, of which there is seldom any.
-    recompute = Call(
+    recompute = KernelCall(
         DirectTileKernel(side).stoppable(),
         (x, zeros, is_direct, panels, bias, result),
         (*source, *target, panels.shape[-1]),
     )
-    schedule.run(node, grid, interpolate, recompute, *finish.calls)
+    schedule.run(node, grid, interpolate, recompute, *post_ops.calls)
 
 
 def _channel_shares(weights: Tensor) -> Tensor:

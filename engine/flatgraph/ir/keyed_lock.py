@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
-PATIENCE_SECONDS = 0.01
+POLL_SECONDS = 0.01
 
 
-class Turns:
+class KeyedLock:
     """A lock for each key."""
 
     def __init__(self) -> None:
@@ -15,7 +15,7 @@ class Turns:
         self._lock = threading.Lock()
 
     @contextmanager
-    def at(self, key: Hashable, check: Callable[[], None]) -> Iterator[None]:
+    def hold(self, key: Hashable, check: Callable[[], None]) -> Iterator[None]:
         """`check` is called before and during the wait, and may end it by raising."""
         done = threading.Event()
         while True:
@@ -24,7 +24,7 @@ class Turns:
                 holder = self._taken.setdefault(key, done)
             if holder is done:
                 break
-            holder.wait(PATIENCE_SECONDS)
+            holder.wait(POLL_SECONDS)
         try:
             yield
         finally:

@@ -11,16 +11,16 @@ from flatgraph.ops.elementwise import Map
 from flatgraph.ops.products import FusedProduct, WideningMatMul
 from flatgraph.plan.lowering.elementwise import map_call, map_cost
 from flatgraph.plan.passes.rewriter import number_in
-from flatgraph.plan.steps import Call, Schedule, float_bits
+from flatgraph.plan.steps import KernelCall, Schedule, float_bits
 from flatgraph.sizes import same
 from flatgraph.trace.tensor import Tensor, TracedNode, holding
 
 
-class Finish(NamedTuple):
+class PostOps(NamedTuple):
     bias: Tensor | None
     bounds: tuple[int, int]  # the floor and the ceiling, as the bits of float64s
     # For the same region of the result, as rows by its last axis.
-    calls: tuple[Call, ...]
+    calls: tuple[KernelCall, ...]
     cell_cost: float
     addend: Tensor | None = None  # of the result's shape, and added before the bounds apply
 
@@ -30,13 +30,13 @@ class Finish(NamedTuple):
     @staticmethod
     def of(
         schedule: Schedule, node: TracedNode, op: FusedProduct, can_add: bool = False
-    ) -> "Finish":
+    ) -> "PostOps":
         rest, (result,) = list(node.inputs[2:]), node.outputs
         bias = rest.pop(0) if op.has_bias else None
         floor = -math.inf if op.floor is None else op.floor
         bounds = float_bits(floor), float_bits(math.inf if op.ceiling is None else op.ceiling)
         if op.epilogue is None:
-            return Finish(bias, bounds, (), 0)
+            return PostOps(bias, bounds, (), 0)
         if (
             can_add
             and op.floor is op.ceiling is None
@@ -44,12 +44,12 @@ class Finish(NamedTuple):
         ):
             least = number_in(rest[1]) if len(rest) > 1 else -math.inf
             if least is not None and not math.isnan(least):
-                return Finish(bias, (float_bits(least), bounds[1]), (), 0, rest[0])
+                return PostOps(bias, (float_bits(least), bounds[1]), (), 0, rest[0])
         dtype = INT32 if isinstance(op.product, WideningMatMul) else result.dtype
         sums = Tensor(TensorType(dtype, result.shape))
         schedule.alias(sums, result)
         call, *_ = map_call(schedule, op.epilogue, (sums, *rest), result, keep_last_axis=True)
-        return Finish(bias, bounds, (call,), map_cost(op.epilogue))
+        return PostOps(bias, bounds, (call,), map_cost(op.epilogue))
 
 
 def _is_residual(schedule: Schedule, epilogue: Map, rest: list[Tensor], result: Tensor) -> bool:

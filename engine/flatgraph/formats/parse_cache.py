@@ -27,7 +27,7 @@ class _Cut(Generic[T]):
         self.parsed: dict[tuple[bytes, ...], T] = {}
 
 
-class Outlines(Generic[T]):
+class ParseCache(Generic[T]):
     """A key is anything cheap that like messages share. It only narrows the search."""
 
     def __init__(self, most_bytes: int) -> None:
