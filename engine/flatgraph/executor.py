@@ -79,12 +79,12 @@ class Executor:
             from flatgraph.runtime import compiled, planning, plans
 
             cache = plans.PlanCache(plan_limit, plan_memory_limit)
-            maker = planning.StageMaker(self.threads, precision, self._limits, graph._weights)
+            maker = planning.StageMaker(self.threads, precision, self._limits, graph._buffers)
             self._compiled = compiled.CompiledBackend(maker, cache)
 
     @property
     def cached_bytes(self) -> int:
-        """What the cached plans hold now, beyond the graph's own weights."""
+        """What the cached plans hold now, beyond `graph.memory_bytes`."""
         return self._compiled.plans.bytes if self._compiled else 0
 
     def drop_plans(self, most_bytes: int = 0) -> None:

@@ -12,6 +12,7 @@ from typing import Literal
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
 from flatgraph.ir.block import Block, Node, merged_sources
 from flatgraph.ir.constant import Constant
+from flatgraph.ir.memory import LiveBuffers, object_bytes
 from flatgraph.ir.types import STRING, DType, Shape
 from flatgraph.limits import load_limits
 from flatgraph.trace.flow import Flow, Training
@@ -103,13 +104,20 @@ class Graph:
             symbol.default for symbol in (*self._names, *read) if symbol.default is not None
         )
         ops = (node.op for node in nested_nodes(nodes))
-        self.table_bytes = sum(op.table_bytes for op in ops if isinstance(op, Composite))
+        table_bytes = sum(op.table_bytes for op in ops if isinstance(op, Composite))
         limits.check_memory(
-            sum(weight.type.nbytes for weight in self._weights) + self.table_bytes,
-            "the graph's weights and lookup tables" if self.table_bytes else "the graph's weights",
+            sum(weight.type.nbytes for weight in self._weights) + table_bytes,
+            "the graph's weights and lookup tables" if table_bytes else "the graph's weights",
         )
+        self._buffers = LiveBuffers()
         for weight in self._weights:
-            weight.is_weight = True
+            weight.charge = self._buffers.add
+        self._object_bytes = object_bytes(self, self._buffers)
+
+    @property
+    def memory_bytes(self) -> int:
+        """What it holds now: its nodes, its tables, and its weights or their packed copies."""
+        return self._object_bytes + self._buffers.bytes
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -35,13 +35,14 @@ class _Retired:
 class Constant:
     """An array that never changes. Two constants with one `key` have the same content."""
 
-    __slots__ = ("__weakref__", "_key", "_retired", "array", "is_weight")
+    __slots__ = ("__weakref__", "_key", "_retired", "array", "charge")
 
     def __init__(self, array: Array, key: bytes | None = None) -> None:
         self.array = array
         self._key = key
         self._retired: _Retired | None = None
-        self.is_weight = False  # of a graph, and so kept for as long as that is
+        # For a graph's weight: counts an array as part of that graph's memory.
+        self.charge: Callable[[Array], None] | None = None
 
     if not TYPE_CHECKING:  # or any name would pass for an attribute
 
@@ -57,10 +58,11 @@ class Constant:
         array = self.array
         return TensorType(array.dtype, array.shape)
 
-    def retire(self, restore: Callable[[], Array]) -> None:
-        """Lets go of the array, which `restore` can make again from a packed copy."""
+    def retire(self, packed: Array, restore: Callable[[], Array]) -> None:
+        """A graph's weight lets go of its array, which `restore` can make again from `packed`."""
         with _naming:
-            if self._retired is None:
+            if self.charge is not None and self._retired is None:
+                self.charge(packed)
                 self._retired = _Retired(self.array, restore)
                 del self.array
 
@@ -82,22 +84,35 @@ class Constant:
 
     def settled(self) -> "Constant":
         """With its array at hand for as long as it lives."""
-        return Constant(self.array, self.key) if self.is_weight else self
+        return Constant(self.array, self.key) if self.charge else self
 
     def glimpse(self) -> Array:
         """For a reader that makes a copy of its own, so that the array need not be kept."""
         return self.array
 
 
+class Rearranged(NamedTuple):
+    """A constant that another has all the elements of, and the way back to it from the other."""
+
+    constant: Constant
+    undo: Callable[[Array], Array]
+
+
 class Deferred(Constant):
     """Computed when it is read. A plan that finds its packed form in the pool never reads it."""
 
-    __slots__ = ("_compute", "_state", "depth")
+    __slots__ = ("_compute", "_source", "_state", "depth")
 
     def __init__(
-        self, key: bytes, compute: Callable[[], Array], settle: Callable[[], Constant], depth: int
+        self,
+        key: bytes,
+        compute: Callable[[], Array],
+        settle: Callable[[], Constant],
+        depth: int,
+        source: Rearranged | None = None,
     ) -> None:
-        self._key, self.depth, self._retired, self.is_weight = key, depth, None, False
+        self._key, self.depth, self._retired, self.charge = key, depth, None, None
+        self._source = source
         self._compute: Callable[[], Array] | None = compute
         self._state: Callable[[], Constant] | Constant = settle
 
@@ -108,6 +123,11 @@ class Deferred(Constant):
     @property
     def is_settled(self) -> bool:
         return isinstance(self._state, Constant)
+
+    def retire(self, packed: Array, restore: Callable[[], Array]) -> None:
+        if self._source is not None:
+            constant, undo = self._source
+            constant.retire(packed, lambda: undo(restore()))
 
     def settled(self) -> Constant:
         if not isinstance(self._state, Constant):

@@ -1,13 +1,12 @@
 """Traces and plans one stage, with its sizes left open where that can be done."""
 
-import weakref
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
 from flatgraph.errors import CancelledError, DeadlineExceededError, LimitExceededError
 from flatgraph.ir.block import Source
-from flatgraph.ir.constant import Constant, ConstantPool, buffer_of
+from flatgraph.ir.constant import ConstantPool, buffer_of
 from flatgraph.ir.types import ABSENT, STRING, Array, Precision, Shape
 from flatgraph.kernels.target import host_target
 from flatgraph.limits import RunLimits
@@ -41,14 +40,13 @@ class StageRequest(NamedTuple):
 
 class StageMaker:
     def __init__(
-        self, threads: int, precision: Precision, limits: RunLimits, weights: Iterable[Constant]
+        self, threads: int, precision: Precision, limits: RunLimits, of_graph: Container[Array]
     ) -> None:
         self.threads, self.precision, self.limits = threads, precision, limits
         self.constants = ConstantPool()
         self._host = shared_host()
         self._target = host_target()
-        buffers = (buffer_of(weight.array) for weight in weights if weight.is_settled)
-        self._weight_buffers = weakref.WeakValueDictionary({id(x): x for x in buffers})
+        self._of_graph = of_graph  # the arrays that dropping a plan does not free
 
     def make(self, request: StageRequest, deadline: Deadline) -> BoundStage:
         """If open sizes fail, exact ones are tried. So any error is that of an exact plan."""
@@ -81,7 +79,7 @@ class StageMaker:
         stage = Stage(
             key=request.key,
             previous=previous,
-            buffers={id(x): x.nbytes for x in buffers if id(x) not in self._weight_buffers},
+            buffers={id(x): x.nbytes for x in buffers if x not in self._of_graph},
             table_bytes=program.table_bytes + _NODE_BYTES * len(timers),
             program=program,
             inputs=tuple(values),

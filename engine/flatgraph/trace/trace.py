@@ -10,7 +10,15 @@ import numpy as np
 
 from flatgraph.errors import LimitExceededError
 from flatgraph.ir.block import Node, Source
-from flatgraph.ir.constant import SMALL_BYTES, Constant, ConstantPool, Deferred, buffer_of, key_of
+from flatgraph.ir.constant import (
+    SMALL_BYTES,
+    Constant,
+    ConstantPool,
+    Deferred,
+    Rearranged,
+    buffer_of,
+    key_of,
+)
 from flatgraph.ir.types import (
     MAX_RANK,
     STRING,
@@ -149,7 +157,8 @@ class Trace:
             return Tensor(type, Constant(np.asarray(op.evaluate(*arrays), type.dtype)))
         compute = partial(_evaluate, op, type, constants)
         if self.pool is not None and _can_wait(op, type, operands):
-            return Tensor(type, self.defer(repr(op), constants, compute))
+            source = _rearranged(op, operands[0].type, constants[0])
+            return Tensor(type, self.defer(repr(op), constants, compute, source))
         return Tensor(type, self.derive(repr(op) if self.pool else "", constants, compute))
 
     def _record(self, op: Primitive, operands: tuple[Tensor, ...], result: Tensor) -> Tensor:
@@ -160,7 +169,11 @@ class Trace:
         return result
 
     def defer(
-        self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
+        self,
+        recipe: str,
+        operands: Sequence[Constant],
+        compute: Callable[[], Array],
+        source: Rearranged | None = None,
     ) -> Constant:
         """Like `derive`, but `compute` waits until the array is read, in whatever trace that is."""
         pool = self.pool
@@ -173,7 +186,7 @@ class Trace:
             trace.charge(derived.array, operands)
             return derived
 
-        return Deferred(key_of(recipe, operands), compute, settle, 1 + _depth(operands))
+        return Deferred(key_of(recipe, operands), compute, settle, 1 + _depth(operands), source)
 
     def derive(
         self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
@@ -205,6 +218,17 @@ def _evaluate(op: Primitive, type: TensorType, constants: Sequence[Constant]) ->
     if not isinstance(op, _VIEWS):
         active_trace().check_room(type.nbytes)
     return np.asarray(op.evaluate(*arrays), type.dtype)
+
+
+def _rearranged(op: Primitive, type: TensorType, operand: Constant) -> Rearranged | None:
+    """So that a weight which is transposed before it is packed need not be kept either."""
+    if isinstance(op, Transpose):
+        order = np.argsort(op.order)
+        return Rearranged(operand, lambda array: pieces.dense(array.transpose(order)))
+    if isinstance(op, Reshape):
+        shape = concrete(type.shape)
+        return Rearranged(operand, lambda array: array.reshape(shape))
+    return None
 
 
 def _depth(constants: Sequence[Constant]) -> int:

@@ -16,23 +16,21 @@ from flatserve.graphs.config_signature import configured
 from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.warm_up import Warmth, warm_up
 from flatserve.limits import Limits
+from flatserve.serving.memory import return_freed_memory
 
 Precision: TypeAlias = Literal["float32", "bfloat16"]
-
-_BYTES_PER_NODE = 2048
 
 
 @dataclass
 class LoadedGraph:
     executor: flatgraph.Executor
-    graph_bytes: int
     seconds: float
     warmth: Warmth = field(default=Warmth("it has not been warmed"))
     warm_plan_bytes: int = 0
 
     @property
     def memory_bytes(self) -> int:
-        return self.graph_bytes + self.executor.cached_bytes
+        return self.executor.graph.memory_bytes + self.executor.cached_bytes
 
     def check_follows(self, old: "LoadedGraph") -> None:
         """Failing where its forerunner worked, on the same inputs, shows that it is broken."""
@@ -134,9 +132,7 @@ class Loader:
             plan_limit=limits.max_plans,
             plan_memory_limit=limits.max_plan_memory,
         )
-        held = max(size, graph.weight_bytes) + _BYTES_PER_NODE * sum(graph.ops.values())
-        held += graph.table_bytes
-        return LoadedGraph(executor, held, time.perf_counter() - start)
+        return LoadedGraph(executor, time.perf_counter() - start)
 
     def warm(
         self, loaded: LoadedGraph, options: ServingOptions, cancellation: Cancellation
@@ -147,6 +143,7 @@ class Loader:
             raise flatgraph.InvalidArgumentError("a sealed graph needs default outputs: name them")
         loaded.warmth = warm_up(loaded.executor, options, self._limits, cancellation)
         loaded.warm_plan_bytes = loaded.executor.cached_bytes
+        return_freed_memory()  # parsing may have taken ten times what the graph keeps
         loaded.seconds += time.perf_counter() - start
 
 

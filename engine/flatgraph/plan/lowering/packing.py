@@ -75,8 +75,8 @@ def packed(
     recipe = f"pack {matrices} {depth} {groups} {lanes} {format.cells}"
     derived = trace.derive(recipe, (stored,), pack)
     is_large = b.type.nbytes >= _LEAST_RETIRED_BYTES
-    if stored.is_weight and is_large and format.cells == "plain" and groups == 1:
-        stored.retire(partial(_unpacked, derived, b.type, depth, lanes))
+    if is_large and format.cells == "plain" and groups == 1:
+        stored.retire(derived.array, partial(_unpacked, derived, b.type, depth, lanes))
     return Tensor(type, derived)
 
 

@@ -72,15 +72,34 @@ def _plain_tests(branches: Branches, modes: Array, dtype: DType) -> Branches:
     )
 
 
+def _narrowed(column: Array) -> Array:
+    """In the smallest type that holds its values exactly."""
+    for dtype in (np.int8, np.int16, np.int32) if column.dtype.kind == "i" else (np.float32,):
+        with np.errstate(over="ignore"):
+            narrow = column.astype(dtype, copy=False)
+        if narrow.itemsize < column.itemsize and np.array_equal(narrow, column):
+            return narrow
+    return column
+
+
+def _widened(column: Array) -> Array:
+    return column.astype(INT64) if column.dtype.kind == "i" else column
+
+
 def _scorer(branches: Branches, modes: Array, votes: Votes, function: Function = "SUM") -> fn.Unary:
     """It computes in float64 if the samples or the thresholds are, and otherwise in float32."""
     aggregate = _AGGREGATES[function]
     least = FLOAT64 if branches.thresholds.dtype == FLOAT64 else FLOAT32
+    # Samples of the other type need a forest of their own, so these stay, in the least room.
+    branches = Branches(*map(_narrowed, branches))
+    modes, columns, counts = _narrowed(modes), list(map(_narrowed, votes[:3])), votes[3:]
 
     @cache
     def forest(dtype: DType) -> Forest:
+        leaves, targets, weights = map(_widened, columns)
         with np.errstate(all="ignore"):
-            return Forest.of(_plain_tests(branches, modes, dtype), votes, aggregate)
+            tests = _plain_tests(Branches(*map(_widened, branches)), modes, dtype)
+            return Forest.of(tests, Votes(leaves, targets, weights, *counts), aggregate)
 
     forest(least)  # so that bad trees are refused at load
 
