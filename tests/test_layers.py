@@ -26,7 +26,9 @@ ENGINE_LAYERS = [
     "__init__",
 ]
 # These may import each other.
-SERVER_BASE = "errors limits endpoints descriptions tokens json_numbers process readiness protos"
+SERVER_BASE = (
+    "allocator errors limits endpoints descriptions tokens json_numbers process readiness protos"
+)
 SERVER_LAYERS = [
     SERVER_BASE,
     "observability",

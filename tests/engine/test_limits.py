@@ -173,15 +173,27 @@ def test_a_rule_that_unrolls_too_far_runs_in_numpy(monkeypatch):
     assert not is_all_native(executor)
 
 
-def test_shared_constants_count_once_and_weights_not_at_all(rng):
+def test_weights_count_for_the_graph_and_not_for_its_plans(rng):
     builder = flatgraph.GraphBuilder()
     weights, table = sample(rng, (512, 512)), sample(rng, (4096, 512))
     rows = builder.op("gather", builder.variable("t", table), builder.placeholder("i", "int64"))
     builder.op("matmul", rows, builder.variable("w", weights))
-    executor = flatgraph.Executor(builder.build(), plan_memory_limit=MIB // 2)
+    executor = flatgraph.Executor(flatgraph.load(builder.to_bytes()), plan_memory_limit=MIB // 2)
     assert executor.cached_bytes == 0
     for count in range(1, 9):
         executor.run({"i": np.arange(count)})
+    assert len(stages(executor)) == 2
+    assert executor.cached_bytes < MIB / 4  # the packed copy has taken the weight's place
+    assert 9 * MIB < executor.graph.memory_bytes < 9.25 * MIB
+
+
+def test_a_constant_that_plans_share_counts_once(rng):
+    builder = flatgraph.GraphBuilder()
+    weights = builder.op("exp", builder.variable("w", sample(rng, (512, 512))))
+    builder.op("matmul", builder.placeholder("x"), weights)
+    executor = flatgraph.Executor(builder.build(), plan_memory_limit=MIB // 2)
+    for count in range(1, 9):
+        executor.run({"x": sample(rng, (count, 512))})
     assert len(stages(executor)) == 2
     assert MIB < executor.cached_bytes < 1.25 * MIB
 

@@ -25,7 +25,7 @@ from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.tensor import Tensor, TracedBlock
 from flatgraph.trace.trace import Trace
 
-_NODE_BYTES = 200  # roughly, in a stage's tables and in what follows it
+_NODE_BYTES = 300  # roughly, in a stage's tables and in what follows it
 
 
 class StageRequest(NamedTuple):

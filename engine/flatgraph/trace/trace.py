@@ -26,6 +26,7 @@ from flatgraph.ir.types import (
     TensorType,
 )
 from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
+from flatgraph.ops import pieces
 from flatgraph.ops.context import ACTIVE_TRACE
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose

@@ -15,6 +15,7 @@ from flatgraph import InvalidArgumentError
 from flatgraph.errors import CancelledError, quoted
 from flatgraph.formats.folders import model_name
 from flatgraph.machine import usable_cores
+from flatserve.allocator import use_one_heap
 from flatserve.cli.late_paths import wait_if_asked
 from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
 from flatserve.cli.serve_security import security_from, security_settings
@@ -111,6 +112,7 @@ def serve(**given: Any) -> None:
       flatserve serve models --store store --workers 4
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
+    use_one_heap()  # first, because importing the server starts a thread
     # The other commands start faster without these.
     from flatserve.server import Server, prepare_process
     from flatserve.workers.supervisor import Supervisor

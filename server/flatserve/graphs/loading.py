@@ -20,17 +20,21 @@ from flatserve.serving.memory import return_freed_memory
 
 Precision: TypeAlias = Literal["float32", "bfloat16"]
 
+# Planning leaves Python's allocator with blocks that are partly used, and cannot be given back.
+_SLACK_PER_NODE = 1280
+
 
 @dataclass
 class LoadedGraph:
     executor: flatgraph.Executor
+    slack_bytes: int
     seconds: float
     warmth: Warmth = field(default=Warmth("it has not been warmed"))
     warm_plan_bytes: int = 0
 
     @property
     def memory_bytes(self) -> int:
-        return self.executor.graph.memory_bytes + self.executor.cached_bytes
+        return self.executor.graph.memory_bytes + self.executor.cached_bytes + self.slack_bytes
 
     def check_follows(self, old: "LoadedGraph") -> None:
         """Failing where its forerunner worked, on the same inputs, shows that it is broken."""
@@ -132,7 +136,8 @@ class Loader:
             plan_limit=limits.max_plans,
             plan_memory_limit=limits.max_plan_memory,
         )
-        return LoadedGraph(executor, time.perf_counter() - start)
+        slack = _SLACK_PER_NODE * sum(graph.ops.values())
+        return LoadedGraph(executor, slack, time.perf_counter() - start)
 
     def warm(
         self, loaded: LoadedGraph, options: ServingOptions, cancellation: Cancellation
