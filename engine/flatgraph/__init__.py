@@ -9,10 +9,10 @@ from flatgraph.errors import (
     UnsupportedError,
 )
 from flatgraph.executor import Executor
+from flatgraph.flat_requests import execute
 from flatgraph.formats import load
 from flatgraph.graph import Graph
 from flatgraph.plugins import register_op
-from flatgraph.responder import execute
 from flatgraph.result import Result, Timing
 
 __all__ = [

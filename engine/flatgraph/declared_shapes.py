@@ -31,10 +31,9 @@ _MOST_VERDICTS, _MOST_PROOFS = 256, 8
 _UNPROVEN = ", since its rows are not proved independent"
 
 
-class Entry(NamedTuple):
-    """The part of a graph that a request runs."""
+class Fit(NamedTuple):
+    """How a request's inputs stand to the graph's declarations."""
 
-    block: LoadedBlock
     declared: Mapping[Symbol, Shape | None]  # the shapes of its inputs
     fits: bool  # whether the request has those; if not, it has been excused
 
@@ -46,13 +45,13 @@ class DeclaredShapes:
         self._verdicts: dict[object, str] = {}
         self._proofs: dict[object, Proof] = {}
 
-    def check(self, block: LoadedBlock, types: Types, deadline: Deadline) -> Entry:
+    def check(self, block: LoadedBlock, types: Types, deadline: Deadline) -> Fit:
         """`types` are those of the block's inputs, in order."""
         misfits = [name for name, type in types.items() if not self._fits(name, type.shape)]
         shapes = (self._declared(name) or self._graph.variable(name).shape for name in types)
-        entry = Entry(block, dict(zip(block.inputs, shapes, strict=True)), not misfits)
+        fit = Fit(dict(zip(block.inputs, shapes, strict=True)), not misfits)
         if not misfits:
-            return entry
+            return fit
         key = block, *types.values()
         verdict = self._verdicts.get(key)
         if verdict is None:
@@ -62,7 +61,7 @@ class DeclaredShapes:
         if verdict:
             # Why a proof failed may tell of the graph's inside.
             raise InvalidArgumentError(verdict, redacted=verdict.partition(f"{_UNPROVEN}:")[0])
-        return entry
+        return fit
 
     def obstacle(self) -> str:
         """Why the graph cannot run on the shapes that it declares. Empty if it can."""

@@ -1,18 +1,15 @@
 """Runs a graph."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
-from flatgraph.declared_shapes import DeclaredShapes, Entry
+from flatgraph.declared_shapes import DeclaredShapes
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
-from flatgraph.feeds import conform
-from flatgraph.graph import Graph
-from flatgraph.ir.types import STRING, Array, Precision, TensorType
+from flatgraph.function import Function, Runtime
+from flatgraph.graph import Graph, OutputChoice
+from flatgraph.ir.types import Array, Precision
 from flatgraph.limits import (
     DEFAULT_MEMORY_LIMIT,
     DEFAULT_PLAN_LIMIT,
@@ -24,17 +21,15 @@ from flatgraph.limits import (
 from flatgraph.machine import fit_blas_to_quota, usable_cores
 from flatgraph.profiling.profile import DEFAULT_WARM_UPS, Profile
 from flatgraph.result import Result
-from flatgraph.runtime.reference import run_reference
-from flatgraph.trace.deadline import NO_DEADLINE, Allowance, Cancellation, Deadline
+from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.interpreter import Panic
 from flatgraph.trace.operations import LoadedBlock
 
 if TYPE_CHECKING:
     from flatgraph.runtime.compiled import CompiledBackend
 
-_WARM_UP_SECONDS = 0.25
 _MOST_THREADS = 1024
-_MOST_BLOCKS = 8  # kept for the next shape of the same inputs and outputs
+_MOST_SPARE_FUNCTIONS = 32  # kept beside those that have a plan
 
 
 class Executor:
@@ -67,20 +62,21 @@ class Executor:
         if precision not in ("float32", "bfloat16"):
             raise InvalidArgumentError(f'precision is "float32" or "bfloat16", not {precision!r}')
         self.graph = graph
-        self._blocks: dict[tuple[Any, ...], LoadedBlock] = {}
         self.threads = int(threads or min(usable_cores(), _MOST_THREADS))
-        self._limits = RunLimits(memory_limit, step_limit)
-        self._declared_shapes = DeclaredShapes(graph, self._limits)
+        limits = RunLimits(memory_limit, step_limit)
         fit_blas_to_quota()
-        self._dtypes = {n: v.dtype for n, v in graph.variables.items() if v.dtype != STRING}
         self._compiled: CompiledBackend | None = None
         if backend == "jit":
             # numba is slow to import, and clients need none.
             from flatgraph.runtime import compiled, planning, plans
 
             cache = plans.PlanCache(plan_limit, plan_memory_limit)
-            maker = planning.StageMaker(self.threads, precision, self._limits, graph._buffers)
+            maker = planning.StageMaker(self.threads, precision, limits, graph._buffers)
             self._compiled = compiled.CompiledBackend(maker, cache)
+        self._runtime = Runtime(limits, DeclaredShapes(graph, limits), self._compiled)
+        # By the words of a request, and by what those come to.
+        self._asked: dict[tuple[object, ...], Function] = {}
+        self._functions: dict[tuple[object, ...], Function] = {}
 
     @property
     def cached_bytes(self) -> int:
@@ -100,7 +96,6 @@ class Executor:
         *,
         seed: int | None = None,
         panic: Panic | None = None,
-        _cancellation: Cancellation | None = None,
     ) -> Result:
         """Any variable may be among the `inputs`, weights too, for this run alone.
 
@@ -108,16 +103,10 @@ class Executor:
         ops repeatable. With `panic`, the first node whose result has a NaN ("nan"), an infinity
         ("inf") or either ("any") is an error; such a run is not compiled.
         """
-        is_endless = timeout is None and _cancellation is None
-        deadline = NO_DEADLINE if is_endless else Deadline(_checked(timeout), _cancellation)
+        deadline = NO_DEADLINE if timeout is None else Deadline(_checked(timeout))
         try:
-            key, arrays = self._request(inputs, outputs)
-            if self._compiled is None or panic is not None:
-                if panic not in (None, "nan", "inf", "any"):
-                    raise InvalidArgumentError(f'panic is "nan", "inf" or "any", not {panic!r}')
-                block = self._enter(key, deadline).block
-                return run_reference(block, arrays, self._limits, deadline, seed, panic)
-            return self._compiled.run(key, self._enter, arrays, deadline, seed)
+            function, arrays = self._call(inputs, outputs)
+            return function.run(arrays, deadline, seed, panic)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
 
@@ -126,33 +115,17 @@ class Executor:
         inputs: Mapping[str, object] | None,
         outputs: Iterable[str] | None = None,
         timeout: float | None = None,
-        *,
-        _cancellation: Cancellation | None = None,
     ) -> None:
         """Plans and compiles what these inputs reach, and runs it for up to a quarter second.
 
         Only what the shapes alone decide is an error, so the values may be made up.
         """
-        deadline = Deadline(_checked(timeout), _cancellation)
+        deadline = Deadline(_checked(timeout))
         try:
-            key, arrays = self._request(inputs, outputs)
-            block = self._enter(key, deadline).block
-            if self._compiled is not None:
-                self._compiled.plan(key, self._enter, arrays, deadline)
+            function, arrays = self._call(inputs, outputs)
+            function.warm_up(arrays, deadline)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
-        allowance = Allowance(_WARM_UP_SECONDS, deadline)
-        # A divisor of 0 would stop the run before it had planned its later stages.
-        ones = (x if x.dtype == STRING else np.ones_like(x) for x in arrays)
-        for values in (arrays, ones):
-            with suppress(Exception):  # a plug-in may fail in any way on made-up values
-                allowance.check()
-                if self._compiled is None:
-                    run_reference(block, list(values), self._limits, allowance, None, None)
-                else:
-                    self._compiled.run(key, self._enter, list(values), allowance, None)
-                return
-        deadline.check()
 
     def profile(
         self,
@@ -162,8 +135,6 @@ class Executor:
         *,
         runs: int | None = None,
         warm_ups: int = DEFAULT_WARM_UPS,
-        _cancellation: Cancellation | None = None,
-        _turn: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> Profile:
         """Each node's median time over some runs, with its shapes, its work and how it ran.
 
@@ -171,53 +142,52 @@ class Executor:
         """
         from flatgraph.profiling.profiler import make_profile  # it imports numba
 
-        deadline = Deadline(_checked(timeout), _cancellation)
+        deadline = Deadline(_checked(timeout))
         try:
-            return make_profile(self, inputs, outputs, runs, warm_ups, deadline, _turn)
+            return make_profile(*self._call(inputs, outputs), runs, warm_ups, deadline)
         except MemoryError as error:
             raise LimitExceededError("out of memory") from error
 
-    def _request(
+    def known_function(
+        self, inputs: Iterable[str], outputs: tuple[str, ...] = (), choice: OutputChoice = None
+    ) -> Function | None:
+        """None where `function` would have to walk the graph."""
+        return self._asked.get((outputs, choice, *inputs))
+
+    def function(
+        self, inputs: Collection[str], outputs: tuple[str, ...] = (), choice: OutputChoice = None
+    ) -> Function:
+        """With no `outputs`, they are chosen as `Graph.choose_outputs` does."""
+        if function := self.known_function(inputs, outputs, choice):
+            return function
+        graph = self.graph
+        # So that the order in which a request gives them makes no other plan.
+        fed = tuple(sorted(inputs, key=lambda name: (graph.variable(name).id, name)))
+        wanted = tuple(dict.fromkeys(outputs or graph.choose_outputs(fed, choice)))
+        planned = self._planned_blocks()
+        if max(len(self._asked), len(self._functions)) >= len(planned) + _MOST_SPARE_FUNCTIONS:
+            known = self._functions.copy().items()
+            self._asked, self._functions = {}, {k: f for k, f in known if f.block in planned}
+        function = self._functions.get((fed, wanted)) or self._functions.setdefault(
+            (fed, wanted), Function(graph, fed, wanted, self._runtime)
+        )
+        if len(outputs) <= len(wanted):  # or a request could repeat a name without end
+            self._asked[outputs, choice, *inputs] = function
+        return function
+
+    def _planned_blocks(self) -> set[LoadedBlock]:
+        stages = self._compiled.plans.stages.copy() if self._compiled else ()
+        return {stage.block for stage in stages if stage.previous is None}
+
+    def _call(
         self, inputs: Mapping[str, object] | None, outputs: Iterable[str] | None
-    ) -> tuple[tuple[Any, ...], list[Array]]:
-        """The key of its plan, and its arrays."""
+    ) -> tuple[Function, list[Array]]:
         wanted = () if outputs is None else (outputs,) if type(outputs) is str else tuple(outputs)
         fed = {} if inputs is None else inputs
         if type(fed) is not dict and not isinstance(fed, Mapping):
             raise InvalidArgumentError("the inputs must be a mapping of names to arrays")
-        key: list[object] = [wanted]
-        arrays: list[Array] = []
-        for name, value in fed.items():
-            if (
-                type(value) is np.ndarray
-                and value.dtype is self._dtypes.get(name)
-                and (flags := value.flags).c_contiguous
-                and flags.aligned
-            ):
-                array = value
-            else:
-                array = conform(name, value, self.graph.variable(name).dtype)
-            arrays.append(array)
-            key += name, array.dtype, array.shape
-        return tuple(key), arrays
-
-    def _enter(self, key: tuple[Any, ...], deadline: Deadline) -> Entry:
-        """What the request runs, if its inputs fit the graph."""
-        block = self._extract(key)
-        types = dict(zip(key[1::3], map(TensorType, key[2::3], key[3::3]), strict=True))
-        return self._declared_shapes.check(block, types, deadline)
-
-    def _extract(self, key: tuple[Any, ...]) -> LoadedBlock:
-        wanted, fed = key[0], dict.fromkeys(key[1::3])
-        block = self._blocks.get((wanted, *fed))
-        if block is None:
-            block = self.graph._extract(
-                fed, dict.fromkeys(wanted) or self.graph.choose_outputs(fed)
-            )
-            if len(self._blocks) >= _MOST_BLOCKS:
-                self._blocks.clear()
-            self._blocks[wanted, *fed] = block
-        return block
+        function = self._asked.get((wanted, None, *fed)) or self.function(fed, wanted)
+        return function, function.conform(fed)
 
 
 def _checked(timeout: float | None) -> float | None:

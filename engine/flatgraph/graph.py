@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
 from flatgraph.ir.block import Block, Node, merged_sources
@@ -41,6 +41,10 @@ class OutputMode(enum.IntEnum):
     EXPLICIT_AND_IMPLICIT = 2
     VARIABLE_SPACE = 3
     OPTIMIZED = 4
+
+
+# For a request that names no outputs: a mode, a list of defaults, or None for the graph's own.
+OutputChoice: TypeAlias = OutputMode | tuple[str, ...] | None
 
 
 @dataclass(frozen=True)
@@ -156,15 +160,13 @@ class Graph:
             hint = f"; its inputs are {quoted_list(self.inputs)}"
         raise InvalidArgumentError(f"the graph has no variable {quoted(key)}{hint}")
 
-    def choose_outputs(
-        self, fed: Collection[str], choice: OutputMode | Sequence[str] | None = None
-    ) -> tuple[str, ...]:
+    def choose_outputs(self, fed: Collection[str], choice: OutputChoice = None) -> tuple[str, ...]:
         """The outputs by a mode, a list of defaults or `outputs`, less those that lack a label."""
         unfed = [label for label in self.labels if label not in fed]
         if isinstance(choice, OutputMode):
             names = self._by_mode(choice, unfed)
         else:
-            names = self.outputs if choice is None else tuple(choice)
+            names = self.outputs if choice is None else choice
         if not names:
             mode = f" for OutputMode {choice.name}" if isinstance(choice, OutputMode) else ""
             raise InvalidArgumentError(f"the graph has no outputs{mode}: name the ones you want")

@@ -1,6 +1,6 @@
 """What a run gives back."""
 
-from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from functools import cached_property
 from typing import overload
@@ -102,6 +102,11 @@ class Result(Mapping[str, Array]):
         if self._timings is None:
             self._timings = Timings(self._nodes, self._nanoseconds[: len(self._nodes.sources)])
         return self._timings
+
+    def parts(self, arrays: Iterable[dict[str, Array]]) -> list["Result"]:
+        """For the members of a batch, which share its timings."""
+        nodes, times, planning = self._nodes, self._nanoseconds, self.planning_seconds
+        return [Result(own, nodes, times, planning, self.footprint) for own in arrays]
 
     def __getitem__(self, name: str) -> Array:
         return self._arrays[name]

@@ -10,7 +10,7 @@ from flatgraph.batching.proof import batching_obstacle
 from flatgraph.batching.rows import UnprovenError
 from flatgraph.ir.types import TensorType
 from tests.support import models, recordings, tensorflow_recordings
-from tests.support.batches import assert_same_bits, check_batch
+from tests.support.batches import assert_same_bits, check_batch, kind_of, run_batch
 from tests.support.onnx_texts import parsed
 
 CONSTANTS = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] last = {-1}, int64 first = {0},
@@ -111,10 +111,10 @@ def test_the_node_is_named(nodes, reason):
 
 def test_a_proof_holds_only_for_the_sizes_that_its_guards_allow(rng):
     graph = graph_of(SIZE + "c = Greater(n, three) " + BRANCH)
-    joiner = check_batch(flatgraph.Executor(graph, 2), requests(rng, 1, 2))
+    check_batch(executor := flatgraph.Executor(graph, 2), requests(rng, 1, 2))
     for sizes in ([2, 2], [4, 1]):
         with pytest.raises(UnprovenError, match="batch"):
-            joiner.run(requests(rng, *sizes))
+            run_batch(executor, requests(rng, *sizes))
 
 
 def test_one_proof_and_one_plan_serve_every_batch_and_length(rng):
@@ -124,10 +124,10 @@ def test_one_proof_and_one_plan_serve_every_batch_and_length(rng):
     def batch(length, *sizes):
         return [{"x": rng.standard_normal((size, length, 4), np.float32)} for size in sizes]
 
-    joiner = check_batch(executor, batch(5, 1, 2))
+    check_batch(executor, batch(5, 1, 2))
     for requests in (batch(2, 1, 1), batch(4, 3, 1, 9), batch(70, 2, 2)):
-        assert all(map(joiner.is_proved, requests))
-        for inputs, result in zip(requests, joiner.run(requests), strict=True):
+        assert all(kind_of(executor, x).is_proved(len(x["x"])) for x in requests)
+        for inputs, result in zip(requests, run_batch(executor, requests), strict=True):
             assert result.planning_seconds == 0
             assert_same_bits(result, executor.run(inputs))
 

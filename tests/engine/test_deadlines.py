@@ -13,7 +13,7 @@ from flatgraph.ops.windows import Window
 from flatgraph.plan import steps
 from flatgraph.runtime import compiler
 from flatgraph.trace import functions as fn
-from flatgraph.trace.deadline import Cancellation
+from flatgraph.trace.deadline import Cancellation, Deadline
 from flatgraph.trace.tensor import constant
 from tests.support.tracing import assert_close, compiled, graph_of, sample, stages
 
@@ -77,8 +77,10 @@ def test_one_long_task_stops_inside_its_kernel(monkeypatch, threads, is_cancelle
     cancellation, start = Cancellation(), time.monotonic()
     if is_cancelled:
         threading.Timer(0.05, cancellation.set).start()
+    function = executor.function(inputs)
+    deadline = Deadline(None if is_cancelled else 0.05, cancellation)
     with pytest.raises(CancelledError if is_cancelled else flatgraph.DeadlineExceededError):
-        executor.run(inputs, timeout=None if is_cancelled else 0.05, _cancellation=cancellation)
+        function.run(function.conform(inputs), deadline)
     assert time.monotonic() - start < HANG_SECONDS
 
 

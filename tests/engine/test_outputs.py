@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import flatgraph
+from flatgraph.flat_requests import choice_of, inputs_of
 from flatgraph.formats.samediff.messages import read_request
-from flatgraph.responder import Responder
+from flatgraph.trace.deadline import NO_DEADLINE
 from tests.support import models, stock
 
 UNLABELLED = {"in": models.X}
@@ -14,8 +15,10 @@ EVERY_RESULT = ["product", "logits", "out"]
 
 
 def outputs(graph, values=UNLABELLED, defaults=(), **fields):
-    responder = Responder(flatgraph.Executor(flatgraph.load(graph)), defaults)
-    return list(responder.run(read_request(stock.request(0, values, **fields))))
+    graph, request = flatgraph.load(graph), read_request(stock.request(0, values, **fields))
+    inputs, choice = inputs_of(request, graph), choice_of(request, graph, tuple(defaults))
+    function = flatgraph.Executor(graph).function(inputs, request.outputs or (), choice)
+    return list(function.run(function.conform(inputs), NO_DEADLINE))
 
 
 @pytest.mark.parametrize(

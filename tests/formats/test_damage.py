@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import flatgraph
+from flatgraph.flat_requests import run_request
 from flatgraph.formats.samediff.messages import read_reply, read_request, write_result
-from flatgraph.responder import Responder
 from tests.support import models, stock
 
 MEMORY_LIMIT = 2**24
@@ -57,7 +57,7 @@ def run_graph(inputs):
     def attempt(data):
         graph = flatgraph.load(data)
         executor = flatgraph.Executor(graph, 2, memory_limit=MEMORY_LIMIT)
-        write_result(graph, 0, "", Responder(executor).run(request), False)
+        write_result(graph, 0, "", run_request(executor, request), False)
 
     return attempt
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import flatgraph
+from flatgraph.flat_requests import run_request
 from flatgraph.formats.samediff.messages import read_request
-from flatgraph.responder import Responder
 from tests.formats.test_damage import edits, outcomes
 from tests.support import stock
 from tests.support.recordings import recordings
@@ -39,13 +39,13 @@ BRANCHES = (
 def test_dead_values_are_left_out(backend):
     graph = load(*BRANCHES)
     assert graph.outputs == ("merged",)
-    responder = Responder(flatgraph.Executor(graph, backend=backend))
+    executor = flatgraph.Executor(graph, backend=backend)
     for p, expected in (
         (True, {"switch:1": 5, "double": 10, "triple": 15, "merged": 15}),
         (False, {"switch": 5, "square": 25, "merged": 25}),
     ):
         request = read_request(stock.request(0, {"x": np.float32(5), "p": np.bool_(p)}))
-        assert dict(responder.run(request)) == expected
+        assert dict(run_request(executor, request)) == expected
 
 
 def test_a_value_inside_a_branch_can_be_replaced(backend):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import flatgraph
+from flatgraph.flat_requests import run_request
 from flatgraph.formats.samediff import flatgraph_generated as generated
 from flatgraph.formats.samediff.arrays import CODES, shape_info
 from flatgraph.formats.samediff.messages import (
@@ -16,7 +17,6 @@ from flatgraph.formats.samediff.messages import (
 )
 from flatgraph.formats.samediff.writer import serialize
 from flatgraph.ir.types import TensorType, bfloat16
-from flatgraph.responder import Responder
 from flatserve.client import calls
 
 LARGE = np.arange(2**20, dtype=np.float32).reshape(1024, 1024)
@@ -54,14 +54,16 @@ def test_a_large_tensor_is_copied_at_most_once_each_way():
     builder = flatgraph.GraphBuilder()
     builder.op("neg", builder.placeholder("in", "float32", LARGE.shape), name="out")
     graph = flatgraph.load(builder.to_bytes())
-    responder = Responder(flatgraph.Executor(graph))
+    executor = flatgraph.Executor(graph)
     assert copies(lambda: calls.inference_request("graph", {"in": LARGE}, (), True)) == {1}
 
     for data, conversions in ((our_request(LARGE), 0), (big_endian_request(LARGE), 1)):
         assert copies(lambda data=data: read_request(data)) == {conversions}
         request = read_request(data)
-        result = responder.run(request)
-        assert copies(lambda request=request: responder.run(request)) == {1}  # the output itself
+        result = run_request(executor, request)
+        assert copies(lambda request=request: run_request(executor, request)) == {
+            1
+        }  # the output itself
 
     assert copies(lambda: write_result(graph, 0, "", result, False)) == {1}
     reply = write_result(graph, 0, "", result, False)

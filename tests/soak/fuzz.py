@@ -42,13 +42,14 @@ UNINSTRUMENTED = [
 def target(count):
     """The function to fuzz. It calls `count` with each stage that an input gets through."""
     import flatgraph
+    from flatgraph.flat_requests import inputs_of, run_request
     from flatgraph.formats.samediff.messages import (
         FlatRequest,
         read_reply,
         read_request,
         write_result,
     )
-    from flatgraph.responder import Responder
+    from flatgraph.trace.deadline import Deadline
     from tests.soak.fuzz_mutations import split
     from tests.soak.fuzz_seeds import made_up_inputs
     from tests.soak.fuzz_shapes import vary_shapes
@@ -57,14 +58,14 @@ def target(count):
 
     def answer(graph, request, backend):
         """Gives the request's inputs and outputs, by name."""
-        responder = Responder(flatgraph.Executor(graph, 2, backend, **limits))
-        result = responder.run(request, TIMEOUT)
+        executor = flatgraph.Executor(graph, 2, backend, **limits)
+        result = run_request(executor, request, Deadline(TIMEOUT))
         reply = write_result(graph, 0, "", result, request.omit_timings)
         try:
             assert list(read_reply(reply).result) == list(result)
         except flatgraph.Error as error:
             raise AssertionError("our own reply cannot be read") from error
-        return responder.resolve(request)
+        return inputs_of(request, graph), list(result)
 
     def attempt(data):
         count("executions")

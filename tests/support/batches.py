@@ -1,6 +1,7 @@
 """Compares a batch with its members run alone."""
 
-from flatgraph.batching.joiner import Joiner
+from flatgraph.batching.joiner import Batch
+from flatgraph.trace.deadline import NO_DEADLINE
 
 
 def assert_same_bits(got, expected):
@@ -10,8 +11,18 @@ def assert_same_bits(got, expected):
         assert got[name].tobytes() == array.tobytes(), name
 
 
+def kind_of(executor, inputs):
+    function = executor.function(inputs)
+    return function.joiner.kind_of(function.conform(inputs))
+
+
+def run_batch(executor, requests):
+    function = executor.function(requests[0])
+    members = list(map(function.conform, requests))
+    batch = Batch(kind_of(executor, requests[0]), members, NO_DEADLINE)
+    return batch.split(function.run(batch.inputs, NO_DEADLINE))
+
+
 def check_batch(executor, requests):
-    joiner = Joiner(executor, requests[0], executor.graph.choose_outputs(requests[0]))
-    for inputs, result in zip(requests, joiner.run(requests), strict=True):
+    for inputs, result in zip(requests, run_batch(executor, requests), strict=True):
         assert_same_bits(result, executor.run(inputs))
-    return joiner

@@ -11,8 +11,8 @@ import grpc
 import numpy as np
 
 import flatgraph
+from flatgraph.flat_requests import run_request
 from flatgraph.formats.samediff.messages import read_request, write_result
-from flatgraph.responder import Responder
 from flatserve.endpoints import STATUS_KEY
 
 
@@ -20,7 +20,7 @@ def _doubler():
     builder = flatgraph.GraphBuilder()
     x = builder.placeholder("x", "float32")
     graph = flatgraph.load(builder.to_bytes([builder.op("add", x, x, name="y")]))
-    return graph, Responder(flatgraph.Executor(graph, backend="reference"))
+    return graph, flatgraph.Executor(graph, backend="reference")
 
 
 class MockServer(grpc.GenericRpcHandler):
@@ -32,7 +32,7 @@ class MockServer(grpc.GenericRpcHandler):
 
     def __init__(self, *script, host="127.0.0.1", port=0, credentials=None):
         self.script, self.seen, self.headers = list(script), [], []
-        self._graph, self._responder = _doubler()
+        self._graph, self._executor = _doubler()
         self._pool = ThreadPoolExecutor(8)
         self._server = grpc.server(self._pool, [self], options=[("grpc.so_reuseport", 0)])
         if credentials:
@@ -71,7 +71,7 @@ class MockServer(grpc.GenericRpcHandler):
         return grpc.stream_stream_rpc_method_handler(replies)
 
     def _doubled(self, request):
-        return write_result(self._graph, 0, "1", self._responder.run(request), True)
+        return write_result(self._graph, 0, "1", run_request(self._executor, request), True)
 
 
 @contextmanager

@@ -1,78 +1,88 @@
-"""Runs requests of one kind as one batch, and cuts the result up again."""
+"""Joins the requests of one function into a batch, and cuts its result up again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from flatgraph.batching.proof import Output, Proof
-from flatgraph.batching.rows import UnprovenError
-from flatgraph.executor import Executor
-from flatgraph.ir.types import Array, TensorType
+from flatgraph.ir.types import Array, Shape, TensorType
+from flatgraph.limits import RunLimits
 from flatgraph.result import Result
-from flatgraph.trace.deadline import Cancellation, Deadline
+from flatgraph.trace.deadline import Deadline
+from flatgraph.trace.operations import LoadedBlock
 
-Feeds = Mapping[str, Array]
+_MOST_PROOFS, _MOST_KINDS = 8, 256
 
 
-def rows_of(feeds: Feeds) -> int:
-    return len(next(iter(feeds.values())))
+class RowKind(NamedTuple):
+    """Requests that differ only in their values and their number of rows."""
+
+    types: tuple[TensorType, ...]
+    proof: Proof
+
+    def is_proved(self, count: int) -> bool | None:
+        """Whether each of so many gets what it would get alone. None if that needs a new proof."""
+        found = self.proof.known(self.types, count)
+        return None if found is None else not isinstance(found, str)
 
 
 class Joiner:
-    """For requests with the same outputs, and inputs of the same names, dtypes and ranks.
-
-    All inputs of one request must have the same first size, and none may be empty.
-    """
-
-    def __init__(self, executor: Executor, sample: Feeds, outputs: Sequence[str]) -> None:
-        if executor._compiled is None:
-            raise UnprovenError("the reference back end does not batch")
-        self._executor = executor
-        key, arrays = executor._request(sample, outputs)
-        self._wanted, self._dtypes = key[0], [x.dtype for x in arrays]
-        declared = [executor.graph.variable(name).shape for name in sample]
-        self._proof = Proof(executor._extract(key), declared, executor._limits)
-
-    def is_proved(self, request: Feeds) -> bool | None:
-        """None if it has not been tried for a request like this."""
-        found = self._proof.known(self._row_types(request), rows_of(request))
-        return None if found is None else not isinstance(found, str)
-
-    def prove(
-        self, request: Feeds, timeout: float | None = None, cancellation: Cancellation | None = None
+    def __init__(
+        self, block: LoadedBlock, declared: Sequence[Shape | None], limits: RunLimits
     ) -> None:
-        """Raises UnprovenError unless its rows each get what they would get alone."""
-        deadline = Deadline(timeout, cancellation)
-        self._proof.outputs(self._row_types(request), rows_of(request), deadline)
+        self._block, self._declared, self._limits = block, declared, limits
+        self._proofs: dict[object, Proof] = {}
+        self._kinds: dict[object, RowKind] = {}
 
-    def run(
-        self,
-        requests: Sequence[Feeds],
-        timeout: float | None = None,
-        cancellation: Cancellation | None = None,
-    ) -> list[Result]:
-        """They must differ in no size but the first. Each result has the timings of the whole."""
-        deadline, rows = Deadline(timeout, cancellation), self._row_types(requests[0])
-        sizes = [rows_of(feeds) for feeds in requests]
-        total = sum(sizes)
-        outputs = {size: self._proof.outputs(rows, size, deadline) for size in (total, *sizes)}
-        joined = {name: np.concatenate([feeds[name] for feeds in requests]) for name in requests[0]}
-        left = None if timeout is None else deadline.seconds_left()
-        whole = self._executor.run(joined, self._wanted, left, _cancellation=cancellation)
-        results, start = [], 0
-        for size in sizes:
-            forms = zip(whole.items(), outputs[total], outputs[size], strict=True)
-            arrays = {
-                name: _cut(array, form, total, slice(start, start + size), own)
-                for (name, array), form, own in forms
-            }
-            results.append(Result(arrays, whole._nodes, whole._nanoseconds, 0, whole.footprint))
-            start += size
-        results[0].planning_seconds = whole.planning_seconds
-        return results
+    def kind_of(self, arrays: Sequence[Array]) -> RowKind | None:
+        """None if an input is a scalar or is empty, or if their first sizes differ."""
+        key: list[object] = []
+        for x in arrays:
+            if not (x.ndim and x.size) or len(x) != len(arrays[0]):
+                return None
+            key += x.dtype, x.shape[1:]
+        return self._kinds.get(tuple(key)) or self._add_kind(tuple(key), arrays)
 
-    def _row_types(self, request: Feeds) -> tuple[TensorType, ...]:
-        return tuple(map(TensorType, self._dtypes, [x.shape[1:] for x in request.values()]))
+    def _add_kind(self, key: object, arrays: Sequence[Array]) -> RowKind:
+        if len(self._kinds) >= _MOST_KINDS:
+            self._kinds.clear()
+        ranks = tuple((x.dtype, x.ndim) for x in arrays)
+        if (proof := self._proofs.get(ranks)) is None:
+            if len(self._proofs) >= _MOST_PROOFS:
+                self._proofs.clear()
+            proof = self._proofs[ranks] = Proof(self._block, self._declared, self._limits)
+        types = tuple(TensorType(x.dtype, x.shape[1:]) for x in arrays)
+        return self._kinds.setdefault(key, RowKind(types, proof))
+
+
+class Batch:
+    """Making one proves it if need be. That raises UnprovenError if its rows could meet."""
+
+    def __init__(
+        self, kind: RowKind, members: Sequence[Sequence[Array]], deadline: Deadline
+    ) -> None:
+        self._counts = [len(arrays[0]) for arrays in members]
+        self._total = sum(self._counts)
+        self._outputs = {
+            count: kind.proof.outputs(kind.types, count, deadline)
+            for count in {self._total, *self._counts}
+        }
+        self.inputs = list(map(np.concatenate, zip(*members, strict=True)))
+
+    def split(self, whole: Result) -> list[Result]:
+        """Each member's result, with the timings of the whole."""
+        parts: list[dict[str, Array]] = [{} for _ in self._counts]
+        for index, (name, array) in enumerate(whole.items()):
+            form, start = self._outputs[self._total][index], 0
+            is_by_rows = array.shape[:1] == (self._total,) and form.stride == array[0].size
+            for part, count in zip(parts, self._counts, strict=True):
+                own, rows = self._outputs[count][index], slice(start, start := start + count)
+                if is_by_rows and own.stride in (None, form.stride):
+                    part[name] = array[rows].reshape(own.shape)
+                else:
+                    part[name] = _cut(array, form, self._total, rows, own)
+        return whole.parts(parts)
 
 
 def _cut(array: Array, form: Output, total: int, rows: slice, own: Output) -> Array:

@@ -22,6 +22,7 @@ LONGEST_TASK = 1_000_000
 _LONGEST_UNWATCHED = 4 * LONGEST_TASK
 _SHORTEST_TASK = 8_000
 _TASKS_PER_THREAD = 4
+_STEP_NANOSECONDS = 50
 
 
 class Grid(NamedTuple):
@@ -141,6 +142,9 @@ class Schedule:
         self.cursors: list[Tensor] = []
         self.counters: list[Tensor] = []  # of the steps that each scan has left
         self.counter: Tensor | None = None  # that of the scan which is being lowered
+        self.repeats = 1  # how often the steps that are being lowered will run
+        self.nanoseconds = 0  # an estimate for all the kernels, on one thread
+        self.has_loop = False  # one whose data decides how long it runs
         # What reads each node's results. None is whatever follows its block.
         self.readers: dict[TracedNode, list[TracedNode | None]] = {}
 
@@ -152,6 +156,7 @@ class Schedule:
         is_watched = all(new.kernel is old.kernel for new, old in zip(watching, calls, strict=True))
         is_long = not is_watched and math.floor(grid.cost) > _LONGEST_UNWATCHED * grid.tasks
         self.steps.append(KernelStep(grid, watching if is_long else calls, node))
+        self.nanoseconds += self.repeats * (math.floor(grid.cost) + _STEP_NANOSECONDS)
 
     def work(self) -> list[Work]:
         return [step for step in self.steps if isinstance(step, KernelStep | NumpyStep)]

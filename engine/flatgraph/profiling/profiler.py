@@ -1,13 +1,13 @@
 """Warms a request up, times it, surveys it, and puts the findings together."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
+from flatgraph.function import Function
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import Array, TensorType
 from flatgraph.profiling.profile import (
@@ -23,9 +23,6 @@ from flatgraph.result import Result
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.trace import stopping_at
 
-if TYPE_CHECKING:
-    from flatgraph.executor import Executor
-
 # Unless the number of runs is given: as many as fit in this time, within these bounds.
 _USUAL_NANOSECONDS, _FEWEST_USUAL, _MOST_USUAL = 10**9, 5, 1000
 _MOST_READINGS = 2**24  # runs times the nodes that take time
@@ -33,32 +30,30 @@ _SEED = 0  # so that a graph that draws numbers does the same work in every run
 
 
 def make_profile(
-    executor: "Executor",
-    inputs: Mapping[str, object] | None,
-    outputs: Iterable[str] | None,
+    function: Function,
+    arrays: list[Array],
     runs: int | None,
     warm_ups: int,
     deadline: Deadline,
-    turn: Callable[[], AbstractContextManager[object]],
+    turn: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Profile:
     """Each run is made inside a `turn` of its own."""
     check_run_counts(runs, warm_ups)
-    backend, enter = executor._compiled, executor._enter
+    backend, block, names = function.compiled, function.block, function.inputs
     if backend is None:
         raise InvalidArgumentError('a profile is of compiled runs, and needs backend="jit"')
-    key, arrays = executor._request(inputs, outputs)
 
     def run() -> tuple[Result, int]:
         with turn():
             start = time.perf_counter_ns()
-            result = backend.run(key, enter, arrays, deadline, _SEED)
+            result = function.run(arrays, deadline, _SEED)
             return result, time.perf_counter_ns() - start
 
     first, _ = run()  # it plans
-    survey, names = Survey(backend.maker), key[1::3]
+    survey = Survey(backend.maker)
     with turn(), stopping_at(deadline):
-        survey.backend.run(key, enter, arrays, deadline, _SEED)
-        wiring = Wiring(block := enter(key, deadline).block, names)
+        survey.backend.run(block, function.check, arrays, deadline, _SEED)
+        wiring = Wiring(block, names)
     findings, order = survey.findings()
     positions = {source: i for i, source in enumerate(first.timings.nodes.sources)}
     for _ in range(warm_ups):
@@ -76,7 +71,7 @@ def make_profile(
         inputs=tuple(map(_value, names, arrays)),
         outputs=tuple(_value(name, array, made_by[name]) for name, array in first.items()),
         run_nanoseconds=tuple(walls),
-        threads=executor.threads,
+        threads=backend.maker.threads,
         precision=backend.maker.precision,
         stages=survey.stages,
         footprint=first.footprint,

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
-from flatgraph.declared_shapes import Entry
+from flatgraph.declared_shapes import Fit
 from flatgraph.ir.keyed_lock import KeyedLock
 from flatgraph.ir.types import ABSENT, STRING, Array, Shape
 from flatgraph.ops import pieces
@@ -22,6 +22,23 @@ from flatgraph.trace.operations import LoadedBlock, Symbol
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, holding
 from flatgraph.trace.trace import Trace, stopping_at
+
+# Raises unless a request's inputs fit the graph.
+_Check: TypeAlias = Callable[[Sequence[Array], Deadline], Fit]
+
+
+def _exact_key(head: Hashable, inputs: Sequence[Array]) -> Hashable:
+    key = [head]
+    for x in inputs:
+        key += x.dtype, x.shape
+    return tuple(key)
+
+
+def _open_key(head: Hashable, inputs: Sequence[Array]) -> Hashable:
+    key = [head]
+    for x in inputs:
+        key += x.dtype, x.ndim
+    return tuple(key)
 
 
 @dataclass(slots=True)
@@ -42,46 +59,49 @@ class CompiledBackend:
         self._bound = plans.bound
         self._planning = KeyedLock()
 
-    def plan(
-        self,
-        key: tuple[Any, ...],
-        enter: Callable[[Any, Deadline], Entry],
-        inputs: list[Array],
-        deadline: Deadline,
-    ) -> tuple[BoundStage, float]:
-        """The first stage, and the seconds spent on planning it.
+    def cached_plan(self, block: LoadedBlock, inputs: list[Array]) -> BoundStage | None:
+        """The first stage, if it takes neither planning nor a check of the declared shapes."""
+        key = _exact_key(block, inputs)
+        if (bound := self._bound.get(key)) is None:
+            bound = self.plans.bind(_open_key(block, inputs), tuple(inputs))
+            if bound is None or not bound[0].fits_declarations:
+                return None
+            self.plans.remember(key, bound)
+        return bound
 
-        `key` has the outputs, then the name, dtype and shape of each input. `enter` checks it.
-        """
-        kind = key[0], key[1::3], key[2::3], *map(len, key[3::3])
-        bound, seconds = self.plans.bind(kind, tuple(inputs)), 0.0
-        if bound is None or not bound[0].fits_declarations:
-            deadline.check()
-            with stopping_at(deadline):
-                block, declared, fits = enter(key, deadline)
-            if bound is None:
-                values = dict(zip(block.inputs, inputs, strict=True))
-                request = StageRequest(kind, block, values, declared, {}, None, fits)
-                bound, seconds = self._plan(request, deadline)
-        self.plans.remember(key, bound)
+    def plan(
+        self, block: LoadedBlock, check: _Check, inputs: list[Array], deadline: Deadline
+    ) -> tuple[BoundStage, float]:
+        """The first stage, and the seconds spent on planning it."""
+        deadline.check()
+        with stopping_at(deadline):
+            declared, fits = check(inputs, deadline)
+        key, seconds = _open_key(block, inputs), 0.0
+        if (bound := self.plans.bind(key, tuple(inputs))) is None:
+            values = dict(zip(block.inputs, inputs, strict=True))
+            request = StageRequest(key, block, values, declared, {}, None, fits)
+            bound, seconds = self._plan(request, deadline)
+        self.plans.remember(_exact_key(block, inputs), bound)
         return bound, seconds
 
     def run(
         self,
-        key: tuple[Any, ...],
-        enter: Callable[[Any, Deadline], Entry],
+        block: LoadedBlock,
+        check: _Check,
         inputs: list[Array],
         deadline: Deadline,
         seed: int | None,
     ) -> Result:
-        bound, planning = self._bound.get(key), 0.0
+        bound, planning = self.cached_plan(block, inputs), 0.0
         if bound is None:
-            bound, planning = self.plan(key, enter, inputs, deadline)
+            bound, planning = self.plan(block, check, inputs, deadline)
         stage, program = bound
         timers = np.zeros(len(stage.timers) + 1, np.int64)  # the last takes copies of outputs
         if stage.following is None and not stage.program.numpy_sources:
-            stage.last_use = next(ticks)
-            outputs, footprint = program.run(inputs, timers, deadline, None), program.footprint
+            stage.last_use, footprint = next(ticks), program.footprint
+            if footprint > deadline.cancellation.reserved:
+                deadline.cancellation.reserve(footprint)
+            outputs = program.run(inputs, timers, deadline, None)
         else:
             run = _Run(timers, deadline, Randomness(seed), planning, 0)
             stage, outputs = self._run_stages(bound, inputs, run)
@@ -99,6 +119,7 @@ class CompiledBackend:
             stage, program = bound
             stage.last_use = next(ticks)
             run.footprint += program.footprint
+            run.deadline.cancellation.reserve(run.footprint)
             outputs = program.run(inputs, run.timers, run.deadline, run.randomness)
             if (following := stage.following) is None:
                 return stage, outputs
@@ -128,10 +149,9 @@ class CompiledBackend:
     ) -> BoundStage:
         """`head` must decide the block and what is known."""
         inputs = tuple(values.values())
-        dtypes, shapes = tuple([x.dtype for x in inputs]), tuple([x.shape for x in inputs])
-        bound = self._bound.get(key := (head, dtypes, shapes))
+        bound = self._bound.get(key := _exact_key(head, inputs))
         if bound is None:
-            kind = head, dtypes, tuple(map(len, shapes))
+            kind = _open_key(head, inputs)
             bound = self.plans.bind(kind, inputs)
             if bound is None:
                 request = StageRequest(kind, block, values, fixed, known, previous, True)

@@ -68,7 +68,7 @@ class StageMaker:
             interpreter = self.interpreter(trace, deadline)
             traced, following = trace_stage(interpreter, block, opened, request.known, depth)
             plan = self.make_plan(traced)
-            program = Program(plan, opened.algebra, self._host, timers, self.limits)
+            program = Program(plan, opened.algebra, self._host, timers, self.limits, not following)
         bound = program.bind(tuple(values.values()))
         if bound is None:
             raise LimitExceededError("one of its sizes does not fit in 64 bits")
@@ -78,6 +78,7 @@ class StageMaker:
         buffers = (buffer_of(constant.array) for constant in (*program.constants, *carried))
         stage = Stage(
             key=request.key,
+            block=block,
             previous=previous,
             buffers={id(x): x.nbytes for x in buffers if x not in self._of_graph},
             table_bytes=program.table_bytes + _NODE_BYTES * len(timers),

@@ -13,7 +13,7 @@ from flatgraph.plan.inputs import Pin
 from flatgraph.plan.stages import NextStage
 from flatgraph.result import TimedNodes
 from flatgraph.runtime.program import BoundProgram, Program
-from flatgraph.trace.operations import Symbol
+from flatgraph.trace.operations import LoadedBlock, Symbol
 
 ticks = itertools.count()
 
@@ -27,6 +27,7 @@ class Stage:
     """The plan of one stage, for all the shapes that its guards allow."""
 
     key: Hashable  # decides the block, and its inputs' dtypes and ranks
+    block: LoadedBlock
     previous: "Stage | None"
     program: Program
     inputs: tuple[Symbol, ...]  # those that the program reads

@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import math
 import time
 from collections.abc import Mapping, Sequence
 
@@ -42,6 +43,7 @@ class Program:
         host: Host,
         timers: Mapping[Source, int],
         limits: RunLimits,
+        is_last_stage: bool,
     ) -> None:
         encoder = Encoder(plan, timers)
         words = encoder.encode()
@@ -52,10 +54,10 @@ class Program:
 
         # After the tape come the sizes that Python needs: for each run, and then at stops.
         start = len(words)
-        words += encoder.frame_bytes + plan.arena_bytes, plan.footprint
+        words += encoder.frame_bytes + plan.arena_bytes, plan.footprint, plan.schedule.nanoseconds
         words += (size for x in plan.fresh for size in x.shape)
         self._sizes = slice(start, len(words))
-        edges = itertools.pairwise(itertools.accumulate((x.rank for x in plan.fresh), initial=2))
+        edges = itertools.pairwise(itertools.accumulate((x.rank for x in plan.fresh), initial=3))
         self._fresh = [(slice(*e), x.dtype) for e, x in zip(edges, plan.fresh, strict=True)]
         self.stops = {at: map_sizes(stop, lambda size: size) for at, stop in encoder.stops.items()}
         open_sizes: list[Size] = []
@@ -66,6 +68,7 @@ class Program:
         self.template = Template(words, [x.type for x in plan.inputs], algebra, host)
         steps = plan.schedule.steps
         self.numpy_sources = tuple(owner(step) for step in steps if isinstance(step, NumpyStep))
+        self._is_bounded = is_last_stage and not (self.numpy_sources or plan.schedule.has_loop)
         self._owned = encoder.owned
         places = (place for stop in self.stops.values() for place in stop.operands)
         self.constants = [x for x in encoder.owned if isinstance(x, Constant)]
@@ -82,6 +85,7 @@ class Program:
         bound.program, (bound.words, bound.address) = self, found
         sizes = found[0][self._sizes].tolist()
         bound.arena_bytes, bound.footprint = sizes[0], sizes[1]
+        bound.seconds = sizes[2] * 1e-9 if self._is_bounded else math.inf
         bound.fresh = [(sizes[part], dtype) for part, dtype in self._fresh]
         bound.stops = {}
         return bound
@@ -90,13 +94,23 @@ class Program:
 class BoundProgram:
     """For one set of shapes. Any number of threads may run it at once."""
 
-    __slots__ = ("address", "arena_bytes", "footprint", "fresh", "program", "stops", "words")
+    __slots__ = (
+        "address",
+        "arena_bytes",
+        "footprint",
+        "fresh",
+        "program",
+        "seconds",
+        "stops",
+        "words",
+    )
 
     program: Program
     words: Array
     address: int
     arena_bytes: int
     footprint: int
+    seconds: float  # an estimate; infinite unless the shapes decide all its work
     fresh: list[tuple[list[int], np.dtype[np.generic]]]
     stops: dict[int, Stop]  # with plain sizes, for those that have been reached
 

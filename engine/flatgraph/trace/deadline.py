@@ -15,24 +15,30 @@ class Cancellation:
 
     __slots__ = ("flag",)
 
+    reserved: float = math.inf  # the bytes that a run may hold without asking
+
     def __init__(self) -> None:
         self.flag = np.zeros(1, np.int64)  # an array, so that the tape can read it
 
     def set(self) -> None:
         self.flag[0] = 1
 
+    def reserve(self, total: int) -> None:
+        """A run is about to hold this many bytes in all. A subclass may make it wait, or raise."""
+
 
 _NEVER_CANCELLED = Cancellation()
 
 
 class Deadline:
-    __slots__ = ("_moment", "flag")
+    __slots__ = ("_moment", "cancellation", "flag")
 
     def __init__(
         self, timeout: float | None = None, cancellation: Cancellation | None = None
     ) -> None:
         self._moment = math.inf if timeout is None else time.monotonic() + timeout
-        self.flag = (cancellation or _NEVER_CANCELLED).flag
+        self.cancellation = cancellation or _NEVER_CANCELLED
+        self.flag = self.cancellation.flag
 
     def seconds_left(self) -> float:
         return max(self._moment - time.monotonic(), 0)
@@ -59,8 +65,8 @@ class Allowance(Deadline):
     __slots__ = ("_outer",)
 
     def __init__(self, seconds: float, outer: Deadline) -> None:
-        super().__init__(min(seconds, outer.seconds_left()))
-        self.flag, self._outer = outer.flag, outer
+        super().__init__(min(seconds, outer.seconds_left()), outer.cancellation)
+        self._outer = outer
 
     @contextmanager
     def planning(self) -> Iterator[Deadline]:

@@ -4,6 +4,7 @@ import weakref
 
 from flatgraph.ir.constant import SMALL_BYTES, buffer_of
 from flatgraph.ir.types import Array
+from flatgraph.sizes import example
 
 _FEWEST_SWEPT = 64
 
@@ -29,6 +30,10 @@ class Ledger:
         self._bytes = sum(size for _, size in self._entries.values())
         self._next_sweep = 2 * len(self._entries) + _FEWEST_SWEPT
         return self._bytes + self.elsewhere
+
+    def most_held(self) -> int:
+        """A quick upper bound, for the request that is being planned."""
+        return self._bytes + example(self.elsewhere)
 
     def exceeds(self, size: int) -> bool:
         return self._bytes + self.elsewhere > size and self.held() > size

@@ -33,7 +33,7 @@ from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import MatMul
 from flatgraph.ops.reductions import Reduce
-from flatgraph.sizes import Algebra, concrete, is_symbolic
+from flatgraph.sizes import Algebra, concrete, example, is_symbolic
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.derived import (
     Derived,
@@ -111,6 +111,9 @@ class Trace:
                 f"the run needs {self.ledger.held() + size} bytes, "
                 f"above the memory limit of {self.memory_limit}"
             )
+        owner, size = self.deadline.cancellation, example(size)
+        if self.ledger.most_held() + size > owner.reserved:
+            owner.reserve(example(self.ledger.held()) + size)
 
     def reserve(self, type: TensorType) -> None:
         self.check_size(type)

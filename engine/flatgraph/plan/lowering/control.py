@@ -36,7 +36,7 @@ def lower_loop(lower: Lower, schedule: Schedule, node: TracedNode, op: Loop) -> 
     variables = node.outputs
     operands = (*variables, *node.inputs[len(variables) :])
     _assign(lower, schedule, node, node.inputs[: len(variables)], variables)
-    top, end = Label(), Label()
+    top, end, schedule.has_loop = Label(), Label(), True
     schedule.steps.append(top)
     condition, body = op.condition.pruned(), op.body.pruned()
     if _is_scalar(condition) and _is_scalar(body):
@@ -58,9 +58,10 @@ def lower_scan(lower: Lower, schedule: Schedule, node: TracedNode, op: Scan) -> 
     cursors = [Tensor(x.type) for x in op.body.inputs[:moving]]
     rows, before = cursors[: op.sequence_count], cursors[op.sequence_count :]
     top, counter, start = Label(), Tensor(TensorType(INT64, ())), len(schedule.steps)
-    schedule.counter = counter
+    steps, repeats = sequences[0].shape[0], schedule.repeats
+    schedule.counter, schedule.repeats = counter, repeats * steps
     outputs = _inline(lower, schedule, op.body, (*cursors, *node.inputs[moving:]))
-    schedule.counter = None
+    schedule.counter, schedule.repeats = None, repeats
 
     taken = {*cursors, *map(schedule.storage, node.inputs)}
     results = []
@@ -72,8 +73,7 @@ def lower_scan(lower: Lower, schedule: Schedule, node: TracedNode, op: Scan) -> 
     schedule.cursors += *cursors, *results
     schedule.counters.append(counter)
 
-    steps, sign = sequences[0].shape[0], -1 if op.is_backward else 1
-    first = steps - 1 if op.is_backward else 0
+    first, sign = (steps - 1, -1) if op.is_backward else (0, 1)
     walking = list(zip((*rows, *results), (*sequences, *node.outputs), strict=True))
     begin = (
         Move(counter, None, steps),
