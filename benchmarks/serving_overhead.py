@@ -1,17 +1,16 @@
 """Our work around a request: all that happens between grpcio and `Executor.run`.
 
-The server's own door and handler are called with a stand-in for grpcio's context. A clock around
-`Executor.run` gives the time to take away. The hand-off to the call's thread is left out.
+The server's own routes are called with a stand-in for gRPC's call. A clock around the engine's run
+gives the time to take away.
 
 `python -m benchmarks.serving_overhead` measures a new shape instead, through a client and a socket.
 """
 
+import math
 import statistics
 import tempfile
 import time
 from pathlib import Path
-from queue import SimpleQueue
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -22,6 +21,8 @@ from flatserve import Client
 from flatserve.endpoints import FLAT_SERVICES
 from flatserve.graphs.sources import Sources
 from flatserve.server import Server
+from flatserve.serving.short_runs import ShortRuns
+from flatserve.transport.call import Call
 from tests.support.real_models import minilm, tokens
 
 REQUESTS = 20_000
@@ -29,13 +30,33 @@ FEATURES = 784
 LENGTHS = range(3, 201)
 
 
-class Context:
-    def add_callback(self, callback) -> bool:
-        self.end = callback
-        return True
+class LocalCall(Call):
+    """Stands in for a gRPC call whose message has come."""
 
-    def time_remaining(self) -> float:
-        return 60.0
+    path = f"/{FLAT_SERVICES[0]}/InferenceRequest".encode()
+
+    def __init__(self, message: bytes) -> None:
+        super().__init__(time.perf_counter())
+        self.message = message
+
+    def receive(self, callback) -> None:
+        callback(self.message)
+
+    def finish(self, reply: bytes, *status: object) -> None:
+        self.reply = reply
+        self._closed()
+
+    def headers(self) -> dict:
+        return {}
+
+    def expiry(self) -> float:
+        return math.inf
+
+    def cancel(self, overload: str = "") -> None:
+        raise RuntimeError("a call that is answered at once has no time to stall")
+
+    def _listen_for_cancellation(self) -> None:
+        raise RuntimeError("the request left the loop")
 
 
 def chain(nodes: int) -> bytes:
@@ -48,46 +69,27 @@ def chain(nodes: int) -> bytes:
 
 
 def overhead_seconds(server: Server, graph: str, nodes: int) -> float:
-    executor = server.registry.find(graph).responder.executor
-    run, runs, totals = executor.run, [], []
+    executor, routes = server.registry.find(graph).executor, server._grpc
+    routes.run_on_loop = ShortRuns(server.runner, lambda run: run()).add
+    function = executor.function(["in"])
+    run, runs, totals = function.run, [], []
 
-    def timed_run(*arguments, **options):
+    def timed_run(*arguments):
         start = time.perf_counter()
-        result = run(*arguments, **options)
+        result = run(*arguments)
         runs.append(time.perf_counter() - start)
         return result
 
-    executor.run = timed_run
-    method = f"/{FLAT_SERVICES[0]}/InferenceRequest"
-    details = SimpleNamespace(method=method, invocation_metadata=())
-    inputs = np.random.default_rng(0).standard_normal((REQUESTS, 1, FEATURES), np.float32)
-
-    def make_calls() -> bytes:
-        for x in inputs:
-            messages, context = iter([write_request(graph, {"in": x}, (), False)]), Context()
-            start = time.perf_counter()
-            reply = server.door.service(details).stream_unary(messages, context)
-            context.end()
-            totals.append(time.perf_counter() - start)
-        return reply
-
-    result = read_reply(on_lane(server, make_calls)).result
-    np.testing.assert_array_equal(result["out"], run({"in": inputs[-1]})["out"])
+    function.run = timed_run
+    for x in np.random.default_rng(0).standard_normal((REQUESTS, 1, FEATURES), np.float32):
+        call = LocalCall(write_request(graph, {"in": x}, (), False))
+        routes._accept(call)
+        totals.append(time.perf_counter() - call.arrival)
+    del function.run
+    result = read_reply(call.reply).result
+    np.testing.assert_array_equal(result["out"], executor.run({"in": x})["out"])
     assert len(result.timings) == nodes
     return statistics.median(total - ran for total, ran in zip(totals, runs, strict=True))
-
-
-def on_lane(server: Server, work):
-    outcome = SimpleQueue()
-
-    def job() -> None:
-        try:
-            outcome.put(work())
-        finally:
-            outcome.put(None)
-
-    server.door.inference.submit(job)
-    return outcome.get()
 
 
 def print_overhead(folder: Path) -> None:

@@ -27,7 +27,8 @@ ENGINE_LAYERS = [
 ]
 # These may import each other.
 SERVER_BASE = (
-    "allocator errors limits endpoints descriptions tokens json_numbers process readiness protos"
+    "descriptions endpoints errors json_numbers limits plugins process protobuf_fields protos "
+    "tokens"
 )
 SERVER_LAYERS = [
     SERVER_BASE,
@@ -47,7 +48,6 @@ ENGINE_INTERFACE = {
     "flatgraph",
     "flatgraph.batching.joiner",
     "flatgraph.batching.proof",
-    "flatgraph.batching.rows",
     "flatgraph.declared_shapes",
     "flatgraph.errors",
     "flatgraph.example_shapes",
@@ -59,14 +59,18 @@ ENGINE_INTERFACE = {
     "flatgraph.formats.samediff.messages",
     "flatgraph.formats.wire_format",
     "flatgraph.function",
+    "flatgraph.graph",
     "flatgraph.ir.types",
     "flatgraph.limits",
     "flatgraph.machine",
     "flatgraph.profiling.pins",
     "flatgraph.profiling.profile",
+    "flatgraph.profiling.profiler",
+    "flatgraph.runtime.arenas",
     "flatgraph.signatures",
     "flatgraph.text_files",
     "flatgraph.trace.deadline",
+    "flatgraph.trace.interpreter",
 }
 
 FILES = {

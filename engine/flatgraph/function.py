@@ -74,12 +74,13 @@ class Function:
         named = dict(zip(self.inputs, types, strict=True))
         return self._declared_shapes.check(self.block, named, deadline)
 
-    def seconds(self, arrays: list[Array]) -> float:
+    def seconds(self, arrays: list[Array], panic: Panic | None = None) -> float:
         """About how long a run takes on one core. It answers at once, and never plans.
 
         Infinite if no plan is ready, or if the values can make the run longer.
         """
-        bound = self.compiled and self.compiled.cached_plan(self.block, arrays)
+        compiled = None if panic else self.compiled
+        bound = compiled and compiled.cached_plan(self.block, arrays)
         return bound[1].seconds if bound else math.inf
 
     def run(

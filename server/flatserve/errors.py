@@ -1,16 +1,9 @@
 """The errors of serving, and the one table between errors and gRPC's status codes."""
 
-from urllib.parse import quote
-
 import grpc
 
 import flatgraph
-from flatgraph.errors import CancelledError, quoted
-from flatserve.observability import logs
-
-# Clients drop a status whose metadata passes 8 KiB, and the message travels percent-encoded.
-_LONGEST_MESSAGE = 7000
-_UNESCAPED = "".join(chr(code) for code in range(32, 127) if chr(code) != "%")
+from flatgraph.errors import CancelledError
 
 
 class NotFoundError(flatgraph.Error):
@@ -41,7 +34,7 @@ class ServerError(flatgraph.Error):
     """Any other failure of a call. With INTERNAL in its message, it is a bug in flatserve."""
 
 
-_CODES: dict[type[Exception], grpc.StatusCode] = {
+CODES: dict[type[Exception], grpc.StatusCode] = {
     flatgraph.InvalidArgumentError: grpc.StatusCode.INVALID_ARGUMENT,
     flatgraph.UnsupportedError: grpc.StatusCode.UNIMPLEMENTED,
     flatgraph.LimitExceededError: grpc.StatusCode.RESOURCE_EXHAUSTED,
@@ -54,30 +47,12 @@ _CODES: dict[type[Exception], grpc.StatusCode] = {
     PermissionDeniedError: grpc.StatusCode.PERMISSION_DENIED,
     StoreError: grpc.StatusCode.FAILED_PRECONDITION,
 }
-_ERRORS = {code: error for error, code in _CODES.items()}
+_ERRORS = {code: error for error, code in CODES.items()}
 _BY_NUMBER = {code.value[0]: code for code in grpc.StatusCode}
 
 
-def status_of(error: Exception, graph: str = "") -> tuple[grpc.StatusCode, str]:
-    """Call it while handling the error: an unexpected one is logged with its traceback."""
-    if isinstance(error, grpc.RpcError):  # the caller went away while we read its stream
-        return grpc.StatusCode.CANCELLED, "the call was cancelled"
-    if isinstance(error, MemoryError):
-        return grpc.StatusCode.RESOURCE_EXHAUSTED, "the server is out of memory"
-    code = _CODES.get(type(error))
-    if code is None:
-        logs.bug("a bug", graph=graph)
-        return grpc.StatusCode.INTERNAL, f"a bug in flatserve ({type(error).__name__}); see its log"
-    message = f"graph {quoted(graph)}: {error}" if graph else str(error)
-    message = message.encode(errors="backslashreplace").decode()
-    while len(quote(message, _UNESCAPED)) > _LONGEST_MESSAGE:
-        message = message[: len(message) * 9 // 10] + "..."
-    return code, message
-
-
-def cause_of(error: Exception) -> str:
-    """For a failure that no caller is waiting to hear of."""
-    return f"{error.strerror}" if isinstance(error, OSError) else status_of(error)[1]
+def redacted(error: flatgraph.Error) -> flatgraph.Error:
+    return type(error)(f"{error.redacted} (details are withheld, because the graph is sealed)")
 
 
 def error_of(code: grpc.StatusCode | int, message: str) -> Exception:

@@ -26,7 +26,9 @@ def _limit(
 class Limits:
     """A default of 0 stands for one that depends on the machine."""
 
-    max_message: int = _limit("bytes", 256 * MIB, "One gRPC message or HTTP body.")
+    max_message: int = _limit(
+        "bytes", 0, "One gRPC message or HTTP body.", "256MiB, or a tenth of --max-memory"
+    )
     max_upload: int = _limit("bytes", 2 * GIB, "An uploaded file.")
     max_graphs: int = _limit("count", 1000, "Graphs served.")
     max_nodes: int = _limit("count", DEFAULT_NODE_LIMIT, "Nodes in a graph.")
@@ -35,7 +37,7 @@ class Limits:
         "bytes", 0, "All graphs together, with their plans.", "half of the memory"
     )
     max_memory: int = _limit(
-        "bytes", 0, "Resident memory above which new work is refused.", "90% of the memory"
+        "bytes", 0, "The whole process. Runs reserve their share of it.", "90% of the memory"
     )
     max_run_memory: int = _limit(
         "bytes", DEFAULT_MEMORY_LIMIT, "The tensors of one run, or of folding for one."
@@ -50,15 +52,18 @@ class Limits:
     max_queue_memory: int = _limit("bytes", GIB, "The size of those requests.")
     max_streams: int = _limit("count", 256, "Open inference streams.")
     max_receive_seconds: float = _limit(
-        "seconds", 120, "The wait for a call's message or body, or an upload's next chunk."
+        "seconds", 120, "The wait for a caller to send a message, or to take a reply."
     )
     max_plans: int = _limit("count", DEFAULT_PLAN_LIMIT, "Plans cached for a graph.")
     max_plan_memory: int = _limit(
         "bytes", DEFAULT_PLAN_MEMORY_LIMIT, "What those plans hold, beyond the latest."
     )
     max_node_series: int = _limit("count", 20, "Nodes of a graph that have a metric.")
+    max_graph_series: int = _limit("count", 100, "Graphs that have histograms and node metrics.")
 
     def __post_init__(self) -> None:
         self.max_graph_memory = self.max_graph_memory or usable_memory() // 2
         self.max_memory = self.max_memory or usable_memory() * 9 // 10
+        # gRPC holds a message three times over before we can look at its size.
+        self.max_message = self.max_message or min(256 * MIB, max(self.max_memory // 10, 4 * MIB))
         self.max_running = self.max_running or max(usable_cores(), 4)

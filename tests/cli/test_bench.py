@@ -38,9 +38,8 @@ def mock(*script):
 
 
 def answered(server):
-    families = server.metrics.registry.collect()
-    samples = (s for f in families for s in f.samples if s.name == "flatserve_requests_total")
-    return sum(s.value for s in samples if "Inference" in s.labels["method"])
+    methods = "InferenceRequest", "StreamInference"
+    return sum(metric(server, "requests_total", method=method) for method in methods)
 
 
 @pytest.mark.parametrize("mode", ["", "--stream", "--stream --depth 5"])

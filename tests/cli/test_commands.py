@@ -39,7 +39,7 @@ def test_the_example_reads_a_seven(run):
 
 def test_an_unloaded_graph_is_not_listed_as_failed(run, server):
     run("register", "model.fb")
-    server._manager.unload("model")
+    server.changes.unload("model")
     output = run("list")
     assert (output.count("unloaded"), "failed" in output) == (1, False)
 

@@ -73,13 +73,13 @@ def test_all_its_runs_together_have_the_limit_of_one(start):
     client.register(models.endless_graph(), "m")
     with pytest.raises(flatgraph.DeadlineExceededError, match="--max-run-seconds"):
         client.profile("m", {"in": np.float32(1)})
-    assert server.registry.find("m").usage.running == 0
+    assert server.scheduler.running == 0
 
 
 def test_it_queues_like_a_request(start):
     server, client = start(limits=Limits(max_running=1, max_queue=0))
     client.register(models.endless_graph(), "m")
-    usage = server.registry.find("m").usage
+    usage = server.scheduler
 
     def hold(other):
         with pytest.raises(flatgraph.Error):

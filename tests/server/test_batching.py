@@ -9,7 +9,6 @@ import pytest
 
 from flatgraph.batching.proof import Proof
 from flatgraph.runtime.planning import StageMaker
-from flatserve.serving import batching
 from tests.support import stock
 from tests.support.batches import assert_same_bits
 from tests.support.queueing import Rig
@@ -20,12 +19,6 @@ TABLE = np.float32([[1, 2], [3, 5], [8, 13]])
 ENDLESS = """g (float[N] i) => (y) <int64 trips = {9000000000000000}> { y = Loop(trips, , i) <body =
     b (int64 t, bool go, float[N] old) => (bool on, float[N] new)
     { on = Identity(go) new = Tanh(old) }> }"""
-
-
-@pytest.fixture
-def any_run_is_worth_a_wait(monkeypatch):
-    monkeypatch.setattr(batching, "LEAST_SECONDS_WORTH_A_WAIT", 1e-9)
-    monkeypatch.setattr(batching, "usable_cores", lambda: 1)
 
 
 def answer(call, name="y"):
@@ -115,34 +108,33 @@ def test_the_run_goes_on_until_every_member_has_gone(start, order):
 
 def test_a_member_that_leaves_does_not_take_the_others_answers(start):
     rig, entered, release = Rig(start, max_running=1), threading.Event(), threading.Event()
-    run = rig.served.batcher.run
+    run = rig.runner._run_batch
 
     def hold(*arguments):
         entered.set()
         release.wait(60)
         return run(*arguments)
 
-    rig.served.batcher.run = hold
+    rig.runner._run_batch = hold
     with rig.held():
-        runner, rider, stayer = (rig.send([i], timeout=300 - 100 * i) for i in range(3))
+        first, second, stayer = (rig.send([i], timeout=300 - 100 * i) for i in range(3))
     assert entered.wait(60)
-    runner.cancel()
-    rider.cancel()
-    wait_until(lambda: rig.usage.waiting == 1)
+    first.cancel()
+    second.cancel()
+    wait_until(lambda: sum(r.reservation.flag[0] for r in rig.scheduler.requests()) == 2)
     release.set()
     assert answer(stayer) == [[-8, -13]]
     assert rig.batches() == (1, 3)
 
 
-@pytest.mark.usefixtures("any_run_is_worth_a_wait")
-def test_requests_wait_for_company_only_behind_a_proved_run(start):
+def test_requests_wait_for_company_only_behind_a_run_that_is_known_to_be_short(start):
     rig = Rig(start, max_running=4, max_queue=3)
-    with rig.held():
-        for _ in range(3):  # timed, proved, and then paced
-            assert answer(rig.send([1])) == [[-3, -5]]
+    rig.scheduler._paced_runs = 1
+    with rig.held(outputs=["rows"]):  # it has no plan yet
+        assert answer(rig.send([1])) == [[-3, -5]]
         with rig.held():
             calls = [rig.send([i]) for i in range(3)]
-            assert (rig.usage.running, rig.usage.waiting) == (2, 3)
+            assert (rig.scheduler.running, rig.scheduler.waiting) == (2, 3)
             # The queue is full, but there is room to run.
             assert answer(rig.send([1])) == [[-3, -5]]
         assert [answer(call) for call in calls] == [(-TABLE[[i]]).tolist() for i in range(3)]
@@ -161,7 +153,6 @@ def test_one_proof_and_one_plan_serve_batches_of_every_size(start, monkeypatch):
     assert batches == (4, 17)
 
 
-@pytest.mark.usefixtures("any_run_is_worth_a_wait")
 def test_a_crowd_gets_its_own_answers(start):
     rig = Rig(start, max_running=2)
 

@@ -154,11 +154,12 @@ def test_sigterm_drains_and_exits_0_and_the_log_is_json(tmp_path):
     assert not [secret for secret in ("s3cret", "987654321") if secret in text]
     lines = [json.loads(line) for line in text.splitlines()]
     assert [line["event"] for line in lines if line["logger"] == "flatserve"] == [
-        "listening",
         "there is no store: uploaded graphs live in memory only",
+        "listening",
         "ready",
         "serving a graph",
         "refused a graph",
+        "a request failed",
         "stopping",
         "stopped",
     ]
@@ -194,7 +195,7 @@ def test_a_decoder_is_warm_for_its_prompt_and_for_every_step(start):
     text = """g (float[B, S, 4] x, float[B, P, 4] past, float[B, "P + S", 1] mask) => (y)
         { all = Concat<axis = 1>(past, x) kept = Mul(all, mask) y = Softmax(kept) }"""
     assert client.register(parsed(text), "decoder").warm
-    executor = server.registry.find("decoder").responder.executor
+    executor = server.registry.find("decoder").executor
     for batch, length, past in [(1, 9, 0), (1, 1, 9), (1, 1, 1), (3, 1, 40), (5, 7, 0), (2, 4, 4)]:
         shapes = {"x": (length, 4), "past": (past, 4), "mask": (past + length, 1)}
         inputs = {name: np.ones((batch, *shape), "f4") for name, shape in shapes.items()}

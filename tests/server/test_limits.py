@@ -58,7 +58,7 @@ def test_the_excess_is_refused_and_other_graphs_and_health_go_on(limited):
     server, client = limited(max_running=1, max_queue=3)
     client.register(marked_graph(5), "other")
     running = send(client, ENDLESS)
-    wait_until(lambda: server.registry.find("slow").usage.running)
+    wait_until(lambda: server.scheduler.running)
     waiting = [send(client, QUICK) for _ in range(3)]
     wait_until(lambda: metric(server, "requests_waiting") == 3)
     with pytest.raises(flatgraph.LimitExceededError, match="3 requests are already waiting"):
@@ -76,7 +76,7 @@ def test_the_queue_is_bounded_in_bytes(limited):
     server, client = limited(max_running=1, max_queue_memory=6000)
     large = {**QUICK, "ballast": np.zeros(1000, np.float32)}
     running = send(client, ENDLESS)
-    wait_until(lambda: server.registry.find("slow").usage.running)
+    wait_until(lambda: server.scheduler.running)
     waiting = send(client, large)
     wait_until(lambda: metric(server, "requests_waiting") == 1)
     assert "--max-queue-memory" in send(client, large).details()
@@ -86,9 +86,8 @@ def test_the_queue_is_bounded_in_bytes(limited):
 
 def test_work_that_expires_or_is_cancelled_in_the_queue_never_starts(limited):
     server, client = limited(max_running=1)
-    served, runs = server.registry.find("slow"), []
-    run = served.responder.run
-    served.responder.run = lambda *arguments: runs.append(1) or run(*arguments)
+    run, runs = server.runner._run_alone, []
+    server.runner._run_alone = lambda *arguments: runs.append(1) or run(*arguments)
     running = send(client, ENDLESS)
     wait_until(lambda: runs)
     cancelled = send(client, ENDLESS)
@@ -98,12 +97,12 @@ def test_work_that_expires_or_is_cancelled_in_the_queue_never_starts(limited):
     wait_until(lambda: metric(server, "requests_in_flight") == 1)
     running.cancel()
     wait_until(lambda: metric(server, "requests_in_flight") == 0)
-    assert (len(runs), served.usage.running, served.usage.waiting_bytes) == (1, 0, 0)
+    assert (len(runs), server.scheduler.queues) == (1, {})
 
 
 def test_a_run_without_a_deadline_has_the_servers(limited):
     server, client = limited()
-    server.inference._longest_run = 0.05
+    server.runner.limits.max_run_seconds = 0.05
     assert "--max-run-seconds" in send(client, ENDLESS).details()
 
 
@@ -126,10 +125,10 @@ def test_calls_that_send_nothing_hold_up_nobody(start, path):
         assert is_healthy(server, client)
 
 
-def test_silent_calls_that_fill_a_lane_give_way(start):
+def test_silent_calls_that_fill_their_quota_give_way(start):
     server, client = start()
     with silent_calls(client, "/flatserve.v1.Management/Upload", 32) as calls:
-        wait_until(lambda: server.door.uploads.calls == 32)
+        wait_until(lambda: len(server.admission.uploads.calls) == 32)
         time.sleep(0.6)
         client.register(marked_graph(3), "model")
         wait_until(lambda: sum(call.done() for call in calls) == 1)
@@ -209,13 +208,13 @@ def test_a_tiny_graph_that_asks_for_a_terabyte(client, as_input):
 def test_work_is_refused_while_memory_is_short(limited):
     server, client = limited()
     enough, server.memory.limit = server.memory.limit, 1
-    wait_until(lambda: server.memory.is_short)
+    wait_until(lambda: server.memory.short_since)
     with pytest.raises(flatgraph.LimitExceededError, match="--max-memory"):
         client.infer("slow", QUICK)
     assert is_healthy(server, client)
     assert len(client.list()) == 1
     server.memory.limit = enough
-    wait_until(lambda: not server.memory.is_short)
+    wait_until(lambda: not server.memory.short_since)
     assert client.infer("slow", QUICK)["out"] == -2
 
 

@@ -8,6 +8,7 @@ from benchmarks.serving_load import Exchange, Target, WrongReplyError, apply_loa
 from flatgraph.formats.samediff.messages import write_request
 from flatserve.graphs.sources import Sources
 from flatserve.server import Server
+from tests.support.watching import metric
 
 
 @pytest.mark.parametrize(
@@ -25,7 +26,7 @@ def test_it_counts_what_the_server_counts_and_refuses_wrong_replies(tmp_path, me
 
         answered = len(load("mlp", np.copy).latencies)
         labels = {"graph": "mlp", "method": method.split("/")[-1], "status": "OK"}
-        counted = server.metrics.registry.get_sample_value("flatserve_requests_total", labels)
+        counted = metric(server, "requests_total", **labels)
         assert counted == answered >= 6
         for graph, change in (("mlp", np.flip), ("absent", np.copy)):
             with pytest.raises(WrongReplyError):

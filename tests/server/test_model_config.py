@@ -19,6 +19,7 @@ from flatserve.server import Server
 from tests.support import models
 from tests.support.onnx_texts import parsed
 from tests.support.open_inference import TRANSPORTS, triton
+from tests.support.watching import poll_repositories
 
 SHARED = models.ROOT.parent / "shared" / "models" / "triton-repository"
 SAVED_MODELS = models.ROOT / "tests" / "tensorflow" / "saved_models"
@@ -81,7 +82,7 @@ def watch(start, tmp_path):
         def change(files):
             write(tmp_path / "m", files)
             for _ in range(2):
-                server.repositories.poll()
+                poll_repositories(server)
             return client.list()[0]
 
         write(tmp_path / "m", files)
@@ -221,7 +222,7 @@ def test_a_reshape_holds_on_every_protocol(watch):
     assert (config["max_batch_size"], [t["dims"] for t in config["input"]]) == (8, [[1], [3]])
     with pytest.raises(flatserve.InvalidArgumentError, match=r"\[-1, 1\].*\[2\]"):
         client.infer("m", {"a": A[:, 0], "b": B})
-    assert not why_not_batched(server.registry.get("m").graph)
+    assert not why_not_batched(server.registry.find("m").graph)
 
 
 @pytest.mark.parametrize(

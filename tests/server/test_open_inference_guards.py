@@ -76,7 +76,7 @@ def count(server, status, graph="g"):
 
 
 def wait_for_a_run(server):
-    wait_until(lambda: server.registry.get("g").usage.running)
+    wait_until(lambda: server.scheduler.running)
 
 
 def test_a_connection_that_never_sends_is_closed_as_an_idle_one_is(start, monkeypatch):
@@ -205,7 +205,7 @@ def test_a_refusal_comes_before_the_body(start, files):
     assert status(100) == 401
     assert status(2**40, Authorization="Bearer user") == 413
     server.memory.limit = 1
-    wait_until(lambda: server.memory.is_short)
+    wait_until(lambda: server.memory.short_since)
     assert status(100, Authorization="Bearer user") == 429
     assert count(server, "RESOURCE_EXHAUSTED", graph="") == 2
 
@@ -220,7 +220,7 @@ def test_a_caller_that_stalls_is_cut_off(start):
     client.register(builder.to_bytes([builder.placeholder("x") * builder.placeholder("y")]), "g")
     with connect(server) as connection:  # it reads none of a reply of 64 MiB
         send(connection, INFER, body_of(outer, parameters={"binary_data_output": True}))
-        wait_until(lambda: count(server, "OK") and not server.door.exchanges)
+        wait_until(lambda: count(server, "OK") and not server.admission.is_busy)
         with pytest.raises((IncompleteRead, ConnectionError)):
             answer_on(connection)
 
@@ -256,7 +256,7 @@ def test_requests_of_every_transport_share_a_batch(start):
 
     with ThreadPoolExecutor(4) as pool, rig.held():
         calls = [pool.submit(look_up, name, n % 3) for n, name in enumerate(TRANSPORTS)]
-        wait_until(lambda: rig.usage.waiting == 4)
+        wait_until(lambda: rig.scheduler.waiting == 4)
     assert rig.batches() == (1, 4)
     for n, call in enumerate(calls):
         np.testing.assert_array_equal(call.result(), rig.client.infer("g", {"i": [n % 3]})["y"])
@@ -270,9 +270,9 @@ def test_a_stopping_server_finishes_what_it_has_and_takes_no_more(files):
         stack.callback(stopping.join)
         connection = stack.enter_context(connect(server))
         begin(connection, len(body))
-        wait_until(lambda: server.door.exchanges)
+        wait_until(lambda: server.admission.is_busy)
         stopping.start()
-        wait_until(lambda: server.door.is_draining)
+        wait_until(lambda: server.admission.is_draining)
         assert statuses(server, READS | CHANGES) == {503}
         assert ask(server, "/v2/health/ready").json == {"ready": False}
         connection.send(body)

@@ -15,7 +15,7 @@ from tests.support import models
 from tests.support.models import mark_of, marked_graph
 from tests.support.open_inference import answer_on, ask, body_of, connect, mutual_tls, send, triton
 from tests.support.processes import started
-from tests.support.watching import metric, wait_until
+from tests.support.watching import metric, poll_repositories, wait_until
 
 ONES = {"in": np.ones((1, 4), np.float32)}
 UNLOADED = ("UNAVAILABLE", "", "unloaded")
@@ -58,10 +58,10 @@ def test_an_unloaded_graph_of_a_repository_stays_so_until_it_is_loaded(rig, root
         peer.client.unload_model("g")
     put(root, 2, marked_graph(2))
     for _ in range(2):
-        server.repositories.poll()
+        poll_repositories(server)
     assert peer.index()["g"] == UNLOADED
     assert not peer.client.is_model_ready("g")
-    assert server.registry.get("g") is None  # its memory is free
+    assert server.registry.records["g"].served is None  # its memory is free
     assert not metric(server, "graph_load_failing", graph="g")
     assert [m["name"] for m in ask(server, "/v2/repository/index", {"ready": True}).json] == ["f"]
     with pytest.raises(flatserve.NotFoundError, match="is unloaded"):
@@ -184,7 +184,10 @@ def test_workers_share_the_http_port_and_agree(root, tmp_path):
         assert marks() == [1, 1]
         assert ask(running, "/v2/models/g/infer", body_of(ONES), tls=anyone).status == 401
         page = call(pair[0], "/metrics").body.decode()
-        assert 'flatserve_requests_total{graph="g",method="ModelInfer",status="OK"} 2.0' in page
+        assert (
+            'flatserve_requests_total{graph="g",version="1",method="ModelInfer",status="OK"} 2.0'
+            in page
+        )
         for version, author in enumerate(pair, 2):
             assert call(author, "/v2/repository/models/g/unload", b"").status == 200
             assert marks() == [404, 404]

@@ -15,7 +15,7 @@ from flatserve.protos import inference_pb2
 from tests.support.models import mark_of, marked_graph
 from tests.support.open_inference import ask
 from tests.support.processes import started
-from tests.support.watching import fetch, probe, wait_until
+from tests.support.watching import fetch, poll_repositories, probe, wait_until
 
 CORRUPT = marked_graph(1)[:100]
 
@@ -36,8 +36,8 @@ def watch(start, tmp_path):
 
 
 def poll(server):
-    server.repositories.poll()
-    server.repositories.poll()
+    poll_repositories(server)
+    poll_repositories(server)
 
 
 def verdicts(server):

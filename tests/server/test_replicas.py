@@ -4,7 +4,7 @@ import errno
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import filelock
@@ -14,7 +14,7 @@ import flatserve
 from flatgraph.errors import CancelledError
 from flatgraph.trace.deadline import Cancellation
 from flatserve.descriptions import HIDDEN
-from flatserve.graphs import shared_manager
+from flatserve.graphs import manager
 from flatserve.graphs import store as store_module
 from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.sources import Sources
@@ -24,7 +24,7 @@ from flatserve.tokens import create_token_file, read_tokens
 from tests.support.models import mark_of, marked_graph
 from tests.support.open_inference import ask
 from tests.support.processes import started
-from tests.support.watching import wait_until
+from tests.support.watching import poll_repositories, wait_until
 
 NEVER = 1e6
 
@@ -61,7 +61,7 @@ def test_a_new_graph_is_served_by_another_replica_without_a_poll(replica):
         one.register(marked_graph(3), "c")
         assert other.describe("c").version == "1"
         one.replace(marked_graph(4), "a")
-        assert other.server._manager.find("a", "2").version == "2"
+        assert other.server.manager.find("a", "2").version == "2"
         for unknown in ("d", 8):
             with pytest.raises(flatserve.NotFoundError):
                 mark_of(other, unknown)
@@ -134,7 +134,7 @@ def test_a_late_replica_settles_clashes_of_names_and_ids_as_the_first_did(replic
     with replica(**sources) as first:
         put("stored", 8)
         shutil.rmtree(tmp_path / "models/removed")
-        first.server._manager.unload("unloaded")
+        first.server.changes.unload("unloaded")
         wait_until(lambda: ("removed", HIDDEN) in [(g.name, g.error) for g in first.list()])
         with replica(**sources) as late:
             expected = {"stored": (None, 1), "unloaded": (None, "unloaded"), "loses_id": (None, 4)}
@@ -152,14 +152,14 @@ def test_a_repositorys_graph_is_back_after_an_upload_that_came_and_went(replica,
     with replica(NEVER, repositories=[root]) as one, replica(NEVER, repositories=[root]) as other:
         (root / "a/1").mkdir(parents=True)
         (root / "a/1/model.fb").write_bytes(marked_graph(1))
-        other.server.repositories.reread("a")
+        other.server.manager.reread("a", Cancellation())
         one.register(marked_graph(2), "a")
-        other.server._manager.catch_up()
+        other.server.manager.sync()
         assert served(other) == {"a": 2}
         other.forget("a")
-        one.server._manager.catch_up()
+        one.server.manager.sync()
         for client in (one, other) * 2:
-            client.server.repositories.poll()
+            poll_repositories(client.server)
         assert served(one) == served(other) == {"a": 1}
 
 
@@ -173,7 +173,7 @@ def test_a_change_that_could_not_be_read_is_tried_again(replica, monkeypatch, fi
             raise OSError(errno.EMFILE, "Too many open files")
         return read(path)
 
-    monkeypatch.setattr(shared_manager, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(manager, "_FIRST_RETRY_SECONDS", 0)
     with ExitStack() as stack:
         one = stack.enter_context(replica(NEVER))
         other = None if is_late else stack.enter_context(replica(NEVER))
@@ -181,10 +181,10 @@ def test_a_change_that_could_not_be_read_is_tried_again(replica, monkeypatch, fi
         monkeypatch.setattr(Path, "read_bytes", failing)
         other = other or stack.enter_context(replica(NEVER))
         for _ in range(2):
-            other.server._manager.poll(Cancellation())
+            other.server.manager.poll_store(Cancellation())
         assert ["Too many open files" in info.error for info in other.list()] == [True]
         monkeypatch.setattr(Path, "read_bytes", read)
-        other.server._manager.poll(Cancellation())
+        other.server.manager.poll_store(Cancellation())
         assert (names(other), served(other)) == (["a"], {"a": 1})
 
 
@@ -201,23 +201,8 @@ def test_a_store_that_can_be_listed_but_not_read_leaves_the_graphs_serving(repli
         client.register(marked_graph(1), "a")
         for name in ("stat", "read_bytes"):
             monkeypatch.setattr(Path, name, stale(getattr(Path, name)))
-        client.server._manager.poll(Cancellation())
+        client.server.manager.poll_store(Cancellation())
         assert served(client) == {"a": 1}
-
-
-def test_a_second_unload_on_a_full_disk_does_not_undo_the_first(tmp_path, monkeypatch):
-    def full(path, data):
-        path.open("wb").close()
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with Store(tmp_path) as store:
-        store.note_unloaded("a", True)
-        monkeypatch.setattr(Path, "write_bytes", full)
-        with suppress(flatserve.LimitExceededError):
-            store.note_unloaded("a", True)
-        with pytest.raises(flatserve.LimitExceededError):
-            store.note_unloaded("b", True)
-        assert store.unloaded() == {"a"}
 
 
 def test_a_replica_that_starts_during_changes_ends_up_level(replica, monkeypatch):
@@ -235,7 +220,7 @@ def test_a_replica_that_starts_during_changes_ends_up_level(replica, monkeypatch
         monkeypatch.setattr(Entry, "read", overtaken)
         with replica(NEVER) as late:
             assert served(late) == {"replaced": 3, "new": 4}
-            assert not late.server.registry.failures
+            assert not any(info.error for info in late.list())
 
 
 def test_a_replica_that_joins_listens_only_when_it_is_warm(replica, monkeypatch):
@@ -253,23 +238,23 @@ def test_a_replica_that_joins_listens_only_when_it_is_warm(replica, monkeypatch)
 
 
 def test_opening_a_store_sweeps_only_after_the_dead(tmp_path):
-    with Store(tmp_path) as live, live.staging(b"alive") as staged:
+    with (live := Store(tmp_path)).opened(), live.staging(b"alive") as staged:
         dead = Store(tmp_path)._new_scratch()
         dead.mkdir()
-        with Store(tmp_path) as other:
-            assert (other.has_joined_others, dead.exists()) == (True, False)
+        with (other := Store(tmp_path)).opened() as has_joined_others:
+            assert (has_joined_others, dead.exists()) == (True, False)
             live.commit(staged, ServingOptions("a"), "1")
-            assert [stamp.entry().read() for stamp in other.stamps()] == [b"alive"]
+            assert other.read()[0]["a"].versions[0].model.read() == b"alive"
 
 
 def test_a_killed_replica_does_not_count_as_running(tmp_path):
     with started("--store", tmp_path) as running:
-        with Store(tmp_path) as beside:
-            assert beside.has_joined_others
+        with Store(tmp_path).opened() as has_joined_others:
+            assert has_joined_others
         running.process.kill()
         running.process.wait()
-    with Store(tmp_path) as after:
-        assert not after.has_joined_others
+    with Store(tmp_path).opened() as has_joined_others:
+        assert not has_joined_others
     assert not list(tmp_path.glob("running/*.server"))
 
 
@@ -295,13 +280,13 @@ def test_a_replica_that_hangs_with_the_lock_stops_only_changes(replica, tmp_path
         with filelock.FileLock(tmp_path / "store/lock"):
             assert mark_of(client, "a") == 1
             with pytest.raises(flatserve.UnavailableError, match="held the store's lock"):
-                client.server._manager.forget("a")
+                client.server.changes.forget("a")
 
 
 def test_changes_in_line_behind_a_hung_replica_do_not_each_wait_in_full(tmp_path, monkeypatch):
     monkeypatch.setattr(store_module, "_LOCK_SECONDS", 0.05)
     monkeypatch.setattr(store_module, "_SECONDS_ONCE_STUCK", 0.05)
-    with Store(tmp_path) as store, ThreadPoolExecutor(1) as pool:
+    with (store := Store(tmp_path)).opened(), ThreadPoolExecutor(1) as pool:
 
         def change():
             with store.locked():

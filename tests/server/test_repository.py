@@ -11,11 +11,11 @@ import flatgraph
 import flatserve
 from flatgraph.formats.folders import model_files
 from flatserve.cli import main
-from flatserve.graphs import repository
+from flatserve.graphs import manager
 from flatserve.graphs.sources import Sources
 from tests.support import models
 from tests.support.models import mark_of, marked_graph
-from tests.support.watching import metric, wait_until
+from tests.support.watching import metric, poll_repositories, samples, wait_until
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def watch(start, tmp_path):
 
         def poll(times=2):
             for _ in range(times):
-                server.repositories.poll()
+                poll_repositories(server)
 
         return server, client, poll
 
@@ -123,7 +123,7 @@ def test_a_version_that_failed_for_another_reason_is_retried_later(put, watch, m
     poll()
     assert state(client, "late") == ("", "1")
     later = time.monotonic() + 6
-    monkeypatch.setattr(repository, "time", type("Clock", (), {"monotonic": lambda: later}))
+    monkeypatch.setattr(manager, "time", type("Clock", (), {"monotonic": lambda: later}))
     poll(1)
     assert mark_of(client, 5) == 4
 
@@ -155,7 +155,7 @@ def test_removing_and_spoiling_versions(put, watch, tmp_path):
     (tmp_path / "models").mkdir()
     poll()
     assert client.list() == []
-    assert metric(server, "graph_load_failing", graph="m") is None
+    assert not [s for s in samples(server) if s.labels.get("graph") == "m"]
 
 
 @pytest.mark.parametrize(
@@ -198,13 +198,12 @@ def test_a_request_in_flight_finishes_on_its_version(put, start, tmp_path):
 
     put("m/1/model.fb", counting(2))
     server, client = start(sources=Sources(repositories=[tmp_path / "models"], poll_seconds=0.01))
-    served, responder = server.registry.find("m"), server.registry.find("m").responder
-    run = responder.run
+    served, run = server.registry.find("m"), server.runner._run_alone
 
     def run_after_the_switch(*arguments):
         put("m/2/model.fb", counting(5))
         wait_until(lambda: server.registry.find("m") is not served)
         return run(*arguments)
 
-    responder.run = run_after_the_switch
+    server.runner._run_alone = run_after_the_switch
     assert [client.infer("m", {"limit": 7})["out"] for _ in range(2)] == [8, 10]

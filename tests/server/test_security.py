@@ -197,7 +197,7 @@ def test_a_sealed_graph_shows_only_its_outputs(client, channel):
         with pytest.raises(NO, match="sealed") as raised:
             client.infer("model", inputs, outputs)
         assert "did you mean" not in str(raised.value)
-    with pytest.raises(grpc.RpcError, match=r"sealed.*\(9, 0\)"):
+    with pytest.raises(grpc.RpcError, match="sealed, and takes only"):
         stock.call(channel, "InferenceRequest", stock.request(7, {**given, (9, 0): models.W}))
 
 

@@ -26,7 +26,7 @@ from tests.support import models, stock
 from tests.support.crashes import kill_during_writes
 from tests.support.models import mark_of, marked_graph
 from tests.support.open_inference import ask
-from tests.support.watching import metric
+from tests.support.watching import metric, poll_repositories
 
 
 @pytest.fixture
@@ -211,7 +211,7 @@ def test_a_hidden_graph_is_not_overwritten_or_unsealed_by_accident(store, tmp_pa
     with opened(store, repositories=[tmp_path / "models"], poll_seconds=1e6) as client:
         assert [(g.origin, g.hidden_version) for g in client.list()] == [("repository", "1")]
         shutil.rmtree(folder.parent)
-        client.server.repositories.poll()
+        poll_repositories(client.server)
         assert [(g.origin, g.version, g.error) for g in client.list()] == [("upload", "", HIDDEN)]
         with pytest.raises(flatserve.AlreadyExistsError, match="hidden"):
             client.register(marked_graph(3), "m")
@@ -251,7 +251,8 @@ def test_a_crash_at_each_step_leaves_the_state_before_or_after(store, tmp_path, 
 
         return copy_first
 
-    with Store(store) as live, monkeypatch.context() as patch:
+    live = Store(store)
+    with live.opened(), monkeypatch.context() as patch:
         for owner, step in ((os, "fsync"), (Path, "rename"), (shutil, "rmtree")):
             patch.setattr(owner, step, copying(getattr(owner, step)))
         for before, after in itertools.pairwise([None, b"one", b"two", None, b"three"]):
@@ -264,8 +265,9 @@ def test_a_crash_at_each_step_leaves_the_state_before_or_after(store, tmp_path, 
                     allowed = (after,)
     assert len(copies) > 20
     for copy, states in copies:
-        with Store(copy) as reopened:
-            assert next((stamp.entry().read() for stamp in reopened.stamps()), None) in states
+        with (reopened := Store(copy)).opened():
+            claims, _ = reopened.read()
+            assert next((c.versions[0].model.read() for c in claims.values()), None) in states
             assert not list((copy / "scratch").iterdir())
 
 
@@ -297,8 +299,8 @@ def test_a_repository_and_an_upload_of_one_name(store, tmp_path):
     watching = {"repositories": [tmp_path / "models"], "poll_seconds": 1e6}
 
     def poll(client):
-        client.server.repositories.poll()
-        client.server.repositories.poll()
+        poll_repositories(client.server)
+        poll_repositories(client.server)
 
     with opened(store, **watching) as client:
         client.register(marked_graph(1), "m")

@@ -373,3 +373,12 @@ def test_the_precision_reaches_the_executor(start):
     client.register(data, "m")
     expected = flatgraph.Executor(flatgraph.load(data), 2, precision="bfloat16").run({"x": x})
     assert (client.infer("m", {"x": x})["y"] == expected["y"]).all()
+
+
+def test_a_stopped_worker_is_not_ready_and_holds_up_no_change_for_long():
+    with started("--workers", 2) as running, client_of_each(running) as (_, client):
+        workers_of(running)[0].suspend()
+        wait_until(lambda: total(running, "workers_ready") == 1)
+        client.register(marked_graph(3), "m", timeout=30)
+        wait_until(lambda: total(running, "worker_deaths_total") == 1)
+        assert (mark_of(client, "m"), probe(running, "/readyz")) == (3, 200)

@@ -6,17 +6,12 @@ Each scenario yields what it measured, with whether that meets its bound. Run it
 import itertools
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import psutil
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from prometheus_client.parser import text_string_to_metric_families
 
 import flatgraph
 from benchmarks.measuring import describe_machine
@@ -24,62 +19,13 @@ from benchmarks.networks import lenet
 from flatgraph.formats.samediff.messages import write_request
 from flatserve import Client
 from flatserve.client.calls import INFER
+from tests.soak import crowding
+from tests.soak.subjects import MB, repeating, subject
 from tests.support import models
 from tests.support.crashes import kill_during_writes
 from tests.support.models import mark_of, marked_graph
-from tests.support.processes import started
-from tests.support.watching import fetch
 
-MB = 10**6
 IMAGE = {"image": np.zeros((1, 8, 8), np.float32)}
-
-
-class Subject:
-    def __init__(self, running, client):
-        self.running, self.client = running, client
-        self.process = psutil.Process(running.process.pid)
-
-    def megabytes(self):
-        return self.process.memory_info().rss / MB
-
-    def cores_used(self, seconds):
-        before = sum(self.process.cpu_times()[:2])
-        time.sleep(seconds)
-        return (sum(self.process.cpu_times()[:2]) - before) / seconds
-
-    def metric(self, name, **labels):
-        families = text_string_to_metric_families(fetch(self.running.metrics_url)[1])
-        samples = (s for family in families for s in family.samples)
-        wanted = (s for s in samples if s.name == f"flatserve_{name}")
-        return sum(s.value for s in wanted if labels.items() <= s.labels.items())
-
-
-@contextmanager
-def subject(*arguments, **environment):
-    with (
-        started("--log-level", "error", *arguments, **environment) as running,
-        Client(running.address, timeout=600, retries=0) as client,
-    ):
-        yield Subject(running, client)
-
-
-@contextmanager
-def repeating(work, threads=1):
-    """Gives the list of what `work` returns. An error in it ends the scenario."""
-    done, results = threading.Event(), []
-
-    def loop():
-        while not done.is_set():
-            results.append(work())
-
-    with ThreadPoolExecutor(threads) as pool:
-        loops = [pool.submit(loop) for _ in range(threads)]
-        try:
-            yield results
-        finally:
-            done.set()
-        for finished in loops:
-            finished.result()
 
 
 def levels_off(what, megabytes):
@@ -247,7 +193,7 @@ def kills(folder):
     yield "Acknowledged changes lost in 50 `kill -9`s", shown, interrupted > 0
 
 
-SCENARIOS = replacements, shapes, cold_load, deadlines, overload, sizes, kills
+SCENARIOS = replacements, shapes, cold_load, deadlines, overload, sizes, kills, *crowding.SCENARIOS
 
 
 def main(names):

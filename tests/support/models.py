@@ -105,3 +105,13 @@ class Case:
         rtol, atol = self.facts["rtol"], self.facts["atol"]
         for name, expected in self.expected.items():
             np.testing.assert_allclose(result[name], expected, rtol, atol, strict=True)
+
+
+def outer_product():
+    """A request of n + n numbers gets a reply of n * n."""
+    builder = flatgraph.GraphBuilder()
+    x, y = (
+        builder.placeholder("x", "float32", (-1, 1)),
+        builder.placeholder("y", "float32", (1, -1)),
+    )
+    return builder.to_bytes([builder.op("multiply", x, y, name="out")])

@@ -4,6 +4,10 @@ import time
 import urllib.error
 import urllib.request
 
+from prometheus_client.parser import text_string_to_metric_families
+
+from flatserve.observability.metrics.families import as_text
+
 
 def wait_until(condition, seconds=60):
     """The limit is there for a hang, and says nothing about speed."""
@@ -14,7 +18,22 @@ def wait_until(condition, seconds=60):
 
 
 def metric(server, name, **labels):
-    return server.metrics.registry.get_sample_value(f"flatserve_{name}", labels)
+    """The sum of the series that have these labels."""
+    return sum(
+        sample.value
+        for sample in samples(server)
+        if sample.name == f"flatserve_{name}" and labels.items() <= sample.labels.items()
+    )
+
+
+def samples(server):
+    families = text_string_to_metric_families(as_text(server.snapshot()).decode())
+    return [sample for family in families for sample in family.samples]
+
+
+def poll_repositories(server, times=1):
+    for _ in range(times):
+        server.manager.poll_repositories(server.stopping)
 
 
 def fetch(url, token=None, tls=None):

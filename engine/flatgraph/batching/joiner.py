@@ -1,7 +1,7 @@
 """Joins the requests of one function into a batch, and cuts its result up again."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from flatgraph.trace.operations import LoadedBlock
 _MOST_PROOFS, _MOST_KINDS = 8, 256
 
 
-class RowKind(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class RowKind:
     """Requests that differ only in their values and their number of rows."""
 
     types: tuple[TensorType, ...]

@@ -36,6 +36,15 @@ def give_back(arena: Array) -> None:
         _large.keep(arena)
 
 
+def idle_arena_bytes() -> int:
+    return _large.idle_bytes()
+
+
+def free_idle_arenas() -> bool:
+    """Whether there were any."""
+    return _large.free_all()
+
+
 class LargeArenas:
     """A thread frees each one that has been idle for a while, and ends when there are none."""
 
@@ -69,6 +78,11 @@ class LargeArenas:
             if not self._is_swept:
                 threading.Thread(target=self._sweep, name="flatgraph-arenas", daemon=True).start()
                 self._is_swept = True
+
+    def free_all(self) -> bool:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        return bool(idle)
 
     def idle_bytes(self) -> int:
         return sum(len(arena) for _, arena in self._idle)

@@ -24,6 +24,7 @@ from flatserve.descriptions import (
     describe,
     why_not_batched,
 )
+from flatserve.plugins import load_plugins
 
 _FILE = click.Path(exists=True, path_type=Path)  # or a SavedModel's folder
 _OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split()
@@ -143,7 +144,7 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     \b
       flatserve inspect examples/digits/digits.fb
     """
-    options.load_plugins(plugins)
+    load_plugins(plugins)
     graph = flatgraph.load(file)
     info, file_bytes = describe(graph, model_name(file), graph.id, ""), model_size(file)
     obstacle, misdeclared = why_not_batched(graph), unenforced_shapes(graph)

@@ -24,6 +24,7 @@ from flatserve.descriptions import describe
 from flatserve.observability.profile.page import page_text
 from flatserve.observability.profile.perfetto import trace_text
 from flatserve.observability.profile.report import Report, make_report
+from flatserve.plugins import load_plugins
 
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -93,7 +94,7 @@ def profile(
             raise click.UsageError(f"there is no folder for {quoted(str(path))}")
     wanted = options.split_names(outputs) or None
     if _is_a_file(model):
-        options.load_plugins(plugins)
+        load_plugins(plugins)
         graph, name = flatgraph.load(model), model_name(Path(model))
         arrays = request_arrays(describe(graph, name, None, "").inputs, inputs)
         executor = flatgraph.Executor(graph, threads, precision=precision or "float32")

@@ -15,9 +15,8 @@ from flatgraph import InvalidArgumentError
 from flatgraph.errors import CancelledError, quoted
 from flatgraph.formats.folders import model_name
 from flatgraph.machine import usable_cores
-from flatserve.allocator import use_one_heap
 from flatserve.cli.late_paths import wait_if_asked
-from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, load_plugins, split_names
+from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, split_names
 from flatserve.cli.serve_security import security_from, security_settings
 from flatserve.cli.settings import Seconds, limit_settings, security_setting, setting
 from flatserve.endpoints import DEFAULT_HTTP_PORT, DEFAULT_PORT
@@ -26,6 +25,8 @@ from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.sources import Sources
 from flatserve.limits import Limits
 from flatserve.observability import logs
+from flatserve.plugins import load_plugins
+from flatserve.process import prepare_process
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _PORT = click.IntRange(0, 65535)
@@ -112,9 +113,9 @@ def serve(**given: Any) -> None:
       flatserve serve models --store store --workers 4
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is something to drain
-    use_one_heap()  # first, because importing the server starts a thread
+    prepare_process()
     # The other commands start faster without these.
-    from flatserve.server import Server, prepare_process
+    from flatserve.server import Server
     from flatserve.workers.supervisor import Supervisor
 
     workers, threads = given["workers"], given["threads"]
@@ -123,7 +124,6 @@ def serve(**given: Any) -> None:
     if workers > 1 and sys.platform != "linux":
         raise click.UsageError("--workers needs Linux, which spreads a port's connections")
     sources, limits = _sources(given), _limits(given)
-    prepare_process()
     with logs.sent_to_stderr(given["log_level"]):
         load_plugins(given["plugins"])
         where = given["host"], given["port"], given["http_port"]
@@ -134,8 +134,10 @@ def serve(**given: Any) -> None:
         if workers == 1:
             server = Server(*where, threads, **options)
         else:
-            options |= {"plugins": given["plugins"], "log_level": given["log_level"]}
-            server = Supervisor(workers, *where, threads or _cores_each(workers), **options)
+            threads = threads or _cores_each(workers)
+            server = Supervisor(
+                workers, *where, threads, options, given["plugins"], given["log_level"]
+            )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: server.stopping.set())
         with suppress(CancelledError), server:
@@ -151,14 +153,13 @@ def _cores_each(workers: int) -> int:
 def _limits(given: dict[str, Any]) -> Limits:
     """Those of one worker."""
     stated = {limit.name: given[limit.name] for limit in dataclasses.fields(Limits)}
-    limits = Limits(**{name: value for name, value in stated.items() if value is not None})
-    workers = given["workers"]
-    return dataclasses.replace(
-        limits,
-        max_memory=max(limits.max_memory // workers, 1),
-        max_graph_memory=max(limits.max_graph_memory // workers, 1),
-        max_running=stated["max_running"] or max(_cores_each(workers), 4),
-    )
+    stated = {name: value for name, value in stated.items() if value is not None}
+    whole, workers = Limits(**stated), given["workers"]
+    shares = {
+        "max_memory": max(whole.max_memory // workers, 1),
+        "max_graph_memory": max(whole.max_graph_memory // workers, 1),
+    }
+    return Limits(**{"max_running": max(_cores_each(workers), 4), **stated, **shares})
 
 
 def _sources(given: dict[str, Any]) -> Sources:

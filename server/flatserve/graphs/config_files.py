@@ -13,12 +13,13 @@ class ConfigFiles:
     def __init__(self, graph: str) -> None:
         self._graph = graph
         self._config = ModelConfig()
+        self._folder: Path | None = None
         self._stamps: dict[Path, tuple[int, ...] | None] = {}
 
     def read(self, folder: Path) -> ModelConfig:
         stamps = self._stamps
-        if folder / CONFIG_NAME not in stamps or any(_stamp(p) != s for p, s in stamps.items()):
-            config, self._stamps = _read(folder)
+        if folder != self._folder or any(_stamp(p) != s for p, s in stamps.items()):
+            (config, self._stamps), self._folder = _read(folder), folder
             if config.ignored(self._graph) != self._config.ignored(self._graph):
                 config.log_ignored(self._graph)
             self._config = config

@@ -3,12 +3,20 @@
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from flatgraph import InvalidArgumentError
 from flatgraph.errors import quoted_list
-from flatgraph.formats.folders import is_companion, main_file, model_files, saved_model_files
+from flatgraph.formats.folders import (
+    is_companion,
+    main_file,
+    model_files,
+    model_size,
+    saved_model_files,
+)
 from flatserve.graphs.config_files import has_config
 from flatserve.graphs.model_config import ModelConfig
 
@@ -22,16 +30,20 @@ _LITTER = re.compile(
 )
 
 
-class Version(NamedTuple):
+@dataclass(frozen=True)
+class VersionFolder:
     """Two that are equal had the same files, as far as their sizes and times tell, and config."""
 
     number: int
-    folder: Path
+    folder: str
     files: tuple[tuple[str, int, int, int], ...]
     config: ModelConfig
 
-    def model(self) -> Path:
-        folder, config = self.folder, self.config
+    def size(self) -> int:
+        return model_size(self.read())
+
+    def read(self) -> Path:
+        folder, config = Path(self.folder), self.config
         if not config.names_backend:
             _refuse_python_model(folder)
         if name := config.model_file(lambda name: (folder / name).exists()):
@@ -41,7 +53,7 @@ class Version(NamedTuple):
         return _the_model(model_files(paths))
 
     def has_changed(self) -> bool:
-        return _files_in(self.folder) != self.files
+        return files_in(self.folder) != self.files
 
 
 class NamedFolder(NamedTuple):
@@ -62,10 +74,15 @@ class Repository:
     def __init__(self, root: Path | NamedFolder) -> None:
         self.root = root.path if isinstance(root, NamedFolder) else root
         self._name = root.name if isinstance(root, NamedFolder) else None
+        self._folders: list[Path] = []
         self._is_one_graph: bool | None = True if self._name else None
 
     def graph_folders(self) -> dict[str, Path]:
-        folders = [p for p in sorted(self.root.iterdir()) if p.is_dir() and not _is_litter(p)]
+        with os.scandir(self.root) as entries:
+            names = sorted(e.name for e in entries if e.is_dir() and not _is_litter(e))
+        if names != [path.name for path in self._folders]:
+            self._folders = [self.root / name for name in names]
+        folders = self._folders
         if self._is_one_graph is None:
             if _has_version(folders):
                 self._is_one_graph = True
@@ -119,16 +136,16 @@ def find_graph(name: str, path: Path) -> Path | NamedFolder:
     raise InvalidArgumentError("its folder holds no model")
 
 
-def version_folders(folder: Path) -> list[tuple[int, Path]]:
-    numbered = (p for p in folder.iterdir() if _VERSION.fullmatch(p.name) and p.is_dir())
-    return [(int(path.name), path) for path in numbered]
+def version_folders(folder: Path) -> list[tuple[int, str]]:
+    with os.scandir(folder) as entries:
+        return [(int(e.name), e.path) for e in entries if _VERSION.fullmatch(e.name) and e.is_dir()]
 
 
-def versions(folders: list[tuple[int, Path]], config: ModelConfig) -> list[Version]:
+def versions(folders: list[tuple[int, str]], config: ModelConfig) -> list[VersionFolder]:
     """Those that the config's policy allows, the newest first."""
     allowed = set(config.candidates([number for number, _ in folders]))
     newest = sorted(folders, reverse=True)
-    return [Version(n, path, _files_in(path), config) for n, path in newest if n in allowed]
+    return [VersionFolder(n, path, files_in(path), config) for n, path in newest if n in allowed]
 
 
 def _refuse_python_model(folder: Path) -> None:
@@ -175,13 +192,13 @@ def _listed(folder: Path) -> list[Path]:
         return []
 
 
-def _files_in(folder: Path) -> tuple[tuple[str, int, int, int], ...]:
+def files_in(folder: str) -> tuple[tuple[str, int, int, int], ...]:
     return tuple(sorted(_files(folder, _DEEPEST)))
 
 
-def _files(folder: Path, depth: int) -> Iterator[tuple[str, int, int, int]]:
+def _files(folder: str, depth: int) -> Iterator[tuple[str, int, int, int]]:
     try:
-        entries = [entry for entry in os.scandir(folder) if not _is_litter(Path(entry))]
+        entries = [entry for entry in os.scandir(folder) if not _is_litter(entry)]
     except OSError:  # loading it will say why
         return
     for entry in entries:
@@ -191,10 +208,16 @@ def _files(folder: Path, depth: int) -> Iterator[tuple[str, int, int, int]]:
                 status = entry.stat()
                 yield entry.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
             elif depth and entry.is_dir():
-                yield from _files(Path(entry.path), depth - 1)
+                yield from _files(entry.path, depth - 1)
         except OSError:
             continue
 
 
-def _is_litter(path: Path) -> bool:
-    return bool(_LITTER.fullmatch(path.name)) or (is_companion(path) and not path.is_dir())
+def _is_litter(path: Path | os.DirEntry[str]) -> bool:
+    is_litter, is_text = _judged_by_name(path.name)
+    return is_litter or (is_text and not path.is_dir())
+
+
+@lru_cache(4096)  # a repository may have thousands of files, and is read every few seconds
+def _judged_by_name(name: str) -> tuple[bool, bool]:
+    return bool(_LITTER.fullmatch(name)), is_companion(Path(name))

@@ -16,7 +16,7 @@ from flatserve.graphs.config_signature import configured
 from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.warm_up import Warmth, warm_up
 from flatserve.limits import Limits
-from flatserve.serving.memory import return_freed_memory
+from flatserve.process import return_freed_memory
 
 Precision: TypeAlias = Literal["float32", "bfloat16"]
 

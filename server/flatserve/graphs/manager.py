@@ -1,223 +1,384 @@
-"""Every change to the graphs. A graph is loaded, warm and stored before a request can find it.
+"""Brings the graphs that are served in line with what their sources claim.
 
-This class keeps uploads in memory only. `SharedManager` adds the store.
+A version is loaded and warm before it takes its predecessor's place. Uploads and repositories are
+followed on different threads, so that a slow load from one does not hold up the other.
 """
 
-import math
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import TypeAlias
 
 import flatgraph
-from flatgraph.errors import quoted
+from flatgraph.errors import CancelledError, quoted
+from flatgraph.formats.files import recording_files
 from flatgraph.trace.deadline import Cancellation
-from flatserve.errors import AlreadyExistsError, PermissionDeniedError, UnavailableError
+from flatserve.errors import AlreadyExistsError, UnavailableError
+from flatserve.graphs.claims import Claim, Claims, Model, Origin, Version, Wanted, merge
 from flatserve.graphs.loading import LoadedGraph, Loader
+from flatserve.graphs.memory_store import MemoryStore
 from flatserve.graphs.options import ServingOptions
-from flatserve.graphs.registry import Origin, Registry, ServedGraph
-from flatserve.graphs.store import Entry
+from flatserve.graphs.peers import Peers
+from flatserve.graphs.registry import Record, Registry, ServedGraph, Setback
+from flatserve.graphs.repository import Repositories
+from flatserve.graphs.sources import Sources
+from flatserve.graphs.store import Store
 from flatserve.limits import Limits
 from flatserve.observability import logs
-from flatserve.serving.memory import return_freed_memory
+from flatserve.observability.failures import cause_of
+from flatserve.observability.metrics.series import Metrics
+from flatserve.process import return_freed_memory
 
-# Stores a staged upload on these options, as this version.
-Commit: TypeAlias = Callable[[ServingOptions, str], None]
+# A version whose files change is tried again at once. These are for one whose files do not.
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 5, 300
+_TRIES_WITHOUT_THE_LOCK = 3
+_MOST_WAITING = 64  # requests that wait for a graph to be loaded, each on a thread
 
 
 class Manager:
-    def __init__(self, registry: Registry, limits: Limits, loader: Loader, seal_all: bool) -> None:
-        self.registry = registry
-        self._seal_all = seal_all
-        self._limits = limits
-        self._loader = loader
+    def __init__(
+        self,
+        sources: Sources,
+        repositories: Repositories,
+        store: Store | MemoryStore,
+        peers: Peers,
+        loader: Loader,
+        registry: Registry,
+        limits: Limits,
+        metrics: Metrics,
+    ) -> None:
+        self.store, self.peers, self.loader, self.registry = store, peers, loader, registry
+        self._repositories, self._limits, self._metrics = repositories, limits, metrics
+        self.claims = Claims(sources.file_claims(), files_are_fixed=sources.store is not None)
+        # The server is not ready until each of these is served, removed or unloaded.
+        self.awaited: frozenset[str] = frozenset()
+        self.on_awaited_change: Callable[[], None] = lambda: None
+        # In the order in which they are taken. The store's own lock comes before the last.
+        self._syncing, self._polling, self._lock = (threading.RLock() for _ in range(3))
+        self._synced: Mapping[str, Claim] = {}  # the stored graphs, as of the last whole sync
+        self._at_start: set[Model] = set()
+        self._waiting = threading.Semaphore(_MOST_WAITING)
+        self._complaint = ""
 
-    @property
-    def is_loading(self) -> bool:
-        return self._loader.reserved > 0
+    def start(self, cancellation: Cancellation) -> None:
+        """A PATH that cannot be loaded is an error. Any other failure is reported."""
+        with self._polling, self._syncing:
+            self._read_store()
+            self._at_start = {v.model for c in self.claims.stored.values() for v in c.versions}
+            self._read_repositories(None)
+            for origin in ("file", "repository"):
+                self._load_all(origin, cancellation)
+            if not self.sync_once(cancellation):  # more tries might never end
+                self.sync_once(cancellation)
+
+    def open(self, may_await: Collection[str] | None) -> None:
+        """From here on, calls may change the graphs. Only some of the start's are awaited."""
+        with self._lock:
+            self.awaited = frozenset(self.registry.records if may_await is None else may_await)
+            self.registry.is_starting = False
+            self._offer()
 
     def find(self, key: str | int, version: str = "") -> ServedGraph:
-        """For a request. It may wait for a graph that another server has just stored."""
+        """It waits for a graph that another server has just stored."""
         served = self.registry.offered.get(key)
-        if served is not None and (not version or version == served.version):
-            return served
-        self._wait_for(key)
+        is_missing = served is None or version not in ("", served.version)
+        if is_missing and not self.registry.is_starting and self.store.has_news(key, self._synced):
+            if not self._waiting.acquire(blocking=False):
+                raise UnavailableError("it is loading that graph from the store")
+            try:
+                self.sync()
+            finally:
+                self._waiting.release()
         return self.registry.find(key, version)
 
-    def upload(
-        self,
-        size: int,
-        receive: Callable[[], bytes],
-        options: ServingOptions,
-        may_replace: bool,
-        cancellation: Cancellation,
-    ) -> ServedGraph:
-        """`receive` gives the `size` bytes. It is not called if they would be refused anyway."""
-        self._check_has_started()
-        options = replace(options, sealed=options.sealed or self._seal_all)
-        try:
-            if size > self._limits.max_upload:
-                raise flatgraph.LimitExceededError(
-                    f"{size} bytes is above the limit of {self._limits.max_upload} (--max-upload)"
-                )
-            self._refresh()
-            if options.name:
-                self._settled(options, 0, may_replace)
-            with self._loader.room_for(size):
-                return self._upload(receive(), options, may_replace, cancellation)
-        except flatgraph.Error as error:
-            self.registry.series(options.name).record_failed_load()
-            logs.warning("refused a graph", graph=options.name, error=str(error))
-            raise
-        finally:
-            return_freed_memory()
-
-    def forget(self, key: str | int) -> None:
-        self._check_has_started()
-        with self._changing():
-            options = self.registry.options_of(key)
-            name = options.name if options else key
-            if isinstance(name, int) or not (self.registry.origin_of(name) or self._stores(name)):
-                name = self.registry.find(key).options.name
-            self._check_may_change(name)
-            self._remove(name)
-            self._mark(name, is_unloaded=False)
-        return_freed_memory()
-
-    def unload(self, name: str) -> None:
-        """Requests no longer find the graph, until this is undone or the graph is replaced."""
-        self._check_has_started()
-        with self._changing():
-            if self.registry.origin_of(name) is None:
-                self.registry.find(name)  # which says that there is none
-            self._mark(name, is_unloaded=True)
-
-    def undo_unload(self, name: str) -> None:
-        self._check_has_started()
-        with self._changing():
-            self._mark(name, is_unloaded=False)
-
-    def keep_within_memory(self, is_short: bool) -> None:
-        """Requests add plans, which must not crowd out graphs, or keep the server short."""
-        if self._loader.shed_plans(math.inf if is_short else 0):
-            return_freed_memory()
-
-    @contextmanager
-    def loading(
-        self, source: Path | Entry, size: int, options: ServingOptions, cancellation: Cancellation
-    ) -> Iterator[LoadedGraph]:
-        """For a graph that is on disk already. `publish` it inside the block."""
-        with self._loader.room_for(size):
-            loaded = self._loader.read(
-                source if isinstance(source, Path) else source.read(), size, options
-            )
-            self._loader.warm(loaded, options, cancellation)
-            yield loaded
-
-    def publish(
-        self, loaded: LoadedGraph, options: ServingOptions, version: str, origin: Origin
+    def poll_repositories(
+        self, cancellation: Cancellation, at_once: Collection[str] | None = ()
     ) -> None:
-        with self.registry.changing:
-            if self.registry.origin_of(options.name) == "upload":
-                raise AlreadyExistsError(f"there is already a graph named {quoted(options.name)}")
-            self._check_fits(loaded, options)
-            self.registry.put(loaded, options, version, origin)
+        with self._polling:
+            self._read_repositories(at_once)
+            self._load_all("repository", cancellation)
 
-    def restore_recent(self, cancellation: Cancellation) -> None:
-        """At start, before the PATHs are loaded."""
+    def reread(self, name: str, cancellation: Cancellation) -> str:
+        """Takes a graph's folder as it is now. It says why its newest version is not served."""
+        record = self.registry.records.get(name)
+        if record and record.origin in ("file", "upload"):
+            return ""
+        with self._polling:
+            self._read_repositories([name])
+            if (record := self.registry.records.get(name)) is None:
+                return ""
+            record.setbacks.clear()
+            self._load_best(record, cancellation)
+        if (failure := record.failure) is None:
+            return ""
+        version = f"version {failure.version} cannot be loaded: " if failure.version else ""
+        fallback = f" (version {record.served.version} is being served)" if record.served else ""
+        return f"{version}{failure.message}{fallback}"
 
-    def wants_file(self, name: str) -> bool:
-        """Whether the PATH of that name should be loaded."""
-        return True
+    def poll_store(self, cancellation: Cancellation) -> None:
+        """While the store cannot be read, the graphs stay as they are."""
+        try:
+            self.sync(cancellation)
+            self._complaint = ""
+        except CancelledError:
+            raise
+        except flatgraph.Error as error:
+            if str(error) != self._complaint:
+                self._complaint = str(error)
+                logs.warning("cannot follow the store", error=self._complaint)
 
-    def restore(self, cancellation: Cancellation) -> None:
-        """At start, after the PATHs."""
-        logs.warning("there is no store: uploaded graphs live in memory only")
+    def sync(self, cancellation: Cancellation | None = None) -> None:
+        """Afterwards, nothing that was replaced or forgotten before the call is served."""
+        while not self.sync_once(cancellation or Cancellation()):
+            pass
 
-    def _refresh(self) -> None:
-        """So that an upload is not refused for a name or room that another server has freed."""
-
-    def _wait_for(self, key: str | int) -> None:
-        pass
-
-    def _changing(self) -> AbstractContextManager[object]:
-        """Around a change that a caller asked for, from its last checks to its effect."""
-        return self.registry.changing
+    def sync_once(self, cancellation: Cancellation) -> bool:
+        """False if an entry was superseded before it could be read."""
+        with self._syncing:
+            self._read_store()
+            if is_whole := self._load_all("upload", cancellation):
+                self._synced = self.claims.stored
+            return is_whole
 
     @contextmanager
-    def _staging(self, data: bytes) -> Iterator[Commit]:
-        yield lambda options, version: None
+    def changing(self) -> Iterator[None]:
+        """Meanwhile the registry agrees with the store, and nobody else can change either.
 
-    def _stores(self, name: str) -> bool:
-        return False
+        So names, ids, versions and room are judged as a lone server would judge them.
+        """
+        is_synced = False
+        try:
+            with self._syncing:
+                for tries_left in reversed(range(_TRIES_WITHOUT_THE_LOCK)):
+                    self.sync()
+                    with self.store.locked():
+                        if not tries_left:  # or busier processes could keep it out for ever
+                            self.sync()
+                        self._read_store()
+                        if is_synced := self.claims.stored == self._synced:
+                            with self._lock:
+                                yield
+                            return
+        finally:
+            # A refusal too may tell of another's change: ForgetGraph takes NOT_FOUND for done.
+            # But a worker that cannot confirm is killed, so none is asked if the store is away.
+            if is_synced:
+                self.peers.confirm()
 
-    def _remove(self, name: str) -> None:
-        self.registry.remove(name)
+    def note_change(self) -> None:
+        """Inside `changing`, after a write to the store."""
+        self._read_store()
+        self._synced = self.claims.stored
 
-    def _mark(self, name: str, is_unloaded: bool) -> None:
-        names = self.registry.unloaded
-        self.registry.set_unloaded(names | {name} if is_unloaded else names - {name})
+    def serve_upload(self, name: str, loaded: LoadedGraph) -> ServedGraph:
+        """Inside `changing`, after its commit."""
+        self.note_change()
+        record = self.registry.records[name]
+        assert record.wanted.claim is not None
+        return self._serve(record, "upload", record.wanted.claim.versions[0], loaded)
 
-    def _upload(
-        self, data: bytes, wish: ServingOptions, may_replace: bool, cancellation: Cancellation
-    ) -> ServedGraph:
-        loaded = self._loader.read(data, len(data), wish)
-        graph = loaded.executor.graph
-        warmed_for = self._settled(wish, graph.id, may_replace)
-        self._loader.warm(loaded, warmed_for, cancellation)
-        with self._staging(data) as commit, self._changing():
-            options = self._settled(wish, graph.id, may_replace)
-            if options.outputs != warmed_for.outputs:  # another change came in between
-                graph.check_supported(options.outputs or graph.outputs)
-            self._check_fits(loaded, options)
-            registry, name = self.registry, options.name
-            old = registry.get(name) or registry.failures.get(name) or registry.hidden.get(name)
-            version = str(int(old.version or 0) + 1) if old else "1"
-            commit(options, version)
-            served = self.registry.put(loaded, options, version, "upload")
-            self._mark(options.name, is_unloaded=False)
-            return served
+    def check_id_is_free(self, options: ServingOptions) -> None:
+        record = None if options.id is None else self.registry.record_of(options.id)
+        if record and (holder := record.options) and holder.name != options.name:
+            raise AlreadyExistsError(f"id {options.id} is in use by graph {quoted(holder.name)}")
 
-    def _settled(self, wish: ServingOptions, file_id: int, may_replace: bool) -> ServingOptions:
-        """The options that an upload would be served on, if it may be served at all."""
-        options = wish
-        if not wish.name:
-            id = file_id if wish.id is None else wish.id
-            holder = self.registry.options_of(id)
-            if holder and not may_replace:
-                raise AlreadyExistsError(f"id {id} is in use by graph {quoted(holder.name)}")
-            options = replace(wish, name=holder.name if holder else str(id), id=id)
-        old = self.registry.options_of(options.name)
-        is_another = old is not None and not wish.name and old.id != options.id
-        if is_another or (self.registry.origin_of(options.name) and not may_replace):
-            raise AlreadyExistsError(f"there is already a graph named {quoted(options.name)}")
-        self._check_may_change(options.name)
-        self.registry.check_id_is_free(options)
-        if hidden := self.registry.hidden.get(options.name):
-            if not may_replace:
-                raise AlreadyExistsError(
-                    f"the store has a hidden graph named {quoted(options.name)}"
-                )
-            old = replace(hidden.options, id=None)  # another graph may have its id by now
-        return options.inheriting(old) if old else options
-
-    def _check_fits(self, loaded: LoadedGraph, options: ServingOptions) -> None:
-        self.registry.check_id_is_free(options)
-        self._loader.check_room(loaded.memory_bytes)
-        if old := self.registry.get(options.name):
-            loaded.check_follows(old.loaded)
+    def check_fits(self, loaded: LoadedGraph, options: ServingOptions) -> None:
+        self.check_id_is_free(options)
+        self.loader.check_room(loaded.memory_bytes)
+        if (record := self.registry.records.get(options.name)) and record.served:
+            loaded.check_follows(record.served.loaded)
         elif len(self.registry.all()) >= self._limits.max_graphs:
             raise flatgraph.LimitExceededError(
                 f"the server already has {self._limits.max_graphs} graphs (--max-graphs)"
             )
 
-    def _check_may_change(self, name: str) -> None:
-        if self.registry.origin_of(name) == "repository":
-            raise PermissionDeniedError(
-                f"graph {quoted(name)} comes from a model repository: change its files there"
-            )
+    def _read_store(self) -> None:
+        with self.store.locked():
+            stored, marks = self.store.read()
+        with self._lock:
+            self._reconcile(replace(self.claims, stored=stored, marks=marks))
 
-    def _check_has_started(self) -> None:
-        if self.registry.is_starting:
-            raise UnavailableError("it is still loading its graphs")
+    def _read_repositories(self, at_once: Collection[str] | None) -> None:
+        taken = {n for n, r in self.registry.records.items() if r.origin in ("file", "upload")}
+        found = self._repositories.read(taken, at_once)
+        with self._lock:
+            self._reconcile(replace(self.claims, repositories=found))
+
+    def _reconcile(self, claims: Claims) -> None:
+        """Takes out of service what is no longer wanted. Loading comes afterwards."""
+        if claims == self.claims and self.registry.records:
+            return
+        self.claims, served_before = claims, len(self.registry.all())
+        old, records = self.registry.records, {}
+        for name, wanted in merge(claims).items():
+            record = records[name] = old.get(name) or Record()
+            if wanted != record.wanted:
+                self._update(name, record, wanted)
+        self.registry.records = records
+        for name in old.keys() - records.keys():
+            self._metrics.drop(name)
+            old[name].served = None
+            logs.info("forgot a graph", graph=name)
+        self._offer()
+        if len(self.registry.all()) < served_before:
+            return_freed_memory()
+
+    def _update(self, name: str, record: Record, wanted: Wanted) -> None:
+        before, record.wanted = record.wanted, wanted
+        claim, served = wanted.claim, record.served
+        if wanted.is_unloaded and not before.is_unloaded:
+            logs.info("unloaded a graph", graph=name)
+        if wanted.hidden and not before.hidden:
+            logs.warning("a path hides a stored graph", graph=name)
+        if claim is None or record.is_shelved:
+            record.served, record.setbacks = None, {}
+            self._metrics.drop(name)
+            return
+        if (
+            served
+            and not claim.keeps_live
+            and served.model not in (v.model for v in claim.versions)
+        ):
+            was_forgotten = served.origin == "upload" and claim.origin != "upload"
+            # An unloaded version must not come back while its replacement loads.
+            if was_forgotten or before.is_unloaded or not claim.versions:
+                record.served = None
+        numbers = {version.number for version in claim.versions}
+        record.setbacks = {n: s for n, s in record.setbacks.items() if n in numbers}
+        if claim.fault and claim.fault != (before.claim and before.claim.fault):
+            self._report(name, "", claim.fault)
+
+    def _offer(self) -> None:
+        self.registry.offer()
+        records = self.registry.records
+        awaited = frozenset(
+            name
+            for name in self.awaited & records.keys()
+            if (r := records[name]).origin == "repository" and not (r.served or r.is_shelved)
+        )
+        if awaited != self.awaited:
+            self.awaited = awaited
+            self.on_awaited_change()
+
+    def _load_all(self, origin: Origin, cancellation: Cancellation) -> bool:
+        records = [record for record in self.registry.records.values() if record.origin == origin]
+        return all([self._load_best(record, cancellation) for record in records])  # noqa: C419
+
+    def _load_best(self, record: Record, cancellation: Cancellation) -> bool:
+        """The best version that works. False if one changed while it was read."""
+        claim, live = record.wanted.claim, record.served
+        if claim is None or record.is_shelved:
+            return True
+        for index, version in enumerate(claim.versions):
+            if live and live.model == version.model:
+                record.setbacks.pop(version.number, None)
+                break
+            setback = record.setbacks.get(version.number)
+            setback = setback if setback and setback.model == version.model else None
+            if version.is_settled and (setback is None or setback.retry_at <= time.monotonic()):
+                try:
+                    self._load(record, claim, index, cancellation)
+                    break
+                except CancelledError:
+                    raise
+                except Exception as error:
+                    if claim.origin == "file":
+                        raise _about(version.model, error) from None
+                    if claim.origin == "upload" and self._is_superseded(version):
+                        return False
+                    self._note_failure(record, version, cause_of(error), setback)
+                finally:
+                    return_freed_memory()
+            if live and (live.origin, live.version) == (claim.origin, version.number):
+                break  # its files were spoilt in place, which is no reason to go back
+        return True
+
+    def _load(self, record: Record, claim: Claim, index: int, cancellation: Cancellation) -> None:
+        version = claim.versions[index]
+        # Whoever stored it found that it fits, and no process that was running may disagree.
+        is_granted = claim.origin == "upload" and version.model not in self._at_start
+        with recording_files() as files, self._loading(version, is_granted, cancellation) as loaded:
+            if claim.origin == "file":
+                self.peers.check_files(version.options.name, files)
+            if claim.origin == "repository" and version.model.has_changed():
+                raise flatgraph.InvalidArgumentError("its files changed while they were read")
+            if loaded.warmth.has_failed and record.served is None:
+                self._compare(loaded, claim.versions[index + 1 :], cancellation)
+            with self._lock:
+                is_wanted = self.registry.records.get(version.options.name) is record
+                if is_wanted and record.origin == claim.origin and not record.is_shelved:
+                    if not is_granted:
+                        self.check_fits(loaded, version.options)
+                    self._serve(record, claim.origin, version, loaded)
+
+    @contextmanager
+    def _loading(
+        self, version: Version, is_granted: bool, cancellation: Cancellation
+    ) -> Iterator[LoadedGraph]:
+        with self.loader.room_for(size := version.model.size(), is_granted):
+            loaded = self.loader.read(version.model.read(), size, version.options, is_granted)
+            self.loader.warm(loaded, version.options, cancellation)
+            yield loaded
+
+    def _compare(
+        self, loaded: LoadedGraph, older: Sequence[Version], cancellation: Cancellation
+    ) -> None:
+        """So that a restart does not bring in a version that a running server turned down."""
+        for version in older:
+            try:
+                with self._loading(version, False, cancellation) as old:
+                    pass
+            except CancelledError:
+                raise
+            except (flatgraph.Error, OSError):
+                continue
+            if old.warmth.is_warm:
+                loaded.check_follows(old)
+                return
+
+    def _serve(
+        self, record: Record, origin: Origin, version: Version, loaded: LoadedGraph
+    ) -> ServedGraph:
+        name, number = version.options.name, version.number
+        series = self._metrics.graph(name).begin_version(number)
+        record.served = served = ServedGraph(version, origin, loaded, series)
+        record.setbacks.pop(number, None)
+        self._metrics.record_load(name, loaded.seconds)
+        cold = {} if loaded.warmth.is_warm else {"cold_because": loaded.warmth.obstacle}
+        seconds = round(loaded.seconds, 3)
+        logs.info(
+            "serving a graph", graph=name, version=number, origin=origin, seconds=seconds, **cold
+        )
+        self._offer()
+        return served
+
+    def _is_superseded(self, version: Version) -> bool:
+        with self.store.locked():
+            return version.model.has_changed()
+
+    def _note_failure(
+        self, record: Record, version: Version, message: str, last: Setback | None
+    ) -> None:
+        delay = min(2 * last.delay, _LAST_RETRY_SECONDS) if last else _FIRST_RETRY_SECONDS
+        with self._lock:
+            setback = Setback(version.model, message, delay, time.monotonic() + delay)
+            record.setbacks = {**record.setbacks, version.number: setback}
+            if record.origin == "upload":  # the others no longer serve the old version
+                record.served = None
+                self._offer()
+        self._report(
+            version.options.name,
+            version.number,
+            message,
+            is_new=not last or last.message != message,
+        )
+
+    def _report(self, name: str, version: str, message: str, is_new: bool = True) -> None:
+        self._metrics.graph(name).record_load("failed")
+        if is_new:
+            logs.warning("cannot load a graph", graph=name, version=version, error=message)
+
+
+def _about(model: Model, error: Exception) -> Exception:
+    return type(error)(f"{model}: {error}") if isinstance(error, flatgraph.Error) else error

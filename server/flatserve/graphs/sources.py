@@ -4,8 +4,29 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from flatgraph.formats.folders import model_size
+from flatserve.graphs.claims import Claim, Version
 from flatserve.graphs.layout import NamedFolder
 from flatserve.graphs.options import ServingOptions
+
+
+@dataclass(frozen=True)
+class _File:
+    """It is read once, at the start."""
+
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def size(self) -> int:
+        return model_size(self.path)
+
+    def read(self) -> Path:
+        return self.path
+
+    def has_changed(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True)
@@ -19,6 +40,10 @@ class Sources:
     outputs: Mapping[str, Sequence[str]] = field(default_factory=dict)
     sealed: Collection[str] = ()
     seal_all: bool = False
+
+    def file_claims(self) -> dict[str, Claim]:
+        pairs = ((self.options_of(name), _File(path)) for name, path in self.files.items())
+        return {o.name: Claim("file", o, (Version("1", o, file),)) for o, file in pairs}
 
     def options_of(self, name: str) -> ServingOptions:
         outputs = tuple(self.outputs.get(name, ()))

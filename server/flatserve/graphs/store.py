@@ -20,15 +20,16 @@ import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import filelock
 
 from flatgraph import Error, InvalidArgumentError, LimitExceededError, UnsupportedError
 from flatgraph.errors import CancelledError, quoted
 from flatserve.errors import StoreError, UnavailableError
+from flatserve.graphs.claims import Claim, Version, clashes, key_of
 from flatserve.graphs.live_servers import LiveServers
 from flatserve.graphs.model_config import ModelConfig
 from flatserve.graphs.options import ServingOptions
@@ -53,12 +54,17 @@ _FIELDS: dict[str, tuple[type, ...]] = {
 }
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True)
+class Entry:
+    """The time tells it from the next. A serial alone would not: it starts again after a forget."""
+
     folder: Path
-    options: ServingOptions
-    version: str
-    size: int
+    written: int
+    length: int
     sha256: str
+
+    def size(self) -> int:
+        return self.length
 
     def read(self) -> bytes:
         with _translating("read a stored graph"):
@@ -69,32 +75,8 @@ class Entry(NamedTuple):
             )
         return data
 
-
-class Unreadable(NamedTuple):
-    """An entry without a good manifest. It is known by its folder's name."""
-
-    name: str
-    message: str
-
-
-class Stamp(NamedTuple):
-    """Tells one entry from the next. A serial alone would not: it starts again after a forget."""
-
-    folder: Path
-    written: int
-
-    def entry(self) -> Entry | Unreadable:
-        return _read_entry(self.folder)
-
-    def is_there(self) -> bool:
-        return self.folder.is_dir() and _written(self.folder) == self.written
-
-
-class Clash(NamedTuple):
-    """What a stored graph lost at the start, to a PATH or to another stored graph."""
-
-    is_hidden: bool = False
-    has_lost_id: bool = False
+    def has_changed(self) -> bool:
+        return _written(str(self.folder)) != self.written
 
 
 class Staged(NamedTuple):
@@ -110,30 +92,54 @@ class Store:
     """
 
     def __init__(
-        self, root: Path, member: str = "", gives_up: Callable[[], bool] = lambda: False
+        self,
+        root: Path,
+        seal_all: bool = False,
+        member: str = "",
+        gives_up: Callable[[], bool] = lambda: False,
     ) -> None:
         """`gives_up` ends a wait for the lock with CancelledError."""
         self._root, self._graphs, self._scratch = root, root / "graphs", root / "scratch"
-        self.member = member or secrets.token_hex(8)
+        self.member, self._seal_all = member or secrets.token_hex(8), seal_all
         self._servers = LiveServers(root / "running", self.member)
         self._turn = filelock.FileLock(root / "lock")
         self._gives_up, self._is_stuck = gives_up, False
-        self.has_joined_others = False
+        self._read: dict[str, tuple[int, Claim]] = {}  # by folder, with its manifest's time
 
-    def __enter__(self) -> Self:
+    @contextmanager
+    def opened(self, folders: Callable[[], Mapping[str, ServingOptions]] = dict) -> Iterator[bool]:
+        """Gives whether other servers have it open. If not, this one settles any clash with
+        the `folders` of its repositories, and that binds those that join.
+        """
         with _translating(f"open the store {quoted(str(self._root))}"):
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self.locked():
-                self._open()
-        return self
+                if not (others := self._open()):
+                    stored = (claim.options for claim in self.read()[0].values() if claim.versions)
+                    for mark in clashes(folders(), stored):
+                        self._servers.set_mark(mark, True)
+                self._servers.join()
+        try:
+            yield bool(others)
+        finally:
+            self._servers.leave()
 
-    def __exit__(self, *exception: object) -> None:
-        self._servers.leave()
+    def read(self) -> tuple[dict[str, Claim], frozenset[str]]:
+        """Inside `locked`: each graph's newest entry, the latest first, and the marks."""
+        self._read = self._entries(None)
+        latest = sorted(self._read.values(), key=lambda pair: -pair[0])
+        with _translating("read the store"):
+            return {claim.options.name: claim for _, claim in latest}, self._servers.marks()
 
-    def stamps(self, name: str | None = None) -> set[Stamp]:
-        """Of the entries that count: all, or the one of that graph."""
-        newest = {key: folder for key, _, folder in self._folders(name)}
-        return {Stamp(folder, _written(folder)) for folder in newest.values()}
+    def has_news(self, key: str | int, known: Mapping[str, Claim]) -> bool:
+        """Of that graph. It takes no lock, so a request for one that nobody has fails at once."""
+        try:
+            entries = self._entries(key if isinstance(key, str) else None)
+        except Error:
+            return False
+        news = (c for _, c in entries.values() if c != known.get(c.options.name))
+        # One that cannot be read may have been replaced a moment ago.
+        return any(claim.fault or key in (claim.options.name, claim.options.id) for claim in news)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -145,48 +151,9 @@ class Store:
         finally:
             self._turn.release()
 
-    def is_recent(self, stamp: Stamp) -> bool:
-        """Whether it was committed since the last time that no server had the store open."""
-        with _translating("read the store"):
-            return stamp.written > self._servers.since()
-
-    def note_forgotten_file(self, name: str) -> None:
-        """A PATH's graph stays forgotten until no server has the store open."""
+    def set_mark(self, name: str, is_set: bool) -> None:
         with _translating("write to the store"):
-            self._servers.mark(_key(name), "forgotten")
-
-    def is_forgotten_file(self, name: str) -> bool:
-        with _translating("read the store"):
-            return self._servers.is_marked(_key(name), "forgotten")
-
-    def settle_clashes(self, clashes: Mapping[str, Clash]) -> None:
-        """By name. The first server to say so binds the others, until none has the store open."""
-        with self.locked(), suppress(OSError):  # a server must start on a full disk
-            if self._servers.is_settled():
-                return
-            for name, clash in clashes.items():
-                if clash.is_hidden:
-                    self._servers.mark(_key(name), "hidden")
-                if clash.has_lost_id:
-                    self._servers.mark(_key(name), "idless")
-            self._servers.settle()
-
-    def settled_clash(self, name: str) -> Clash | None:
-        """For an entry that is not recent. None until a server has settled them."""
-        with _translating("read the store"):
-            if not self._servers.is_settled():
-                return None
-            is_marked = partial(self._servers.is_marked, _key(name))
-            return Clash(is_marked("hidden"), is_marked("idless"))
-
-    def note_unloaded(self, name: str, is_unloaded: bool) -> None:
-        """That too lasts until no server has the store open."""
-        with _translating("write to the store"):
-            self._servers.set_unloaded(_key(name), name if is_unloaded else None)
-
-    def unloaded(self) -> set[str]:
-        with _translating("read the store"):
-            return self._servers.unloaded()
+            self._servers.set_mark(name, is_set)
 
     def sweep(self, pid: int) -> None:
         """Removes what a worker that has died was writing."""
@@ -218,30 +185,35 @@ class Store:
             "sha256": staged.sha256,
             **options.config.to_manifest(),
         }
-        key = _key(options.name)
         with _translating("store the graph"):
-            older = [(serial, folder) for _, serial, folder in self._folders(options.name)]
+            older = self._folders(options.name)
             _write(staged.folder / "manifest.json", json.dumps(manifest, indent=1).encode())
             _sync(staged.folder)
-            self._move(staged.folder, self._graphs / f"{key}.{older[-1][0] + 1 if older else 1}")
+            serial = older[-1][1] + 1 if older else 1
+            self._move(staged.folder, self._graphs / f"{key_of(options.name)}.{serial}")
         with suppress(OSError):  # if they stay, their serials are lower
-            for _, folder in older:
+            for _, _, folder in older:
                 self._discard(folder)
 
     def remove(self, name: str) -> None:
-        """By a graph's name, or by the name that an unreadable entry is known by."""
+        """By a graph's name, or by its folder's, which is how an unreadable entry is known."""
+        is_unreadable = name in self._read and self._read[name][1].fault
+        wanted = name.partition(".")[0] if is_unreadable else key_of(name)
         with _translating("remove the graph from the store"):
-            folders = self._folders()
-            keys = {_key(name)}
-            for key, _, folder in folders:
-                if folder.name == name and isinstance(_read_entry(folder), Unreadable):
-                    keys.add(key)
-            for key, _, folder in folders:  # oldest first, so that a crash brings none back
-                if key in keys:
+            for key, _, folder in self._folders():  # oldest first, so a crash brings none back
+                if key == wanted:
                     self._discard(folder)
 
-    def has_folder(self, name: str) -> bool:
-        return any(folder.name == name for _, _, folder in self._folders())
+    def _entries(self, name: str | None) -> dict[str, tuple[int, Claim]]:
+        entries, graphs = {}, str(self._graphs)
+        for folder in {key: folder for key, _, folder in self._folders(name)}.values():
+            written, known = _written(f"{graphs}/{folder}"), self._read.get(folder)
+            # One whose time cannot be read just now is taken to be the one that was there.
+            if known and not known[1].fault and written in (known[0], 0):
+                entries[folder] = known
+            else:
+                entries[folder] = written, _claim_in(self._graphs / folder, written, self._seal_all)
+        return entries
 
     def _wait_for_turn(self) -> None:
         end = time.monotonic() + (_SECONDS_ONCE_STUCK if self._is_stuck else _LOCK_SECONDS)
@@ -255,7 +227,8 @@ class Store:
         self._is_stuck = True
         raise UnavailableError(f"another server has held the store's lock for {_LOCK_SECONDS} s")
 
-    def _open(self) -> None:
+    def _open(self) -> tuple[str, ...]:
+        """Gives the other members."""
         marker = self._root / "store.json"
         if marker.exists():
             _read_versioned(marker, f"the store's file {quoted(str(marker))}")
@@ -271,24 +244,22 @@ class Store:
             _sync(self._root)
             with suppress(PermissionError):
                 _sync(self._root.resolve().parent)
-        if not others:
-            self._servers.begin(max((stamp.written for stamp in self.stamps()), default=0))
-        self._servers.join()
-        self.has_joined_others = bool(others)
+        return others
 
-    def _folders(self, name: str | None = None) -> list[tuple[str, int, Path]]:
-        key = "" if name is None else _key(name)
+    def _folders(self, name: str | None = None) -> list[tuple[str, int, str]]:
+        """The key, the serial and the name of each: all, or those of one graph."""
+        key = "" if name is None else key_of(name)
         with _translating("list the store"):
             names = os.listdir(self._graphs)  # noqa: PTH208 (a Path for each would be slow)
         matches = (_ENTRY.fullmatch(found) for found in names if found.startswith(key))
-        return sorted((m[1], int(m[2]), self._graphs / m[0]) for m in matches if m)
+        return sorted((m[1], int(m[2]), m[0]) for m in matches if m)
 
     def _new_scratch(self) -> Path:
         return self._scratch / f"{self.member}{os.getpid():08x}{secrets.token_hex(4)}"
 
-    def _discard(self, folder: Path) -> None:
+    def _discard(self, folder: str) -> None:
         trash = self._new_scratch()
-        self._move(folder, trash)
+        self._move(self._graphs / folder, trash)
         shutil.rmtree(trash, ignore_errors=True)
 
     def _move(self, source: Path, target: Path) -> None:
@@ -300,18 +271,15 @@ class Store:
             raise
 
 
-def _key(name: str) -> str:
-    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:32]
-
-
-def _written(folder: Path) -> int:
+def _written(folder: str) -> int:
     try:
-        return (folder / "manifest.json").stat().st_mtime_ns
+        return os.stat(f"{folder}/manifest.json").st_mtime_ns  # noqa: PTH116 (a Path is slow)
     except OSError:  # reading it will say why
         return 0
 
 
-def _read_entry(folder: Path) -> Entry | Unreadable:
+def _claim_in(folder: Path, written: int, seal_all: bool) -> Claim:
+    """An entry without a good manifest is known by its folder's name."""
     what = f"the stored file graphs/{folder.name}/manifest.json"
     try:
         fields = _read_versioned(folder / "manifest.json", what)
@@ -323,12 +291,15 @@ def _read_entry(folder: Path) -> Entry | Unreadable:
         ):
             raise InvalidArgumentError(f"{what} is damaged: a field is missing or wrong")
         outputs, config = tuple(fields["outputs"]), ModelConfig.from_manifest(fields, what)
-        options = ServingOptions(fields["name"], fields["id"], outputs, fields["sealed"], config)
-        if not folder.name.startswith(_key(options.name)):
+        options = ServingOptions(
+            fields["name"], fields["id"], outputs, fields["sealed"] or seal_all, config
+        )
+        if not folder.name.startswith(key_of(options.name)):
             raise InvalidArgumentError(f"{what} is damaged: its name is not that of its folder")
     except Error as error:
-        return Unreadable(folder.name, str(error))
-    return Entry(folder, options, fields["version"], fields["size"], fields["sha256"])
+        return Claim("upload", ServingOptions(folder.name), fault=str(error))
+    entry = Entry(folder, written, fields["size"], fields["sha256"])
+    return Claim("upload", options, (Version(fields["version"], options, entry),))
 
 
 def _read_versioned(path: Path, what: str) -> dict[str, Any]:

@@ -11,10 +11,10 @@ import flatgraph
 from flatgraph.errors import quoted_list
 from flatgraph.example_shapes import LENGTHS, example_shapes, short_sequences
 from flatgraph.ir.types import Array, DType, TensorType
-from flatgraph.trace.deadline import Cancellation
+from flatgraph.trace.deadline import Cancellation, Deadline
+from flatserve.errors import redacted
 from flatserve.graphs.options import ServingOptions
 from flatserve.limits import Limits
-from flatserve.serving.sealing import redacted
 
 # A size of 1 has a plan of its own. That for 2 serves every larger batch.
 _BATCHES = (1, 2)
@@ -52,10 +52,9 @@ def warm_up(
         try:
             inputs = {n: _made_up(dtypes[n], shapes[n], limits.max_run_memory) for n in shapes}
             for choice in (None, *stock):
-                outputs = graph.choose_outputs(inputs, options.outputs or choice)
-                executor.warm_up(
-                    inputs, outputs, limits.max_run_seconds, _cancellation=cancellation
-                )
+                function = executor.function(inputs, (), options.outputs or choice)
+                deadline = Deadline(limits.max_run_seconds, cancellation)
+                function.warm_up(function.conform(inputs), deadline)
                 worked = True
         except (
             flatgraph.InvalidArgumentError,

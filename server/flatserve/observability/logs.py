@@ -4,12 +4,14 @@ import json
 import logging
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
 _logger = logging.getLogger("flatserve")
+_BURST, _LINES_A_SECOND = 20, 1
 
 
 def info(event: str, **fields: object) -> None:
@@ -23,6 +25,25 @@ def warning(event: str, **fields: object) -> None:
 def bug(event: str, **fields: object) -> None:
     """Call it while handling the exception."""
     _logger.exception(event, extra={"fields": fields})
+
+
+class RateLimited:
+    """An event that callers can cause. A line says how many were left out since the last one."""
+
+    def __init__(self, event: str) -> None:
+        self._event, self._lock = event, threading.Lock()
+        self._allowance, self._time, self._left_out = float(_BURST), time.monotonic(), 0
+
+    def warning(self, **fields: object) -> None:
+        with self._lock:
+            before, self._time = self._time, time.monotonic()
+            self._allowance = min(self._allowance + (self._time - before) * _LINES_A_SECOND, _BURST)
+            if self._allowance < 1:
+                self._left_out += 1
+                return
+            self._allowance -= 1
+            left_out, self._left_out = self._left_out, 0
+        warning(self._event, **fields, **({"left_out": left_out} if left_out else {}))
 
 
 def relay(line: str, **fields: object) -> None:

@@ -1,69 +1,80 @@
 """grpc.health.v1.Health. It needs no token, and answers however busy the server is."""
 
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import grpc
 from google.protobuf.message import DecodeError
-from grpc_health.v1 import health, health_pb2
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from flatserve.endpoints import FLAT_SERVICES, INFERENCE_SERVICE, MANAGEMENT_SERVICE
-from flatserve.serving.admission import Door, Handler
+from flatserve.protocols.grpc_routes import GrpcRoutes, end
+from flatserve.serving.access import Right
+from flatserve.transport.grpc_server import GrpcCall
 
-_STATUS = health_pb2.HealthCheckResponse
+_NAME = "grpc.health.v1.Health"
 _SERVICES = ("", *FLAT_SERVICES, INFERENCE_SERVICE, MANAGEMENT_SERVICE)
 _LONGEST_REQUEST = 1024
-_MOST_WATCHES = 4096
 
 
-class HealthService:
-    def __init__(self, door: Door, may_read: bool) -> None:
-        """Without `may_read`, every call is taken to be about the whole server.
+class Health:
+    def __init__(self, routes: GrpcRoutes, is_ready: Callable[[], bool]) -> None:
+        self._is_ready = is_ready
+        self._admission = quotas = routes.admission
+        # gRPC's limit on a message is the same for all methods, so reading would let callers who
+        # have no token fill the memory. Unread, every call is about the whole server.
+        self._may_read = Right.INFER in quotas.access.open
+        self._lock = threading.RLock()
+        self._watches: dict[GrpcCall, tuple[str, bytes]] = {}  # its service, and its last reply
+        routes.add_probe(_NAME, "Check", quotas.health, partial(self._begin, self._check))
+        routes.add_probe(_NAME, "Watch", quotas.watches, partial(self._begin, self._watch))
 
-        gRPC's limit on a message is the same for all methods, so reading would let callers who
-        have no token fill the memory.
-        """
-        self._servicer = servicer = health.HealthServicer()
-        self.set_ready(False)
-        watches = threading.Semaphore(_MOST_WATCHES)
+    def announce(self) -> None:
+        """Call it when readiness may have changed, or draining has begun."""
+        for call in [*self._watches]:
+            self._update(call)
 
-        def request(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            data = door.health.receive(messages, context) if may_read else b""
+    def _begin(self, answer: Callable[[GrpcCall, str], None], call: GrpcCall) -> None:
+        def received(data: bytes | None) -> None:
             try:
-                if data is not None and len(data) <= _LONGEST_REQUEST:
-                    return health_pb2.HealthCheckRequest.FromString(data)
+                if data is None or len(data) > _LONGEST_REQUEST:
+                    raise DecodeError
+                answer(call, HealthCheckRequest.FromString(data).service)
             except DecodeError:
-                pass
-            return context.abort(grpc.StatusCode.INVALID_ARGUMENT, "not a HealthCheckRequest")
+                end(call, None, grpc.StatusCode.INVALID_ARGUMENT, "not a HealthCheckRequest")
 
-        def check(messages: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            return servicer.Check(request(messages, context), context)
+        call.receive(received) if self._may_read else answer(call, "")
 
-        def watch(
-            messages: Iterator[bytes], context: grpc.ServicerContext, send: Callable[[Any], None]
-        ) -> None:
-            asked = request(messages, context)
-            if not watches.acquire(blocking=False):
-                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "there are too many watches")
-            if not context.add_callback(watches.release):
-                watches.release()
-            elif asked.service in _SERVICES:
-                servicer.Watch(asked, context, send)
-            else:  # it would remember every name that it was asked about
-                send(_STATUS(status=_STATUS.SERVICE_UNKNOWN))
+    def _check(self, call: GrpcCall, service: str) -> None:
+        if service in _SERVICES:
+            end(call, self._status(service), grpc.StatusCode.OK)
+        else:
+            end(call, None, grpc.StatusCode.NOT_FOUND)
 
-        watcher: Any = watch
-        watcher.experimental_non_blocking = True  # a watch holds no thread
-        handlers: dict[str, Handler] = {
-            "Check": grpc.stream_unary_rpc_method_handler(check, None, _STATUS.SerializeToString),
-            "Watch": grpc.stream_stream_rpc_method_handler(
-                watcher, None, _STATUS.SerializeToString
-            ),
-        }
-        for method, handler in handlers.items():
-            door.route(health.SERVICE_NAME, method, None, door.health, handler)
+    def _watch(self, call: GrpcCall, service: str) -> None:
+        self._watches[call] = service, b""
+        call.watch(self, partial(self._end_watch, call))
+        self._update(call)
 
-    def set_ready(self, is_ready: bool) -> None:
-        for service in _SERVICES:
-            self._servicer.set(service, _STATUS.SERVING if is_ready else _STATUS.NOT_SERVING)
+    def _update(self, call: GrpcCall) -> None:
+        with self._lock:
+            if call in self._watches and not call.sending_since:
+                service, last = self._watches[call]
+                if (status := self._status(service)) != last:
+                    self._watches[call] = service, status
+                    call.send(status, partial(self._update, call))
+                elif self._admission.is_draining:
+                    self._end_watch(call)
+
+    def _end_watch(self, call: GrpcCall) -> None:
+        with self._lock:
+            call.unwatch(self)
+            if self._watches.pop(call, None):
+                end(call, None, grpc.StatusCode.UNAVAILABLE, "it is stopping")
+
+    def _status(self, service: str) -> bytes:
+        known = "SERVING" if self._is_ready() else "NOT_SERVING"
+        reply = HealthCheckResponse(status=known if service in _SERVICES else "SERVICE_UNKNOWN")
+        serialized: bytes = reply.SerializeToString()
+        return serialized

@@ -2,99 +2,79 @@
 
 import io
 from functools import partial
-from typing import TypeVar
 
-from google.protobuf.message import DecodeError, Message
-
-import flatgraph
+from flatgraph import InvalidArgumentError
+from flatgraph.flat_requests import choice_of, inputs_of
 from flatgraph.formats.samediff.messages import read_request
 from flatserve.descriptions import to_message
 from flatserve.endpoints import MANAGEMENT_SERVICE
-from flatserve.graphs.manager import Manager
+from flatserve.graphs.changes import Changes
 from flatserve.graphs.options import ServingOptions
 from flatserve.observability.profile.messages import write_profile
+from flatserve.protobuf_fields import parse
+from flatserve.protocols.grpc_routes import GrpcRoutes, next_message
 from flatserve.protos import management_pb2 as pb
 from flatserve.serving.access import Right
-from flatserve.serving.admission import Door
-from flatserve.serving.profiling import Profiler
-from flatserve.serving.request import Call, Connection
-
-M = TypeVar("M", bound=Message)
+from flatserve.serving.request import Method, Request
 
 
-class ManagementService:
-    def __init__(self, manager: Manager, profiler: Profiler) -> None:
-        self._profiler = profiler
-        self._manager, self._registry = manager, manager.registry
+class Management:
+    def __init__(self, routes: GrpcRoutes, changes: Changes) -> None:
+        self._service, self._changes, self._registry = routes.service, changes, changes.registry
+        add, quotas = partial(routes.add, MANAGEMENT_SERVICE), routes.admission
+        add(Method("List", Right.INFER, quotas.queries), self._list)
+        add(Method("Describe", Right.INFER, quotas.queries), self._describe)
+        add(Method("Forget", Right.ADMIN, quotas.queries), self._forget)
+        add(Method("Upload", Right.ADMIN, quotas.uploads), self._upload)
+        add(Method("Profile", Right.INFER, quotas.inference), self._profile)
 
-    def add_to(self, door: Door) -> None:
-        door.add(MANAGEMENT_SERVICE, "List", Right.INFER, door.queries, self._list)
-        door.add(MANAGEMENT_SERVICE, "Describe", Right.INFER, door.queries, self._describe)
-        door.add(MANAGEMENT_SERVICE, "Forget", Right.ADMIN, door.queries, self._forget)
-        door.add(MANAGEMENT_SERVICE, "Upload", Right.ADMIN, door.uploads, self._upload)
-        door.add(MANAGEMENT_SERVICE, "Profile", Right.INFER, door.inference, self._profile)
-
-    def _list(self, connection: Connection, call: Call) -> bytes:
-        _parse(pb.ListRequest, connection.receive_one())
+    def _list(self, request: Request, data: bytes) -> bytes:
+        parse(pb.ListRequest, data)
         graphs = map(to_message, self._registry.describe_all())
         return pb.ListResponse(graphs=graphs).SerializeToString()
 
-    def _describe(self, connection: Connection, call: Call) -> bytes:
-        served = self._manager.find(_parse(pb.DescribeRequest, connection.receive_one()).name)
-        info = self._registry.describe(served)
-        call.series = self._registry.series(info.name)
-        return to_message(info).SerializeToString()
+    def _describe(self, request: Request, data: bytes) -> bytes:
+        served = self._service.find(request, parse(pb.DescribeRequest, data).name)
+        return to_message(self._registry.describe(served)).SerializeToString()
 
-    def _forget(self, connection: Connection, call: Call) -> bytes:
-        self._manager.forget(_parse(pb.ForgetRequest, connection.receive_one()).name)
+    def _forget(self, request: Request, data: bytes) -> bytes:
+        self._changes.forget(parse(pb.ForgetRequest, data).name)
         return pb.ForgetResponse().SerializeToString()
 
-    def _upload(self, connection: Connection, call: Call) -> bytes:
-        first = _parse(pb.UploadRequest, connection.receive() or b"")
+    def _upload(self, request: Request, data: bytes) -> bytes:
+        first = parse(pb.UploadRequest, data)
         if not first.HasField("header"):
-            raise flatgraph.InvalidArgumentError("an upload must begin with its header")
+            raise InvalidArgumentError("an upload must begin with its header")
         header = first.header
         graph_id = header.id if header.HasField("id") else None
-        options = ServingOptions(header.name, graph_id, tuple(header.outputs), header.sealed)
-        receive = partial(_joined, first.chunk, connection, header.size)
-        served = self._manager.upload(
-            header.size, receive, options, header.replace, connection.caller
+        wish = ServingOptions(header.name, graph_id, tuple(header.outputs), header.sealed)
+        receive = partial(_joined, first.chunk, request, header.size)
+        served = self._changes.upload(
+            header.size, receive, wish, header.replace, request.reservation
         )
-        call.series = served.metrics
+        request.series = served.metrics
         return to_message(served.describe()).SerializeToString()
 
-    def _profile(self, connection: Connection, call: Call) -> bytes:
-        message = _parse(pb.ProfileRequest, data := connection.receive_one())
-        request = read_request(message.request)
-        served = self._manager.find(request.name or request.id, request.version)
-        call.series = served.metrics
-        profile = self._profiler.profile(
-            served,
+    def _profile(self, request: Request, data: bytes) -> bytes:
+        message = parse(pb.ProfileRequest, data)
+        asked = read_request(message.request)
+        served = self._service.find(request, asked.name or asked.id, asked.version)
+        profile = self._service.profile(
             request,
-            len(data),
-            connection.context.time_remaining(),
-            connection.caller,
-            runs=message.runs or None,
-            warm_ups=message.warm_ups,
+            inputs_of(asked, served.graph),
+            asked.outputs or (),
+            choice_of(asked, served.graph, served.default_outputs),
+            message.runs or None,
+            message.warm_ups,
         )
         return write_profile(profile)
 
 
-def _joined(first: bytes, connection: Connection, size: int) -> bytes:
+def _joined(first: bytes, request: Request, size: int) -> bytes:
     joined = io.BytesIO()  # unlike a bytearray, it becomes bytes without a copy
     joined.write(first)
-    while joined.tell() <= size and (data := connection.receive()) is not None:
-        joined.write(_parse(pb.UploadRequest, data).chunk)
+    while joined.tell() <= size and (data := next_message(request)) is not None:
+        joined.write(parse(pb.UploadRequest, data).chunk)
     if joined.tell() != size:
-        raise flatgraph.InvalidArgumentError(
-            f"the upload announced {size} bytes, not {joined.tell()}"
-        )
+        raise InvalidArgumentError(f"the upload announced {size} bytes, not {joined.tell()}")
     return joined.getvalue()
-
-
-def _parse(kind: type[M], data: bytes) -> M:
-    # Parsed here, not by grpcio, which would report a bad message as INTERNAL.
-    try:
-        return kind.FromString(data)
-    except DecodeError as error:
-        raise flatgraph.InvalidArgumentError(f"not a valid {kind.__name__}: {error}") from None

@@ -11,7 +11,7 @@ from flatserve.errors import PermissionDeniedError, UnauthenticatedError
 from flatserve.transport.tls import ServerTls
 
 
-class Right(enum.Enum):
+class Right(enum.StrEnum):
     INFER = "run or see graphs"
     ADMIN = "change graphs"
     METRICS = "read the metrics"

@@ -1,140 +1,103 @@
-"""Where calls come in. One without the right, or the room, is refused before it is read."""
+"""Lets calls in, by gRPC or HTTP. One without the right, or the room, is refused unread."""
 
+import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator
 
-import grpc
-
-from flatgraph import Error
-from flatserve.errors import UnavailableError, status_of
+from flatgraph import LimitExceededError
+from flatserve.errors import UnavailableError
 from flatserve.limits import Limits
-from flatserve.observability.metrics.series import Metrics
 from flatserve.serving.access import Access, Right
-from flatserve.serving.memory import MemoryGuard
-from flatserve.serving.request import Connection, Handle, answer
-from flatserve.serving.threads import Cancellable, Lane
+from flatserve.serving.memory import MemoryBudget
+from flatserve.transport.call import Call
 
-Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
-
-_SMALL_CALLS = 64
-_UPLOADS = 32
-# While memory is short, a message that is slow to arrive may be what is taking it.
-_PATIENCE_WHEN_SHORT = 1
-
-
-class _Route(NamedTuple):
-    method: str
-    right: Right | None  # that a token must give
-    lane: Lane
-    handler: Handler
+_SMALL_CALLS, _CHANGES, _WATCHES = 64, 32, 4096
+# Where there is no room, a call that has sent nothing for this long gives way to a new one.
+_PATIENCE_WHEN_FULL = 0.5
+# While memory is short, what is taking it may be a message on its way in, or a reply not taken.
+_RECEIVING_WHEN_SHORT, _SENDING_WHEN_SHORT = 0.01, 1
+_NO_ROOM = "the server has no memory free for a message on its way in (--max-memory)"
 
 
-class Door(grpc.GenericRpcHandler):
-    """Every method is given to grpcio as taking a stream, so that we do the waiting."""
+class Quota:
+    """The calls of one kind. Each kind has its own room, so that none can crowd out another."""
 
-    def __init__(
-        self, access: Access, limits: Limits, requests: int, memory: MemoryGuard, metrics: Metrics
-    ) -> None:
-        """`requests` is how many the scheduler may hold."""
-        self._access, self._limits, self._memory, self._metrics = access, limits, memory, metrics
-        self._routes: dict[str, _Route] = {}
-        self._busy: set[Connection] = set()
-        self.exchanges: set[Cancellable] = set()  # HTTP requests, until their replies are sent
-        self.is_draining = False
-        self.refusals = ThreadPoolExecutor(2, "flatserve-refusal")
+    def __init__(self, most: int, refusal: str, is_heavy: bool, may_idle: bool = False) -> None:
+        """With `may_idle`, silence is no fault of a call."""
+        self.most, self.refusal, self.is_heavy, self.may_idle = most, refusal, is_heavy, may_idle
+        self.calls: set[Call] = set()
+        self.leave = self.calls.discard
+
+    def make_room(self) -> bool:
+        silent = [] if self.may_idle else [c for c in self.calls.copy() if c.receiving_since]
+        oldest = min(silent, key=lambda call: call.receiving_since, default=None)
+        if oldest is None or time.perf_counter() - oldest.receiving_since < _PATIENCE_WHEN_FULL:
+            return False
+        self.leave(oldest)
+        oldest.cancel()
+        return True
+
+
+class Admission:
+    def __init__(self, access: Access, limits: Limits, memory: MemoryBudget) -> None:
+        self.access, self._limits, self.memory = access, limits, memory
+        self.is_starting, self.is_draining = True, False
+        self.has_calls = threading.Event()  # for a guard that sleeps while there are none
         overloaded = "overloaded: too many calls are in progress"
         streams = f"the server already has {limits.max_streams} open streams (--max-streams)"
-        self.inference = Lane("infer", requests + _SMALL_CALLS, f"{overloaded} (--max-queue)")
-        self.streams = Lane("stream", limits.max_streams, streams, may_idle=True)
-        self.uploads = Lane("upload", _UPLOADS, f"the server already has {_UPLOADS} uploads")
-        self.queries = Lane("query", _SMALL_CALLS, overloaded)
-        self.health = Lane("health", 4 * _SMALL_CALLS, overloaded)
-        self._heavy = self.inference, self.streams, self.uploads
-        self._timed = self.inference, self.uploads, self.queries, self.health
+        requests = 2 * (limits.max_running * limits.max_batch + limits.max_queue) + _SMALL_CALLS
+        self.inference = Quota(requests, f"{overloaded} (--max-queue)", is_heavy=True)
+        self.streams = Quota(limits.max_streams, streams, is_heavy=True, may_idle=True)
+        self.uploads = Quota(_CHANGES, f"the server already has {_CHANGES} uploads", is_heavy=True)
+        self.queries = Quota(_SMALL_CALLS, overloaded, is_heavy=False)
+        self.health = Quota(4 * _SMALL_CALLS, overloaded, is_heavy=False)
+        self.watches = Quota(_WATCHES, "there are too many watches", is_heavy=False)
+        self._work = self.inference, self.streams, self.uploads, self.queries
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._busy or self.exchanges or self.inference.calls or self.uploads.calls)
+        return any(quota.calls for quota in self._work)
 
-    def add(self, service: str, method: str, right: Right, lane: Lane, handle: Handle) -> None:
-        """A method with one reply."""
-
-        def behavior(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-            connection = Connection(messages, context, lane, self._busy)
-            return answer(self._metrics, method, handle, connection)
-
-        self.route(service, method, right, lane, grpc.stream_unary_rpc_method_handler(behavior))
-
-    def add_stream(
-        self,
-        service: str,
-        method: str,
-        replies: Callable[[Connection], Iterator[bytes]],
-        lane: Lane | None = None,
-    ) -> None:
-        lane = lane or self.streams
-
-        def behavior(messages: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
-            for reply in replies(Connection(messages, context, lane, self._busy)):
-                yield reply
-                del reply  # an idle stream holds nothing
-                if self.is_draining:
-                    context.abort(grpc.StatusCode.UNAVAILABLE, "it is stopping")
-
-        handler: Handler = grpc.stream_stream_rpc_method_handler(behavior)
-        self.route(service, method, Right.INFER, lane, handler)
-
-    def route(
-        self, service: str, method: str, right: Right | None, lane: Lane, handler: Handler
-    ) -> None:
-        behavior: Any = handler.stream_unary or handler.stream_stream
-        behavior.experimental_thread_pool = lane  # grpcio reads this
-        needed = None if right in self._access.open else right
-        self._routes[f"/{service}/{method}"] = _Route(method, needed, lane, handler)
-
-    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "Handler | None":
-        """grpcio calls this on its one polling thread, and then gives the call to its lane."""
-        route = self._routes.get(handler_call_details.method)
-        if route is None:
-            return None
-        try:
-            if route.right is not None:
-                header = dict(handler_call_details.invocation_metadata).get("authorization", "")
-                self._access.check(route.right, str(header))
-            self.check_room(route.lane)
-        except Error as error:
-            return self._refusal(route.method, *status_of(error))
-        return route.handler
-
-    def check_room(self, lane: Lane) -> None:
-        if lane in self._heavy:
+    def admit(self, call: Call, quota: Quota, right: Right | None) -> None:
+        """The call counts until the transport closes it."""
+        if right is not None and right not in self.access.open:
+            self.access.check(right, call.headers().get("authorization", ""))
+        if self.is_starting and right is Right.ADMIN:
+            raise UnavailableError("it is still loading its graphs")
+        if quota.is_heavy:
             if self.is_draining:
                 raise UnavailableError("it is stopping")
-            self._memory.check()
-        lane.check_room()
+            self.memory.check()
+        if len(quota.calls) >= quota.most and not quota.make_room():
+            raise LimitExceededError(quota.refusal)
+        quota.calls.add(call)
+        call.on_close = quota.leave
+        if not self.has_calls.is_set():
+            self.has_calls.set()
 
-    def cancel_exchanges(self) -> None:
-        for exchange in self.exchanges.copy():
-            exchange.cancel()
+    def unsent_bytes(self) -> int:
+        return sum(call.unsent_bytes for _, call in self._calls())
 
     def cancel_stalled_calls(self) -> None:
-        for lane in self._timed:
-            lane.cancel_silent(self._limits.max_receive_seconds)
-        if self._memory.is_short:
-            for lane in (*self._timed, self.streams):
-                lane.cancel_silent(_PATIENCE_WHEN_SHORT)
+        now, longest, memory = time.perf_counter(), self._limits.max_receive_seconds, self.memory
+        sending = min(_SENDING_WHEN_SHORT, longest) if memory.is_wanted else longest
+        # The latest give way first. A stream, which may only be idle, does so when none fits.
+        fitting = 0 if memory.short_since else memory.messages_that_fit
+        left = fitting
+        for quota, call in sorted(self._calls(), key=lambda pair: pair[1].arrival):
+            receiving = now - call.receiving_since if call.receiving_since else 0
+            is_arriving = receiving > _RECEIVING_WHEN_SHORT and not (quota.may_idle and fitting)
+            is_late = receiving > longest and not quota.may_idle
+            if is_arriving and (left := left - 1) < 0:
+                call.cancel(_NO_ROOM)
+            elif is_late or 0 < call.sending_since < now - sending:
+                call.cancel()
 
-    def wait_until_idle(self, seconds: float) -> bool:
-        end = time.monotonic() + seconds
-        while self.is_busy and time.monotonic() < end:
-            time.sleep(0.01)
-        return not self.is_busy
+    def cancel_calls(self) -> None:
+        for _, call in self._calls():
+            call.cancel()
 
-    def _refusal(self, method: str, code: grpc.StatusCode, message: str) -> Handler:
-        def refuse(messages: Iterator[bytes], context: grpc.ServicerContext) -> None:
-            self._metrics.unnamed.record_call(method, code, 0)
-            context.abort(code, message)
-
-        return grpc.stream_unary_rpc_method_handler(refuse)
+    def _calls(self) -> Iterator[tuple[Quota, Call]]:
+        for quota in (*self._work, self.health, self.watches):
+            for call in quota.calls.copy():
+                yield quota, call

@@ -1,169 +1,63 @@
-"""Which of a graph's requests may share a run, and which are worth a wait for company."""
+"""Which requests may share a run."""
 
 import math
-import threading
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+import weakref
+from collections.abc import Iterable
 
-import flatgraph
-from flatgraph.batching.joiner import Joiner
-from flatgraph.batching.rows import UnprovenError
-from flatgraph.formats.samediff.messages import FlatRequest
-from flatgraph.ir.types import Array
-from flatgraph.machine import usable_cores
-from flatgraph.responder import Responder
-from flatgraph.trace.deadline import Cancellation
+from flatgraph import Result
+from flatgraph.batching.joiner import RowKind
+from flatserve.serving.request import Request
 
-# A shorter run costs less than putting its thread to sleep and waking it.
-LEAST_SECONDS_WORTH_A_WAIT = 0.0003
 # Of the members' runs if they were alone. Past this there is no overhead left to share.
-_MOST_BATCH_SECONDS = 0.25
+MOST_BATCH_SECONDS = 0.25
 _MOST_ROWS = 1024
-_MOST_KINDS = 256
 
-Member = TypeVar("Member")
-
-
-@dataclass(eq=False, slots=True)
-class _Kind:
-    """Requests that differ only in their values and their number of rows."""
-
-    outputs: tuple[str, ...]
-    most_rows: int = _MOST_ROWS
-    joiner: Joiner | None = None
-    # By rows, the shortest run of one request: a longer one was only interrupted.
-    seconds: dict[int, float] = field(default_factory=dict)
-    row_seconds: float = 0  # a guess for the other numbers of rows
+# For graphs with loops, whose plans have no estimate: the least that a row has taken.
+_row_seconds: weakref.WeakKeyDictionary[RowKind, float] = weakref.WeakKeyDictionary()
 
 
-class Offer(NamedTuple):
-    """A request that may go into a batch."""
-
-    kind: _Kind
-    inputs: dict[str, Array]
-    rows: int
-    seconds: float  # 0 until such a request has been timed
-    # It waits while its graph has this many paced runs, and its own is one. 0 if it is not paced.
-    pace: int
+def kind_of(request: Request) -> RowKind | None:
+    """None if it must run alone."""
+    joiner = request.function.joiner
+    kind = None if joiner is None or request.panic else joiner.kind_of(request.arrays)
+    if kind is None or request.rows >= _MOST_ROWS or kind.is_proved(request.rows) is False:
+        return None
+    return kind
 
 
-def choose_batch(first: Offer, waiting: Iterable[tuple[Member, Offer]], most: int) -> list[Member]:
-    """The owner of `first`, and those behind it that fit with it."""
-    members: list[Member] = []
-    rows, seconds = 0, 0.0
-    for member, offer in waiting:
-        cost = offer.seconds or offer.rows * offer.kind.row_seconds
-        fits = (
-            offer.kind is first.kind
-            and rows + offer.rows <= first.kind.most_rows
-            and seconds + cost <= _MOST_BATCH_SECONDS
-        )
-        if offer is first or (members and fits):
-            members.append(member)
-            rows, seconds = rows + offer.rows, seconds + cost
-            if len(members) == most:
-                break
+def expected_seconds(request: Request) -> float:
+    """A measured time counts once the proof has shown that no data can make the run longer."""
+    kind, rows = request.kind, request.rows
+    if request.seconds == math.inf and kind is not None and kind.is_proved(rows):
+        return _row_seconds.get(kind, math.inf) * rows
+    return request.seconds
+
+
+def note_time(request: Request, result: Result) -> None:
+    """Of a request that ran alone."""
+    if request.seconds == math.inf and (kind := request.kind) is not None:
+        seconds = int(result.timings.nanoseconds.sum()) * 1e-9 / request.rows
+        _row_seconds[kind] = min(seconds, _row_seconds.get(kind, math.inf))
+
+
+def choose_batch(
+    first: Request, later: Iterable[Request], most: int, most_seconds: float
+) -> list[Request]:
+    """`first`, and those that fit with it. One that has no estimate counts as taking no time."""
+    members, kind = [first], first.kind
+    if kind is None:
+        return members
+    rows, seconds = first.rows, _known_seconds(first)
+    for request in later:
+        if len(members) == most:
+            break
+        if request.kind is kind and request is not first:
+            more_rows, more_seconds = rows + request.rows, seconds + _known_seconds(request)
+            if more_rows <= _MOST_ROWS and more_seconds <= most_seconds:
+                members.append(request)
+                rows, seconds = more_rows, more_seconds
     return members
 
 
-class Batcher:
-    """For one version of one graph."""
-
-    def __init__(self, responder: Responder, processes: int) -> None:
-        self._responder = responder
-        self._executor = executor = responder.executor
-        self._inputs = frozenset(executor.graph.inputs + executor.graph.labels)
-        # So many runs keep this process's share of the cores busy.
-        self._pace = max(usable_cores() // processes // executor.threads, 1)
-        self._kinds: dict[tuple[object, ...], _Kind] = {}
-        self._joiners: dict[tuple[object, ...], Joiner] = {}
-        self._proving = threading.Lock()
-
-    def offer(self, request: FlatRequest) -> Offer | None:
-        """None if it must run alone."""
-        if request.panic:
-            return None
-        inputs, outputs = self._responder.resolve(request)
-        key: list[object] = [outputs]
-        rows = 0
-        for name, array in inputs.items():
-            shape = array.shape
-            if not (shape and array.size) or (rows and shape[0] != rows):
-                return None
-            rows = shape[0]
-            key += name, array.dtype, shape[1:]
-        kind = self._kinds.get(tuple(key)) or self._add_kind(tuple(key), inputs, outputs)
-        seconds, joiner = kind.seconds.get(rows, 0), kind.joiner
-        if not 0 < rows < kind.most_rows:
-            return None
-        if (is_proved := joiner and joiner.is_proved(inputs)) is False:
-            return None
-        # The proof also shows that no data can make its run long, so that others may wait for it.
-        is_paced = _is_worth_a_wait(seconds) and bool(is_proved)
-        return Offer(kind, inputs, rows, seconds, self._pace if is_paced else 0)
-
-    def learn(
-        self, offer: Offer, result: flatgraph.Result, timeout: float, caller: Cancellation
-    ) -> None:
-        """From a request that ran alone. The second of its sort that is slow enough is proved."""
-        if 0 < offer.seconds < LEAST_SECONDS_WORTH_A_WAIT:
-            return
-        kind, seconds = offer.kind, max(int(result.timings.nanoseconds.sum()), 1) * 1e-9
-        seconds = kind.seconds[offer.rows] = min(seconds, kind.seconds.get(offer.rows, math.inf))
-        kind.row_seconds = seconds / offer.rows
-        if offer.pace or not offer.seconds or not _is_worth_a_wait(seconds):
-            return
-        if self._proving.acquire(blocking=False):
-            try:
-                with suppress(UnprovenError, flatgraph.Error, MemoryError):
-                    # With time left for the reply.
-                    self._joiner(offer).prove(offer.inputs, timeout / 2, caller)
-            finally:
-                self._proving.release()
-
-    def run(
-        self, offers: Sequence[Offer], timeout: float, cancellation: Cancellation
-    ) -> list[flatgraph.Result] | None:
-        """None if they must run alone after all."""
-        try:
-            requests = [offer.inputs for offer in offers]
-            return self._joiner(offers[0]).run(requests, timeout, cancellation)
-        except (UnprovenError, flatgraph.LimitExceededError):
-            kind = offers[0].kind
-            kind.most_rows = min(kind.most_rows, sum(offer.rows for offer in offers) - 1)
-        except Exception:  # whoever is at fault meets it again alone, and is told
-            pass
-        return None
-
-    def _add_kind(
-        self, key: tuple[object, ...], names: Iterable[str], outputs: tuple[str, ...]
-    ) -> _Kind:
-        variables, kind = self._executor.graph.variable, _Kind(outputs)
-        try:
-            if not self._inputs.issuperset(variables(name).name for name in names):
-                kind.most_rows = 0
-            if len({variables(name).name for name in outputs}) < len(outputs):
-                return _Kind((), most_rows=0)
-        except flatgraph.Error:  # only the graph's own names are kept, each once
-            return _Kind((), most_rows=0)
-        if len(self._kinds) >= _MOST_KINDS:
-            self._kinds.clear()
-        return self._kinds.setdefault(key, kind)
-
-    def _joiner(self, offer: Offer) -> Joiner:
-        """One serves all the kinds that differ only in their sizes."""
-        kind = offer.kind
-        if kind.joiner is None:
-            key = kind.outputs, *((name, x.dtype, x.ndim) for name, x in offer.inputs.items())
-            if len(self._joiners) >= _MOST_KINDS:
-                self._joiners.clear()
-            if (joiner := self._joiners.get(key)) is None:
-                joiner = self._joiners[key] = Joiner(self._executor, offer.inputs, kind.outputs)
-            kind.joiner = joiner
-        return kind.joiner
-
-
-def _is_worth_a_wait(seconds: float) -> bool:
-    return LEAST_SECONDS_WORTH_A_WAIT <= seconds <= _MOST_BATCH_SECONDS / 2
+def _known_seconds(request: Request) -> float:
+    return 0 if request.seconds == math.inf else request.seconds

@@ -1,110 +1,85 @@
-"""What every call shares: its metrics, its trace, and errors turned into statuses."""
+"""One request, whatever protocol and transport it came by."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeAlias
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import grpc
 
-from flatgraph import InvalidArgumentError
-from flatserve.errors import status_of
-from flatserve.observability.metrics.series import Metrics
-from flatserve.serving.scheduler import Caller
-from flatserve.serving.threads import Lane, arrival_time
+from flatgraph import Result
+from flatgraph.batching.joiner import RowKind
+from flatgraph.function import Function
+from flatgraph.ir.types import Array
+from flatgraph.trace.interpreter import Panic
+from flatserve.graphs.registry import ServedGraph
+from flatserve.observability.metrics.series import VersionMetrics
+from flatserve.serving.access import Right
+from flatserve.serving.admission import Quota
+from flatserve.serving.memory import Reservation
+from flatserve.transport.call import Call
 
-_OK = grpc.StatusCode.OK
+if TYPE_CHECKING:
+    from flatserve.observability.tracing.spans import CallTrace
+
+# Reads a request's message. It gives the reply, or None if it has passed the request to `infer`.
+Handler: TypeAlias = Callable[["Request", bytes], Any]
+
+OK = grpc.StatusCode.OK
+# A larger message, or larger outputs, would take a loop too long to read or write.
+LARGEST_ON_LOOP = 2**15
 
 
-class Requester(Protocol):
-    caller: Caller
+class Method(NamedTuple):
+    name: str  # gRPC's, which the metrics use for HTTP too
+    right: Right | None  # that a token must give
+    quota: Quota
+    # If so, its handler is first tried on the transport's loop. Any other gets a thread.
+    is_inference: bool = False
+    growth: int = 1  # the most bytes that reading takes for each byte of a message
 
-    def headers(self) -> Iterable[tuple[str, object]]:
-        """With names in lower case."""
+
+class WouldBlockError(Exception):
+    """A handler on a loop has come to something slow. It starts again on a thread."""
 
 
-class Connection:
-    """The server's end of one RPC, which may carry many requests."""
+class Request:
+    """A transport makes it, a protocol's handler fills it in, and `respond` gets it at its end."""
 
-    __slots__ = ("_busy", "_lane", "_messages", "caller", "context")
+    # Most requests never set these.
+    graph: ServedGraph | None = None
+    status, error_message = OK, ""
+    reply: Any = None
+    id: Any = None  # the protocol's own, for an error in a stream
+    timeout = math.inf  # a protocol's own, beside the call's deadline
+    panic: Panic | None = None
+    trace: "CallTrace | None" = None
+    # While it is on a loop: takes it to the short runs of that loop.
+    run_on_loop: Callable[["Request"], None] | None = None
+    kind: RowKind | None = None  # of its rows, if it may share a run
+
+    reservation: Reservation  # once it has left the loop
+    size: int  # the bytes that it holds while it waits
+    # These are for an inference.
+    function: Function
+    arrays: list[Array]
+    seconds: float  # an estimate of its run, which is infinite where there is none
+    queued_at: float
+    encode: Callable[[Result], Any]
+    reply_growth = 2  # the most bytes that encoding and sending take for each byte of the outputs
 
     def __init__(
         self,
-        messages: Iterator[bytes],
-        context: grpc.ServicerContext,
-        lane: Lane,
-        busy: set["Connection"],
+        call: Call,
+        method: Method,
+        arrival: float,
+        series: VersionMetrics,
+        respond: Callable[["Request"], object],
     ) -> None:
-        """It is in `busy` until it ends, or says that it is idle."""
-        self._messages, self.context, self._lane, self._busy = messages, context, lane, busy
-        self.caller = Caller()
-        busy.add(self)
-        if not context.add_callback(self._ended):
-            self._ended()
+        self.call, self.method, self.arrival = call, method, arrival
+        self.series, self.respond = series, respond
 
-    def headers(self) -> Iterable[tuple[str, object]]:
-        return self.context.invocation_metadata()
-
-    def receive(self) -> bytes | None:
-        """None once the caller has sent all that it will."""
-        return self._lane.receive(self._messages, self.context)
-
-    def receive_when_ready(self) -> bytes | None:
-        """For a stream, which a server that is stopping need not wait for between requests."""
-        self._busy.discard(self)
-        data = self.receive()
-        self._busy.add(self)
-        if self.caller.flag[0]:
-            self._busy.discard(self)
-        return data
-
-    def receive_one(self) -> bytes:
-        data = self.receive()
-        if data is None:
-            raise InvalidArgumentError(
-                "the call has no message, or one above the server's limit (--max-message)"
-            )
-        return data
-
-    def _ended(self) -> None:
-        self.caller.set()
-        self._busy.discard(self)
-
-
-class Call:
-    """One request, from its arrival to its status. A handler sets `series` once it has a graph."""
-
-    __slots__ = ("_arrival", "_caller", "_method", "_metrics", "message", "series", "status")
-
-    def __init__(self, metrics: Metrics, method: str, arrival: float, requester: Requester) -> None:
-        self._metrics = metrics
-        self._method = method
-        self._arrival = arrival
-        self.series = metrics.unnamed
-        self.status = _OK
-        self.message = ""
-        self._caller = caller = requester.caller
-        if metrics.traces is not None:
-            caller.trace = metrics.traces.begin(method, arrival, requester.headers())
-
-    def __enter__(self) -> "Call":
-        self._metrics.in_flight.add(self)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if isinstance(error, Exception):
-            self.status, self.message = status_of(error, self.series.graph)
-        self._metrics.in_flight.discard(self)
-        self.series.record_call(self._method, self.status, time.perf_counter() - self._arrival)
-        if (trace := self._caller.trace) is not None:
-            self._caller.trace = None
-            trace.end(self.series.graph, self.status)
-        return isinstance(error, Exception)
-
-
-Handle: TypeAlias = Callable[[Connection, Call], bytes]
-
-
-def answer(metrics: Metrics, method: str, handle: Handle, connection: Connection) -> bytes:
-    with Call(metrics, method, arrival_time(), connection) as call:
-        return handle(connection, call)
-    return connection.context.abort(call.status, call.message)
+    @property
+    def rows(self) -> int:
+        """The first size of its first input."""
+        arrays = self.arrays
+        return len(arrays[0]) if arrays and arrays[0].ndim else 1

@@ -5,50 +5,38 @@ feed an identity matrix to a layer, or make all the other layers pass their inpu
 message may quote any value or shape, so only its redacted form gets out.
 """
 
-import flatgraph
+from collections.abc import Iterable
+
+from flatgraph import DeadlineExceededError, Error
 from flatgraph.errors import CancelledError, quoted, quoted_list
-from flatgraph.formats.samediff.messages import FlatRequest
 from flatgraph.ir.types import TensorType
-from flatgraph.responder import Responder
-from flatgraph.trace.deadline import Cancellation
-from flatserve.errors import PermissionDeniedError
+from flatserve.errors import PermissionDeniedError, redacted
+from flatserve.graphs.registry import ServedGraph
+from flatserve.serving.request import Request
 
 
-def confine(request: FlatRequest, responder: Responder) -> None:
-    """Refuses a request that reaches inside, and makes any other get the default outputs."""
-    graph, outputs = responder.executor.graph, responder.default_outputs
-    inputs = graph.inputs + graph.labels
-    for key, _ in request.variables:
-        name = key if isinstance(key, str) else graph.variable(key).name
-        if name not in inputs:
-            given = quoted(key) if isinstance(key, str) else key
-            raise PermissionDeniedError(
-                f"it is sealed, and takes {quoted_list(inputs) or 'no input'}, not {given}"
-            )
-    for name in request.outputs or ():
+def confine(
+    request: Request, served: ServedGraph, fed: Iterable[str], asked: Iterable[str]
+) -> None:
+    """Refuses a request that reaches inside."""
+    inputs, outputs = served.graph.inputs + served.graph.labels, served.default_outputs
+    # It does not name the stranger, since the request may have had only its id.
+    if not set(fed).issubset(inputs):
+        takes = f"only {quoted_list(inputs)}" if inputs else "no input"
+        raise PermissionDeniedError(f"it is sealed, and takes {takes}")
+    for name in asked:
         if name not in outputs:
             raise PermissionDeniedError(
                 f"it is sealed, and gives {quoted_list(outputs)}, not {quoted(name)}"
             )
     if request.panic:
         raise PermissionDeniedError("it is sealed, and a panic mode would look inside it")
-    request.output_mode = None
 
 
-def run_sealed(
-    responder: Responder, request: FlatRequest, timeout: float, caller: Cancellation
-) -> flatgraph.Result:
-    try:
-        return responder.run(request, timeout, caller)
-    except (flatgraph.DeadlineExceededError, CancelledError):
-        raise
-    except flatgraph.Error as error:
-        failure = redacted(error)
-    responder.check(request)  # a fault in the request itself is told in full
-    inputs, _ = responder.resolve(request)
-    given = (f"{quoted(name)} {TensorType(x.dtype, x.shape)}" for name, x in inputs.items())
-    raise type(failure)(f"{failure}; it was given {', '.join(given) or 'no input'}")
-
-
-def redacted(error: flatgraph.Error) -> flatgraph.Error:
-    return type(error)(f"{error.redacted} (details are withheld, because the graph is sealed)")
+def without_details(request: Request, error: Exception) -> Exception:
+    """For an error of its run. A fault in the request itself is found earlier, and told in full."""
+    if not isinstance(error, Error) or isinstance(error, DeadlineExceededError | CancelledError):
+        return error
+    types = (TensorType(x.dtype, x.shape) for x in request.arrays)
+    given = (f"{quoted(n)} {t}" for n, t in zip(request.function.inputs, types, strict=True))
+    return type(error)(f"{redacted(error)}; it was given {', '.join(given) or 'no input'}")

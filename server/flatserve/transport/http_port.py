@@ -1,4 +1,8 @@
-"""Runs uvicorn on a thread, for the connections of a socket that other processes may share."""
+"""Runs uvicorn on a thread, for the connections of a socket that other processes may share.
+
+ASGI tells nothing of a connection, so this uses parts of uvicorn that its manual leaves out.
+pyproject.toml bounds it for that reason.
+"""
 
 import asyncio
 import os
@@ -6,12 +10,14 @@ import socket
 import ssl
 import threading
 import weakref
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
 import uvicorn
 
-from flatserve.protocols.web import Site
+from flatserve.process import most_open_files
+from flatserve.transport.http_call import HttpCall, Receive, Send
 from flatserve.transport.tls import Pems, ServerTls
 
 # Longer than a proxy keeps an idle connection, or it could send on one that is being closed.
@@ -25,9 +31,16 @@ class HttpPort:
     It accepts none until it is told to.
     """
 
-    def __init__(self, site: Site, listener: socket.socket, tls: ssl.SSLContext | None) -> None:
+    def __init__(
+        self,
+        answer: Callable[[HttpCall], Awaitable[None]],
+        listener: socket.socket,
+        tls: ssl.SSLContext | None,
+    ) -> None:
+        self._answer = answer
+        self._most_connections = most_open_files() // 4
         config = uvicorn.Config(
-            site,
+            self._application,
             http="h11",  # which bounds the size of headers
             interface="asgi3",
             lifespan="off",
@@ -43,7 +56,7 @@ class HttpPort:
         config.load()
         self._server, self._listener, self._tls = uvicorn.Server(config), listener, tls
         self._thread = threading.Thread(target=self._run, name="flatserve-http", daemon=True)
-        self._connecting: set[asyncio.Task[None]] = set()
+        self._connecting: dict[asyncio.Task[None], None] = {}  # the oldest first
         self._is_accepting = False
 
     def __enter__(self) -> Self:
@@ -67,6 +80,13 @@ class HttpPort:
         if is_accepting != self._is_accepting:
             asyncio.run_coroutine_threadsafe(apply(), self._loop).result()
 
+    async def _application(self, scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+        call = HttpCall(scope, receive, send, scope["state"]["protocol"]().transport)
+        try:
+            await self._answer(call)
+        finally:
+            call.close()
+
     def _run(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._server.serve(sockets=[]))
@@ -87,15 +107,26 @@ class HttpPort:
             self._loop.remove_reader(self._listener)
             self._loop.call_later(_SECONDS_AFTER_A_FAILED_ACCEPT, self._watch_listener)
             return
+        self._make_room()
         task = self._loop.create_task(self._connect(connection))
-        self._connecting.add(task)
-        task.add_done_callback(self._connecting.discard)
+        self._connecting[task] = None
+        task.add_done_callback(lambda _: self._connecting.pop(task, None))
+
+    def _make_room(self) -> None:
+        """Idle connections must not use up the files, or keep a probe out."""
+        connections: set[Any] = self._server.server_state.connections
+        if len(connections) + len(self._connecting) >= self._most_connections:
+            unused = [c for c in connections if c.cycle is None or c.cycle.response_complete]
+            if self._connecting and not unused:  # a handshake that may never come
+                next(iter(self._connecting)).cancel()
+            else:
+                min(unused or connections, key=_idle_until).transport.abort()
 
     async def _connect(self, connection: socket.socket) -> None:
         config, state = self._server.config, dict[str, object]()
         make: Any = config.http_protocol_class
         protocol = make(config=config, server_state=self._server.server_state, app_state=state)
-        state["protocol"] = weakref.ref(protocol)  # ASGI itself tells nothing of TLS
+        state["protocol"] = weakref.ref(protocol)
         with suppress(OSError):  # a failed handshake
             # Or a reply's body would wait for its headers to be acknowledged.
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -104,6 +135,12 @@ class HttpPort:
                 protocol.timeout_keep_alive_task = self._loop.call_later(
                     _KEEP_ALIVE_SECONDS, protocol.timeout_keep_alive_handler
                 )
+
+
+def _idle_until(connection: Any) -> float:
+    """One with no timer has begun a request, and may never finish it."""
+    timer = connection.timeout_keep_alive_task
+    return float(timer.when()) if timer else 0
 
 
 def tls_context(tls: ServerTls) -> ssl.SSLContext:

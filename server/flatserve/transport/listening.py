@@ -11,6 +11,10 @@ def address_of(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+def metrics_url(host: str, port: int, has_tls: bool) -> str:
+    return f"{'https' if has_tls else 'http'}://{address_of(host, port)}/metrics"
+
+
 def cannot_listen(host: str, port: int, cause: str | None) -> UnavailableError:
     return UnavailableError(f"cannot listen on {address_of(host, port)}: {cause}")
 

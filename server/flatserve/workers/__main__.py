@@ -8,50 +8,47 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-import click
-
 import flatgraph
 from flatgraph.errors import CancelledError
-from flatserve.cli.options import load_plugins
 from flatserve.observability import logs
-from flatserve.server import prepare_process
+from flatserve.plugins import load_plugins
+from flatserve.process import prepare_process
 from flatserve.workers.link import Link
-from flatserve.workers.orders import Orders
+from flatserve.workers.settings import WorkerSettings
 from flatserve.workers.worker import Worker
 
 
 def main(descriptor: int) -> int:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
-    orders: Orders = connection.recv()
-    os.set_inheritable(orders.http_descriptor, False)
+    settings: WorkerSettings = connection.recv()
+    os.set_inheritable(settings.http_descriptor, False)
 
     def die_with_the_supervisor() -> None:
         """At once: the store's lock went with it, and the next server will want the port."""
-        if orders.sources.store is None:
-            shutil.rmtree(orders.store, ignore_errors=True)
+        if settings.options["sources"].store is None:
+            shutil.rmtree(settings.store, ignore_errors=True)
         os._exit(1)
 
     prepare_process()
-    with logs.sent_to_stderr(orders.log_level):
+    with logs.sent_to_stderr(settings.log_level):
         supervisor = Link(connection)
-        worker = Worker(orders, supervisor)
+        worker = Worker(settings, supervisor)
         methods: dict[str, Callable[..., object]] = {
             "ping": lambda: None,
-            "catch_up": worker.catch_up,
+            "sync": worker.manager.sync,
             "reread": worker.reread_own,
-            "metrics": lambda: list(worker.metrics.registry.collect()),
+            "metrics": worker.snapshot,
         }
         supervisor.listen(methods, die_with_the_supervisor)
         try:
-            load_plugins(orders.plugins)
+            load_plugins(settings.plugins)
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: worker.stopping.set())
             with suppress(CancelledError), worker:
-                supervisor.ask("set_ready", True).result()
+                worker.take_http(True)
                 worker.wait()
-                supervisor.ask("set_ready", False)
-        except (flatgraph.Error, click.ClickException) as error:
+        except flatgraph.Error as error:
             supervisor.ask("failed", str(error)).result()
             return 1
         except Exception:

@@ -12,20 +12,26 @@ from functools import partial
 from multiprocessing import Pipe
 from typing import Any
 
+import psutil
+
 from flatserve.observability import logs
 from flatserve.workers.link import Link
-from flatserve.workers.orders import Orders
+from flatserve.workers.settings import WorkerSettings
 
-_PING_SECONDS, _LONGEST_SILENCE = 1, 60
+_PING_SECONDS = 0.5
+_SILENCE_OF_THE_READY = 2
+# One that is silent but busy may be parsing a large model. One that is idle too has stopped.
+_LONGEST_SILENCE, _LONGEST_IDLE_SILENCE = 60, 4
 
 
 class Child:
     def __init__(
-        self, number: int, orders: Orders, methods: Mapping[str, Callable[..., object]]
+        self, number: int, settings: WorkerSettings, methods: Mapping[str, Callable[..., object]]
     ) -> None:
         """Each of the methods that it may call gets the child as its first argument."""
         self.number = number
-        self.has_loaded = self.is_ready = self.takes_http = False
+        self.has_loaded = self.takes_http = False
+        self.state = "starting"
         self.ready_since: float | None = None
         self.failure = ""
         ours, theirs = Pipe()
@@ -34,23 +40,31 @@ class Child:
                 [sys.executable, "-P", "-m", "flatserve.workers", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                pass_fds=[theirs.fileno(), orders.http_descriptor],
-                env={"OPENBLAS_NUM_THREADS": str(orders.threads), **os.environ},
+                pass_fds=[theirs.fileno(), settings.http_descriptor],
+                env={"OPENBLAS_NUM_THREADS": str(settings.threads), **os.environ},
                 process_group=0,  # a terminal's Ctrl-C is for the supervisor
             )
         self._relay = threading.Thread(target=self._relay_log, name="flatserve-log", daemon=True)
         self._relay.start()
         with suppress(OSError):  # it has died already, which the supervisor will see
-            ours.send(orders)
+            ours.send(settings)
         self.link = Link(ours)
         own: dict[str, Callable[..., object]] = {
-            "set_ready": Child._set_ready,
             "failed": Child._failed,
             **methods,
         }
         self.link.listen({name: partial(call, self) for name, call in own.items()}, self.kill)
         self._ping: Future[Any] = self.link.ask("ping")
-        self._pinged_at = time.monotonic()
+        self._pinged_at = self._busy_at = time.monotonic()
+        self._usage, self._cpu_seconds = psutil.Process(self.process.pid), 0.0
+
+    @property
+    def responds(self) -> bool:
+        return self._ping.done() or time.monotonic() - self._pinged_at < _SILENCE_OF_THE_READY
+
+    @property
+    def is_ready(self) -> bool:
+        return self.state == "ready" and self.responds
 
     def kill(self) -> None:
         """Returns when it can answer no more calls."""
@@ -59,22 +73,25 @@ class Child:
 
     def has_ended(self) -> bool:
         """One that hangs is ended here, since every change would wait for it."""
-        silence = time.monotonic() - self._pinged_at
-        if self._ping.done() and silence > _PING_SECONDS:
-            self._ping, self._pinged_at = self.link.ask("ping"), time.monotonic()
-        elif silence > _LONGEST_SILENCE:
-            self.failure = f"it did not answer for {_LONGEST_SILENCE} s"
+        now = time.monotonic()
+        silence = now - self._pinged_at
+        if self._ping.done():
+            if silence > _PING_SECONDS:
+                self._ping, self._pinged_at, self._busy_at = self.link.ask("ping"), now, now
+        elif silence > _LONGEST_SILENCE or self._idle_seconds(now) > _LONGEST_IDLE_SILENCE:
+            self.failure = f"it did not answer for {silence:.0f} s"
             self.process.kill()
         if self.process.poll() is None:
             return False
         self._relay.join(1)
         return True
 
-    def _set_ready(self, is_ready: bool) -> None:
-        self.is_ready = is_ready
-        if is_ready:
-            self.ready_since = time.monotonic()
-            logs.info("a worker is ready", worker=self.number, pid=self.process.pid)
+    def _idle_seconds(self, now: float) -> float:
+        with suppress(psutil.Error):
+            before, self._cpu_seconds = self._cpu_seconds, sum(self._usage.cpu_times()[:2])
+            if self._cpu_seconds > before or self._usage.status() == psutil.STATUS_DISK_SLEEP:
+                self._busy_at = now
+        return now - self._busy_at
 
     def _failed(self, message: str) -> None:
         self.failure = message

@@ -9,28 +9,25 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Self
-
-from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest
+from typing import Any, Self
 
 from flatgraph.errors import CancelledError
 from flatgraph.trace.deadline import Cancellation
 from flatserve.errors import StoreError, UnavailableError
-from flatserve.graphs.layout import Repository
-from flatserve.graphs.loading import Precision
-from flatserve.graphs.shared_manager import Verdict
+from flatserve.graphs.repository import Repositories
 from flatserve.graphs.sources import Sources
-from flatserve.graphs.store import Stamp, Store
-from flatserve.limits import Limits
+from flatserve.graphs.store import Store
 from flatserve.observability import logs
-from flatserve.protocols import web
-from flatserve.readiness import log_readiness, readiness
+from flatserve.observability.metrics import catalogue
+from flatserve.observability.metrics.page import Page
+from flatserve.observability.readiness import log_listening, log_readiness, readiness
+from flatserve.protocols.probes import Probes
 from flatserve.serving.access import Security
 from flatserve.transport.http_port import HttpPort, tls_context
-from flatserve.transport.listening import address_of, listener, reservation
+from flatserve.transport.listening import address_of, listener, metrics_url, reservation
 from flatserve.workers.child import Child
-from flatserve.workers.orders import Orders
 from flatserve.workers.scraping import WorkerMetrics
+from flatserve.workers.settings import WorkerSettings
 
 _TURN_SECONDS = 0.05
 _FIRST_DELAY, _LONGEST_DELAY = 0.5, 30
@@ -50,7 +47,7 @@ class _Place:
 
 
 class Supervisor:
-    """It is used as a Server is. `threads` and `limits` are those of each worker."""
+    """It is used as a Server is. `threads` and the limits are those of each worker."""
 
     def __init__(
         self,
@@ -59,107 +56,75 @@ class Supervisor:
         port: int,
         http_port: int,
         threads: int,
-        *,
-        precision: Precision,
-        sources: Sources,
-        limits: Limits,
-        security: Security,
-        drain_delay: float,
-        drain_seconds: float,
-        lenient_readiness: bool,
+        options: Mapping[str, Any],
         plugins: Sequence[str],
         log_level: str,
     ) -> None:
         self.host, self.http_port = host.strip("[]"), http_port
         self.stopping = Cancellation()
-        self._orders = Orders(
-            host=self.host,
-            port=port,
-            workers=workers,
-            threads=threads,
-            precision=precision,
-            sources=sources,
-            store=sources.store or Path(),  # settled on entry, as the port is
-            limits=limits,
-            security=security,
-            drain_delay=drain_delay,
-            drain_seconds=drain_seconds,
-            lenient_readiness=lenient_readiness,
-            plugins=plugins,
-            log_level=log_level,
-            pems=security.tls.pems() if security.tls else None,
-            layouts=[Repository(root) for root in sources.repositories],
+        self._sources: Sources = options["sources"]
+        self._security: Security = options["security"]
+        self._repositories = Repositories(self._sources)
+        pems = self._security.tls.pems() if self._security.tls else None
+        layouts = self._repositories.layouts
+        self._settings = WorkerSettings(
+            self.host, port, workers, threads, options, plugins, log_level, pems, layouts
         )
         self._places = [_Place(number) for number in range(1, workers + 1)]
         self._has_started = self._is_stopping = False
-        self._verdicts: Mapping[Stamp, Verdict] = {}
+        self._deaths = 0
         self._digests: dict[str, bytes] = {}  # of each PATH's files, as a worker first read them
         self._all_have_loaded = threading.Event()
         self._handing_over = threading.Lock()
-
-        self._registry = registry = CollectorRegistry()
-        self._metrics = WorkerMetrics(self._serving, limits.max_node_series)
-        registry.register(self._metrics)
-        ready = Gauge("flatserve_ready", "Whether it takes work.", registry=registry)
-        ready.set_function(lambda: self.readiness() == "ready")
-        warm = Gauge("flatserve_workers_ready", "Workers that take calls.", registry=registry)
-        warm.set_function(lambda: sum(child.is_ready for child in self._children()))
-        self._deaths = Counter(
-            "flatserve_worker_deaths", "Workers that ended unasked.", registry=registry
-        )
+        self._metrics = WorkerMetrics(options["limits"].max_node_series)
+        self._page = Page(options["limits"].max_graph_series)
 
     @property
     def address(self) -> str:
-        return address_of(self.host, self._orders.port)
+        return address_of(self.host, self._settings.port)
 
     @property
     def metrics_url(self) -> str:
-        return web.metrics_url(self.host, self.http_port, self._orders.security)
+        return metrics_url(self.host, self.http_port, self._security.tls is not None)
 
     @property
     def state(self) -> str:
         if self._is_stopping:
             return "stopping"
-        is_ready = self._has_started and any(child.is_ready for child in self._children())
-        return "ready" if is_ready else "starting"
+        states = {child.state for child in self._children() if child.responds and self._has_started}
+        return next(
+            (state for state in ("ready", "short of memory") if state in states), "starting"
+        )
 
     def readiness(self) -> str:
         return readiness(self.state, self._awaited())
 
     def __enter__(self) -> Self:
-        security = self._orders.security
         with ExitStack() as stack:
-            root = self._orders.sources.store or _temporary_folder(stack)
-            store = Store(root, gives_up=lambda: bool(self.stopping.flag[0]))
-            self._store = stack.enter_context(store)
+            root = self._sources.store or _temporary_folder(stack)
+            self._store = Store(root, gives_up=lambda: bool(self.stopping.flag[0]))
+            has_joined_others = stack.enter_context(self._store.opened(self._repositories.options))
             http = stack.enter_context(listener(self.host, self.http_port))
             self.http_port = http.getsockname()[1]
-            held = stack.enter_context(reservation(self.host, self._orders.port))
-            self._orders = replace(
-                self._orders,
+            held = stack.enter_context(reservation(self.host, self._settings.port))
+            self._settings = replace(
+                self._settings,
                 port=held.getsockname()[1],
                 store=root,
                 member=self._store.member,
-                listens_late=self._store.has_joined_others,
+                listens_late=has_joined_others,
                 http_descriptor=http.fileno(),
             )
-            access = security.access_on(self.host)
-            page = partial(generate_latest, self._registry)
-            site = web.Site(page, access, self.readiness, None)
-            tls = tls_context(security.tls) if security.tls else None
-            self._http = stack.enter_context(HttpPort(site, http, tls))
+            access = self._security.access_on(self.host)
+            probes = Probes(self._scrape, access, self.readiness, None)
+            tls = tls_context(self._security.tls) if self._security.tls else None
+            self._http = stack.enter_context(HttpPort(probes.answer, http, tls))
             self._stand_in_for_workers()
-            logs.info(
-                "listening",
-                grpc=self.address,
-                metrics=self.metrics_url,
-                without_token=sorted(right.name.lower() for right in access.open),
-                workers=len(self._places),
-            )
-            if self._orders.sources.store is None:
+            log_listening(self.address, self.metrics_url, access.open, workers=len(self._places))
+            if self._sources.store is None:
                 logs.warning("there is no store: uploaded graphs last until the server stops")
             stack.callback(self._stop_workers)
-            self._tend_until(lambda: all(p.child and p.child.is_ready for p in self._places))
+            self._tend_until(lambda: all(p.child and p.child.takes_http for p in self._places))
             if self.stopping.flag[0]:
                 raise CancelledError("it is stopping")
             self._has_started = True
@@ -182,10 +147,14 @@ class Supervisor:
         places = (p for p in self._places if (child := p.child) and child.has_loaded)
         return {name for place in places for name in place.awaited or ()}
 
-    def _serving(self) -> list[Child]:
-        """The first workers listen while they load, and later ones only afterwards."""
-        is_early = not self._all_have_loaded.is_set()
-        return [child for child in self._children() if is_early or child.has_loaded]
+    def _scrape(self) -> bytes:
+        # The first workers listen while they load, and later ones only afterwards.
+        children, is_early = self._children(), not self._all_have_loaded.is_set()
+        snapshot = self._metrics.snapshot([c for c in children if is_early or c.has_loaded])
+        snapshot[catalogue.READY] = {(): [self.readiness() == "ready"]}
+        snapshot[catalogue.WORKERS_READY] = {(): [sum(child.is_ready for child in children)]}
+        snapshot[catalogue.WORKER_DEATHS] = {(): [self._deaths]}
+        return self._page.text(snapshot)
 
     def _stand_in_for_workers(self) -> None:
         """The probes must be answered though no worker is there."""
@@ -202,12 +171,12 @@ class Supervisor:
             if not self._all_have_loaded.is_set() and all(
                 place.child and place.child.has_loaded for place in self._places
             ):
-                self._orders = replace(self._orders, verdicts=self._verdicts)
+                self._settings = replace(self._settings, listens_late=True)
                 self._all_have_loaded.set()
             time.sleep(_TURN_SECONDS)
 
     def _start(self, place: _Place) -> None:
-        for layout in self._orders.layouts:
+        for layout in self._settings.layouts:
             with suppress(OSError):
                 layout.graph_folders()  # settles how it is read, for every later worker too
         methods: dict[str, Callable[..., object]] = {
@@ -216,13 +185,15 @@ class Supervisor:
             "confirm": self._confirm,
             "reread": self._reread,
             "takes_http": self._takes_http,
-            "awaits": lambda child, names: self._note_awaited(place, names),
+            "set_state": partial(self._set_state, place),
             "readiness": lambda child: self.readiness(),
-            "metrics": lambda child: generate_latest(self._registry),
+            "metrics": lambda child: self._scrape(),
             "note_forgotten": lambda child, name: self._metrics.forget(name),
         }
         try:
-            place.child = Child(place.number, replace(self._orders, awaited=place.awaited), methods)
+            place.child = Child(
+                place.number, replace(self._settings, awaited=place.awaited), methods
+            )
         except OSError as error:
             logs.warning("cannot start a worker", worker=place.number, error=error.strerror)
             self._put_off(place, None, f"{error.strerror}")
@@ -232,13 +203,13 @@ class Supervisor:
         self._stand_in_for_workers()
         if child.failure and not self._all_have_loaded.is_set():
             raise UnavailableError(child.failure)  # such as a bad PATH, which stops a lone server
-        self._deaths.inc()
+        self._deaths += 1
         cause = {"error": child.failure} if child.failure else {}
         logs.warning("a worker ended", worker=place.number, status=status, **cause)
         self._store.sweep(child.process.pid)
         for other in self._children():  # it may have made a change, and told nobody
             if other.has_loaded:
-                other.link.ask("catch_up")
+                other.link.ask("sync")
         self._put_off(place, child.ready_since, child.failure or f"its exit status was {status}")
 
     def _put_off(self, place: _Place, ready_since: float | None, cause: str) -> None:
@@ -256,8 +227,8 @@ class Supervisor:
         logs.info("stopping")
         for child in self._children():
             child.process.terminate()
-        orders = self._orders
-        end = time.monotonic() + orders.drain_delay + orders.drain_seconds + _EXIT_SECONDS
+        options = self._settings.options
+        end = time.monotonic() + options["drain_delay"] + options["drain_seconds"] + _EXIT_SECONDS
         while self._children():
             for place in self._places:
                 if place.child and time.monotonic() > end:
@@ -270,13 +241,13 @@ class Supervisor:
 
     # Workers call the rest, each on a thread of its own.
 
-    def _loaded(self, child: Child, verdicts: Mapping[Stamp, Verdict]) -> None:
-        self._verdicts, child.has_loaded = verdicts, True
+    def _loaded(self, child: Child) -> None:
+        child.has_loaded = True
         self._all_have_loaded.wait()
 
     def _confirm(self, author: Child) -> None:
         others = [child for child in self._children() if child.has_loaded and child is not author]
-        for child, reply in [(child, child.link.ask("catch_up")) for child in others]:
+        for child, reply in [(child, child.link.ask("sync")) for child in others]:
             if reply.exception():
                 child.kill()  # it must not answer from the old state
 
@@ -285,10 +256,13 @@ class Supervisor:
         replies = [child.link.ask("reread", name) for child in others]
         return max((reply.result() for reply in replies if not reply.exception()), default="")
 
-    def _note_awaited(self, place: _Place, names: frozenset[str]) -> None:
-        before, place.awaited = self._awaited(), names
-        if self._has_started and (awaited := self._awaited()) != before:
-            log_readiness(awaited, workers=len(self._places))
+    def _set_state(self, place: _Place, child: Child, state: str, awaited: frozenset[str]) -> None:
+        before, place.awaited, child.state = self._awaited(), awaited, state
+        if state == "ready" and child.ready_since is None:
+            child.ready_since = time.monotonic()
+            logs.info("a worker is ready", worker=place.number, pid=child.process.pid)
+        if self._has_started and self._awaited() != before:
+            log_readiness(self._awaited(), workers=len(self._places))
 
     def _takes_http(self, child: Child, takes: bool) -> None:
         child.takes_http = takes

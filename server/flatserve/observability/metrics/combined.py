@@ -1,46 +1,10 @@
-"""One page from the pages of several processes."""
+"""One snapshot from those of several processes."""
 
-import operator
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable
 
-from prometheus_client import Metric
-
-_NODES = "flatserve_node_seconds"
-_VERSIONS = "flatserve_graph_info"
-_KNOWN_GRAPHS = "flatserve_graph_load_failing"  # it has a series for each, served or not
-# Any other series is an amount, and is summed.
-_RULES: dict[str, Callable[[float, float], float]] = {
-    _VERSIONS: max,
-    _KNOWN_GRAPHS: max,
-    "flatserve_graphs_loaded": max,
-    "process_start_time_seconds": min,
-    "python_info": max,
-}
-
-
-class _Series(NamedTuple):
-    family: str
-    name: str
-    labels: tuple[tuple[str, str], ...]
-    graph: str
-    version: str  # only for a node, and for the series that tells the version
-
-
-@dataclass
-class _Page:
-    values: dict[_Series, float] = field(default_factory=dict)
-
-    def add(self, values: Iterable[tuple[_Series, float]]) -> None:
-        for series, value in values:
-            if series in self.values:
-                value = _RULES.get(series.family, operator.add)(self.values[series], value)
-            self.values[series] = value
-
-    def keep(self, is_wanted: Callable[[_Series], bool]) -> None:
-        self.values = {series: value for series, value in self.values.items() if is_wanted(series)}
+from flatserve.observability.metrics import catalogue as c
+from flatserve.observability.metrics.families import Family, Series, Snapshot
 
 
 class Combined:
@@ -48,69 +12,67 @@ class Combined:
 
     def __init__(self, most_nodes: int) -> None:
         self._most_nodes = most_nodes
-        self._families: dict[str, tuple[str, str]] = {}  # the help and the type
-        self._latest: dict[Hashable, _Page] = {}
-        self._retired = _Page()
+        self._latest: dict[Hashable, Snapshot] = {}
+        self._retired: Snapshot = {}
 
-    def update(self, process: Hashable, families: Collection[Metric]) -> None:
-        versions = {
-            sample.labels["graph"]: sample.labels["version"]
-            for family in families
-            if family.name == _VERSIONS
-            for sample in family.samples
-        }
+    def update(self, process: Hashable, snapshot: Snapshot) -> None:
         # A node that drops out of one process's slowest must not take its time out of the sum.
-        page = self._latest.setdefault(process, _Page())
-        page.keep(lambda s: s.family == _NODES and s.version == versions.get(s.graph))
-        for family in families:
-            self._families[family.name] = family.documentation, family.type
-            for sample in family.samples:
-                graph, labels = sample.labels.get("graph", ""), tuple(sample.labels.items())
-                version = versions.get(graph, "") if family.name in (_NODES, _VERSIONS) else ""
-                page.values[_Series(family.name, sample.name, labels, graph, version)] = (
-                    sample.value
-                )
+        earlier = self._latest.get(process, {}).get(c.NODE_TIME, {})
+        kept = {k: v for k, v in earlier.items() if k[:2] in snapshot.get(c.GRAPH_INFO, ())}
+        self._latest[process] = snapshot | {c.NODE_TIME: kept | snapshot.get(c.NODE_TIME, {})}
 
     def retire(self, process: Hashable) -> None:
-        values = self._latest.pop(process, _Page()).values
-        self._retired.add(
-            (series, value)
-            for series, value in values.items()
-            if self._families[series.family][1] in ("counter", "histogram")
-        )
+        last = self._latest.pop(process, {})
+        counts = {family: series for family, series in last.items() if family.type != "gauge"}
+        self._retired = _sum([self._retired, counts])
 
     def forget(self, graph: str) -> None:
         """So that a new graph of that name starts from nothing."""
-        for page in (self._retired, *self._latest.values()):
-            page.keep(lambda series: series.graph != graph)
+        for snapshot in (self._retired, *self._latest.values()):
+            _keep(snapshot, lambda family, labels: labels[0] != graph)
 
-    def families(self) -> Iterator[Metric]:
-        total = _Page()
-        for page in self._latest.values():
-            total.add(page.values.items())
-        live = {(s.graph, s.version) for s in total.values if s.family == _VERSIONS}
-        known = {"", *(s.graph for s in total.values if s.family == _KNOWN_GRAPHS)}
-        if any(s.family == "flatserve_graphs_loaded" for s in total.values):  # a worker has spoken
-            self._retired.keep(
-                lambda s: (s.graph, s.version) in live if s.family == _NODES else s.graph in known
-            )
-        total.add(self._retired.values.items())
-        shown = self._slowest_nodes(total.values)
-        families = {name: Metric(name, *about) for name, about in self._families.items()}
-        for series, value in total.values.items():
-            if series.family != _NODES or series in shown:
-                families[series.family].add_sample(series.name, dict(series.labels), value)
-        yield from families.values()
+    def snapshot(self) -> Snapshot:
+        total = _sum(self._latest.values())
+        if c.GRAPHS in total:  # a worker has spoken
+            known = {("",), *total.get(c.LOAD_FAILING, ())}
+            live = total.get(c.GRAPH_INFO, {})
+            versions = {*live, *(labels[:2] for labels in total.get(c.REQUESTS, ()))}
 
-    def _slowest_nodes(self, values: Mapping[_Series, float]) -> set[_Series]:
+            def is_current(family: Family, labels: tuple[str, ...]) -> bool:
+                if "version" in family.labels and labels[1]:
+                    return labels[:2] in (live if family == c.NODE_TIME else versions)
+                return labels[:1] in known
+
+            _keep(self._retired, is_current)
+        total = _sum([total, self._retired])
+        return total | {c.NODE_TIME: self._slowest(total.get(c.NODE_TIME, {}))}
+
+    def _slowest(self, nodes: Series) -> Series:
         """Of the newest version, while the processes are on two."""
-        nodes: dict[str, list[_Series]] = defaultdict(list)
-        for series in values:
-            if series.family == _NODES:
-                nodes[series.graph].append(series)
-        shown: set[_Series] = set()
-        for of_graph in nodes.values():
-            newest = max((s.version for s in of_graph), key=lambda version: int(version or 0))
-            ranked = sorted((s for s in of_graph if s.version == newest), key=lambda s: -values[s])
-            shown.update(ranked[: self._most_nodes])
-        return shown
+        by_graph = defaultdict(list)
+        for labels in sorted(nodes, key=lambda k: (int(k[1] or 0), nodes[k]), reverse=True):
+            by_graph[labels[0]].append(labels)
+        return {
+            labels: nodes[labels]
+            for ranked in by_graph.values()
+            for labels in ranked[: self._most_nodes]
+            if labels[1] == ranked[0][1]
+        }
+
+
+def _sum(snapshots: Iterable[Snapshot]) -> Snapshot:
+    total: Snapshot = {}
+    for snapshot in snapshots:
+        for family, series in snapshot.items():
+            into = total.setdefault(family, {})
+            for labels, numbers in series.items():
+                known = into.get(labels)
+                into[labels] = [*map(family.combine, known, numbers)] if known else numbers
+    return total
+
+
+def _keep(snapshot: Snapshot, is_wanted: Callable[[Family, tuple[str, ...]], bool]) -> None:
+    """It judges only the series that belong to a graph."""
+    for family, series in snapshot.items():
+        if "graph" in family.labels:
+            snapshot[family] = {k: v for k, v in series.items() if is_wanted(family, k)}

@@ -1,6 +1,5 @@
 """A graph's compute time, summed by node and by op."""
 
-import threading
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
@@ -15,10 +14,12 @@ _MOST_SUMMED_IN_PYTHON = 64  # NumPy takes longer than that to start a reduction
 
 
 class NodeTimes:
-    """A run adds one array to its plan's total. Names are looked at only for a scrape."""
+    """A run adds one array to its plan's total. Names are looked at only for a scrape.
+
+    Its user holds a lock.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._pending: dict[Hashable, tuple[Array, Sequence[flatgraph.Timing]]] = {}
         self._by_node: Counter[tuple[str, str]] = Counter()
         self._by_op: Counter[str] = Counter()
@@ -29,29 +30,25 @@ class NodeTimes:
         nanoseconds = timings.nanoseconds
         is_short = len(nanoseconds) <= _MOST_SUMMED_IN_PYTHON
         total: int = sum(nanoseconds.tolist()) if is_short else int(np.add.reduce(nanoseconds))
-        with self._lock:
-            pending = self._pending.get(timings.nodes)
-            if pending is not None:
-                np.add(pending[0], nanoseconds, pending[0])
-            else:
-                if len(self._pending) >= _MOST_PENDING:
-                    self._settle()
-                own = nanoseconds.copy()
-                self._pending[timings.nodes] = own, type(timings)(timings.nodes, own)
+        if (pending := self._pending.get(timings.nodes)) is not None:
+            np.add(pending[0], nanoseconds, pending[0])
+        else:
+            if len(self._pending) >= _MOST_PENDING:
+                self._settle()
+            own = nanoseconds.copy()
+            self._pending[timings.nodes] = own, type(timings)(timings.nodes, own)
         return total
 
     def forget_nodes(self) -> None:
         """A new version has nodes of its own."""
-        with self._lock:
-            self._settle()
-            self._by_node.clear()
+        self._settle()
+        self._by_node.clear()
 
     def seconds(self, most_nodes: int) -> tuple[dict[tuple[str, str], float], dict[str, float]]:
         """For the slowest nodes by name and op, and for every op."""
-        with self._lock:
-            self._settle()
-            slowest, ops = self._by_node.most_common(most_nodes), self._by_op.items()
-            return {node: n / 1e9 for node, n in slowest}, {op: n / 1e9 for op, n in ops}
+        self._settle()
+        slowest, ops = self._by_node.most_common(most_nodes), self._by_op.items()
+        return {node: n / 1e9 for node, n in slowest}, {op: n / 1e9 for op, n in ops}
 
     def _settle(self) -> None:
         for nanoseconds, timings in self._pending.values():

@@ -1,151 +1,135 @@
-"""The series that calls and loads add to."""
+"""The series that requests and loads add to. Each begins with its first event."""
 
 import threading
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import grpc
-from prometheus_client import CollectorRegistry, Gauge, PlatformCollector, ProcessCollector
+from prometheus_client import PlatformCollector, ProcessCollector
 
 import flatgraph
+from flatserve.observability.metrics import catalogue as c
+from flatserve.observability.metrics.families import Family, Snapshot, snapshot_of
 from flatserve.observability.metrics.node_times import NodeTimes
-from flatserve.observability.metrics.tallies import Count, Counter, Distribution, Histogram
 
 if TYPE_CHECKING:
     from flatserve.observability.tracing.spans import Traces
 
-_LATENCY_BUCKETS = tuple(
-    float(f"{digits}e{power}") for power in range(-5, 2) for digits in (1, 2.5, 5)
-)[2:-1]  # 50 µs to 25 s
-_LOAD_BUCKETS = (0.01, 0.05, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
-_BATCH_BUCKETS = (2, 4, 8, 16, 32, 64, 128)
-_COMPILE_BUCKETS = (0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30)
-
-
-class Metrics:
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        PlatformCollector(registry=registry)
-        self._by_graph: list[Counter | Histogram] = []
-        self.requests = self._counter("requests", "Finished requests.", "method", "status")
-        self.request_time = self._histogram(
-            "request", "From a request's arrival until its reply is ready.", "method"
-        )
-        self.queue_time = self._histogram("queue", "An inference's wait for its turn.")
-        self.compute_time = self._histogram("compute", "The sum of an inference's node timings.")
-        self.compile_time = self._histogram(
-            "compile", "Planning and compiling for a new kind of request.", buckets=_COMPILE_BUCKETS
-        )
-        self.batch_size = Histogram(
-            "flatserve_batch_size",
-            "Requests in a run that served more than one.",
-            ("graph",),
-            _BATCH_BUCKETS,
-        )
-        registry.register(self.batch_size)
-        self._by_graph.append(self.batch_size)
-        self.plan_hits = self._counter("plan_cache_hits", "Inferences that found their plan.")
-        self.plan_misses = self._counter("plan_cache_misses", "Inferences that made a plan.")
-        self.loads = self._counter("graph_loads", "Attempts to load a graph.", "result")
-        load_time = Histogram(
-            "flatserve_graph_load_duration_seconds",
-            "Reading and warming a graph.",
-            (),
-            _LOAD_BUCKETS,
-        )
-        registry.register(load_time)
-        self.load_time = load_time.labels()
-        self.traces: Traces | None = None
-        self.in_flight: set[object] = set()
-        self.watch("requests_in_flight", "Requests that have not finished.", self.in_flight.__len__)
-        # For calls that name no graph, or an unknown one.
-        self.unnamed = GraphMetrics(self, "")
-
-    def watch(self, name: str, text: str, read: Callable[[], float]) -> None:
-        Gauge(f"flatserve_{name}", text, registry=self.registry).set_function(read)
-
-    def drop(self, graph: str) -> None:
-        for family in self._by_graph:
-            family.drop(graph)
-
-    def _counter(self, name: str, text: str, *labels: str) -> Counter:
-        counter = Counter(f"flatserve_{name}", text, ("graph", *labels))
-        self.registry.register(counter)
-        self._by_graph.append(counter)
-        return counter
-
-    def _histogram(
-        self, name: str, text: str, *labels: str, buckets: tuple[float, ...] = _LATENCY_BUCKETS
-    ) -> Histogram:
-        histogram = Histogram(
-            f"flatserve_{name}_duration_seconds", text, ("graph", *labels), buckets
-        )
-        self.registry.register(histogram)
-        self._by_graph.append(histogram)
-        return histogram
+_Numbers: TypeAlias = list[float]
 
 
 class GraphMetrics:
-    """One graph's series, looked up once: `labels()` costs more than the update itself."""
-
-    def __init__(self, metrics: Metrics, graph: str) -> None:
-        self._metrics = metrics
-        self.graph = graph
-        self._is_closed = False
-        self._calls: dict[tuple[str, str], tuple[Count, Distribution]] = {}
-        self._adding = threading.Lock()
+    def __init__(self, name: str) -> None:
+        self.name, self.lock = name, threading.RLock()
+        self.series: Snapshot = {}
         self.node_times = NodeTimes()
-        self._good_loads = metrics.loads.labels(graph, "ok")
-        self._failed_loads = metrics.loads.labels(graph, "failed")
-        if graph:
-            self._queue_time = metrics.queue_time.labels(graph)
-            self._compute_time = metrics.compute_time.labels(graph)
-            self._compile_time = metrics.compile_time.labels(graph)
-            self._batch_size = metrics.batch_size.labels(graph)
-            self._plan_hits = metrics.plan_hits.labels(graph)
-            self._plan_misses = metrics.plan_misses.labels(graph)
+        self.no_version = self._live = VersionMetrics(self, "")
+        for result in ("ok", "failed"):
+            self.numbers(c.LOADS, result)
 
-    def close(self) -> None:
-        """Removes the series. Requests still in flight must not bring them back."""
-        with self._adding:
-            self._is_closed = True
-            self._metrics.drop(self.graph)
+    def numbers(self, family: Family, *labels: str) -> _Numbers:
+        size = len(family.buckets) + 2 if family.buckets else 1
+        return self.series.setdefault(family, {}).setdefault((self.name, *labels), [0] * size)
 
-    def record_load(self, seconds: float) -> None:
-        self._good_loads.inc()
-        self._metrics.load_time.observe(seconds)
+    def record_load(self, result: str) -> None:
+        with self.lock:
+            self.numbers(c.LOADS, result)[0] += 1
 
-    def record_failed_load(self) -> None:
-        self._failed_loads.inc()
+    def begin_version(self, version: str) -> "VersionMetrics":
+        """The series of the version before it stay, so that a scrape sees its last requests."""
+        with self.lock:
+            kept = "", version, self._live.version
+            for family, series in self.series.items():
+                if "version" in family.labels:
+                    self.series[family] = {k: v for k, v in series.items() if k[1] in kept}
+            self._live = VersionMetrics(self, version)
+            self.node_times.forget_nodes()
+        return self._live
 
-    def record_call(self, method: str, status: grpc.StatusCode, seconds: float) -> None:
-        series = self._calls.get((method, status._name_))  # `name` is a slow property
-        if series is None:
-            with self._adding:
-                if not self._is_closed:
-                    series = self._calls[method, status.name] = (
-                        self._metrics.requests.labels(self.graph, method, status.name),
-                        self._metrics.request_time.labels(self.graph, method),
-                    )
-        if series is None or self._is_closed:
-            self._metrics.unnamed.record_call(method, status, seconds)
-        else:
-            series[0].inc()
-            series[1].observe(seconds)
+    def add_to(self, snapshot: Snapshot, most_nodes: int) -> None:
+        with self.lock:
+            for family, series in self.series.items():
+                snapshot.setdefault(family, {}).update({k: v.copy() for k, v in series.items()})
+            nodes, ops = self.node_times.seconds(most_nodes)
+        name, version = self.name, self._live.version
+        snapshot[c.NODE_TIME] |= {(name, version, *node): [s] for node, s in nodes.items()}
+        snapshot[c.OP_TIME] |= {(name, op): [seconds] for op, seconds in ops.items()}
 
-    def record_batch(self, result: flatgraph.Result, queue_seconds: list[float]) -> None:
-        """Each member has its own wait, but the run counts once."""
-        self._batch_size.observe(len(queue_seconds))
-        self.record_run(result, queue_seconds[0])
-        for seconds in queue_seconds[1:]:
-            self._queue_time.observe(seconds)
 
-    def record_run(self, result: flatgraph.Result, queue_seconds: float) -> None:
-        self._queue_time.observe(queue_seconds)
-        if result.planning_seconds:
-            self._plan_misses.inc()
-            self._compile_time.observe(result.planning_seconds)
-        else:
-            self._plan_hits.inc()
-        self._compute_time.observe(self.node_times.add(result) * 1e-9)
+class VersionMetrics:
+    """It finds each series once, since that costs more than the update."""
+
+    def __init__(self, graph: GraphMetrics, version: str) -> None:
+        self.graph, self.version, self._owner = graph.name, version, graph
+        self.lock = graph.lock
+        self._requests: dict[tuple[str, str], tuple[_Numbers, _Numbers]] = {}
+        self._runs: tuple[_Numbers, ...] = ()
+
+    def record_request(self, method: str, status: grpc.StatusCode, seconds: float) -> None:
+        owner, key = self._owner, (method, status._name_)  # `name` is a slow property
+        with owner.lock:
+            if key not in self._requests:
+                self._requests[key] = (
+                    owner.numbers(c.REQUESTS, self.version, *key),
+                    owner.numbers(c.REQUEST_TIME, self.version, method),
+                )
+            count, times = self._requests[key]
+            count[0] += 1
+            observe(c.REQUEST_TIME, times, seconds)
+
+    def record_run(self, result: flatgraph.Result, rows: int, waits: Sequence[float]) -> None:
+        """Each member of a batch has its own wait, but the run counts once."""
+        owner = self._owner
+        with owner.lock:
+            self._runs = self._runs or (
+                *(owner.numbers(f, self.version) for f in (c.ROWS, c.QUEUE_TIME, c.COMPUTE_TIME)),
+                *map(owner.numbers, (c.PLAN_HITS, c.PLAN_MISSES)),
+            )
+            row_count, queue_times, compute_times, hits, misses = self._runs
+            row_count[0] += rows
+            for seconds in waits:
+                observe(c.QUEUE_TIME, queue_times, seconds)
+            observe(c.COMPUTE_TIME, compute_times, owner.node_times.add(result) * 1e-9)
+            (misses if result.planning_seconds else hits)[0] += 1
+            if result.planning_seconds:
+                observe(c.COMPILE_TIME, owner.numbers(c.COMPILE_TIME), result.planning_seconds)
+            if len(waits) > 1:
+                observe(c.BATCH_SIZE, owner.numbers(c.BATCH_SIZE), len(waits))
+
+
+class Metrics:
+    def __init__(self, most_nodes: int) -> None:
+        self._most_nodes = most_nodes
+        self._graphs = {"": GraphMetrics("")}  # for calls that name no graph, or an unknown one
+        self.unnamed = self._graphs[""].no_version
+        self.traces: Traces | None = None
+        self._load_times: _Numbers = [0] * (len(c.LOAD_TIME.buckets) + 2)
+        self._collectors = ProcessCollector(registry=None), PlatformCollector(registry=None)
+
+    def graph(self, name: str) -> GraphMetrics:
+        """Its series last until `drop`."""
+        return self._graphs.get(name) or self._graphs.setdefault(name, GraphMetrics(name))
+
+    def known(self, name: str) -> GraphMetrics:
+        """Callers must not be able to add series."""
+        return self._graphs.get(name) or self._graphs[""]
+
+    def drop(self, name: str) -> None:
+        self._graphs.pop(name, None)
+
+    def record_load(self, name: str, seconds: float) -> None:
+        self.graph(name).record_load("ok")
+        observe(c.LOAD_TIME, self._load_times, seconds)
+
+    def snapshot(self) -> Snapshot:
+        snapshot = snapshot_of(m for collector in self._collectors for m in collector.collect())
+        snapshot |= {c.LOAD_TIME: {(): self._load_times.copy()}, c.NODE_TIME: {}, c.OP_TIME: {}}
+        for graph in [*self._graphs.values()]:
+            graph.add_to(snapshot, self._most_nodes)
+        return snapshot
+
+
+def observe(family: Family, numbers: _Numbers, value: float) -> None:
+    numbers[bisect_left(family.buckets, value)] += 1
+    numbers[-1] += value

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import grpc
 import numpy as np
@@ -22,18 +22,12 @@ class Traces:
     def __init__(self, provider: TracerProvider) -> None:
         self._provider, self._tracer = provider, provider.get_tracer("flatserve")
 
-    def begin(
-        self, method: str, arrival: float, headers: Iterable[tuple[str, object]]
-    ) -> "CallTrace | None":
+    def begin(self, method: str, arrival: float, headers: Mapping[str, str]) -> "CallTrace | None":
         """None if it is not sampled. `arrival` is by `time.perf_counter`."""
-        carrier: dict[str, list[str]] = {}
-        for name, value in headers:
-            if isinstance(value, str):
-                carrier.setdefault(name, []).append(value)
         epoch = time.time_ns() - time.perf_counter_ns()
         span = self._tracer.start_span(
             method,
-            propagate.extract(carrier, Context()),
+            propagate.extract(headers, Context()),
             trace.SpanKind.SERVER,
             start_time=epoch + int(arrival * 1e9),
         )
@@ -59,11 +53,9 @@ class CallTrace:
         self._span.set_attribute("flatserve.version", version)
         self._queued = self._now()
 
-    def begin_run(self, batch_size: int = 1) -> None:
-        self._started, self._batch_size = self._now(), batch_size
-
-    def end_run(self, result: flatgraph.Result) -> None:
-        self._finished, self._result = self._now(), result
+    def end_run(self, result: flatgraph.Result | None, start: float, batch_size: int) -> None:
+        self._started, self._finished = self._epoch + int(start * 1e9), self._now()
+        self._result, self._batch_size = result, batch_size
 
     def end(self, graph: str, status: grpc.StatusCode) -> None:
         """Without the error's message, which may quote a tensor."""

@@ -1,23 +1,20 @@
 """The methods of protos/inference.proto."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import grpc
 
 from flatgraph import UnsupportedError
 from flatserve.endpoints import INFERENCE_SERVICE
-from flatserve.observability.metrics.series import Metrics
+from flatserve.protobuf_fields import parse_large, parse_small
+from flatserve.protocols.grpc_routes import GrpcRoutes, end
 from flatserve.protocols.open_inference import protobuf_bodies as bodies
-from flatserve.protocols.open_inference.messages import Reply
-from flatserve.protocols.open_inference.protobuf_fields import parse_large, parse_small
 from flatserve.protocols.open_inference.service import OpenInference
-from flatserve.protocols.open_inference.tensors import Bytes
 from flatserve.protos import inference_pb2 as pb
 from flatserve.serving.access import Right
-from flatserve.serving.admission import Door, Handler
-from flatserve.serving.request import Call, Connection
+from flatserve.serving.request import Method, Request
+from flatserve.transport.grpc_server import GrpcCall
 
 _LACKING = {
     **{
@@ -29,111 +26,97 @@ _LACKING = {
     "TraceSetting": "trace settings",
     "LogSettings": "log settings",
 }
+_GROWTH = 3  # the parser copies tensors that are not raw, and then they become arrays
 
 
 class GrpcMethods:
     def __init__(
-        self, service: OpenInference, metrics: Metrics, is_ready: Callable[[], bool]
+        self, routes: GrpcRoutes, protocol: OpenInference, is_ready: Callable[[], bool]
     ) -> None:
-        self._service, self._metrics, self._is_ready = service, metrics, is_ready
-
-    def add_to(self, door: Door) -> None:
-        add = partial(door.add, INFERENCE_SERVICE)
-        add("ServerMetadata", Right.INFER, door.queries, self._server_metadata)
-        add("ModelReady", Right.INFER, door.queries, self._model_ready)
-        add("ModelMetadata", Right.INFER, door.queries, self._model_metadata)
-        add("ModelConfig", Right.INFER, door.queries, self._model_config)
-        add("ModelInfer", Right.INFER, door.inference, self._infer)
-        add("RepositoryIndex", Right.INFER, door.queries, self._index)
-        add("RepositoryModelLoad", Right.ADMIN, door.uploads, self._load)
-        add("RepositoryModelUnload", Right.ADMIN, door.uploads, self._unload)
-        door.add_stream(INFERENCE_SERVICE, "ModelStreamInfer", self._stream)
-        for method, feature in _LACKING.items():
-            add(method, Right.INFER, door.queries, partial(_refuse, feature))
+        self._protocol, self._service, self._is_ready = protocol, routes.service, is_ready
+        add, quotas = partial(routes.add, INFERENCE_SERVICE), routes.admission
+        queries = {
+            "ServerMetadata": self._server_metadata,
+            "ModelReady": self._model_ready,
+            "ModelMetadata": self._model_metadata,
+            "ModelConfig": self._model_config,
+            "RepositoryIndex": self._index,
+        }
+        for name, handle in queries.items():
+            add(Method(name, Right.INFER, quotas.queries), handle)
+        for name, feature in _LACKING.items():
+            add(Method(name, Right.INFER, quotas.queries), partial(_refuse, feature))
+        add(Method("RepositoryModelLoad", Right.ADMIN, quotas.uploads, growth=_GROWTH), self._load)
+        add(Method("RepositoryModelUnload", Right.ADMIN, quotas.uploads), self._unload)
+        add(Method("ModelInfer", Right.INFER, quotas.inference, True, _GROWTH), self._infer)
+        stream = Method("ModelStreamInfer", Right.INFER, quotas.streams, True, _GROWTH)
+        routes.add_stream(INFERENCE_SERVICE, stream, partial(self._infer, in_stream=True), _failure)
         # They need no token, so their messages, which are empty, are not read.
-        for method, probe in (("ServerLive", self._live), ("ServerReady", self._ready)):
-            handler: Handler = grpc.stream_unary_rpc_method_handler(partial(probe))
-            door.route(INFERENCE_SERVICE, method, None, door.health, handler)
+        routes.add_probe(INFERENCE_SERVICE, "ServerLive", quotas.health, self._live)
+        routes.add_probe(INFERENCE_SERVICE, "ServerReady", quotas.health, self._ready)
 
-    def _live(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        return pb.ServerLiveResponse(live=True).SerializeToString()
+    def _live(self, call: GrpcCall) -> None:
+        end(call, pb.ServerLiveResponse(live=True).SerializeToString(), grpc.StatusCode.OK)
 
-    def _ready(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        return pb.ServerReadyResponse(ready=self._is_ready()).SerializeToString()
+    def _ready(self, call: GrpcCall) -> None:
+        reply = pb.ServerReadyResponse(ready=self._is_ready())
+        end(call, reply.SerializeToString(), grpc.StatusCode.OK)
 
-    def _server_metadata(self, connection: Connection, call: Call) -> bytes:
-        parse_small(pb.ServerMetadataRequest, connection.receive_one())
-        return pb.ServerMetadataResponse(**self._service.server_metadata()).SerializeToString()
+    def _server_metadata(self, request: Request, data: bytes) -> bytes:
+        parse_small(pb.ServerMetadataRequest, data)
+        return pb.ServerMetadataResponse(**self._protocol.server_metadata()).SerializeToString()
 
-    def _model_ready(self, connection: Connection, call: Call) -> bytes:
-        asked = parse_small(pb.ModelReadyRequest, connection.receive_one())
-        is_ready = self._service.is_ready(asked.name, asked.version, call)
+    def _model_ready(self, request: Request, data: bytes) -> bytes:
+        asked = parse_small(pb.ModelReadyRequest, data)
+        is_ready = self._protocol.is_ready(request, asked.name, asked.version)
         return pb.ModelReadyResponse(ready=is_ready).SerializeToString()
 
-    def _model_metadata(self, connection: Connection, call: Call) -> bytes:
-        asked = parse_small(pb.ModelMetadataRequest, connection.receive_one())
-        served = self._service.find(asked.name, asked.version, call)
-        return pb.ModelMetadataResponse(**self._service.model_metadata(served)).SerializeToString()
+    def _model_metadata(self, request: Request, data: bytes) -> bytes:
+        asked = parse_small(pb.ModelMetadataRequest, data)
+        metadata = self._protocol.model_metadata(
+            self._service.find(request, asked.name, asked.version)
+        )
+        return pb.ModelMetadataResponse(**metadata).SerializeToString()
 
-    def _model_config(self, connection: Connection, call: Call) -> bytes:
-        asked = parse_small(pb.ModelConfigRequest, connection.receive_one())
-        served = self._service.find(asked.name, asked.version, call)
-        return pb.ModelConfigResponse(config=self._service.model_config(served)).SerializeToString()
+    def _model_config(self, request: Request, data: bytes) -> bytes:
+        asked = parse_small(pb.ModelConfigRequest, data)
+        config = self._protocol.model_config(self._service.find(request, asked.name, asked.version))
+        return pb.ModelConfigResponse(config=config).SerializeToString()
 
-    def _infer(self, connection: Connection, call: Call) -> bytes:
-        data = connection.receive_one()
+    def _infer(self, request: Request, data: bytes, in_stream: bool = False) -> None:
         message, raw = bodies.parse_request(data)
-        return bodies.write_reply(self._answer(message, raw, len(data), connection, call))
+        request.id = message.id
+        served = self._service.find(request, message.model_name, message.model_version)
+        write = partial(bodies.write_reply, in_stream=in_stream)
+        self._protocol.infer(request, served, bodies.read_request(message, raw), write)
 
-    def _answer(
-        self,
-        message: pb.ModelInferRequest,
-        raw: Sequence[Bytes],
-        size: int,
-        connection: Connection,
-        call: Call,
-    ) -> Reply:
-        served = self._service.find(message.model_name, message.model_version, call)
-        request = bodies.read_request(message, raw)
-        timeout = connection.context.time_remaining()
-        return self._service.infer(served, request, size, timeout, connection.caller)
-
-    def _stream(self, connection: Connection) -> Iterator[bytes]:
-        return iter(partial(self._next_reply, connection), None)
-
-    def _next_reply(self, connection: Connection) -> bytes | None:
-        data, id = connection.receive_when_ready(), ""
-        if data is None:
-            return None
-        with Call(self._metrics, "ModelStreamInfer", time.perf_counter(), connection) as call:
-            message, raw = bodies.parse_request(data)
-            id = message.id
-            reply = self._answer(message, raw, len(data), connection, call)
-            return bodies.write_reply(reply, in_stream=True)
-        return bodies.write_stream_failure(id, f"{call.status.name}: {call.message}")
-
-    def _index(self, connection: Connection, call: Call) -> bytes:
-        asked = parse_small(pb.RepositoryIndexRequest, connection.receive_one())
+    def _index(self, request: Request, data: bytes) -> bytes:
+        asked = parse_small(pb.RepositoryIndexRequest, data)
         _check_is_unnamed(asked.repository_name)
-        models = self._service.index(asked.ready)
+        models = self._protocol.index(asked.ready)
         return pb.RepositoryIndexResponse(models=models).SerializeToString()
 
-    def _load(self, connection: Connection, call: Call) -> bytes:
-        asked, _ = parse_large(pb.RepositoryModelLoadRequest, connection.receive_one(), {})
+    def _load(self, request: Request, data: bytes) -> bytes:
+        asked, _ = parse_large(pb.RepositoryModelLoadRequest, data, {})
         _check_is_unnamed(asked.repository_name)
         name, parameters = asked.model_name, bodies.values_of(asked.parameters)
         del asked  # with its copy of the files
-        self._service.load(name, parameters, connection.caller, call)
+        self._protocol.load(request, name, parameters)
         return pb.RepositoryModelLoadResponse().SerializeToString()
 
-    def _unload(self, connection: Connection, call: Call) -> bytes:
-        asked = parse_small(pb.RepositoryModelUnloadRequest, connection.receive_one())
+    def _unload(self, request: Request, data: bytes) -> bytes:
+        asked = parse_small(pb.RepositoryModelUnloadRequest, data)
         _check_is_unnamed(asked.repository_name)
-        self._service.unload(asked.model_name)
+        self._protocol.unload(asked.model_name)
         return pb.RepositoryModelUnloadResponse().SerializeToString()
 
 
-def _refuse(feature: str, connection: Connection, call: Call) -> bytes:
+def _failure(request: Request) -> bytes:
+    error = f"{request.status.name}: {request.error_message}"
+    return bodies.write_stream_failure(request.id or "", error)
+
+
+def _refuse(feature: str, request: Request, data: bytes) -> bytes:
     raise UnsupportedError(f"flatserve has no {feature}")
 
 

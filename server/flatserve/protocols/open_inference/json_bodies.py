@@ -5,13 +5,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from flatgraph import InvalidArgumentError
 from flatgraph.errors import quoted
+from flatserve.protobuf_fields import check_entries
 from flatserve.protocols.open_inference import tensors
 from flatserve.protocols.open_inference.json_arrays import Document, write_array
 from flatserve.protocols.open_inference.messages import (
     InferRequest,
     Parameters,
     Reply,
-    check_entries,
     count,
     refuse_what_we_lack,
     request_of,

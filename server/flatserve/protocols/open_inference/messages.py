@@ -3,7 +3,7 @@
 import json
 import math
 import weakref
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,7 +16,6 @@ from flatserve.protocols.open_inference.tensors import MOST_STRINGS, about
 
 Parameters: TypeAlias = Mapping[str, object]
 
-_MOST_ENTRIES = 2**15
 _LONGEST_TIMEOUT = 2**63
 # For the nodes of each plan, their JSON with a gap for each time.
 _timing_templates: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
@@ -102,11 +101,6 @@ def refuse_what_we_lack(parameters: Parameters) -> None:
             raise UnsupportedError(
                 f"the parameter {quoted(key)} needs {_LACKING[key]}, which flatserve does not have"
             )
-
-
-def check_entries(entries: Sized, what: str) -> None:
-    if len(entries) > _MOST_ENTRIES:
-        raise LimitExceededError(f"a request may have {_MOST_ENTRIES} {what} at most")
 
 
 def flag(parameters: Parameters, key: str, default: bool) -> bool:

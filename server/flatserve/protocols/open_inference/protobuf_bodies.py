@@ -5,22 +5,22 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from flatgraph import InvalidArgumentError
+from flatgraph.formats.wire_format import header
 from flatgraph.ir.types import Array
+from flatserve.protobuf_fields import (
+    SMALL,
+    Nesting,
+    check_entries,
+    parse_large,
+    parse_small,
+)
 from flatserve.protocols.open_inference import tensors
 from flatserve.protocols.open_inference.messages import (
     InferRequest,
     Parameters,
     Reply,
-    check_entries,
     refuse_what_we_lack,
     request_of,
-)
-from flatserve.protocols.open_inference.protobuf_fields import (
-    SMALL,
-    Nesting,
-    header,
-    parse_large,
-    parse_small,
 )
 from flatserve.protocols.open_inference.tensors import PIECE, Bytes, Form, StringQuota, about
 from flatserve.protos import inference_pb2 as pb

@@ -1,22 +1,22 @@
 """What each call does, whichever transport it came by. Descriptions are as HTTP's JSON has them."""
 
 import importlib.metadata
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from flatgraph import InvalidArgumentError
-from flatgraph.formats.samediff.messages import FlatRequest
+from flatgraph.errors import quoted
+from flatgraph.ir.types import Array
 from flatserve.errors import NotFoundError, UnavailableError
-from flatserve.graphs.control import Control
-from flatserve.graphs.manager import Manager
+from flatserve.graphs.changes import Changes
 from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.registry import ServedGraph
 from flatserve.protocols.open_inference.messages import InferRequest, Parameters, Reply, reply_to
 from flatserve.protocols.open_inference.signatures import Tensor, signature_of
 from flatserve.protocols.open_inference.uploads import upload_in
 from flatserve.protos import inference_pb2 as pb
-from flatserve.serving.inference import Inference
-from flatserve.serving.request import Call
-from flatserve.serving.scheduler import Caller
+from flatserve.serving.request import Request
+from flatserve.serving.service import Service
 
 Description: TypeAlias = dict[str, Any]
 
@@ -27,30 +27,30 @@ _FORMATS = {number: name for name, number in pb.ModelInput.Format.items()}
 
 
 class OpenInference:
-    def __init__(self, manager: Manager, control: Control, inference: Inference) -> None:
-        self._manager, self._control, self._inference = manager, control, inference
+    def __init__(self, service: Service, changes: Changes) -> None:
+        self._service, self._changes = service, changes
 
-    def find(self, name: str, version: str, call: Call) -> ServedGraph:
-        served = self._manager.find(name, version)
-        call.series = served.metrics
-        return served
-
-    def is_ready(self, name: str, version: str, call: Call) -> bool:
+    def is_ready(self, request: Request, name: str, version: str) -> bool:
         try:
-            self.find(name, version, call)
+            self._service.find(request, name, version)
         except (NotFoundError, UnavailableError):
             return False
         return True
 
     def infer(
-        self, served: ServedGraph, request: InferRequest, size: int, timeout: float, caller: Caller
-    ) -> Reply:
-        """`size` is that of its message, and `timeout` the transport's own."""
-        name, outputs = served.options.name, tuple(request.outputs)
-        asked = FlatRequest(0, name, "", [*request.inputs], outputs, None, None, False)
-        size = max(size, sum(array.nbytes for _, array in request.inputs))
-        result = self._inference.run(served, asked, size, min(timeout, request.timeout), caller)
-        return reply_to(request, name, served.version, result, served.options.config.labels)
+        self,
+        request: Request,
+        served: ServedGraph,
+        asked: InferRequest,
+        write: Callable[[Reply], object],
+    ) -> None:
+        inputs: dict[str, Array] = {}
+        for name, array in asked.inputs:
+            if inputs.setdefault(name, array) is not array:
+                raise InvalidArgumentError(f"the request has two values for {quoted(name)}")
+        labels, request.timeout = served.options.config.labels, asked.timeout
+        request.encode = lambda r: write(reply_to(asked, served.name, served.version, r, labels))
+        self._service.infer(request, inputs, tuple(asked.outputs), served.default_outputs or None)
 
     def server_metadata(self) -> Description:
         version = importlib.metadata.version(_NAME)
@@ -62,7 +62,7 @@ class OpenInference:
 
         inputs, outputs = signature_of(served)
         return {
-            "name": served.options.name,
+            "name": served.name,
             "versions": [served.version],
             "platform": _NAME,
             "inputs": [described(tensor) for tensor in inputs if not tensor.is_optional],
@@ -91,7 +91,7 @@ class OpenInference:
             return described(tensor) | ({"label_filename": file} if file else {})
 
         return {
-            "name": served.options.name,
+            "name": served.name,
             "platform": _NAME,
             "backend": _NAME,
             "max_batch_size": max_batch_size,
@@ -109,22 +109,22 @@ class OpenInference:
                 if info.version and info.failed_version
                 else info.error,
             }
-            for info in self._manager.registry.describe_all()
+            for info in self._changes.registry.describe_all()
             if info.version or not only_ready
         ]
 
-    def load(self, name: str, parameters: Parameters, caller: Caller, call: Call) -> None:
+    def load(self, request: Request, name: str, parameters: Parameters) -> None:
         if not name:
             raise InvalidArgumentError("the request names no model")
         upload = upload_in(parameters)
         if upload is None:
-            served = self._control.load(name)
+            served = self._changes.load(name)
         else:
             data, config = upload
-            options = ServingOptions(name, outputs=config.outputs, config=config)
-            served = self._manager.upload(len(data), lambda: data, options, True, caller)
+            wish = ServingOptions(name, outputs=config.outputs, config=config)
+            served = self._changes.upload(len(data), lambda: data, wish, True, request.reservation)
             config.log_ignored(name)
-        call.series = served.metrics
+        request.series = served.metrics
 
     def unload(self, name: str) -> None:
-        self._control.unload(name)
+        self._changes.unload(name)

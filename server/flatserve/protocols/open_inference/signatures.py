@@ -10,7 +10,6 @@ import numpy as np
 
 import flatgraph
 from flatgraph.ir.types import Array, dtype_name
-from flatgraph.responder import Responder
 from flatserve.descriptions import VariableInfo
 from flatserve.graphs.registry import ServedGraph
 from flatserve.protocols.open_inference.tensors import DATATYPES
@@ -33,23 +32,23 @@ class Signature(NamedTuple):
     outputs: list[Tensor]
 
 
-_known: weakref.WeakKeyDictionary[Responder, Signature] = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[ServedGraph, Signature] = weakref.WeakKeyDictionary()
 _trying = threading.Lock()
 
 
 def signature_of(served: ServedGraph) -> Signature:
-    if served.responder not in _known:
+    if served not in _known:
         info, trials = served.describe(), []
         if any(v.dtype is None or v.shape is None for v in info.outputs):
             with _trying:
-                if served.responder in _known:
-                    return _known[served.responder]
+                if served in _known:
+                    return _known[served]
                 trials = _trials(served)
-        _known[served.responder] = Signature(
+        _known[served] = Signature(
             [_tensor(v, []) for v in info.inputs],
             [_tensor(v, [t[v.name] for t in trials if v.name in t]) for v in info.outputs],
         )
-    return _known[served.responder]
+    return _known[served]
 
 
 def _tensor(declared: VariableInfo, seen: list[Array]) -> Tensor:
@@ -85,4 +84,4 @@ def _trial(served: ServedGraph, batch: int, length: int, value: int) -> flatgrap
         fill = str(value) if variable.dtype.hasobject else value
         inputs[variable.name] = np.full(shape, fill, variable.dtype)
     outputs = graph.choose_outputs(inputs, served.options.outputs or None)
-    return served.responder.executor.run(inputs, outputs, _TRIAL_SECONDS)
+    return served.executor.run(inputs, outputs, _TRIAL_SECONDS)

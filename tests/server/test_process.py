@@ -5,7 +5,8 @@ from queue import SimpleQueue
 
 import pytest
 
-from flatserve.serving.threads import Lane, wake_without_preempting
+from flatserve.process import wake_without_preempting
+from flatserve.serving.threads import ThreadPool
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the policy is Linux's")
@@ -19,7 +20,7 @@ def test_threads_give_up_preempting_only_on_one_core(cores):
     def serve():
         os.sched_setaffinity(0, usable[:cores])
         wake_without_preempting()
-        Lane("test", 1, "full").submit(lambda: policies.put(os.sched_getscheduler(0)))
+        ThreadPool().submit(lambda: policies.put(os.sched_getscheduler(0)))
 
     with ThreadPoolExecutor(1) as thread:
         thread.submit(serve).result()

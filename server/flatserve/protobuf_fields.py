@@ -4,22 +4,20 @@ The parser copies a tensor twice on its way to NumPy, and makes up to a hundred 
 that it reads. So a large message has its fields counted, and its tensors taken out, beforehand.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
 from flatgraph import InvalidArgumentError, LimitExceededError
-from flatgraph.formats.wire_format import DELIMITED, fields, header
-from flatserve.protocols.open_inference.messages import check_entries
-
-__all__ = ["SMALL", "Nesting", "header", "parse_large", "parse_small"]
+from flatgraph.formats.wire_format import DELIMITED, fields
 
 M = TypeVar("M", bound=Message)
 # By field number, the messages inside a message that have repeated fields of their own.
 Nesting: TypeAlias = Mapping[int, "Nesting"]
 
 SMALL = 2**16  # a message of this size does no harm, and is quickest to parse as it is
+_MOST_ENTRIES = 2**15
 _MOST_FIELDS = 2**20 + 2**18  # a request's strings, and the rest
 
 
@@ -29,10 +27,15 @@ class _Field(NamedTuple):
     end: int
 
 
+def check_entries(entries: Sized, what: str) -> None:
+    if len(entries) > _MOST_ENTRIES:
+        raise LimitExceededError(f"a request may have {_MOST_ENTRIES} {what} at most")
+
+
 def parse_small(kind: type[M], data: bytes) -> M:
     if len(data) > SMALL:
         raise LimitExceededError(f"a {kind.__name__} may have {SMALL} bytes at most")
-    return _parse(kind, data)
+    return parse(kind, data)
 
 
 def parse_large(
@@ -50,10 +53,10 @@ def parse_large(
         kept.append(view[copied : field.start])
         taken.append(view[field.content : field.end])
         copied = field.end
-    return _parse(kind, b"".join([*kept, view[copied:]]) if taken else data), taken
+    return parse(kind, b"".join([*kept, view[copied:]]) if taken else data), taken
 
 
-def _parse(kind: type[M], data: bytes) -> M:
+def parse(kind: type[M], data: bytes) -> M:
     try:
         return kind.FromString(data)
     except DecodeError as error:

@@ -1,57 +1,59 @@
 """Two managers on one store, where the test decides when each hears of the other's changes."""
 
+from contextlib import ExitStack
+
 import pytest
 
 import flatgraph
 import flatserve
 from flatgraph.trace.deadline import Cancellation
-from flatserve.graphs import shared_manager
-from flatserve.graphs.loading import Loader
+from flatserve.graphs import manager as manager_module
+from flatserve.graphs.claims import key_of
 from flatserve.graphs.options import ServingOptions
-from flatserve.graphs.registry import Registry
-from flatserve.graphs.shared_manager import SharedManager
+from flatserve.graphs.peers import Peers
 from flatserve.graphs.sources import Sources
-from flatserve.graphs.store import Entry, Store
+from flatserve.graphs.store import Entry
 from flatserve.limits import Limits
-from flatserve.observability.metrics.series import Metrics
+from flatserve.server import Server
 from tests.support.models import marked_graph
 
 
-class SilentPeers:
+class CountingPeers(Peers):
     confirmations = 0
 
     def confirm(self):
         self.confirmations += 1
 
-    def note_forgotten(self, name):
-        pass
-
 
 @pytest.fixture
-def peers():
-    return SilentPeers()
+def pair(tmp_path):
+    """Servers that are not started, and so never poll."""
+
+    def server():
+        made = Server(
+            "127.0.0.1", 0, 0, 1, sources=Sources(store=tmp_path), limits=Limits(max_graphs=2)
+        )
+        made.manager.peers = CountingPeers()
+        stack.enter_context(made.manager.store.opened())
+        made.manager.open(())
+        return made
+
+    with ExitStack() as stack:
+        yield server(), server()
 
 
-@pytest.fixture
-def pair(tmp_path, peers):
-    def manager():
-        registry, limits = Registry(Metrics()), Limits(max_graphs=2)
-        registry.is_starting = False
-        loader = Loader(limits, 1, "float32", lambda: [s.loaded for s in registry.all()])
-        return SharedManager(registry, Store(tmp_path), limits, loader, Sources(), peers, {})
-
-    with Store(tmp_path):
-        yield manager(), manager()
+def errors(server):
+    return [info.error for info in server.registry.describe_all() if info.error]
 
 
-def put(manager, name, mark=0, may_replace=True, **options):
+def put(server, name, mark=0, may_replace=True, **options):
     data = marked_graph(mark)
-    return manager.upload(
+    return server.changes.upload(
         len(data), lambda: data, ServingOptions(name, **options), may_replace, Cancellation()
     )
 
 
-def test_a_change_is_judged_by_the_store_though_nobody_told_of_it(pair, peers):
+def test_a_change_is_judged_by_the_store_though_nobody_told_of_it(pair):
     one, other = pair
     put(one, "a", id=1, sealed=True)
     with pytest.raises(flatserve.AlreadyExistsError):
@@ -62,29 +64,29 @@ def test_a_change_is_judged_by_the_store_though_nobody_told_of_it(pair, peers):
     put(one, "b")
     with pytest.raises(flatgraph.LimitExceededError, match="already has 2 graphs"):
         put(other, "c")
-    one.forget("a")
-    before = peers.confirmations
+    one.changes.forget("a")
+    before = other.manager.peers.confirmations
     with pytest.raises(flatserve.NotFoundError):
-        other.forget("a")
-    assert peers.confirmations == before + 1
+        other.changes.forget("a")
+    assert other.manager.peers.confirmations == before + 1
 
 
 def test_ids_that_were_swapped_meanwhile(pair):
     one, other = pair
     put(one, "a", id=1), put(one, "b", id=2)
-    other.catch_up()
+    other.manager.sync()
     put(one, "a", id=3), put(one, "b", id=1), put(one, "a", id=2)
-    other.catch_up()
+    other.manager.sync()
     assert [other.registry.find(id).options.name for id in (1, 2)] == ["b", "a"]
 
 
 def test_a_graph_forgotten_and_registered_again_is_another(pair):
     one, other = pair
     put(one, "a")
-    other.catch_up()
-    one.forget("a")
+    other.manager.sync()
+    one.changes.forget("a")
     put(one, "a", sealed=True)
-    other.catch_up()
+    other.manager.sync()
     assert other.registry.find("a").options.sealed
 
 
@@ -92,42 +94,42 @@ def test_an_entry_that_is_replaced_before_it_is_read_is_no_failure(pair, monkeyp
     (one, other), read = pair, Entry.read
 
     def late(entry):
-        if entry.version == "1":
+        if entry.folder.suffix == ".1":
             put(one, "a")
         return read(entry)
 
     monkeypatch.setattr(Entry, "read", late)
     put(one, "a")
-    other.catch_up()
-    assert (other.registry.find("a").version, other.registry.failures) == ("2", {})
+    other.manager.sync()
+    assert (other.registry.find("a").version, errors(other)) == ("2", [])
 
 
 def test_a_newcomer_does_not_chase_a_graph_that_keeps_changing(pair, monkeypatch):
     (one, other), read = pair, Entry.read
 
     def late(entry):
-        assert int(entry.version) < 20
-        if entry.options.name == "restless":
+        assert int(entry.folder.suffix[1:]) < 20
+        if entry.folder.name.startswith(key_of("restless")):
             put(one, "restless")
         return read(entry)
 
     put(one, "restless"), put(one, "calm")
     monkeypatch.setattr(Entry, "read", late)
-    other.come_close(Cancellation())
+    other.manager.sync_once(Cancellation())
     assert [info.name for info in other.registry.describe_all()] == ["calm"]
 
 
 def test_one_that_cannot_follow_drops_the_old_version_and_tries_again(pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(shared_manager, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(manager_module, "_FIRST_RETRY_SECONDS", 0)
     one, other = pair
     put(other, "a", id=1)
     put(one, "a", 5)
     (path,) = tmp_path.glob("graphs/*/graph")
     path.write_bytes(b"damaged")
-    other.catch_up()
-    assert other.registry.get(1) is None
+    other.manager.sync()
+    assert 1 not in other.registry.offered
     with pytest.raises(flatserve.NotFoundError, match="checksum"):
         other.registry.find("a")
     path.write_bytes(marked_graph(5))
-    other.retry_failures()
-    assert (other.registry.find(1).version, other.registry.failures) == ("2", {})
+    other.manager.sync()
+    assert (other.registry.find(1).version, errors(other)) == ("2", [])

@@ -1,6 +1,7 @@
-"""What the probes say. A server that awaits a repository's graph still serves the others."""
+"""What the probes and the log say of a server's state."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from enum import Enum
 
 from flatserve.observability import logs
 
@@ -8,6 +9,11 @@ from flatserve.observability import logs
 def readiness(state: str, awaited: Collection[str]) -> str:
     """It names no graph, since the probes need no token."""
     return "a repository's graph cannot be loaded" if state == "ready" and awaited else state
+
+
+def log_listening(address: str, url: str, open_rights: Iterable[Enum], **fields: object) -> None:
+    without_token = sorted(right.name.lower() for right in open_rights)
+    logs.info("listening", grpc=address, metrics=url, without_token=without_token, **fields)
 
 
 def log_readiness(awaited: Collection[str], **fields: object) -> None:

@@ -1,0 +1,63 @@
+"""Every family of metrics that the server has. docs/metrics.md describes them."""
+
+from flatserve.observability.metrics.families import Family
+
+_LATENCIES = tuple(float(f"{digits}e{power}") for power in range(-5, 2) for digits in (1, 2.5, 5))[
+    2:-1
+]  # 50 µs to 25 s
+_GRAPH, _VERSION = ("graph",), ("graph", "version")
+
+
+def _counter(name: str, text: str, *labels: str) -> Family:
+    return Family(f"flatserve_{name}_total", "counter", text, labels)
+
+
+def _gauge(name: str, text: str, *labels: str) -> Family:
+    return Family(f"flatserve_{name}", "gauge", text, labels)
+
+
+def _durations(name: str, text: str, *labels: str) -> Family:
+    return Family(f"flatserve_{name}_duration_seconds", "histogram", text, labels, _LATENCIES)
+
+
+REQUESTS = _counter("requests", "Finished requests.", *_VERSION, "method", "status")
+ROWS = _counter("rows", "Rows of the inferences that ran.", *_VERSION)
+REQUEST_TIME = _durations("request", "From arrival until the reply is ready.", *_VERSION, "method")
+QUEUE_TIME = _durations("queue", "An inference's wait for its turn.", *_VERSION)
+COMPUTE_TIME = _durations("compute", "The sum of a run's node timings.", *_VERSION)
+COMPILE_TIME = _durations("compile", "Planning and compiling, on a miss.", *_GRAPH)._replace(
+    buckets=(0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30)
+)
+BATCH_SIZE = Family(
+    "flatserve_batch_size",
+    "histogram",
+    "Requests in a run that served more than one.",
+    _GRAPH,
+    (2, 4, 8, 16, 32, 64, 128),
+)
+PLAN_HITS = _counter("plan_cache_hits", "Runs that found their plan.", *_GRAPH)
+PLAN_MISSES = _counter("plan_cache_misses", "Runs that made a plan.", *_GRAPH)
+NODE_TIME = _counter("node_seconds", "Compute time of the slowest nodes.", *_VERSION, "node", "op")
+OP_TIME = _counter("op_seconds", "Compute time by op type.", *_GRAPH, "op")
+
+LOADS = _counter("graph_loads", "Attempts to load a graph.", *_GRAPH, "result")
+LOAD_TIME = _durations("graph_load", "Reading and warming a graph.")._replace(
+    buckets=(0.01, 0.05, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+)
+GRAPHS = _gauge("graphs_loaded", "Graphs served.")._replace(combine=max)
+GRAPH_INFO = _gauge("graph_info", "The version being served.", *_VERSION)._replace(combine=max)
+LOAD_FAILING = _gauge(
+    "graph_load_failing", "Whether a version or a stored graph cannot load.", *_GRAPH
+)._replace(combine=max)
+GRAPH_MEMORY = _gauge("graph_memory_bytes", "A graph with its plans.", *_GRAPH)
+
+READY = _gauge("ready", "Whether it takes work.")
+IN_FLIGHT = _gauge("requests_in_flight", "Requests that have not finished.")
+WAITING = _gauge("requests_waiting", "Requests in the queue.")
+STREAMS = _gauge("streams_open", "Inference streams.")
+UNSENT = _gauge("unsent_bytes", "Replies that their callers have not taken.")
+RESERVED = _gauge("reserved_bytes", "Memory that runs have reserved.")
+MEMORY_LIMIT = _gauge("memory_limit_bytes", "For the process.")
+GRAPH_MEMORY_LIMIT = _gauge("graph_memory_limit_bytes", "For graphs.")
+WORKERS_READY = _gauge("workers_ready", "Workers that take calls.")
+WORKER_DEATHS = _counter("worker_deaths", "Workers that ended unasked.")

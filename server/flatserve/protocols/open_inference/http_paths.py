@@ -1,0 +1,108 @@
+"""The protocol's HTTP paths."""
+
+import binascii
+from typing import Any
+
+from flatgraph import InvalidArgumentError
+from flatgraph.errors import quoted
+from flatserve.graphs.registry import ServedGraph
+from flatserve.protocols.http_routes import HttpRoutes
+from flatserve.protocols.open_inference import json_bodies
+from flatserve.protocols.open_inference.json_arrays import Document
+from flatserve.protocols.open_inference.json_bodies import JSON_SIZE_HEADER, member, parameters_of
+from flatserve.protocols.open_inference.messages import Parameters, Reply
+from flatserve.protocols.open_inference.service import OpenInference
+from flatserve.protocols.open_inference.uploads import FILE_PREFIX
+from flatserve.serving.access import Right
+from flatserve.serving.request import Method, Request
+from flatserve.transport.http_call import JSON, HttpCall, HttpReply, json_reply
+
+_MODEL = r"/v2/models/(?P<name>.+?)(?:/versions/(?P<version>[^/]+))?"
+_STORED = r"/v2/repository/models/(?P<name>.+)"
+_LACKING = r"/v2/((system|cuda)sharedmemory/.*|logging|(models/.+/)?trace/setting|models/.+/stats)"
+# In JSON a number of 8 bytes may take 2, and one of 1 byte may take 6.
+_ARRAY_GROWTH, _TEXT_GROWTH = 4, 6
+
+Path = dict[str, str]
+
+
+class HttpPaths:
+    def __init__(self, routes: HttpRoutes, protocol: OpenInference) -> None:
+        self._protocol, self._service, quotas = protocol, routes.service, routes.admission
+
+        def query(name: str) -> Method:
+            return Method(name, Right.INFER, quotas.queries)
+
+        def change(name: str) -> Method:
+            return Method(name, Right.ADMIN, quotas.uploads, growth=_ARRAY_GROWTH)
+
+        infer = Method("ModelInfer", Right.INFER, quotas.inference, True, _ARRAY_GROWTH)
+        routes.add_lacking(_LACKING, "the extension of Triton's")
+        routes.add("POST", f"{_MODEL}/infer", infer, self._infer)
+        routes.add("GET", f"{_MODEL}/ready", query("ModelReady"), self._model_ready)
+        routes.add("GET", f"{_MODEL}/config", query("ModelConfig"), self._model_config)
+        routes.add("GET", _MODEL, query("ModelMetadata"), self._model_metadata)
+        routes.add("GET", "/v2", query("ServerMetadata"), self._server_metadata)
+        routes.add("POST", "/v2/repository/index", query("RepositoryIndex"), self._index)
+        routes.add("POST", f"{_STORED}/load", change("RepositoryModelLoad"), self._load)
+        routes.add("POST", f"{_STORED}/unload", change("RepositoryModelUnload"), self._unload)
+
+    def _infer(self, request: Request, body: bytes, path: Path) -> None:
+        assert isinstance(request.call, HttpCall)
+        served = self._find(request, path)
+        asked = json_bodies.read_request(body, request.call.length(JSON_SIZE_HEADER))
+        if not all(wish.is_binary for wish in asked.outputs.values() or [asked]):
+            request.reply_growth = _TEXT_GROWTH
+        self._protocol.infer(request, served, asked, _written)
+
+    def _model_ready(self, request: Request, body: bytes, path: Path) -> HttpReply:
+        is_ready = self._protocol.is_ready(request, path["name"], path["version"])
+        return json_reply(200 if is_ready else 404, {"name": path["name"], "ready": is_ready})
+
+    def _model_config(self, request: Request, body: bytes, path: Path) -> HttpReply:
+        return json_reply(200, self._protocol.model_config(self._find(request, path)))
+
+    def _model_metadata(self, request: Request, body: bytes, path: Path) -> HttpReply:
+        return json_reply(200, self._protocol.model_metadata(self._find(request, path)))
+
+    def _server_metadata(self, request: Request, body: bytes, path: Path) -> HttpReply:
+        return json_reply(200, self._protocol.server_metadata())
+
+    def _index(self, request: Request, body: bytes, path: Path) -> HttpReply:
+        return json_reply(200, self._protocol.index(member(_object_in(body), "ready", bool, False)))
+
+    def _load(self, request: Request, body: bytes, path: Path) -> HttpReply:
+        parameters = _with_files_decoded(parameters_of(_object_in(body)))
+        self._protocol.load(request, path["name"], parameters)
+        return json_reply(200, {"name": path["name"], "load": True})
+
+    def _unload(self, request: Request, body: bytes, path: Path) -> HttpReply:
+        _object_in(body)
+        self._protocol.unload(path["name"])
+        return json_reply(200, {"name": path["name"], "unload": True})
+
+    def _find(self, request: Request, path: Path) -> ServedGraph:
+        return self._service.find(request, path["name"], path["version"])
+
+
+def _written(reply: Reply) -> HttpReply:
+    parts, json_size = json_bodies.write_reply(reply)
+    if json_size is None:
+        return HttpReply(200, parts, JSON)
+    headers = {"content-type": "application/octet-stream", JSON_SIZE_HEADER: str(json_size)}
+    return HttpReply(200, parts, headers)
+
+
+def _object_in(body: bytes) -> dict[str, Any]:
+    return Document(body, len(body)).root
+
+
+def _with_files_decoded(parameters: Parameters) -> Parameters:
+    decoded = dict(parameters)
+    for key, value in parameters.items():
+        if key.startswith(FILE_PREFIX) and isinstance(value, str):
+            try:
+                decoded[key] = binascii.a2b_base64(value.replace("\n", ""), strict_mode=True)
+            except ValueError:
+                raise InvalidArgumentError(f"the parameter {quoted(key)} is not base64") from None
+    return decoded
