@@ -59,7 +59,7 @@ def rows() -> Iterator[Row]:
         )
     yield Row("LeNet, batch 8", written(networks.lenet(), 8))
     yield Row("LSTM 128-256, 100 steps", lambda: networks.lstm(100, 128, 256))
-    yield Row("Scalar loop, 10,000 trips", lambda: networks.scalar_loop(10_000))
+    yield Row("Scalar loop, 10,000 iterations", lambda: networks.scalar_loop(10_000))
     for length in (16, 128):
         yield Row(f"MiniLM, {length} tokens", text(length))
     yield Row("ResNet-50", image("resnet50"))

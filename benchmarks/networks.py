@@ -120,7 +120,7 @@ def lstm(steps: int | None, features: int, hidden: int, ways: int = 1) -> tuple[
     return model.SerializeToString(), inputs
 
 
-def scalar_loop(trips: int) -> tuple[bytes, dict]:
+def scalar_loop(iterations: int) -> tuple[bytes, dict]:
     def scalars(*typed: tuple[str, int]) -> list:
         return [helper.make_tensor_value_info(name, kind, ()) for name, kind in typed]
 
@@ -131,10 +131,16 @@ def scalar_loop(trips: int) -> tuple[bytes, dict]:
             helper.make_node("Add", ["halved", "x"], ["next"]),
         ],
         "body",
-        scalars(("trip", TensorProto.INT64), ("going", TensorProto.BOOL), ("y", TensorProto.FLOAT)),
+        scalars(
+            ("iteration", TensorProto.INT64), ("going", TensorProto.BOOL), ("y", TensorProto.FLOAT)
+        ),
         scalars(("still", TensorProto.BOOL), ("next", TensorProto.FLOAT)),
     )
-    weights = {"trips": np.array(trips), "true": np.array(True), "half": np.array(0.5, np.float32)}
-    node = helper.make_node("Loop", ["trips", "true", "x"], ["out"], body=body)
+    weights = {
+        "iterations": np.array(iterations),
+        "true": np.array(True),
+        "half": np.array(0.5, np.float32),
+    }
+    node = helper.make_node("Loop", ["iterations", "true", "x"], ["out"], body=body)
     inputs = {"x": np.array(3, np.float32)}
     return model_of([node], inputs, ["out"], weights, opset=20), inputs

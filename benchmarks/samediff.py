@@ -22,7 +22,7 @@ CASES = (  # the title, the batch, Java's name for the network, and the input's 
     ("MLP 784-256-128-10", 32, "mlp", (32, 784)),
     ("LeNet", 8, "lenet", (8, 784)),
     ("LSTM 128-256, 100 steps", 1, "lstm", (100, 1, 128)),
-    ("Scalar loop, 1,000 trips", 1, "loop", ()),
+    ("Scalar loop, 1,000 iterations", 1, "loop", ()),
 )
 
 

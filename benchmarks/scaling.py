@@ -1,4 +1,4 @@
-"""The cost of a loop's trip, the memory of a long chain, and how costs grow."""
+"""The cost of a loop's iteration, the memory of a long chain, and how costs grow."""
 
 import time
 from functools import partial
@@ -9,19 +9,22 @@ import flatgraph
 from benchmarks.measuring import median_seconds
 from benchmarks.networks import lenet, mlp
 
-TRIPS = 1_000_000
+ITERATIONS = 1_000_000
 CHAIN = 1000
 
 
 def loop(size: int) -> flatgraph.Executor:
     builder = flatgraph.GraphBuilder()
-    trips, x = builder.placeholder("trips", "int64", ()), builder.placeholder("x", "float32")
+    iterations, x = (
+        builder.placeholder("iterations", "int64", ()),
+        builder.placeholder("x", "float32"),
+    )
     builder.while_loop(
-        lambda i, y: i < trips, lambda i, y: (i + 1, y * 0.5 + x), [0, x], ["i", "y"]
+        lambda i, y: i < iterations, lambda i, y: (i + 1, y * 0.5 + x), [0, x], ["i", "y"]
     )
     executor = flatgraph.Executor(flatgraph.load(builder.to_bytes()), 1)
-    result = executor.run({"trips": TRIPS, "x": np.ones(size)})
-    assert result["i"] == TRIPS
+    result = executor.run({"iterations": ITERATIONS, "x": np.ones(size)})
+    assert result["i"] == ITERATIONS
     np.testing.assert_array_equal(result["y"], 2)
     return executor
 
@@ -49,11 +52,14 @@ def growth() -> None:
 
 
 def main() -> None:
-    print(f"\n| A loop of {TRIPS:,} trips | ns a trip |\n|---|--:|")
+    print(f"\n| A loop of {ITERATIONS:,} iterations | ns an iteration |\n|---|--:|")
     for name, size in (("over a number", 1), ("over 64 numbers", 64)):
-        executor, inputs = loop(size), {"trips": np.array(TRIPS), "x": np.ones(size, np.float32)}
+        executor, inputs = (
+            loop(size),
+            {"iterations": np.array(ITERATIONS), "x": np.ones(size, np.float32)},
+        )
         seconds = median_seconds({"loop": lambda e=executor, i=inputs: e.run(i)})["loop"]
-        print(f"| {name} | {seconds / TRIPS * 1e9:.1f} |")
+        print(f"| {name} | {seconds / ITERATIONS * 1e9:.1f} |")
 
     builder = flatgraph.GraphBuilder()
     value, x = builder.placeholder("x"), np.ones((250, 1000), np.float32)

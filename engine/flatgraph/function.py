@@ -16,7 +16,7 @@ from flatgraph.ir.types import STRING, Array, TensorType
 from flatgraph.limits import RunLimits
 from flatgraph.result import Result
 from flatgraph.runtime.reference import run_reference
-from flatgraph.trace.deadline import Allowance, Deadline
+from flatgraph.trace.deadline import Deadline, TimeBudget
 from flatgraph.trace.interpreter import Panic
 
 if TYPE_CHECKING:
@@ -102,12 +102,12 @@ class Function:
         self.check(arrays, deadline)
         if self.compiled is not None:
             self.compiled.plan(self.block, self.check, arrays, deadline)
-        allowance = Allowance(_WARM_UP_SECONDS, deadline)
+        budget = TimeBudget(_WARM_UP_SECONDS, deadline)
         # A divisor of 0 would stop the run before it had planned its later stages.
         ones = (x if x.dtype == STRING else np.ones_like(x) for x in arrays)
         for values in (arrays, ones):
             with suppress(Exception):  # a plug-in may fail in any way on made-up values
-                allowance.check()
-                self.run(list(values), allowance)
+                budget.check()
+                self.run(list(values), budget)
                 return
         deadline.check()

@@ -52,7 +52,7 @@ MIXING = {
     "reshaped across": "t = Transpose(x) s = Shape(x) r = Reshape(t, s) y = Add(r, x)",
     "one more row": "r = Slice(w, zero, one, zero) y = Concat<axis = 0>(r, x)",
     "a branch on the rows": "m = ReduceMax<keepdims = 0>(x) c = Cast<to = 9>(m) " + BRANCH,
-    "in a loop, on the second trip": LOOP.format("m = ReduceSum(old, zero) new = Add(m, x)"),
+    "in a loop, on the second iteration": LOOP.format("m = ReduceSum(old, zero) new = Add(m, x)"),
 }
 SIZED = {
     "divided by the size": SIZE + "f = Cast<to = 1>(n) y = Div(x, f)",
@@ -60,7 +60,7 @@ SIZED = {
     + "r = Range(first, n, step) f = Cast<to = 1>(r) c = Unsqueeze(f, one) y = Add(x, c)",
     "a branch on the size": SIZE + "c = Equal(n, step) " + BRANCH,
     "the shape": "y = Shape(x)",
-    "a loop of as many trips": LOOP.format("new = Add(old, x)").replace(
+    "a loop of as many iterations": LOOP.format("new = Add(old, x)").replace(
         "y = Loop(three", "n = Gather(s, first) y = Loop(n"
     ),
     "one long row": "r = Reshape(x, row) y = Softmax(r)",

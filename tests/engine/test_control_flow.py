@@ -52,9 +52,9 @@ def test_a_long_scalar_loop_is_one_step(b):
     stop = b.placeholder("stop", "int64")
     b.while_loop(lambda i, t: i < stop, lambda i, t: (i + 1, t + i), [0, 0], ["i", "total"])
     executor = executor_of(b)
-    for trips in (0, 1, 9_999, 10_000, 10_001, 1_000_000):
-        result = executor.run({"stop": trips})
-        assert (result["i"], result["total"]) == (trips, trips * (trips - 1) // 2)
+    for iterations in (0, 1, 9_999, 10_000, 10_001, 1_000_000):
+        result = executor.run({"stop": iterations})
+        assert (result["i"], result["total"]) == (iterations, iterations * (iterations - 1) // 2)
     assert is_all_native(executor)
     assert sum(timing.charged_to is not None for timing in result.timings) >= 3
 
@@ -245,9 +245,9 @@ def random_values(b, rng, values, depth):
         elif kind < 6:
             values += b.cond(b.op("reduce_sum", x - y) > 0.01, block, block)
         else:
-            trips = int(rng.integers(4))
+            iterations = int(rng.integers(4))
             values += b.while_loop(
-                lambda i, *_, trips=trips: i < trips,
+                lambda i, *_, iterations=iterations: i < iterations,
                 lambda i, *own: (i + 1, *block(*own)),
                 [0, x, y],
             )[1:]

@@ -8,7 +8,7 @@ import pytest
 
 import flatgraph
 from flatgraph.errors import CancelledError
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.windows import Window
 from flatgraph.plan import steps
 from flatgraph.runtime import compiler
@@ -198,6 +198,6 @@ def test_pieces_add_up_to_the_whole(monkeypatch, rng, name, dtype):
     if name == "shared product":
         inputs["x0"] = sample(rng, (3, 5, 7, 6), dtype)
     whole = executor.run(inputs)["y0"]
-    monkeypatch.setattr(pieces, "PIECE_COST", 2000 if name == "map" else 200)
-    monkeypatch.setattr(pieces, "_CELLS_AT_ONCE", 20)
+    monkeypatch.setattr(interruptible, "PIECE_COST", 2000 if name == "map" else 200)
+    monkeypatch.setattr(interruptible, "_CELLS_AT_ONCE", 20)
     assert_close(executor.run(inputs)["y0"], whole)

@@ -128,13 +128,13 @@ g (float[4, 4] x, int64 n) => (float[4, 4] y) <int64 three = {3}> {
 }""")
 
 
-@pytest.mark.parametrize("trips", [0, 1, 7])
-def test_a_loop_counts_its_trips(trips):
-    nodes = by_name(profiled(PRODUCTS_IN_LOOPS, {"x": ones(4, 4) / 4, "n": np.array(trips)}))
+@pytest.mark.parametrize("iterations", [0, 1, 7])
+def test_a_loop_counts_its_iterations(iterations):
+    nodes = by_name(profiled(PRODUCTS_IN_LOOPS, {"x": ones(4, 4) / 4, "n": np.array(iterations)}))
     once, inner = nodes["once"], nodes["v"]
-    assert (once.repeats, once.flops) == (trips, 128 * trips)
-    assert (inner.repeats, inner.flops) == (3 * trips, 128 * 3 * trips)
-    assert inner.status == ("compiled" if trips else "skipped")
+    assert (once.repeats, once.flops) == (iterations, 128 * iterations)
+    assert (inner.repeats, inner.flops) == (3 * iterations, 128 * 3 * iterations)
+    assert inner.status == ("compiled" if iterations else "skipped")
     assert (inner.inside, nodes["b"].inside) == (nodes["b"].id, nodes["y"].id)
     assert (inner.reads_nodes, inner.reads_inputs) == ((once.id,), ("x",))
 
@@ -171,7 +171,7 @@ def test_a_later_stage_has_the_shapes_that_came_out():
     assert profile.order == tuple(nodes[name].id for name in ("positive", "places", "numbers"))
 
 
-def test_a_loop_in_numpy_has_its_trips_and_its_last_shapes():
+def test_a_loop_in_numpy_has_its_iterations_and_its_last_shapes():
     nodes = by_name(profiled(onnx_texts.GROWING, {"x": X, "n": np.array(3)}))
     assert (nodes["count"].status, nodes["count"].flops) == ("numpy", 3)
     assert nodes["joined"].repeats == 4  # its test

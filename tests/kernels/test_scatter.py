@@ -4,7 +4,7 @@ import pytest
 import flatgraph
 from flatgraph.compose import scans
 from flatgraph.compose.scattering import scatter_at
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from tests.support.tracing import assert_close, compiled, graph_of, sample
 
 COMBINERS = {
@@ -27,7 +27,7 @@ def on_the_reference(function, *arrays):
 @pytest.fixture(params=["compiled", "reference", "reference in pieces"])
 def run(request, monkeypatch):
     if request.param.endswith("pieces"):
-        monkeypatch.setattr(pieces, "PIECE_COST", 500)
+        monkeypatch.setattr(interruptible, "PIECE_COST", 500)
     return compiled if request.param == "compiled" else on_the_reference
 
 

@@ -78,7 +78,7 @@ def test_a_fault_names_its_node(name, changed, message, backend):
 def test_a_weight_that_a_body_reads_can_be_replaced():
     model, inputs = EXAMPLES["constant count"]
     result = flatgraph.Executor(flatgraph.load(model), 1).run(inputs | {"one": 10, "four": 2})
-    assert result["trips"].tolist() == [10, 11]
+    assert result["iterations"].tolist() == [10, 11]
 
 
 def nested_branches(depth):

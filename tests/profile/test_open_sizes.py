@@ -110,8 +110,8 @@ def test_a_fallback_leaves_nothing_of_the_first_attempt(monkeypatch):
 
 
 @pytest.mark.parametrize("is_pinned", [False, True])
-def test_each_trip_of_a_growing_loop_counts_with_its_own_shape(monkeypatch, is_pinned):
-    if is_pinned:  # its later trips then run in NumPy
+def test_each_iteration_of_a_growing_loop_counts_with_its_own_shape(monkeypatch, is_pinned):
+    if is_pinned:  # its later iterations then run in NumPy
         before_softmax(monkeypatch, int)
     profile, nodes = profiled(GROWING, {"x": X[:1], "n": np.array(9)})
     softmax = nodes["s"]

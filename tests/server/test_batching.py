@@ -16,7 +16,7 @@ from tests.support.watching import metric, wait_until
 
 Code = grpc.StatusCode
 TABLE = np.float32([[1, 2], [3, 5], [8, 13]])
-ENDLESS = """g (float[N] i) => (y) <int64 trips = {9000000000000000}> { y = Loop(trips, , i) <body =
+ENDLESS = """g (float[N] i) => (y) <int64 count = {9000000000000000}> { y = Loop(count, , i) <body =
     b (int64 t, bool go, float[N] old) => (bool on, float[N] new)
     { on = Identity(go) new = Tanh(old) }> }"""
 

@@ -20,15 +20,16 @@ def function(signature, nodes, opset=21, overload=""):
 
 def counting_loop(operands, stop="again = Identity(going)"):
     return parsed(f"""
-    g (float[4, 3] x, int64 n, bool go) => (float[3] total, float[?, 3] sums, int64[?] trips)
+    g (float[4, 3] x, int64 n, bool go) => (float[3] total, float[?, 3] sums, int64[?] iterations)
     <int64 four = {{4}}, int64 huge = {{9223372036854775807}}, int64 one = {{1}},
      bool yes = {{1}}, float[3] zeros = {{0, 0, 0}}> {{
-        total, sums, trips = Loop({operands}, zeros) <body = step (int64 i, bool going, float[3] s)
-            => (bool again, float[3] next, float[3] seen, int64 trip) {{
+        total, sums, iterations = Loop({operands}, zeros)
+        <body = step (int64 i, bool going, float[3] s)
+            => (bool again, float[3] next, float[3] seen, int64 iteration) {{
             row = Gather(x, i)
             next = Add(s, row)
             seen = Identity(next)
-            trip = Add(i, one)
+            iteration = Add(i, one)
             {stop}
         }}>
     }}""")
@@ -170,11 +171,11 @@ _COUNTED = {"x": X, "n": np.array(3), "go": np.array(True)}
 EXAMPLES = {
     "constant count": (counting_loop('four, ""'), _COUNTED),
     "fed count": (counting_loop("n, go"), _COUNTED),
-    "no trips": (counting_loop("n, go"), _COUNTED | {"n": np.array(0)}),
+    "no iterations": (counting_loop("n, go"), _COUNTED | {"n": np.array(0)}),
     "never begun": (counting_loop("four, go"), _COUNTED | {"go": np.array(False)}),
-    "bounded": (counting_loop("four, yes", "again = Less(trip, n)"), _COUNTED),
-    "unbounded": (counting_loop("huge, yes", "again = Less(trip, n)"), _COUNTED),
-    "condition alone": (counting_loop('"", go', "again = Less(trip, n)"), _COUNTED),
+    "bounded": (counting_loop("four, yes", "again = Less(iteration, n)"), _COUNTED),
+    "unbounded": (counting_loop("huge, yes", "again = Less(iteration, n)"), _COUNTED),
+    "condition alone": (counting_loop('"", go', "again = Less(iteration, n)"), _COUNTED),
     "nested loops": (NESTED_LOOPS, {"x": X}),
     "growing": (GROWING, {"x": X, "n": np.array(3)}),
     "scan": (scan("", 9), _SCANNED),

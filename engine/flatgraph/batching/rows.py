@@ -144,7 +144,7 @@ class Rows:
         body = loop.body.pruned()
         self._hand_on(node, node.inputs, body.inputs)
         known = -1
-        while known < len(self.strides):  # a state of zeros meets the rows on a later trip
+        while known < len(self.strides):  # a state of zeros meets the rows on a later iteration
             known = len(self.strides)
             self._follow(body)
             self._hand_on(node, body.outputs, body.inputs)

@@ -13,7 +13,7 @@ from flatgraph.kernels.expr import POINTER, WORD, Expr, Pointer, first_lanes, li
 from flatgraph.kernels.target import Target
 
 ENTRY_POINT = "kernel"
-_TRIPS_BETWEEN_LOOKS = 1024
+_ITERATIONS_BETWEEN_LOOKS = 1024
 
 
 class Variable:
@@ -72,12 +72,12 @@ class Code:
         index = counter.get()
         self.builder.cbranch((index < stop).value, body, after)
         self.builder.position_at_end(body)
-        self._begin_trip()
+        self._begin_iteration()
         yield index
         self.builder.branch(test)
         self.builder.position_at_end(after)
 
-    def _begin_trip(self) -> None:
+    def _begin_iteration(self) -> None:
         """Emitted at the top of every loop's body."""
 
     def range(self, start: Expr | int, stop: Expr, step: Expr | int = 1) -> Iterator[Expr]:
@@ -142,21 +142,21 @@ class KernelCode(Code):
     def __init__(self, module: Any, target: Target) -> None:
         super().__init__(module, ENTRY_POINT, [POINTER] * 2 + [WORD] * 4 + [POINTER], target)
         self._operands, parameters, *bounds, self._watch = self.function.args
-        self._trips_left: Variable | None = None
+        self._iterations_left: Variable | None = None
         self.parameter_words = Pointer(self.builder, parameters, INT64)
         self.region = Region(*(Expr(self.builder, bound) for bound in bounds))
 
     def watch_deadline(self) -> None:
         """Every loop emitted from here on can end the kernel, leaving its work undone."""
-        self._trips_left = self.variable(self.number(_TRIPS_BETWEEN_LOOKS))
+        self._iterations_left = self.variable(self.number(_ITERATIONS_BETWEEN_LOOKS))
 
-    def _begin_trip(self) -> None:
-        if self._trips_left is None:
+    def _begin_iteration(self) -> None:
+        if self._iterations_left is None:
             return
-        builder, left = self.builder, self._trips_left.get() - 1
-        self._trips_left.set(left)
+        builder, left = self.builder, self._iterations_left.get() - 1
+        self._iterations_left.set(left)
         with builder.if_then(left.equals(0).value, likely=False):
-            self._trips_left.set(self.number(_TRIPS_BETWEEN_LOOKS))
+            self._iterations_left.set(self.number(_ITERATIONS_BETWEEN_LOOKS))
             signature = ir.FunctionType(WORD, [WORD]).as_pointer()
             must_stop = builder.inttoptr(builder.load(self._watch, typ=WORD), signature)
             answer = builder.call(must_stop, [builder.ptrtoint(self._watch, WORD)])

@@ -9,7 +9,7 @@ from flatgraph.kernels.elementwise import run_instructions
 from flatgraph.kernels.expr import Expr
 from flatgraph.ops.elementwise import Instruction
 
-TRIPS_AT_ONCE = 10_000  # then the tape gets its turn, to look at the deadline
+ITERATIONS_AT_ONCE = 10_000  # then the tape gets its turn, to look at the deadline
 
 
 class ScalarBlock(NamedTuple):
@@ -22,7 +22,7 @@ class ScalarBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class ScalarLoopKernel(Kernel):
-    """Operands: the variables, the other inputs, a flag that says whether trips remain, and an
+    """Operands: the variables, the other inputs, a flag that says whether iterations remain, and an
     int64 for each divisor. The loop stops at a divisor of 0, and leaves 0 there and 1 in the rest.
     """
 
@@ -47,13 +47,13 @@ class ScalarLoopKernel(Kernel):
                     code.finish()
             return [registers[index] for index in block.results]
 
-        trips, limit = code.variable(code.number(0)), code.number(TRIPS_AT_ONCE)
-        for trip in code.while_below(trips, limit):
+        iterations, limit = code.variable(code.number(0)), code.number(ITERATIONS_AT_ONCE)
+        for iteration in code.while_below(iterations, limit):
             for goes_on in code.either(*run(self.condition)):
                 if goes_on:
                     for variable, following in zip(variables, run(self.body), strict=False):
                         variable.set(following)
-                trips.set(trip + 1 if goes_on else limit + 1)
+                iterations.set(iteration + 1 if goes_on else limit + 1)
         for index in range(len(self.body.results)):
             operands[index][0] = variables[index].get()
-        code.operand(len(operands), BOOL)[0] = trips.get().equals(limit)
+        code.operand(len(operands), BOOL)[0] = iterations.get().equals(limit)

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from flatgraph.ir.types import INT64, Array, Shape, TensorType
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import Primitive, is_shape, require
 
 
@@ -38,7 +38,7 @@ class Iota(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         table = np.zeros(self.shape, INT64)
-        for box in pieces.boxes(self.shape):
+        for box in interruptible.boxes(self.shape):
             axes = zip(box, self.shape, self.steps, strict=True)
             terms = (np.arange(*part.indices(size)) * step for part, size, step in axes)
             table[box] = reduce(np.add.outer, terms, np.array(self.start, INT64))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from flatgraph.ir.types import INT64, Array, TensorType
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import Primitive, require
 
 
@@ -38,6 +38,6 @@ class SetElement(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         x, index, element = operands
         position = check_position(int(index), len(x))
-        result = pieces.copied(x)
-        pieces.fill(result[position, ...], element)
+        result = interruptible.copied(x)
+        interruptible.fill(result[position, ...], element)
         return result

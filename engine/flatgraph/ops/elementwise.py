@@ -23,7 +23,7 @@ from flatgraph.ir.types import (
     TensorType,
     widened,
 )
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import Primitive, broadcast_shapes, require
 
 _FEW_CELLS = 2**14
@@ -126,8 +126,8 @@ class CheckDivisor(Primitive):
         return operands[0]
 
     def evaluate(self, *operands: Array) -> Array:
-        distinct = pieces.unbroadcast(operands[0])
-        for box in pieces.boxes(distinct.shape):
+        distinct = interruptible.unbroadcast(operands[0])
+        for box in interruptible.boxes(distinct.shape):
             if not distinct[box].all():
                 fault = "integer division by zero"
                 raise InvalidArgumentError(fault, redacted=fault)
@@ -165,9 +165,9 @@ class Map(Primitive):
         if math.prod(shape) <= _FEW_CELLS:
             return self._evaluate_whole(*operands)
         # What repeats in every operand is computed, and stored, once.
-        distinct = np.broadcast_arrays(*map(pieces.unbroadcast, operands))
+        distinct = np.broadcast_arrays(*map(interruptible.unbroadcast, operands))
         result = np.empty(distinct[0].shape, self.instructions[-1].dtype)
-        for box in pieces.boxes(result.shape, _INSTRUCTION_COST * len(self.instructions)):
+        for box in interruptible.boxes(result.shape, _INSTRUCTION_COST * len(self.instructions)):
             result[box] = self._evaluate_whole(*(x[box] for x in distinct))
         return result if result.shape == shape else np.broadcast_to(result, shape)
 

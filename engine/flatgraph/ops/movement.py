@@ -8,7 +8,7 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import INTEGERS, Array, Shape, TensorType
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import (
     Primitive,
     broadcast_shapes,
@@ -34,7 +34,7 @@ class Reshape(Primitive):
         return TensorType(x.dtype, self.shape)
 
     def evaluate(self, *operands: Array) -> Array:
-        return pieces.reshaped(operands[0], self.shape)
+        return interruptible.reshaped(operands[0], self.shape)
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Concat(Primitive):
         result, start = np.empty(shape, dtype), 0
         for x in operands:
             stop = start + x.shape[self.axis]
-            pieces.fill(result[(*(slice(None),) * self.axis, slice(start, stop))], x)
+            interruptible.fill(result[(*(slice(None),) * self.axis, slice(start, stop))], x)
             start = stop
         return result
 
@@ -153,9 +153,9 @@ class Pad(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         x, fill = operands
-        result = pieces.fill(np.empty(self._padded(x.shape), x.dtype), fill)
+        result = interruptible.fill(np.empty(self._padded(x.shape), x.dtype), fill)
         inside = (slice(low, low + n) for n, (low, _) in zip(x.shape, self.widths, strict=True))
-        pieces.fill(pieces.part(result, inside), x)
+        interruptible.fill(interruptible.part(result, inside), x)
         return result
 
     def _padded(self, shape: Shape) -> Shape:
@@ -163,8 +163,8 @@ class Pad(Primitive):
 
 
 def check_indices(indices: Array, size: int) -> None:
-    for box in pieces.boxes(indices.shape):
-        some = pieces.part(indices, box)
+    for box in interruptible.boxes(indices.shape):
+        some = interruptible.part(indices, box)
         outside = some[(some < -size) | (some >= size)]
         if outside.size:
             require(outside[0] != REFUSED_NEGATIVE, "an index is negative")
@@ -192,7 +192,7 @@ class Gather(Primitive):
         first, last = self.axis, self.axis + indices.ndim
         result = np.empty((*x.shape[:first], *indices.shape, *x.shape[first + 1 :]), x.dtype)
         # Not np.take, which first copies all of an array that is not contiguous.
-        for box in pieces.boxes(result.shape, 3 * pieces.CELL_COST):
-            taken = pieces.part(indices, box[first:last])
-            result[box] = pieces.part(x, (*box[:first], taken, *box[last:]))
+        for box in interruptible.boxes(result.shape, 3 * interruptible.CELL_COST):
+            taken = interruptible.part(indices, box[first:last])
+            result[box] = interruptible.part(x, (*box[:first], taken, *box[last:]))
         return result

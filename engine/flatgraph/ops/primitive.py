@@ -27,7 +27,7 @@ class Primitive(ABC):
     def evaluate(self, *operands: Array) -> Array:
         """The NumPy reference. It may return a view of an operand, or a wider float type.
 
-        Work that may be long goes through `pieces`, so that a deadline can stop it.
+        Work that may be long goes through `interruptible`, so that a deadline can stop it.
         """
 
 

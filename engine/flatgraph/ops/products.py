@@ -17,7 +17,7 @@ from flatgraph.ir.types import (
     TensorType,
     is_half,
 )
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Pad
 from flatgraph.ops.primitive import Primitive, require, require_kind, require_one_dtype
@@ -40,7 +40,7 @@ class MatMul(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         a, b = operands
-        return pieces.product(a, b, a.dtype)
+        return interruptible.product(a, b, a.dtype)
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,12 @@ class WideningMatMul(MatMul):
         return super().infer(*(TensorType(INT32, x.shape) for x in operands))
 
     def evaluate(self, *operands: Array) -> Array:
-        a, b = (pieces.copied(x, FLOAT64) for x in operands)  # exact, and far quicker in NumPy
-        return pieces.copied(pieces.copied(pieces.product(a, b, FLOAT64), INT64), INT32)
+        a, b = (
+            interruptible.copied(x, FLOAT64) for x in operands
+        )  # exact, and far quicker in NumPy
+        return interruptible.copied(
+            interruptible.copied(interruptible.product(a, b, FLOAT64), INT64), INT32
+        )
 
 
 @dataclass(frozen=True)
@@ -97,14 +101,18 @@ class Conv(Primitive):
         if any(map(any, self.pads)):
             x = Pad(((0, 0), *self.pads, (0, 0))).evaluate(x, np.zeros((), x.dtype))
         wide = FLOAT32 if is_half(x.dtype) else x.dtype
-        for box in pieces.boxes(result.shape[:-1], pieces.CELL_COST * (x.shape[-1] + columns)):
+        for box in interruptible.boxes(
+            result.shape[:-1], interruptible.CELL_COST * (x.shape[-1] + columns)
+        ):
             total = np.zeros(result[box].shape, wide)
-            for tap in pieces.cells(weights.shape[:-2]):
+            for tap in interruptible.cells(weights.shape[:-2]):
                 axes = zip(tap, self.dilations, self.strides, space, strict=True)
                 seen = (slice(t * d, t * d + count * s, s) for t, d, s, count in axes)
-                rows = pieces.reshaped(x[(slice(None), *seen)][box], (-1, self.groups, channels))
-                own = pieces.reshaped(weights[tap], (channels, self.groups, -1))
-                terms = pieces.product(rows.swapaxes(0, 1), own.swapaxes(0, 1), wide)
+                rows = interruptible.reshaped(
+                    x[(slice(None), *seen)][box], (-1, self.groups, channels)
+                )
+                own = interruptible.reshaped(weights[tap], (channels, self.groups, -1))
+                terms = interruptible.product(rows.swapaxes(0, 1), own.swapaxes(0, 1), wide)
                 total += terms.swapaxes(0, 1).reshape(total.shape)
             result[box] = total
         return result

@@ -18,7 +18,7 @@ from flatgraph.ir.types import (
     TensorType,
     widened,
 )
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import Primitive, require, require_kind
 
 Reduction: TypeAlias = Literal["sum", "mean", "product", "max", "min"]
@@ -40,18 +40,18 @@ def identity_of(reduction: Reduction, dtype: DType) -> float:
 def reduce_in(dtype: DType, reduction: Reduction, x: Array, axis: int) -> Array:
     """Accumulates in `dtype`, and gives the type of x."""
     combine = _COMBINE.get(reduction, np.add)
-    total = pieces.reduced(combine, x, axis, dtype, identity_of(reduction, dtype))
-    for box in pieces.boxes(total.shape) if reduction == "mean" else ():
+    total = interruptible.reduced(combine, x, axis, dtype, identity_of(reduction, dtype))
+    for box in interruptible.boxes(total.shape) if reduction == "mean" else ():
         total[box] /= x.shape[axis]
-    return total if total.dtype == x.dtype else pieces.copied(total, x.dtype)
+    return total if total.dtype == x.dtype else interruptible.copied(total, x.dtype)
 
 
-def _lines(x: Array, cell_cost: float) -> Iterator[pieces.Box]:
+def _lines(x: Array, cell_cost: float) -> Iterator[interruptible.Box]:
     """Boxes of whole lines along the last axis. One line cannot be stopped."""
     line_cost = x.shape[-1] * cell_cost
-    if line_cost > pieces.PIECE_COST:
-        pieces.spend(line_cost)
-    return pieces.boxes(x.shape[:-1], line_cost)
+    if line_cost > interruptible.PIECE_COST:
+        interruptible.spend(line_cost)
+    return interruptible.boxes(x.shape[:-1], line_cost)
 
 
 def _without_axis(x: TensorType, axis: int) -> tuple[int, ...]:
@@ -91,13 +91,13 @@ class RunningSum(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         x = np.moveaxis(operands[0], self.axis, -1)
         wide = FLOAT64 if KINDS[x.dtype] == "float" else x.dtype
-        sums = pieces.copied(x, wide)
-        for box in pieces.boxes(x.shape):
+        sums = interruptible.copied(x, wide)
+        for box in interruptible.boxes(x.shape):
             some = sums[box]
             if start := box[-1].start:  # a long line goes on from its last piece
                 some[..., 0] += sums[(*box[:-1], start - 1)]
             np.cumsum(some, -1, wide, some)
-        return pieces.copied(np.moveaxis(sums, -1, self.axis), x.dtype)
+        return interruptible.copied(np.moveaxis(sums, -1, self.axis), x.dtype)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class ArgReduce(Primitive):
         find = np.argmax if self.reduction == "max" else np.argmin
         x = np.moveaxis(operands[0], self.axis, -1)
         result = np.empty(x.shape[:-1], INT64)
-        for box in _lines(x, pieces.CELL_COST):
+        for box in _lines(x, interruptible.CELL_COST):
             result[box] = find(widened(x[box]), -1)
         return result
 
@@ -134,7 +134,7 @@ class Softmax(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         result = np.empty(operands[0].shape, operands[0].dtype)
-        for box in _lines(result, 3 * pieces.CELL_COST):
+        for box in _lines(result, 3 * interruptible.CELL_COST):
             x = widened(operands[0][box])
             powers = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
             result[box] = powers / powers.sum(-1, FLOAT64, keepdims=True).astype(x.dtype)

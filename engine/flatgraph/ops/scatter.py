@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from flatgraph.ir.types import INT64, NUMBERS, Array, TensorType
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.movement import check_indices
 from flatgraph.ops.primitive import Primitive, require, require_kind, require_one_dtype
 
@@ -18,7 +18,7 @@ _PER_CELL, _PER_SORTED_PLACE = 50, 200  # nanoseconds
 
 def assign(rows: Array, places: Array, updates: Array) -> None:
     """The last update of a row wins, which NumPy's own assignment does not promise."""
-    pieces.spend(_PER_SORTED_PLACE * len(places))
+    interruptible.spend(_PER_SORTED_PLACE * len(places))
     distinct, from_end = np.unique(places[::-1], return_index=True)
     rows[distinct] = updates[::-1][from_end]
 
@@ -44,9 +44,9 @@ class Scatter(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         x, places, updates = operands
         check_indices(places, len(x))
-        result, width = pieces.copied(x), math.prod(x.shape[1:])
-        rows, updates = result.reshape(len(x), width), pieces.reshaped(updates, (-1, width))
+        result, width = interruptible.copied(x), math.prod(x.shape[1:])
+        rows, updates = result.reshape(len(x), width), interruptible.reshaped(updates, (-1, width))
         update = assign if self.how == "assign" else getattr(np, self.how).at
-        for some, columns in pieces.boxes(updates.shape, _PER_CELL):
+        for some, columns in interruptible.boxes(updates.shape, _PER_CELL):
             update(rows[:, columns], places[some] % len(x), updates[some, columns])
         return result

@@ -9,7 +9,7 @@ from flatgraph.errors import LimitExceededError
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import INT32, INT64, Array, DType, TensorType
 from flatgraph.limits import load_limits
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import Primitive, require
 
 Aggregate: TypeAlias = Literal["sum", "min", "max"]
@@ -128,8 +128,8 @@ class Forest(Primitive):
         (x,), weights = operands, self.weights.array
         result = np.full((len(x), self.target_count), IDENTITIES[self.aggregate], x.dtype)
         span = np.arange(weights.shape[1])
-        cost = 5 * pieces.CELL_COST * (self.depth + span.size)
-        for rows, trees in pieces.boxes((len(x), self.tree_count), cost):
+        cost = 5 * interruptible.CELL_COST * (self.depth + span.size)
+        for rows, trees in interruptible.boxes((len(x), self.tree_count), cost):
             leaves = self._leaves(x[rows], self.roots.array[: self.tree_count][trees])
             targets = self.first_targets.array[leaves][..., None] + span
             places = np.arange(len(leaves))[:, None, None], targets
@@ -143,7 +143,7 @@ class Forest(Primitive):
         places = np.tile(roots, len(x))
         walking = np.flatnonzero(places >= 0)
         while walking.size:
-            pieces.spend()
+            interruptible.spend()
             node, flags = nodes[places[walking]], self.flags.array[first + places[walking]]
             seen, threshold = x[walking // roots.size, node["feature"]], node["threshold"]
             holds = np.where(flags & TESTS_EQUALITY, seen == threshold, seen <= threshold)

@@ -7,7 +7,7 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import FLOAT32, FLOATS, NUMBERS, Array, Shape, TensorType, is_half
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import Primitive, is_shape, require_kind
 from flatgraph.ops.reductions import reduce_in
 from flatgraph.sizes import larger
@@ -78,7 +78,7 @@ class Pool(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         (x,), window = operands, self.window
-        dtype, x = x.dtype, pieces.copied(x, FLOAT32) if is_half(x.dtype) else x
+        dtype, x = x.dtype, interruptible.copied(x, FLOAT32) if is_half(x.dtype) else x
         counts = window.positions(x.shape[1:-1])
         # Axes that shrink go first, so that nothing on the way is larger than both ends.
         order = sorted(range(len(counts)), key=lambda axis: counts[axis] > x.shape[axis + 1])
@@ -90,6 +90,6 @@ class Pool(Primitive):
                 start = position * window.strides[axis] - window.pads[axis][0]
                 stop, step = max(start + window.extents[axis], 0), window.dilations[axis]
                 cells = x[max(start, start % step) : stop : step]
-                pieces.fill(pooled[position], reduce_in(x.dtype, self.kind, cells, 0))
+                interruptible.fill(pooled[position], reduce_in(x.dtype, self.kind, cells, 0))
             x = np.moveaxis(pooled, 0, axis + 1)
-        return x if x.dtype == dtype else pieces.copied(x, dtype)
+        return x if x.dtype == dtype else interruptible.copied(x, dtype)

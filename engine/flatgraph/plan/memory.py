@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from flatgraph.ir.types import Array, TensorType
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.plan.steps import round_up
 from flatgraph.sizes import larger, typical
 from flatgraph.trace.tensor import Tensor
@@ -75,7 +75,7 @@ def lay_out(uses: Sequence[Collection[Tensor]]) -> tuple[dict[Tensor, int], int]
     live: list[tuple[tuple[int, int], Tensor]] = []
     below: dict[Tensor, list[Tensor]] = {x: [] for x in last_use}
     for index, tensors in enumerate(uses):
-        pieces.spend()
+        interruptible.spend()
         typical_sizes = {x: max(typical(sizes[x]), ALIGNMENT) for x in tensors}
         for x, size in typical_sizes.items():
             if x not in places:
@@ -93,7 +93,7 @@ def lay_out(uses: Sequence[Collection[Tensor]]) -> tuple[dict[Tensor, int], int]
 
     offsets: dict[Tensor, int] = {}
     for x in sorted(places, key=places.__getitem__):
-        pieces.spend()
+        interruptible.spend()
         offsets[x] = _highest([offsets[lower] + sizes[lower] for lower in below[x]])
     covered = {lower for lowers in below.values() for lower in lowers}
     return offsets, _highest([offsets[x] + sizes[x] for x in places if x not in covered])

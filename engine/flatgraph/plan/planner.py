@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from flatgraph.ir.block import Node
 from flatgraph.ir.types import STRING, Precision
 from flatgraph.kernels.target import Target
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.movement import Broadcast
 from flatgraph.plan.lowering import lower
 from flatgraph.plan.memory import lay_out
@@ -51,7 +51,7 @@ def make_plan(block: TracedBlock, target: Target, threads: int, precision: Preci
 
     uses = []
     for step in schedule.steps:
-        pieces.spend()
+        interruptible.spend()
         stored = dict.fromkeys(map(schedule.storage, step.tensors))
         unplaced = [x for x in stored if x.constant is None and x not in placed]
         strings = [x for x in unplaced if x.dtype == STRING]

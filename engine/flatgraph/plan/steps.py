@@ -78,7 +78,7 @@ class Label:
 class Jump:
     to: Label
     unless: Tensor | None = None
-    # What the next trip of a loop reads, and so must not have been overwritten.
+    # What the next iteration of a loop reads, and so must not have been overwritten.
     keeps_alive: Sequence[Tensor] = ()
 
     @property

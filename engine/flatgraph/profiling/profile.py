@@ -16,7 +16,7 @@ Status: TypeAlias = Literal[
     "fused",  # its work is in another node's step
     "folded",  # its results were known when the plan was made
     "free",  # it needs no step: a view, a repeat of another node, or a value handed on
-    "skipped",  # in a branch that was not taken, or a loop that made no trip
+    "skipped",  # in a branch that was not taken, or a loop that made no iteration
 ]
 
 
@@ -28,10 +28,10 @@ class NodeProfile:
     name: str
     op: str
     status: Status
-    # Those of its last trip, if they change in a loop.
+    # Those of its last iteration, if they change in a loop.
     input_types: tuple[str, ...]
     output_types: tuple[str, ...]
-    # The median over the runs, and the extremes. In a loop, all its trips together.
+    # The median over the runs, and the extremes. In a loop, all its iterations together.
     nanoseconds: int
     least_nanoseconds: int
     most_nanoseconds: int

@@ -16,7 +16,7 @@ from flatgraph.ir.block import Node, Source
 from flatgraph.ir.types import ABSENT, INT64, TensorType
 from flatgraph.kernels.counter import CounterKernel
 from flatgraph.limits import DEFAULT_PLAN_LIMIT, DEFAULT_PLAN_MEMORY_LIMIT
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Map
 from flatgraph.plan.inputs import Pin
 from flatgraph.plan.planner import Plan
@@ -108,7 +108,7 @@ class Survey(StageMaker):
             for source in piece.sources:
                 found.setdefault(source, Finding()).status = "skipped"
         order: dict[Source, None] = {}
-        # A loop's trips may be shared among several plans, and NumPy.
+        # A loop's iterations may be shared among several plans, and NumPy.
         repeats: dict[Source, Counter[int | None]] = defaultdict(Counter)
         for piece in self._pieces:
             count, flops, _ = piece.counter.cells.tolist()
@@ -178,7 +178,7 @@ class Survey(StageMaker):
         return replace(block, nodes=tuple(map(self._with_label, block.nodes)))
 
     def _with_label(self, node: TracedNode) -> TracedNode:
-        pieces.spend()
+        interruptible.spend()
         op = node.op
         if isinstance(op, Choice):
             return replace(node, op=Choice(*map(self._labelled, (op.if_true, op.if_false))))
@@ -204,7 +204,7 @@ class Survey(StageMaker):
         flops = total(self._labels[label] for label in labels)
         self._labels |= dict.fromkeys(labels, 0)  # a primitive may become several steps
         if isinstance(step.node.op, Loop):
-            flops = None  # a loop over single numbers, whose kernel makes its trips unseen
+            flops = None  # a loop over single numbers, whose kernel makes its iterations unseen
         sources = tuple(source for source in step.node.sources if source not in self._labels)
         piece = _Piece(sources, isinstance(step, NumpyStep), self.stages, flops is not None)
         self._pieces.append(piece)

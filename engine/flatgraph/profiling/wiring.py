@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from flatgraph.ir.block import Source
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.trace.control import If
 from flatgraph.trace.operations import LoadedBlock, Symbol
 
@@ -32,7 +32,7 @@ class Wiring:
         given: dict[Symbol, Origins] = dict(zip(block.inputs, inputs, strict=False))
         origins = dict(given)
         for node in block.nodes:
-            pieces.spend()
+            interruptible.spend()
             operands = [origins.get(symbol, {}) for symbol in node.inputs]
             read = operands
             if node.op.blocks:

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from flatgraph.ir.types import INT32, Array, TensorType
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.runtime import words as w
 from flatgraph.runtime.host import Host
 from flatgraph.sizes import Algebra, Size
@@ -83,7 +83,7 @@ class _Writer:
             needed |= variables[number].depends_on
         for number, variable in enumerate(variables):
             if needed >> number & 1:
-                pieces.spend()
+                interruptible.spend()
                 self._monomials[number,] = self._variable(variable.operator, *variable.operands)
         for number, size in replaced.items():
             self._checks.append((w.CHECK_EQUAL, self._monomials[number,], self.register(size), 1))

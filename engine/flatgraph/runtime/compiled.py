@@ -11,7 +11,7 @@ import numpy as np
 from flatgraph.declared_shapes import Fit
 from flatgraph.ir.keyed_lock import KeyedLock
 from flatgraph.ir.types import ABSENT, STRING, Array, Shape
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.plan.stages import NextStage
 from flatgraph.result import Result
 from flatgraph.runtime.planning import StageMaker, StageRequest
@@ -183,7 +183,7 @@ class CompiledBackend:
             interpreter.compile_loop = partial(self._loop_block, stage, run)
             inputs = [known[s] if s in known else holding(values[s]) for s in block.inputs]
             for symbol, x in zip(block.outputs, interpreter.run(block, inputs), strict=True):
-                values[symbol] = pieces.dense(x.value())
+                values[symbol] = interruptible.dense(x.value())
         for source, nanoseconds in interpreter.nanoseconds.items():
             run.timers[stage.timers[source]] += nanoseconds
 
@@ -214,7 +214,7 @@ class CompiledBackend:
             if not is_worth_it or any(x.dtype in (STRING, ABSENT) for x in operands):
                 return None
             pairs = zip(block.inputs, operands, strict=True)
-            values = {s: pieces.dense(x.value()) for s, x in pairs if s not in known}
+            values = {s: interruptible.dense(x.value()) for s, x in pairs if s not in known}
             bound, footprint = (
                 self._later(head, block, values, {}, known, stage, run),
                 run.footprint,

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 from flatgraph.ir.keyed_lock import POLL_SECONDS
 from flatgraph.kernels.code import ENTRY_POINT, Kernel
 from flatgraph.kernels.target import Target
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.runtime.cache import code_cache
 
 _MOST_LOADED = 1024
@@ -40,9 +40,9 @@ def load_kernel(kernel: Kernel, target: Target) -> LoadedKernel:
     slot = _slot(kernel, target)
     if slot:
         return slot[0]
-    pieces.spend()
+    interruptible.spend()
     while not _lock.acquire(timeout=POLL_SECONDS):
-        pieces.spend()
+        interruptible.spend()
     loading: Future[LoadedKernel] = Future()
 
     def load() -> None:
@@ -61,7 +61,7 @@ def load_kernel(kernel: Kernel, target: Target) -> LoadedKernel:
     except RuntimeError:  # the process is out of threads, or is exiting
         load()
     while not wait([loading], POLL_SECONDS).done:
-        pieces.spend()
+        interruptible.spend()
     return loading.result()
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from flatgraph.ir.block import Source
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import Array, TensorType
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import Primitive
 from flatgraph.plan.memory import ALIGNMENT
 from flatgraph.plan.planner import Plan
@@ -53,7 +53,7 @@ class Stop(NamedTuple):
 
 def _dense_copy(view: Array) -> Array:
     active_trace().check_room(view.nbytes)
-    return pieces.copied(view)
+    return interruptible.copied(view)
 
 
 class Encoder:
@@ -77,7 +77,7 @@ class Encoder:
         labels: dict[Label, int] = {}
         jumps: dict[int, Label] = {}
         for step in self._plan.schedule.steps:
-            pieces.spend()
+            interruptible.spend()
             position = len(self.words)
             if isinstance(step, Label):
                 labels[step] = position

@@ -64,7 +64,7 @@ class StageMaker:
         depth = previous.depth + 1 if previous else 0
         trace = Trace.within(self.limits, deadline, self.constants)
         with trace.active(), closing(OpenInputs(trace, values, request.fixed, is_exact)) as opened:
-            trace.ledger.elsewhere = _held_over(previous, opened.tensors) if previous else 0
+            trace.allocations.elsewhere = _held_over(previous, opened.tensors) if previous else 0
             interpreter = self.interpreter(trace, deadline)
             traced, following = trace_stage(interpreter, block, opened, request.known, depth)
             plan = self.make_plan(traced)

@@ -13,7 +13,7 @@ from flatgraph.ir.block import Source
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import Array
 from flatgraph.limits import RunLimits
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.plan.planner import Plan
 from flatgraph.plan.steps import NumpyStep, owner
 from flatgraph.runtime import arenas
@@ -162,7 +162,7 @@ def _take_over(
             raise InvalidArgumentError("an input changed while it was being read")
         for place, result in zip(stop.results, results, strict=True):
             if result.size:
-                pieces.fill(_view(place, arrays), result)
+                interruptible.fill(_view(place, arrays), result)
     arrays[w.TIMERS][stop.timer] += time.perf_counter_ns() - start
     return stop.next
 

@@ -7,7 +7,7 @@ import numpy as np
 from flatgraph.ir.block import Source, merged_sources
 from flatgraph.ir.types import Array
 from flatgraph.limits import RunLimits
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.result import Result, TimedNodes
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.interpreter import Interpreter, Panic
@@ -35,7 +35,7 @@ def run_reference(
         interpreter = Interpreter(trace, deadline, panic)
         outputs = interpreter.run(block, list(map(holding, inputs)))
         values = {s.name: x.value() for s, x in zip(block.outputs, outputs, strict=True)}
-        arrays = {name: pieces.copied(x) for name, x in values.items() if is_output(x)}
+        arrays = {name: interruptible.copied(x) for name, x in values.items() if is_output(x)}
     sources = sources_of(block)
     return Result(
         arrays,

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 # Sizes and axes come a few to an axis. A long list of them would take hours to multiply.
 _MOST_SIZES = 256
-# Each trip of an unrolled loop leaves nodes in the plan.
+# Each iteration of an unrolled loop leaves nodes in the plan.
 _MOST_UNROLLED = 2**16
 PER_CELL, PER_SCATTERED_CELL, PER_OBJECT, PER_TENSOR = 10, 50, 200, 20_000
 _PER_COMPARISON = 10
@@ -41,7 +41,7 @@ def few_numbers(x: Tensor) -> list[float]:
 
 
 def stoppable(items: Iterable[T]) -> Iterator[T]:
-    """For a loop in Python: the deadline is looked at before each trip."""
+    """For a loop in Python: the deadline is looked at before each iteration."""
     for item in items:
         fn.spend()
         yield item

@@ -59,7 +59,7 @@ class Deadline:
         yield self
 
 
-class Allowance(Deadline):
+class TimeBudget(Deadline):
     """Some seconds of running, within a deadline. Planning does not use them up."""
 
     __slots__ = ("_outer",)

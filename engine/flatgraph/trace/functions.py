@@ -89,7 +89,7 @@ def reserve(shape: Iterable[int], dtype: DType) -> None:
 def spend(nanoseconds: float = 0) -> None:
     """A rule calls this before work that cannot be stopped, with its rough cost on one core.
 
-    A rule that loops in Python calls it on each trip, so that a deadline can stop the loop.
+    A rule that loops in Python calls it on each iteration, so that a deadline can stop the loop.
     """
     active_trace().check_cost(nanoseconds)
 

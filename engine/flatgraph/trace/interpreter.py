@@ -16,7 +16,7 @@ from flatgraph.errors import (
     quoted,
 )
 from flatgraph.ir.block import Source
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.numpy_steps import defer, would_pin
 from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Operation, Symbol
@@ -119,7 +119,9 @@ class Interpreter:
             return defer(self.trace, op, operands[: op.arity])
 
     def _check_numbers(self, result: Tensor) -> None:
-        for box in pieces.boxes(result.shape) if result.size and result.kind == "float" else ():
+        for box in (
+            interruptible.boxes(result.shape) if result.size and result.kind == "float" else ()
+        ):
             if self.panic != "inf" and np.isnan(result.value()[box]).any():
                 raise InvalidArgumentError("its result has a NaN")
             if self.panic != "nan" and np.isinf(result.value()[box]).any():

@@ -11,7 +11,7 @@ from flatgraph.errors import UnsupportedError
 from flatgraph.ir.block import Block, Node
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import ABSENT, Shape
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.tensor import Tensor
 from flatgraph.trace.trace import Trace
@@ -107,7 +107,7 @@ def nested_nodes(nodes: Sequence[LoadedNode]) -> Iterator[LoadedNode]:
         if node is None:
             stack.pop()
             continue
-        pieces.spend()
+        interruptible.spend()
         yield node
         stack += [iter(block.nodes) for block in reversed(node.op.blocks) if block not in seen]
         seen.update(node.op.blocks)
@@ -148,7 +148,7 @@ class Pruner:
         kept = []
         for node in reversed(nodes):
             if not needed.isdisjoint(node.outputs):
-                pieces.spend()
+                interruptible.spend()
                 kept.append(node.op.narrowed(node, needed, self))
                 needed.update(symbol for symbol in kept[-1].inputs if symbol not in self.given)
         return tuple(reversed(kept))
@@ -163,7 +163,7 @@ class Pruner:
 
 def free_symbols(nodes: Sequence[LoadedNode], outputs: Sequence[Symbol]) -> dict[Symbol, None]:
     """What the nodes and the outputs read and the nodes do not make, in order."""
-    pieces.spend()
+    interruptible.spend()
     made = {NOTHING, *(symbol for node in nodes for symbol in node.outputs)}
     read = (*(symbol for node in nodes for symbol in node.inputs), *outputs)
     return dict.fromkeys(symbol for symbol in read if symbol not in made)

@@ -33,7 +33,7 @@ from flatgraph.ir.types import (
     TensorType,
     dtype_name,
 )
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.creation import Iota
 from flatgraph.ops.elements import GetElement, SetElement, check_position
 from flatgraph.ops.elementwise import Instruction, Map
@@ -325,7 +325,7 @@ class _Pack(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         content = self.traced._content
-        copies = (holding(pieces.copied(x)) for x in operands)  # the arena is used again
+        copies = (holding(interruptible.copied(x)) for x in operands)  # the arena is used again
 
         def filled(slot: Slot) -> Slot:
             return None if slot is None else next(copies)

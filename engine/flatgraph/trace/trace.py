@@ -26,7 +26,7 @@ from flatgraph.ir.types import (
     TensorType,
 )
 from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.context import ACTIVE_TRACE
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
@@ -34,6 +34,7 @@ from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import MatMul
 from flatgraph.ops.reductions import Reduce
 from flatgraph.sizes import Algebra, concrete, example, is_symbolic
+from flatgraph.trace.allocations import AllocationTracker
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.derived import (
     Derived,
@@ -44,7 +45,6 @@ from flatgraph.trace.derived import (
     of_no_terms,
     simplified,
 )
-from flatgraph.trace.ledger import Ledger
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Tensor, TracedNode, ValueNeeded
 
@@ -71,7 +71,7 @@ class Trace:
         self.nodes: list[TracedNode] = []
         # Once this many more are recorded, a rule is told to run in NumPy instead.
         self.nodes_left = math.inf
-        self.ledger = Ledger()
+        self.allocations = AllocationTracker()
         self.sources: tuple[Source, ...] = ()
         # None while planning: a draw must be neither folded nor repeated.
         self.randomness: Randomness | None = None
@@ -106,14 +106,14 @@ class Trace:
 
     def check_room(self, size: int) -> None:
         """For this many bytes, beside the arrays that the trace has made and still holds."""
-        if self.ledger.exceeds(self.memory_limit - size):
+        if self.allocations.exceeds(self.memory_limit - size):
             raise LimitExceededError(
-                f"the run needs {self.ledger.held() + size} bytes, "
+                f"the run needs {self.allocations.held() + size} bytes, "
                 f"above the memory limit of {self.memory_limit}"
             )
         owner, size = self.deadline.cancellation, example(size)
-        if self.ledger.most_held() + size > owner.reserved:
-            owner.reserve(example(self.ledger.held()) + size)
+        if self.allocations.most_held() + size > owner.reserved:
+            owner.reserve(example(self.allocations.held()) + size)
 
     def reserve(self, type: TensorType) -> None:
         self.check_size(type)
@@ -124,7 +124,7 @@ class Trace:
         buffer = buffer_of(array)
         at_hand = (x for x in made_from if x.is_settled)
         if buffer.nbytes > SMALL_BYTES and all(buffer is not buffer_of(x.array) for x in at_hand):
-            self.ledger.add(buffer)
+            self.allocations.add(buffer)
             self.check_room(0)
 
     def check_cost(self, nanoseconds: float) -> None:
@@ -228,7 +228,7 @@ def _rearranged(op: Primitive, type: TensorType, operand: Constant) -> Rearrange
     """So that a weight which is transposed before it is packed need not be kept either."""
     if isinstance(op, Transpose):
         order = np.argsort(op.order)
-        return Rearranged(operand, lambda array: pieces.dense(array.transpose(order)))
+        return Rearranged(operand, lambda array: interruptible.dense(array.transpose(order)))
     if isinstance(op, Reshape):
         shape = concrete(type.shape)
         return Rearranged(operand, lambda array: array.reshape(shape))

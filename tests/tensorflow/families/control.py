@@ -123,8 +123,10 @@ def cases(rng):
         yield from in_both_versions(f"cond {a} {b}", nested_cond, x, a, b)
         yield f"Merge of three {a} {b}", merge_of_three, x, not a, b
     yield from in_both_versions("untaken assertion", untaken_assertion, x)
-    for trips in (0, 4):
-        yield from in_both_versions(f"nested loops {trips}", nested_loops, x, np.int32(trips))
+    for iterations in (0, 4):
+        yield from in_both_versions(
+            f"nested loops {iterations}", nested_loops, x, np.int32(iterations)
+        )
     yield from in_both_versions("growing", growing, x)
     yield from in_both_versions("swapping", swapping, x, y)
     for index in (-1, 0, 1, 3, 7):

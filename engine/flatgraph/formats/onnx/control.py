@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, quoted
-from flatgraph.formats.onnx import trips
+from flatgraph.formats.onnx import iterations
 from flatgraph.formats.onnx.tensors import StatedType
 from flatgraph.ir.block import Block, Node, Source
 from flatgraph.ir.constant import Constant
@@ -129,8 +129,8 @@ def _loop(node: ControlNode) -> list[LoadedNode]:
         len(node.attribute("body", Body).block.outputs) - 1, len(node.outputs), len(initial)
     )
     body = node.body("body", 2 + len(initial), 1 + count)
-    limit = nodes.call(trips.as_count, limit) if limit else _FOR_EVER
-    going = nodes.call(trips.as_flag, going) if going else _TRUE
+    limit = nodes.call(iterations.as_count, limit) if limit else _FOR_EVER
+    going = nodes.call(iterations.as_flag, going) if going else _TRUE
     _repeat(
         nodes, limit, going, initial, body, [*node.outputs, *_symbols(count - len(node.outputs))]
     )
@@ -145,29 +145,34 @@ def _repeat(
     body: Body,
     results: Sequence[Symbol],
 ) -> None:
-    """Adds what a Loop does: its body takes the trip's number, the condition, and the state."""
+    """Adds what a Loop does: its body takes the iteration's number, the condition and the state."""
     (number, flag, *state), (goes_on, *given) = body.block.inputs, body.block.outputs
     following, scanned = given[: len(state)], given[len(state) :]
-    trip, is_going, *lists = _symbols(2 + len(scanned))
-    variables = trip, is_going, *state, *lists
+    iteration, is_going, *lists = _symbols(2 + len(scanned))
+    variables = iteration, is_going, *state, *lists
 
     step, test = _Nodes(nodes.source), _Nodes(nodes.source)
     for (_, shape), ours, theirs in zip(
-        body.input_types, (trip, is_going), (number, flag), strict=False
+        body.input_types, (iteration, is_going), (number, flag), strict=False
     ):
-        step.call(partial(trips.of_rank, len(shape or ())), ours, to=theirs)
+        step.call(partial(iterations.of_rank, len(shape or ())), ours, to=theirs)
     step.made += body.block.nodes
     can_stop = changing_variables(Block((flag,), body.block.nodes, (goes_on,)))
     after = (
-        step.call(lambda x: x + 1, trip),
-        step.call(trips.as_flag, goes_on) if can_stop else is_going,
+        step.call(lambda x: x + 1, iteration),
+        step.call(iterations.as_flag, goes_on) if can_stop else is_going,
         *following,
-        *(step.call(trips.record, row, trip, x) for row, x in zip(lists, scanned, strict=True)),
+        *(
+            step.call(iterations.record, row, iteration, x)
+            for row, x in zip(lists, scanned, strict=True)
+        ),
     )
-    verdict = test.call(lambda trip, limit, going: (trip < limit) & going, trip, limit, is_going)
+    verdict = test.call(
+        lambda iteration, limit, going: (iteration < limit) & going, iteration, limit, is_going
+    )
     captured, blocks = _closed(test.block(variables, [verdict]), step.block(variables, after))
 
-    blank = [nodes.call(trips.blank_record, limit) for _ in scanned]
+    blank = [nodes.call(iterations.blank_record, limit) for _ in scanned]
     made, is_cut_off, *records = _symbols(2 + len(scanned))
     nodes.add(
         While(*blocks),
@@ -176,7 +181,7 @@ def _repeat(
     )
     ends = zip(records, body.output_types[1 + len(state) :], results[len(state) :], strict=True)
     for record, type, result in ends:
-        nodes.call(partial(trips.stacked, type), record, made, is_cut_off, limit, to=result)
+        nodes.call(partial(iterations.stacked, type), record, made, is_cut_off, limit, to=result)
 
 
 def _scan(node: ControlNode) -> list[LoadedNode]:
@@ -196,13 +201,13 @@ def _scan(node: ControlNode) -> list[LoadedNode]:
         node.integers("scan_output_directions", made),
     )
     rows = [
-        nodes.call(partial(trips.in_scan_order, axis, backward), x)
+        nodes.call(partial(iterations.in_scan_order, axis, backward), x)
         for x, axis, backward in zip(operands[kept:], *ways_in, strict=True)
     ]
     stacks = _symbols(made)
     _scan_rows(nodes, operands[:kept], rows, body, [*node.outputs[:kept], *stacks])
     for x, result, axis, backward in zip(stacks, node.outputs[kept:], *ways_out, strict=True):
-        nodes.call(partial(trips.from_scan_order, axis, backward), x, to=result)
+        nodes.call(partial(iterations.from_scan_order, axis, backward), x, to=result)
     return nodes.made
 
 
@@ -214,14 +219,14 @@ def _scan_rows(
     results: Sequence[Symbol],
 ) -> None:
     """Adds a scan along the first axis, forward."""
-    (trip, going), step, block = _symbols(2), _Nodes(nodes.source), body.block
+    (iteration, going), step, block = _symbols(2), _Nodes(nodes.source), body.block
     for x, row in zip(scanned, block.inputs[len(initial) :], strict=True):
-        step.call(trips.row, x, trip, to=row)
+        step.call(iterations.row, x, iteration, to=row)
     step.made += block.nodes
-    looped = step.block([trip, going, *block.inputs[: len(initial)]], [going, *block.outputs])
+    looped = step.block([iteration, going, *block.inputs[: len(initial)]], [going, *block.outputs])
     unknown = None, None
     as_loop = Body(looped, [unknown] * 2, [unknown, *body.output_types])
-    _repeat(nodes, nodes.call(trips.common_length, *scanned), _TRUE, initial, as_loop, results)
+    _repeat(nodes, nodes.call(iterations.common_length, *scanned), _TRUE, initial, as_loop, results)
 
 
 def _scan_batches(
@@ -231,11 +236,11 @@ def _scan_batches(
     operands, lengths = node.operands(1), list(filter(None, node.inputs[:1]))
     each = _Nodes(nodes.source)
     given, length, results = (_symbols(len(x)) for x in (operands, lengths, node.outputs))
-    rows = [each.call(trips.cut, x, *length) if length else x for x in given[kept:]]
+    rows = [each.call(iterations.cut, x, *length) if length else x for x in given[kept:]]
     ways = zip(rows, directions, strict=True)
-    rows = [each.call(partial(trips.in_scan_order, 0, backward), x) for x, backward in ways]
+    rows = [each.call(partial(iterations.in_scan_order, 0, backward), x) for x, backward in ways]
     _scan_rows(each, given[:kept], rows, body, results)
-    padded = [each.call(trips.padded_like, x, given[kept]) for x in results[kept:]]
+    padded = [each.call(iterations.padded_like, x, given[kept]) for x in results[kept:]]
     block = each.block([*given, *length], [*results[:kept], *padded])
     types = [(dtype, None) for dtype, _ in body.output_types]
     _scan_rows(nodes, [], [*operands, *lengths], Body(block, [], types), node.outputs)
@@ -246,7 +251,7 @@ def _sequence_map(node: ControlNode) -> list[LoadedNode]:
     require(operands, "it takes at least one input")
     body = node.body("body", len(operands), len(node.outputs))
     captured, (block,) = _closed(body.block)
-    op = trips.ForEach(block, len(operands), tuple(dtype for dtype, _ in body.output_types))
+    op = iterations.ForEach(block, len(operands), tuple(dtype for dtype, _ in body.output_types))
     return [Node(op, (*operands, *captured), node.outputs, (node.source,))]
 
 

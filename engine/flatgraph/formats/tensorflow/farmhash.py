@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from struct import Struct
 from typing import TypeAlias
 
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 
 _State: TypeAlias = tuple[int, int, int, int, int, int, int]
 
@@ -60,7 +60,7 @@ def _of_many_blocks(data: bytes) -> int:
     x, z = _SEED * _K2 + int.from_bytes(data[:8], "little"), _fold(y * _K2 + 113) * _K2
     state: _State = x, y, z, 0, 0, 0, 0
     for start in range(0, len(data) - 64, 64):
-        pieces.spend()
+        interruptible.spend()
         state = _absorb(state, _BLOCK.unpack_from(data, start), _K1, 1)
     x, y, z, v0, v1, w0, w1 = state
     factor = _K1 + 2 * (z & 0xFF)

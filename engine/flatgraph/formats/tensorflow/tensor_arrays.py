@@ -50,7 +50,7 @@ def update_flows(records: Sequence[Record]) -> None:
 
 
 def _before(record: Record) -> list[Record]:
-    """Within one trip of a loop."""
+    """Within one iteration of a loop."""
     ports = (*record.inputs, *record.awaited)
     return [port.record for port in ports if port.record.kind != "NextIteration"]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.creation import Iota, Literal
 from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.elementwise import CheckDivisor, Map
@@ -61,7 +61,7 @@ _LOWERINGS: dict[type[Primitive], Callable[..., bool]] = {
 
 
 def lower(schedule: Schedule, node: TracedNode) -> None:
-    pieces.spend()
+    interruptible.spend()
     active_trace().sources = node.sources  # so that a pin names this node
     lowering = _LOWERINGS.get(type(node.op))
     if isinstance(node.op, Choice):

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from flatgraph.ir.block import Node, merged_sources
 from flatgraph.ir.types import BOOL, INT64, TensorType
-from flatgraph.kernels.scalar_loop import TRIPS_AT_ONCE, ScalarBlock, ScalarLoopKernel
+from flatgraph.kernels.scalar_loop import ITERATIONS_AT_ONCE, ScalarBlock, ScalarLoopKernel
 from flatgraph.ops.elements import SetElement
 from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
 from flatgraph.ops.movement import Broadcast, Reshape
@@ -162,7 +162,7 @@ def _run_scalar_loop(
     body: TracedBlock,
     operands: Sequence[Tensor],
 ) -> Tensor:
-    """Returns the flag that says whether trips remain."""
+    """Returns the flag that says whether iterations remain."""
     outer = dict(zip(body.inputs, operands, strict=True))
     read = [
         x for block in (condition, body) for x in block.use_counts() if x in outer or x.constant
@@ -189,7 +189,9 @@ def _run_scalar_loop(
     checks = (*_divisor_checks(condition), *_divisor_checks(body))
     marks = [Tensor(TensorType(INT64, ())) for _ in checks]
     call = KernelCall(kernel, (*(outer.get(x, x) for x in inputs), remains, *marks), ())
-    cost = TRIPS_AT_ONCE * map_cost(Map(kernel.condition.instructions + kernel.body.instructions))
+    cost = ITERATIONS_AT_ONCE * map_cost(
+        Map(kernel.condition.instructions + kernel.body.instructions)
+    )
     schedule.run(Node(node.op, (), (), sources), schedule.grid(1, 1, cost), call)
     # Each mark stands for its divisor in a step of the dividing node, which then gets the blame.
     for check, mark in zip(checks, marks, strict=True):

@@ -8,7 +8,7 @@ from flatgraph.ir.block import Node
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import INT32, TensorType
 from flatgraph.kernels.weight_formats import WeightFormat, can_take_quads
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.plan.lowering.elementwise import lower_map
 from flatgraph.plan.steps import Schedule
@@ -37,6 +37,6 @@ def _may_saturate(weights: Constant) -> bool:
     """Whether two neighbouring products can pass 16 bits. Weights of 7 bits cannot."""
     if weights not in _saturating:
         even, odd = weights.array[0::2], weights.array[1::2]
-        sums = (even[box].astype(_INT16) + odd[box] for box in pieces.boxes(even.shape))
+        sums = (even[box].astype(_INT16) + odd[box] for box in interruptible.boxes(even.shape))
         _saturating[weights] = any(np.abs(part).max() > _MOST_IN_A_PAIR for part in sums)
     return _saturating[weights]

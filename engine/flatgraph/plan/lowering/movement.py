@@ -12,7 +12,7 @@ from flatgraph.ir.strides import merge_axes, reshaped_strides
 from flatgraph.ir.types import STRING, DType, Shape, dense_strides
 from flatgraph.kernels.movement import BLOCK, CopyKernel, GatherKernel, TransposeKernel
 from flatgraph.kernels.rows import row_table
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.products import WideningMatMul
@@ -98,7 +98,7 @@ def without_repeats(schedule: Schedule, node: TracedNode) -> TracedNode:
             or x.dtype == STRING
         ):
             return x
-        core = pieces.unbroadcast(x.value())
+        core = interruptible.unbroadcast(x.value())
         if core.shape == x.shape:
             return x
         small = Tensor.holding(active_trace().derive("unbroadcast", (x.constant,), lambda: core))

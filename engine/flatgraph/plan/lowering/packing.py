@@ -11,7 +11,7 @@ from flatgraph.ir.types import FLOAT32, INT64, Array, Shape, TensorType
 from flatgraph.kernels.gemm import panel_stride
 from flatgraph.kernels.packing import PackKernel, PackParameters
 from flatgraph.kernels.weight_formats import WeightFormat
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.creation import Iota
 from flatgraph.plan.lowering.creation import lower_iota
 from flatgraph.plan.memory import aligned_zeros
@@ -61,15 +61,17 @@ def packed(
         weights = (
             _as_bfloat16(stored.glimpse()) if format.cells == "bfloat16 pairs" else stored.glimpse()
         )
-        weights = pieces.reshaped(weights, (matrices, -1, in_cell, groups, width))
+        weights = interruptible.reshaped(weights, (matrices, -1, in_cell, groups, width))
         panels = aligned_zeros(type)
         cells = panels.view(weights.dtype)[..., : depth * lanes]
         cells = cells.reshape(matrices, groups, -1, depth // in_cell, lanes, in_cell)
         whole, rest = divmod(width, lanes)
         vectors = weights[..., : whole * lanes].reshape(*weights.shape[:-1], whole, lanes)
-        pieces.fill(cells[:, :, :whole], vectors.transpose(0, 3, 4, 1, 5, 2))
+        interruptible.fill(cells[:, :, :whole], vectors.transpose(0, 3, 4, 1, 5, 2))
         if rest:
-            pieces.fill(cells[:, :, whole, :, :rest], weights[..., -rest:].transpose(0, 3, 1, 4, 2))
+            interruptible.fill(
+                cells[:, :, whole, :, :rest], weights[..., -rest:].transpose(0, 3, 1, 4, 2)
+            )
         return panels
 
     recipe = f"pack {matrices} {depth} {groups} {lanes} {format.cells}"
@@ -83,15 +85,15 @@ def packed(
 def _unpacked(panels: Constant, type: TensorType, depth: int, lanes: int) -> Array:
     """So that a model's weights are not held twice."""
     cells = panels.array[..., : depth * lanes].reshape(len(panels.array), -1, depth, lanes)
-    rows = pieces.reshaped(cells.swapaxes(1, 2), (len(cells), depth, -1))
-    return pieces.copied(rows[..., : type.shape[-1]]).reshape(type.shape)
+    rows = interruptible.reshaped(cells.swapaxes(1, 2), (len(cells), depth, -1))
+    return interruptible.copied(rows[..., : type.shape[-1]]).reshape(type.shape)
 
 
 def _as_bfloat16(weights: Array) -> Array:
     """The bits, rounded to the nearest even."""
     assert weights.dtype == FLOAT32
     halves = np.empty(weights.shape, np.uint16)
-    for box in pieces.boxes(weights.shape):
+    for box in interruptible.boxes(weights.shape):
         bits = weights[box].view(np.uint32)
         halves[box] = np.where(
             np.isnan(weights[box]), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16

@@ -12,7 +12,7 @@ from flatgraph.kernels.winograd import (
     window_transform,
 )
 from flatgraph.kernels.winograd_fallback import DirectTileKernel, TileRangeKernel
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
 from flatgraph.plan.lowering.packing import packed
 from flatgraph.plan.lowering.post_ops import PostOps
@@ -111,7 +111,7 @@ def _channel_shares(weights: Tensor) -> Tensor:
 
     def compute() -> Array:
         windows, shares = stored.glimpse(), np.zeros(channels, FLOAT32)
-        for (some,) in pieces.boxes((filters,), pieces.CELL_COST * 9 * channels):
+        for (some,) in interruptible.boxes((filters,), interruptible.CELL_COST * 9 * channels):
             squares = np.einsum("yxcf,yxcf->cf", windows[..., some], windows[..., some])
             totals = squares.sum(0)
             shares += (squares / np.where(totals == 0, 1, totals)).sum(1)
@@ -128,7 +128,7 @@ def _transformed(weights: Tensor, side: int) -> Tensor:
         active_trace().reserve(type)
         matrix, windows = window_transform(side), stored.glimpse()
         planes = np.empty(type.shape, FLOAT32)
-        for box in pieces.boxes(type.shape[1:], pieces.CELL_COST * type.shape[0]):
+        for box in interruptible.boxes(type.shape[1:], interruptible.CELL_COST * type.shape[0]):
             part = windows[(slice(None), slice(None), *box)].astype(FLOAT64, order="C")
             planes[(slice(None), *box)] = (matrix @ part.reshape(9, -1)).reshape(
                 -1, *part.shape[2:]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from flatgraph.ir.block import Block, Node, merged_sources
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.plan.coverage import has_map_kernel
 from flatgraph.sizes import same
@@ -26,7 +26,7 @@ def fuse_maps(block: TracedBlock) -> TracedBlock:
     readers: dict[Tensor, set[_Group | None]] = {output: {None} for output in block.outputs}
     kept: list[TracedNode | _Group] = []
     for node in reversed(block.nodes):
-        pieces.spend()
+        interruptible.spend()
         group = None
         if has_map_kernel(node):
             group = _group_to_join(node, readers[node.outputs[0]]) or _Group()
@@ -50,7 +50,7 @@ def _group_to_join(node: TracedNode, readers: set[_Group | None]) -> _Group | No
 
 
 def _joined(nodes: list[TracedNode]) -> TracedNode:
-    pieces.spend()
+    interruptible.spend()
     if len(nodes) == 1:
         return nodes[0]
     inside = {node.outputs[0] for node in nodes}

@@ -4,7 +4,7 @@ It then fuses as it does in a batch of one, so that a sum is rounded alike in ev
 """
 
 from flatgraph.ir.types import FLOAT32, FLOAT64
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.movement import Broadcast
 from flatgraph.plan.passes.rewriter import Rewriter, function_of, have_one_shape
 from flatgraph.trace import functions as fn
@@ -34,7 +34,7 @@ def narrow_constants(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
             and have_one_shape(other, node.outputs[0])
         ):
             bits, first = rows.value().view(f"u{rows.dtype.itemsize}"), (0,) * (rows.rank - 1)
-            boxes = pieces.boxes(rows.shape[:-1], rows.shape[-1])
+            boxes = interruptible.boxes(rows.shape[:-1], rows.shape[-1])
             if all((bits[box] == bits[first]).all() for box in boxes):
                 row = constant(rows.value()[first].copy())
                 return apply(node.op, *((other, row) if index else (row, other)))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from flatgraph.ir.block import Block, Node, merged_sources
-from flatgraph.ops import pieces
+from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Map
 from flatgraph.sizes import all_same, same
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
@@ -37,7 +37,7 @@ class Rewriter:
         renamed: dict[Tensor, Tensor] = {}
         for count, node in enumerate(self.block.nodes):
             if not count % 64:
-                pieces.spend()
+                interruptible.spend()
             if not renamed.keys().isdisjoint(node.inputs):
                 inputs = tuple([renamed.get(x, x) for x in node.inputs])
                 node = Node(node.op, inputs, node.outputs, node.sources)

@@ -9,7 +9,7 @@ const STATUSES = {
   free: { word: "no step", meaning: "needs no step: a view, a repeat or a value handed on" },
   skipped: {
     word: "not run",
-    meaning: "not run: its branch was not taken, or its loop made no trip",
+    meaning: "not run: its branch was not taken, or its loop made no iteration",
   },
 };
 

@@ -9,7 +9,7 @@ from flatgraph.sizes import example
 _FEWEST_SWEPT = 64
 
 
-class Ledger:
+class AllocationTracker:
     def __init__(self) -> None:
         self.elsewhere = 0  # bytes that the run holds outside this trace
         self._entries: dict[int, tuple[weakref.ref[Array], int]] = {}

@@ -1,4 +1,4 @@
-"""What is done to tensors before, during and after the trips of a Loop, a Scan or a SequenceMap."""
+"""What is done to tensors around the iterations of a Loop, a Scan or a SequenceMap."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from flatgraph.trace.sequences import TensorList, is_a_list
 from flatgraph.trace.tensor import Tensor, constant
 from flatgraph.trace.trace import active_trace
 
-# Of the memory limit, for each trip that is reserved for. Exporters write 2**63 - 1 for no limit.
-_BYTES_PER_TRIP = 4096
+# Of the memory limit, for each reserved iteration. Exporters write 2**63 - 1 for no limit.
+_BYTES_PER_ITERATION = 4096
 
 
 def as_count(x: Tensor) -> Tensor:
@@ -38,23 +38,23 @@ def of_rank(rank: int, x: Tensor) -> Tensor:
 def blank_record(limit: Tensor) -> Tensor:
     """The list for a scan output. A loop can be compiled only if all of it is reserved."""
     trace, length = active_trace(), max(limit.integer(), 0)
-    is_reserved = trace.is_planning and length <= trace.memory_limit // _BYTES_PER_TRIP
+    is_reserved = trace.is_planning and length <= trace.memory_limit // _BYTES_PER_ITERATION
     return TensorList.reserve(length if is_reserved else 0, FLOAT32).handle()
 
 
-def record(handle: Tensor, trip: Tensor, x: Tensor) -> Tensor:
+def record(handle: Tensor, iteration: Tensor, x: Tensor) -> Tensor:
     found = TensorList.inside(handle)
     if found.dtype != x.dtype and not (found.length and found.is_written(0)):
         found = TensorList.reserve(found.length, x.dtype)
-    return found.set(trip, x, grow=trip.constant is not None).handle()
+    return found.set(iteration, x, grow=iteration.constant is not None).handle()
 
 
 def stacked(
-    stated: StatedType, handle: Tensor, trips: Tensor, is_cut_off: Tensor, limit: Tensor
+    stated: StatedType, handle: Tensor, iterations: Tensor, is_cut_off: Tensor, limit: Tensor
 ) -> Tensor:
     """If only the limit can have ended the loop, the shape is known before it runs."""
     ran_out = is_cut_off.constant is not None and is_cut_off.value()
-    count = max((limit if ran_out else trips).integer(), 0)
+    count = max((limit if ran_out else iterations).integer(), 0)
     if count:
         return TensorList.inside(handle).resized(count).stack()
     dtype, shape = stated
@@ -77,8 +77,8 @@ def common_length(*scanned: Tensor) -> Tensor:
     return constant(scanned[0].shape[0], INT64)
 
 
-def row(x: Tensor, trip: Tensor) -> Tensor:
-    return TensorList.from_tensor(x).get(trip)
+def row(x: Tensor, iteration: Tensor) -> Tensor:
+    return TensorList.from_tensor(x).get(iteration)
 
 
 def cut(x: Tensor, length: Tensor) -> Tensor:
@@ -113,9 +113,10 @@ class ForEach(Operation):
             elements = {index: found.elements() for index, found in lists.items()}
         rows = [
             interpreter.run(
-                self.block, [elements[i][trip] if i in lists else x for i, x in enumerate(operands)]
+                self.block,
+                [elements[i][iteration] if i in lists else x for i, x in enumerate(operands)],
             )
-            for trip in stoppable(range(lists[0].length))
+            for iteration in stoppable(range(lists[0].length))
         ]
         interpreter.trace.sources = sources
         results = []
