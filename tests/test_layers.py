@@ -28,7 +28,7 @@ ENGINE_LAYERS = [
 # These may import each other.
 SERVER_BASE = (
     "descriptions endpoints errors json_numbers limits plugins process protobuf_fields protos "
-    "tokens"
+    "management_messages tokens"
 )
 SERVER_LAYERS = [
     SERVER_BASE,
@@ -43,7 +43,7 @@ SERVER_LAYERS = [
     "__main__",
 ]
 SHARED_BY_PROTOCOLS = {"grpc_routes", "http_routes"}
-CLIENT_MAY_IMPORT = {"flatserve.transport.tls", "flatserve.observability.profile.messages"}
+CLIENT_MAY_IMPORT = {"flatserve.transport.tls"}
 ENGINE_INTERFACE = {
     "flatgraph",
     "flatgraph.batching.joiner",

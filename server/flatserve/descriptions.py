@@ -8,7 +8,6 @@ from flatgraph.batching.proof import batching_obstacle
 from flatgraph.errors import quoted
 from flatgraph.example_shapes import LENGTHS, example_shapes
 from flatgraph.ir.types import TensorType, dtype_name
-from flatserve.protos import management_pb2 as pb
 
 # The `error` of a graph that is only unloaded. It is Triton's word in its index.
 UNLOADED = "unloaded"
@@ -87,53 +86,3 @@ def why_not_batched(graph: flatgraph.Graph) -> str:
         if not obstacles[-1] or all(n >= 0 for v in inputs for n in (v.shape or ())[1:]):
             break
     return obstacles[-1] and obstacles[0]
-
-
-def to_message(info: GraphInfo) -> pb.GraphInfo:
-    def variable(v: VariableInfo) -> pb.VariableInfo:
-        known = v.shape is not None
-        return pb.VariableInfo(
-            name=v.name, dtype=v.dtype, shape=v.shape, shape_is_known=known, optional=v.optional
-        )
-
-    return pb.GraphInfo(
-        name=info.name,
-        id=info.id,
-        version=info.version,
-        inputs=map(variable, info.inputs),
-        outputs=map(variable, info.outputs),
-        ops=info.ops,
-        missing_ops=info.missing_ops,
-        weight_bytes=info.weight_bytes,
-        origin=info.origin,
-        sealed=info.sealed,
-        warm=info.warm,
-        memory_bytes=info.memory_bytes,
-        failed_version=info.failed_version,
-        error=info.error,
-        hidden_version=info.hidden_version,
-    )
-
-
-def from_message(message: pb.GraphInfo) -> GraphInfo:
-    def variable(v: pb.VariableInfo) -> VariableInfo:
-        shape = tuple(v.shape) if v.shape_is_known else None
-        return VariableInfo(v.name, v.dtype or None, shape, v.optional)
-
-    return GraphInfo(
-        name=message.name,
-        id=message.id if message.HasField("id") else None,
-        version=message.version,
-        inputs=tuple(map(variable, message.inputs)),
-        outputs=tuple(map(variable, message.outputs)),
-        ops=dict(sorted(message.ops.items())),
-        missing_ops=tuple(message.missing_ops),
-        weight_bytes=message.weight_bytes,
-        origin=message.origin,
-        sealed=message.sealed,
-        warm=message.warm,
-        memory_bytes=message.memory_bytes,
-        failed_version=message.failed_version,
-        error=message.error,
-        hidden_version=message.hidden_version,
-    )

@@ -13,8 +13,7 @@ import flatgraph
 from flatserve import Client
 from flatserve.cli import main
 from flatserve.cli.serve import serve
-from flatserve.cli.serve_security import security_from
-from flatserve.cli.settings import Size, shown_default
+from flatserve.cli.settings import Size, security_from, shown_default
 from flatserve.limits import Limits
 from flatserve.serving.access import Right
 from tests.support import models

@@ -18,7 +18,7 @@ import trustme
 import yaml
 
 import flatserve
-from flatserve.cli.serve_security import security_from
+from flatserve.cli.settings import security_from
 from flatserve.serving.access import Right
 from tests.deploy.pods import Pod, secret_value
 from tests.deploy.tools import DOCKER, alerts, eventually, get, read_yaml, run, tool

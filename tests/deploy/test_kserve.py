@@ -15,7 +15,7 @@ from onnx import helper
 import flatgraph
 from flatserve import Client
 from flatserve.cli import late_paths
-from flatserve.cli.serve_security import security_from
+from flatserve.cli.settings import security_from
 from flatserve.serving.access import Right
 from tests.deploy.launching import announced, running
 from tests.deploy.pods import Pod
@@ -109,7 +109,7 @@ def test_a_path_that_never_comes_is_an_error(pod, monkeypatch):
     with pytest.raises(click.BadParameter, match="does not exist"):
         pod.settings(monkeypatch)
     pod.variables["MODEL_INIT_MODE"] = "async"
-    monkeypatch.setattr(late_paths, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(late_paths, "TIMEOUT_SECONDS", 0.2)
     with pytest.raises(click.BadParameter, match=r"did not appear within 0\.2 s"):
         pod.settings(monkeypatch)
 

@@ -12,7 +12,7 @@ import flatserve
 from flatgraph.formats.samediff.messages import write_request
 from flatserve.endpoints import MANAGEMENT_SERVICE
 from flatserve.limits import Limits
-from flatserve.observability.profile.messages import read_profile, write_profile
+from flatserve.management_messages import read_profile, write_profile
 from flatserve.protos import management_pb2 as pb
 from flatserve.serving.access import Right, Security
 from tests.support import models, onnx_texts

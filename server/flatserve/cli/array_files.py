@@ -148,8 +148,12 @@ def save_outputs(path: Path, outputs: Mapping[str, Array]) -> None:
             for name, array in outputs.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                     np.save(entry, _storable(array), allow_pickle=False)
+    write_file(path, content.getbuffer())
+
+
+def write_file(path: Path, content: bytes | memoryview) -> None:
     try:
-        path.write_bytes(content.getbuffer())
+        path.write_bytes(content)
     except OSError as error:
         raise InvalidArgumentError(f"cannot write {path}: {error.strerror}") from None
 

@@ -7,18 +7,17 @@ from typing import Any
 import click
 
 from flatserve.cli import options
-from flatserve.cli.bench_load import Load, run_load
+from flatserve.cli.bench_load import DEFAULT_SECONDS, Load, run_load
 from flatserve.cli.bench_tally import Tally
 from flatserve.cli.connection import with_connection
 from flatserve.cli.display import plain, print_table, progress_bar
 from flatserve.cli.failures import INTERRUPTED, SOME_REQUESTS_FAILED
 from flatserve.cli.json_values import print_json
+from flatserve.cli.options import Seconds
 from flatserve.cli.request_inputs import InputChoices, request_arrays, with_inputs
-from flatserve.cli.settings import Seconds
 from flatserve.client import Client
 from flatserve.client.streaming import MOST_REQUESTS
 
-_DEFAULT_SECONDS = 10
 # The kernel gives each to a worker by chance. These reach all of 8 workers nine times in ten.
 _DEFAULT_CONNECTIONS = 32
 _TOO_BUSY = 0.85
@@ -40,7 +39,7 @@ _TOO_BUSY = 0.85
     "-d",
     "--duration",
     type=Seconds(),
-    help=f"Stop after this long.  [default: {_DEFAULT_SECONDS}, without --requests]",
+    help=f"Stop after this long.  [default: {DEFAULT_SECONDS}, without --requests]",
 )
 @click.option("-n", "--requests", type=click.IntRange(1), metavar="N", help="Stop after this many.")
 @click.option(
@@ -64,22 +63,7 @@ _TOO_BUSY = 0.85
 @options.timeout
 @options.as_json
 @with_connection
-def bench(
-    graph: str,
-    inputs: InputChoices,
-    outputs: list[str],
-    concurrency: int,
-    duration: float | None,
-    requests: int | None,
-    warm_up: float,
-    stream: bool,
-    depth: int | None,
-    connections: int,
-    timings: bool,
-    timeout: float,
-    as_json: bool,
-    connection: dict[str, Any],
-) -> None:
+def bench(inputs: InputChoices, as_json: bool, connection: dict[str, Any], **given: Any) -> None:
     """Load a server with one request, over and over, and show its throughput and latency.
 
     Inputs are files, as for infer. Any that are left out are made up from the graph's signature.
@@ -90,24 +74,11 @@ def bench(
       flatserve bench digits examples/digits/seven.csv -c 32 -d 30 --timings
       flatserve bench digits --batch 64 --stream -n 10000 --json
     """
-    if depth and not stream:
-        raise click.UsageError("--depth needs --stream")
-    with Client(timeout=timeout, **connection) as client:
-        arrays = request_arrays(client.describe(graph).inputs, inputs)
-        client.infer(graph, arrays, outputs, timings=False)  # a bad request is one plain error
-    load = Load(
-        graph=graph,
-        inputs=arrays,
-        outputs=outputs,
-        timings=timings,
-        timeout=timeout,
-        concurrency=concurrency,
-        connections=min(connections, concurrency) if stream else connections,
-        depth=(depth or 1) if stream else None,
-        warm_up=warm_up,
-        seconds=duration or (None if requests else _DEFAULT_SECONDS),
-        requests=requests,
-    )
+    load = Load(**given)
+    with Client(timeout=load.timeout, **connection) as client:
+        load.inputs = request_arrays(client.describe(load.graph).inputs, inputs)
+        # So that a bad request is one plain error.
+        client.infer(load.graph, load.inputs, load.outputs, timings=False)
     tally, was_interrupted = Tally(), False
     try:
         with _progress(load) as show:
@@ -130,7 +101,7 @@ def _progress(load: Load) -> Iterator[Callable[[Tally], None]]:
 
         def show(tally: Tally) -> None:
             answered = tally.latency.count
-            by_time = tally.seconds / load.seconds if load.seconds else 0
+            by_time = tally.seconds / load.duration if load.duration else 0
             by_count = (answered + tally.failed) / load.requests if load.requests else 0
             text = (
                 f"{answered:,} answered, {answered / tally.seconds:,.0f}/s, {tally.failed:,} failed"
@@ -148,7 +119,7 @@ def _report(load: Load, tally: Tally, was_interrupted: bool) -> dict[str, Any]:
     return {
         "graph": load.graph,
         "inputs": {name: list(array.shape) for name, array in load.inputs.items()},
-        "mode": "unary" if load.depth is None else "stream",
+        "mode": "stream" if load.stream else "unary",
         "concurrency": load.concurrency,
         "depth": load.depth,
         "connections": load.connections,

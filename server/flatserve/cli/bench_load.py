@@ -8,8 +8,10 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import click
 
 from flatgraph import DeadlineExceededError, Error, Result
 from flatgraph.ir.types import Array
@@ -17,23 +19,36 @@ from flatserve.cli.bench_tally import Tally
 from flatserve.client import AsyncClient
 from flatserve.errors import UnavailableError
 
-_PAUSE_WHEN_AWAY = 0.01  # or a server that is down would be millions of errors
+DEFAULT_SECONDS = 10
+_PAUSE_WHEN_DOWN = 0.01  # or a server that is down would be millions of errors
 _REPORT_SECONDS = 0.25
 
 
-@dataclass(frozen=True)
+@dataclass
 class Load:
+    """The command's options, and the inputs that are sent."""
+
     graph: str
-    inputs: Mapping[str, Array]
     outputs: Sequence[str]
     timings: bool
     timeout: float
     concurrency: int
     connections: int
+    stream: bool
     depth: int | None  # requests in flight on each stream, or None for unary calls
     warm_up: float
-    seconds: float | None
+    duration: float | None
     requests: int | None
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.stream:
+            self.depth = self.depth or 1
+            self.connections = min(self.connections, self.concurrency)
+        elif self.depth:
+            raise click.UsageError("--depth needs --stream")
+        if not (self.duration or self.requests):
+            self.duration = DEFAULT_SECONDS
 
 
 class _TimedSelector(selectors.DefaultSelector):
@@ -65,16 +80,15 @@ def run_load(
                 clients.append(await stack.enter_async_context(client))
                 await client.describe(load.graph)  # so that no request is timed with a handshake
             if load.warm_up:
-                await _Phase(load, clients, Tally(), load.warm_up, None).run()
+                warm_up = replace(load, duration=load.warm_up, requests=None)
+                await _Phase(warm_up, clients, Tally()).run()
             start, idle = time.perf_counter(), selector.idle_seconds
 
             def update() -> None:
                 tally.seconds = time.perf_counter() - start
                 tally.busy_seconds = tally.seconds - (selector.idle_seconds - idle)
 
-            phase = asyncio.create_task(
-                _Phase(load, clients, tally, load.seconds, load.requests).run()
-            )
+            phase = asyncio.create_task(_Phase(load, clients, tally).run())
             try:
                 while not (await asyncio.wait([phase], timeout=_REPORT_SECONDS))[0]:
                     update()
@@ -90,20 +104,13 @@ def run_load(
 
 
 class _Phase:
-    def __init__(
-        self,
-        load: Load,
-        clients: Sequence[AsyncClient],
-        tally: Tally,
-        seconds: float | None,
-        requests: int | None,
-    ) -> None:
+    def __init__(self, load: Load, clients: Sequence[AsyncClient], tally: Tally) -> None:
         self._load, self._clients, self._tally = load, itertools.cycle(clients), tally
-        self._end = time.perf_counter() + (seconds or math.inf)
-        self._unsent = requests or math.inf
+        self._end = time.perf_counter() + (load.duration or math.inf)
+        self._unsent = load.requests or math.inf
 
     async def run(self) -> None:
-        caller = self._call if self._load.depth is None else self._stream
+        caller = self._stream if self._load.stream else self._call
         async with asyncio.TaskGroup() as group:
             for _ in range(self._load.concurrency):
                 group.create_task(caller())
@@ -133,7 +140,7 @@ class _Phase:
                 )
             except Error as error:
                 self._record(start, error)
-                await asyncio.sleep(_PAUSE_WHEN_AWAY if isinstance(error, UnavailableError) else 0)
+                await asyncio.sleep(_PAUSE_WHEN_DOWN if isinstance(error, UnavailableError) else 0)
             else:
                 self._record(start, result)
 
@@ -146,7 +153,7 @@ class _Phase:
             except Error as error:
                 for start in starts:
                     self._record(start, error)
-                await asyncio.sleep(_PAUSE_WHEN_AWAY)
+                await asyncio.sleep(_PAUSE_WHEN_DOWN)
 
     async def _one_stream(self, client: AsyncClient, starts: deque[float]) -> None:
         load, room = self._load, asyncio.Semaphore(self._load.depth or 1)
@@ -160,10 +167,10 @@ class _Phase:
             load.graph, inputs(), load.outputs, timings=load.timings, return_errors=True
         )
         try:
-            async with aclosing(outcomes), asyncio.timeout(load.timeout) as patience:
+            async with aclosing(outcomes), asyncio.timeout(load.timeout) as deadline:
                 async for outcome in outcomes:
                     self._record(starts.popleft(), outcome)
                     room.release()
-                    patience.reschedule(asyncio.get_running_loop().time() + load.timeout)
+                    deadline.reschedule(asyncio.get_running_loop().time() + load.timeout)
         except TimeoutError:
             raise DeadlineExceededError(f"no result came in {load.timeout:g} s") from None

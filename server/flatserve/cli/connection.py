@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from flatgraph import InvalidArgumentError
-from flatserve.cli.settings import security_setting, setting
+from flatserve.cli.options import FILE, security_setting, setting
 from flatserve.client import Client
 from flatserve.client.addresses import targets_of
 from flatserve.client.base import DEFAULT_RETRIES
@@ -24,9 +24,10 @@ def _checked(ctx: click.Context, param: click.Parameter, addresses: tuple[str, .
     return addresses
 
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_OPTIONS = (
-    setting(
+def with_connection(command: Callable[..., None]) -> Callable[..., None]:
+    """In place of these options the command gets `connection`, the arguments of a client."""
+
+    @setting(
         "-s",
         "--server",
         multiple=True,
@@ -34,19 +35,13 @@ _OPTIONS = (
         callback=_checked,
         metavar="HOST:PORT,...",
         help="The server, or several replicas that take turns.",
-    ),
-    setting("--token", metavar="TOKEN", help="A bearer token."),
-    setting("--token-file", type=_FILE, help="A file whose first line is one."),
-    security_setting("--tls", is_flag=True, help="Use TLS, and trust the usual authorities."),
-    security_setting("--ca", type=_FILE, help="Use TLS, and trust this PEM certificate."),
-    security_setting("--cert", type=_FILE, help="The client's certificate, for mutual TLS."),
-    security_setting("--key", type=_FILE, help="Its private key."),
-)
-
-
-def with_connection(command: Callable[..., None]) -> Callable[..., None]:
-    """In place of these options the command gets `connection`, the arguments of a client."""
-
+    )
+    @setting("--token", metavar="TOKEN", help="A bearer token.")
+    @setting("--token-file", type=FILE, help="A file whose first line is one.")
+    @security_setting("--tls", is_flag=True, help="Use TLS, and trust the usual authorities.")
+    @security_setting("--ca", type=FILE, help="Use TLS, and trust this PEM certificate.")
+    @security_setting("--cert", type=FILE, help="The client's certificate, for mutual TLS.")
+    @security_setting("--key", type=FILE, help="Its private key.")
     @functools.wraps(command)
     def gathered(
         server: tuple[str, ...], token: str | None, token_file: Path | None, **rest: Any
@@ -56,10 +51,7 @@ def with_connection(command: Callable[..., None]) -> Callable[..., None]:
         tls = {name: rest.pop(name) for name in ("tls", "ca", "cert", "key")}
         command(connection={"address": server, "token": token, **tls}, **rest)
 
-    result: Callable[..., None] = gathered
-    for option in reversed(_OPTIONS):
-        result = option(result)
-    return result
+    return gathered
 
 
 def with_client(command: Callable[..., None]) -> Callable[..., None]:

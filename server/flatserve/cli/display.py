@@ -79,10 +79,3 @@ def upload_bar() -> Iterator[Progress]:
 def type_text(variable: VariableInfo) -> str:
     shape = "" if variable.shape is None else str(list(variable.shape))
     return (variable.dtype or "") + shape
-
-
-def size_text(count: int) -> str:
-    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
-        if count >= size:
-            return f"{count / size:.1f} {unit}"
-    return f"{count} bytes"

@@ -28,7 +28,6 @@ EXIT_STATUSES = {
     _PIPE_CLOSED: "The reader of the output went away.",
 }
 _STATUS_OF_KIND = {
-    "usage": 2,
     "unavailable": 3,
     "not_found": 4,
     "already_exists": 5,

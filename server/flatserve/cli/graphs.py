@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+from rich import filesize
 
 import flatgraph
 from flatgraph.declared_shapes import unenforced_shapes
@@ -11,10 +12,10 @@ from flatgraph.formats.folders import model_name, model_size
 from flatgraph.profiling.pins import find_pins
 from flatserve.cli import options
 from flatserve.cli.connection import with_client
-from flatserve.cli.display import plain, print_table, size_text, type_text, upload_bar
+from flatserve.cli.display import plain, print_table, type_text, upload_bar
 from flatserve.cli.json_values import print_json
+from flatserve.cli.options import Seconds
 from flatserve.cli.profile_tables import print_pins
-from flatserve.cli.settings import Seconds
 from flatserve.client import Client
 from flatserve.descriptions import (
     HIDDEN,
@@ -34,7 +35,7 @@ _OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split
 @click.argument("file", type=_FILE)
 @click.option("--name", help="The name to serve it under.  [default: the file's stem]")
 @click.option("--id", type=options.GRAPH_ID, metavar="ID", help="An id for stock ND4J clients.")
-@click.option("--outputs", multiple=True, metavar="NAME,...", help="For requests that choose none.")
+@options.names("--outputs", help="For requests that choose none.")
 @click.option("--replace", is_flag=True, help="Take the place of a graph of the same name.")
 @click.option("--seal", is_flag=True, help="Offer only its inputs and default outputs.")
 @click.option("--timeout", type=Seconds(), help="For the upload and the warm-up.  [default: none]")
@@ -44,7 +45,7 @@ def register(
     file: Path,
     name: str | None,
     id: int | None,
-    outputs: tuple[str, ...],
+    outputs: list[str],
     replace: bool,
     seal: bool,
     timeout: float | None,
@@ -57,10 +58,10 @@ def register(
       flatserve register examples/digits/digits.fb --name reader --outputs digit
       flatserve register examples/digits/digits.fb --name reader --replace
     """
-    upload, names = client.replace if replace else client.register, options.split_names(outputs)
+    upload = client.replace if replace else client.register
     with upload_bar() as progress:
         info = upload(
-            file, name, id=id, outputs=names, seal=seal, timeout=timeout, progress=progress
+            file, name, id=id, outputs=outputs, seal=seal, timeout=timeout, progress=progress
         )
     if as_json:
         print_json(asdict(info))
@@ -136,7 +137,7 @@ def _brief(variables: tuple[VariableInfo, ...]) -> str:
 
 @click.command()
 @click.argument("file", type=_FILE)
-@click.option("--plugin", "plugins", multiple=True, metavar="MODULE", help=options.PLUGIN_HELP)
+@options.plugins
 @options.as_json
 def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
     """Show a file's inputs, outputs, ops and sizes, whether it batches, and the ops we lack.
@@ -158,8 +159,8 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
         print_json({**facts, "file_bytes": file_bytes, "pins": pins, **obstacles})
         return
     click.echo(
-        f"{plain(file.name)}: {size_text(file_bytes)}, id {graph.id}, "
-        f"{sum(info.ops.values())} nodes, {size_text(info.weight_bytes)} of weights\n"
+        f"{plain(file.name)}: {filesize.decimal(file_bytes)}, id {graph.id}, "
+        f"{sum(info.ops.values())} nodes, {filesize.decimal(info.weight_bytes)} of weights\n"
     )
     rows = [
         ("optional input" if v.optional else "input", v.name, type_text(v)) for v in info.inputs

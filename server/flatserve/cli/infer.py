@@ -24,19 +24,13 @@ from flatserve.client import Client
 @click.option("--version", help="Fail unless the graph is at this version.")
 @click.option(
     "--save",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.FILE,
     help="Write the outputs to a .npz or .json file, or a single one to .npy or .csv.",
 )
 @click.option("-t", "--timings", is_flag=True, help="Show the slowest nodes.")
 @click.option("--top", type=click.IntRange(1), default=10, help="How many nodes --timings shows.")
-@click.option(
-    "--header/--no-header",
-    default=None,
-    help="Whether a CSV file's first row names its columns.  [default: by its content]",
-)
-@click.option(
-    "--columns", multiple=True, metavar="NAME,...", help="The CSV columns to take, in this order."
-)
+@options.header
+@options.names("--columns", help="The CSV columns to take, in this order.")
 @options.timeout
 @options.as_json
 @with_client
@@ -49,7 +43,7 @@ def infer(
     timings: bool,
     top: int,
     header: bool | None,
-    columns: tuple[str, ...],
+    columns: list[str],
     timeout: float,
     client: Client,
     as_json: bool,
@@ -70,7 +64,7 @@ def infer(
         raise click.UsageError(f"there is no folder for {quoted(str(save))}")
     client.timeout = timeout
     declared = client.describe(graph).inputs
-    arrays = read_all_inputs(inputs, declared, header, options.split_names(columns))
+    arrays = read_all_inputs(inputs, declared, header, columns)
     result = client.infer(graph, arrays, outputs, version=version, timings=timings)
     if save:
         save_outputs(save, result)

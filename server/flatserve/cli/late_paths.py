@@ -12,7 +12,7 @@ import click
 
 from flatgraph.errors import quoted
 
-PATIENCE_SECONDS = 600.0
+TIMEOUT_SECONDS = 600.0
 _PAUSE_SECONDS = 0.1
 
 
@@ -20,11 +20,11 @@ def wait_if_asked(path: Path) -> None:
     if os.environ.get("MODEL_INIT_MODE") != "async" or _exists(path):
         return
     click.echo(f"Waiting for {quoted(str(path))}, because MODEL_INIT_MODE is async", err=True)
-    end = time.monotonic() + PATIENCE_SECONDS
+    end = time.monotonic() + TIMEOUT_SECONDS
     while not _exists(path):
         if time.monotonic() >= end:
             raise click.BadParameter(
-                f"{quoted(str(path))} did not appear within {PATIENCE_SECONDS:g} s"
+                f"{quoted(str(path))} did not appear within {TIMEOUT_SECONDS:g} s"
             )
         time.sleep(_PAUSE_SECONDS)
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -14,16 +13,16 @@ from flatgraph.formats.folders import model_name
 from flatgraph.ir.types import Precision
 from flatgraph.profiling.profile import DEFAULT_WARM_UPS, MOST_RUNS
 from flatserve.cli import options
+from flatserve.cli.array_files import write_file
 from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain
 from flatserve.cli.profile_tables import print_report
 from flatserve.cli.request_inputs import InputChoices, request_arrays, with_inputs
-from flatserve.cli.settings import Seconds
 from flatserve.client import Client
 from flatserve.descriptions import describe
 from flatserve.observability.profile.page import page_text
 from flatserve.observability.profile.perfetto import trace_text
-from flatserve.observability.profile.report import Report, make_report
+from flatserve.observability.profile.report import make_report
 from flatserve.plugins import load_plugins
 
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -32,7 +31,7 @@ _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.command()
 @click.argument("model", metavar="FILE|GRAPH")
 @with_inputs
-@click.option("-o", "--outputs", multiple=True, metavar="NAME,...", help="The variables wanted.")
+@options.names("-o", "--outputs", help="The variables wanted.")
 @click.option(
     "--runs",
     type=click.IntRange(1, MOST_RUNS),
@@ -57,14 +56,14 @@ _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
     type=click.Choice(["float32", "bfloat16"]),
     help="For a file: bfloat16 trades accuracy for speed.  [default: float32]",
 )
-@click.option("--plugin", "plugins", multiple=True, metavar="MODULE", help=options.PLUGIN_HELP)
-@click.option("--timeout", type=Seconds(), default=300, help="For all the runs together.")
+@options.plugins
+@click.option("--timeout", type=options.Seconds(), default=300, help="For all the runs together.")
 @options.as_json
 @with_client
 def profile(
     model: str,
     inputs: InputChoices,
-    outputs: tuple[str, ...],
+    outputs: list[str],
     runs: int | None,
     warm_ups: int,
     top: int,
@@ -88,17 +87,15 @@ def profile(
       flatserve profile bert.onnx --batch 8 --length 128
       flatserve profile digits image=seven.csv --trace digits.json
     """
-    writers = [(path, write) for path, write in ((html, page_text), (trace, trace_text)) if path]
-    for path, _ in writers:
-        if not os.access(path.parent, os.F_OK):
+    for path in (html, trace):
+        if path and not os.access(path.parent, os.F_OK):
             raise click.UsageError(f"there is no folder for {quoted(str(path))}")
-    wanted = options.split_names(outputs) or None
     if _is_a_file(model):
         load_plugins(plugins)
         graph, name = flatgraph.load(model), model_name(Path(model))
         arrays = request_arrays(describe(graph, name, None, "").inputs, inputs)
         executor = flatgraph.Executor(graph, threads, precision=precision or "float32")
-        found = executor.profile(arrays, wanted, timeout, runs=runs, warm_ups=warm_ups)
+        found = executor.profile(arrays, outputs or None, timeout, runs=runs, warm_ups=warm_ups)
     else:
         if threads or precision or plugins:
             raise click.UsageError(
@@ -107,14 +104,16 @@ def profile(
             )
         name, client.timeout = model, timeout
         arrays = request_arrays(client.describe(name).inputs, inputs)
-        found = client.profile(name, arrays, wanted, runs=runs, warm_ups=warm_ups)
+        found = client.profile(name, arrays, outputs or None, runs=runs, warm_ups=warm_ups)
     report = make_report(name, found)
     if as_json:
         click.echo(json.dumps(report))
     else:
         print_report(report, top)
-    for path, write in writers:
-        _save(path, write, report)
+    for path, text_of in ((html, page_text), (trace, trace_text)):
+        if path:
+            write_file(path, text_of(report).encode())
+            click.echo(f"Saved to {plain(str(path))}", err=True)
 
 
 def _is_a_file(model: str) -> bool:
@@ -122,11 +121,3 @@ def _is_a_file(model: str) -> bool:
         return False
     # A mistyped path is better told of as one than as a graph that no server has.
     return os.sep in model or Path(model).suffix[1:].isalpha() or os.access(model, os.F_OK)
-
-
-def _save(path: Path, write: Callable[[Report], str], report: Report) -> None:
-    try:
-        path.write_text(write(report), "utf-8")
-    except OSError as error:
-        raise flatgraph.InvalidArgumentError(f"cannot write {path}: {error.strerror}") from None
-    click.echo(f"Saved to {plain(str(path))}", err=True)

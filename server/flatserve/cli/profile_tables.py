@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 
 import click
+from rich import filesize
 
 from flatgraph.errors import quoted
-from flatserve.cli.display import plain, size_text
+from flatserve.cli.display import plain
 from flatserve.observability.profile.report import Report
 
 _MOST_LISTED = 4
 _CALL_NANOSECONDS = 1_000_000  # well above what a run spends before and after its nodes
-_FATES = {
+_STATUSES = {
     "compiled": "compiled",
     "fused": "fused into others",
     "numpy": "in NumPy",
@@ -61,14 +62,14 @@ def _print_summary(report: Report) -> None:
     stages = f", {report['stages']} stages" if report["stages"] > 1 else ""
     click.echo(
         f"{plain(report['name'])}: {_counted(report['threads'], 'thread')}, "
-        f"{plain(report['precision'])}{stages}, {size_text(report['footprint'])} of tensors"
+        f"{plain(report['precision'])}{stages}, {filesize.decimal(report['footprint'])} of tensors"
     )
     for role in ("input", "output"):
         if values := [f"{plain(v['name'])} {plain(v['type'])}" for v in report[f"{role}s"]]:
             click.echo(f"{role.title()}s: {_listed(values)}")
     median, least, most = (_time(runs[f"{key}nanoseconds"]) for key in ("", "least_", "most_"))
     click.echo(f"Run: {median}, the median of {runs['count']}, from {least} to {most}")
-    work = _flops(total["counted_flops"])
+    work = _scaled(total["counted_flops"], ("FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"))
     if total["flops"] is None:
         work += " and some that cannot be counted"
     elif total["gflops_per_second"]:
@@ -76,9 +77,9 @@ def _print_summary(report: Report) -> None:
     click.echo(f"In nodes: {_time(total['nanoseconds'])}, {work}")
     if runs["nanoseconds"] > 1.25 * total["nanoseconds"] + _CALL_NANOSECONDS:
         click.echo("The rest went between the nodes, or to other work on the same cores.")
-    fates = Counter(node["status"] for node in report["nodes"])
+    counts = Counter(node["status"] for node in report["nodes"])
     listed = ", ".join(
-        f"{fates[status]} {text}" for status, text in _FATES.items() if fates[status]
+        f"{counts[status]} {text}" for status, text in _STATUSES.items() if counts[status]
     )
     click.echo(_counted(len(report["nodes"]), "node") + (f": {listed}" if listed else ""))
 
@@ -147,10 +148,6 @@ def _rate(item: Report) -> str:
 
 def _time(nanoseconds: float) -> str:
     return _scaled(nanoseconds, ("ns", "us", "ms", "s"))
-
-
-def _flops(count: int) -> str:
-    return _scaled(count, ("FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"))
 
 
 def _scaled(number: float, units: Sequence[str]) -> str:

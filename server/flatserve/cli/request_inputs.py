@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import click
@@ -13,13 +13,13 @@ import numpy as np
 from flatgraph import InvalidArgumentError, LimitExceededError
 from flatgraph.errors import quoted, quoted_list
 from flatgraph.feeds import conform
-from flatgraph.ir.types import Array, DType, bfloat16
+from flatgraph.ir.types import MAX_RANK, Array, DType, Shape, bfloat16
 from flatgraph.limits import DEFAULT_MEMORY_LIMIT
+from flatserve.cli import options
 from flatserve.cli.array_files import read_all_inputs
 from flatserve.cli.display import type_text
 from flatserve.descriptions import VariableInfo
 
-_MOST_AXES = 32
 _SIZES = re.compile(r"([0-9]{1,18}([,x][0-9]{1,18})*)?")
 # With zeros these would leave a model nothing to attend to.
 _MASK_OR_LENGTH = re.compile(r"mask|(?<![a-z])len(s|gths?)?(?![a-z])", re.IGNORECASE)
@@ -33,7 +33,7 @@ class InputChoices:
     header: bool | None = None
     batch: int | None = None
     length: int | None = None
-    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
     fills: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -49,68 +49,54 @@ def _by_name(ctx: click.Context, param: click.Parameter, values: Sequence[str]) 
     return found
 
 
-def _shapes(
-    ctx: click.Context, param: click.Parameter, values: Sequence[str]
-) -> dict[str, tuple[int, ...]]:
+def _shapes(ctx: click.Context, param: click.Parameter, values: Sequence[str]) -> dict[str, Shape]:
     shapes = {}
     for name, text in _by_name(ctx, param, values).items():
         sizes = text.replace(" ", "").removeprefix("[").removesuffix("]")
         if not _SIZES.fullmatch(sizes):
             raise click.BadParameter(f"{quoted(text)} is not a list of sizes, such as 1,3,224,224")
         shapes[name] = tuple(map(int, re.findall("[0-9]+", sizes)))
-        if len(shapes[name]) > _MOST_AXES:
-            raise click.BadParameter(f"{quoted(name)} has more than {_MOST_AXES} axes")
+        if len(shapes[name]) > MAX_RANK:
+            raise click.BadParameter(f"{quoted(name)} has more than {MAX_RANK} axes")
     return shapes
 
 
-_OPTIONS = (
-    click.argument("files", nargs=-1, metavar="[NAME=FILE]..."),
-    click.option(
+def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """The command gets `inputs`, for `request_arrays`. Put it below any other argument."""
+
+    @click.argument("files", nargs=-1, metavar="[NAME=FILE]...")
+    @click.option(
         "--batch",
         type=click.IntRange(1),
         metavar="N",
         help="The first axis of made-up inputs, where it varies.  [default: 1]",
-    ),
-    click.option(
+    )
+    @click.option(
         "--length", type=click.IntRange(1), metavar="N", help="Their other axes that vary."
-    ),
-    click.option(
+    )
+    @click.option(
         "--shape",
         "shapes",
         multiple=True,
         metavar="NAME=SIZES",
         callback=_shapes,
         help="The whole shape of one, as in image=1,3,224,224.",
-    ),
-    click.option(
+    )
+    @click.option(
         "--fill",
         "fills",
         multiple=True,
         metavar="NAME=VALUE",
         callback=_by_name,
         help="The value of every element of one.",
-    ),
-    click.option(
-        "--header/--no-header",
-        default=None,
-        help="Whether a CSV file's first row names its columns.  [default: by its content]",
-    ),
-)
-
-
-def with_inputs(command: Callable[..., None]) -> Callable[..., None]:
-    """The command gets `inputs`, for `request_arrays`. Put it below any other argument."""
-
+    )
+    @options.header
     @functools.wraps(command)
     def gathered(**rest: Any) -> None:
-        names = "files", "header", "batch", "length", "shapes", "fills"
-        inputs = InputChoices(**{name: rest.pop(name) for name in names})
+        inputs = InputChoices(**{each.name: rest.pop(each.name) for each in fields(InputChoices)})
         command(inputs=inputs, **rest)
 
-    result: Callable[..., None] = gathered
-    for option in reversed(_OPTIONS):
-        result = option(result)
-    return result
+    return gathered
 
 
 def request_arrays(declared: Sequence[VariableInfo], choices: InputChoices) -> dict[str, Array]:
@@ -153,7 +139,7 @@ def request_arrays(declared: Sequence[VariableInfo], choices: InputChoices) -> d
 
 
 def _sizes_that_vary(
-    declared: Sequence[VariableInfo], shapes: Mapping[str, tuple[int, ...]]
+    declared: Sequence[VariableInfo], shapes: Mapping[str, Shape]
 ) -> tuple[list[int], list[int]]:
     """The distinct sizes that the given inputs have on first axes, and on the others."""
     found: tuple[dict[int, None], dict[int, None]] = {}, {}
@@ -175,9 +161,7 @@ def _dtype(variable: VariableInfo) -> DType:
     return np.dtype(object if variable.dtype == "string" else variable.dtype)
 
 
-def _shape(
-    variable: VariableInfo, batch: int, length: int | None, may_be_scalar: bool
-) -> tuple[int, ...]:
+def _shape(variable: VariableInfo, batch: int, length: int | None, may_be_scalar: bool) -> Shape:
     name = quoted(variable.name)
     if variable.shape is None:
         if may_be_scalar:  # SameDiff writes a scalar's shape and an unknown one alike
@@ -198,7 +182,7 @@ def _shape(
 def _made_up(
     name: str,
     dtype: DType,
-    shape: tuple[int, ...],
+    shape: Shape,
     fill: str | None,
     generator: np.random.Generator,
 ) -> Array:

@@ -16,9 +16,15 @@ from flatgraph.errors import CancelledError, quoted
 from flatgraph.formats.folders import model_name
 from flatgraph.machine import usable_cores
 from flatserve.cli.late_paths import wait_if_asked
-from flatserve.cli.options import GRAPH_ID, PLUGIN_HELP, split_names
-from flatserve.cli.serve_security import security_from, security_settings
-from flatserve.cli.settings import Seconds, limit_settings, security_setting, setting
+from flatserve.cli.options import (
+    GRAPH_ID,
+    PLUGIN_HELP,
+    Seconds,
+    security_setting,
+    setting,
+    split_names,
+)
+from flatserve.cli.settings import limit_settings, security_from, security_settings
 from flatserve.endpoints import DEFAULT_HTTP_PORT, DEFAULT_PORT
 from flatserve.graphs.layout import NamedFolder, Repository, find_graph, is_repository
 from flatserve.graphs.options import ServingOptions

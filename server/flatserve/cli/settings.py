@@ -1,45 +1,24 @@
-"""The options of `flatserve serve`, each of which is also a FLATSERVE_* variable."""
+"""The options of `flatserve serve` for limits, TLS and tokens."""
 
 import dataclasses
-import math
-import os
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from flatserve.cli.options import FILE, Seconds, security_setting, setting
 from flatserve.limits import Limits
+from flatserve.observability import logs
+from flatserve.serving.access import Right, Security
+from flatserve.tokens import checked_token, create_token_file, read_tokens
+from flatserve.transport.tls import ServerTls
 
 F = TypeVar("F", bound=Callable[..., object])
 
 _SIZE = re.compile(r"([0-9]{1,19}(?:\.[0-9]{1,9})?) ?(?:([kmgt])(i?))?(b?)", re.IGNORECASE)
 _LARGEST_MESSAGE = 2**31 - 1  # gRPC's lengths are 32 bits
-
-
-class _Setting(click.Option):
-    def __init__(self, declarations: list[str], **attributes: Any) -> None:
-        flag = next(name for name in declarations if name.startswith("--"))
-        variable = "FLATSERVE_" + flag[2:].replace("-", "_").upper()
-        super().__init__(declarations, envvar=variable, show_envvar=True, **attributes)
-
-
-def _refuse_empty(ctx: click.Context, param: click.Parameter, value: Any) -> Any:
-    variable = str(param.envvar)
-    if not value and not os.environ.get(variable, "unset").strip():  # click passes over it
-        raise click.UsageError(f"{variable} is set but empty: give it a value, or unset it")
-    for given in value if isinstance(value, tuple) else [value]:
-        if given == Path() or not str(given).strip():  # that is what "" becomes as a path
-            raise click.BadParameter("it is empty")
-    return value
-
-
-setting = partial(click.option, cls=_Setting)
-# An empty value is usually a secret that a script failed to find, and must not turn a guard off.
-security_setting = partial(setting, callback=_refuse_empty)
 
 
 class Size(click.ParamType[int]):
@@ -60,21 +39,6 @@ class Size(click.ParamType[int]):
         if not 1 <= size <= self._most:
             self.fail(f"{value} is not from 1 to {self._most} bytes", param, ctx)
         return size
-
-
-class Seconds(click.ParamType[float]):
-    name = "seconds"
-
-    def __init__(self, may_be_zero: bool = False) -> None:
-        self._range = click.FloatRange(0, 10**9, min_open=not may_be_zero)
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        seconds: float = self._range.convert(value, param, ctx)
-        if math.isnan(seconds):
-            self.fail("nan is not a number of seconds", param, ctx)
-        return seconds
 
 
 def shown_default(limit: "dataclasses.Field[Any]") -> str:
@@ -101,3 +65,52 @@ def limit_settings(command: F) -> F:
             help=f"{limit.metadata['meaning']}  [default: {shown_default(limit)}]",
         )(command)
     return command
+
+
+def security_settings(command: F) -> F:
+    options = [
+        security_setting("--tls-cert", type=FILE, help="The server's PEM certificate chain."),
+        security_setting("--tls-key", type=FILE, help="Its private key."),
+        security_setting(
+            "--tls-client-ca", type=FILE, help="Clients need a certificate from this."
+        ),
+    ]
+    for right in Right:
+        flag = f"--{right.name.lower()}-token"
+        options += [
+            security_setting(
+                flag, multiple=True, metavar="TOKEN", help=f"Needed to {right.value}."
+            ),
+            security_setting(f"{flag}-file", type=FILE, help="A file of those, one a line."),
+        ]
+    options += [
+        security_setting(
+            "--create-admin-token", is_flag=True, help="Write an admin token file if absent."
+        ),
+        security_setting(
+            "--open-admin", is_flag=True, help="Allow changes without an admin token."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def security_from(given: dict[str, Any]) -> Security:
+    if given["create_admin_token"]:
+        if given["admin_token_file"] is None:
+            if given["store"] is None:
+                raise click.UsageError("--create-admin-token needs --admin-token-file or --store")
+            given = given | {"admin_token_file": given["store"] / "admin-token"}
+        if create_token_file(given["admin_token_file"]):
+            logs.info("created an admin token", path=given["admin_token_file"])
+    tokens = {}
+    for right in Right:
+        stated, file = (given[f"{right.name.lower()}_token{end}"] for end in ("", "_file"))
+        tokens[right] = [*map(checked_token, stated), *(read_tokens(file) if file else ())]
+    if given["open_admin"] and tokens[Right.ADMIN]:
+        raise click.UsageError("--open-admin is for a server that has no admin token")
+    cert, key, client_ca = given["tls_cert"], given["tls_key"], given["tls_client_ca"]
+    if (cert or key or client_ca) and not (cert and key):
+        raise click.UsageError("TLS needs both --tls-cert and --tls-key")
+    return Security(tokens, given["open_admin"], ServerTls(cert, key, client_ca) if cert else None)

@@ -3,11 +3,8 @@
 import math
 import operator
 from itertools import accumulate
-from typing import TypeAlias
 
-from flatgraph.ir.types import Array
-
-Shape: TypeAlias = tuple[int, ...]
+from flatgraph.ir.types import Array, Shape
 
 
 def row_width(declared: Shape | None) -> int | None:

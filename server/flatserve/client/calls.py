@@ -13,10 +13,10 @@ from flatgraph.feeds import as_array
 from flatgraph.formats.samediff.messages import read_reply, write_drop_request, write_request
 from flatgraph.profiling.profile import DEFAULT_WARM_UPS, Profile, check_run_counts
 from flatserve.client.upload import GraphSource, Progress, Upload
-from flatserve.descriptions import GraphInfo, from_message
+from flatserve.descriptions import GraphInfo
 from flatserve.endpoints import FLAT_SERVICES, MANAGEMENT_SERVICE
 from flatserve.errors import NotFoundError
-from flatserve.observability.profile.messages import read_profile
+from flatserve.management_messages import from_message, read_profile
 from flatserve.protos import management_pb2 as pb
 
 Inputs: TypeAlias = Mapping[str, object]
@@ -197,8 +197,8 @@ def _read_result(reply: bytes) -> Result:
 
 
 def _read_info(reply: bytes) -> GraphInfo:
-    return from_message(pb.GraphInfo.FromString(reply))
+    return from_message(GraphInfo, pb.GraphInfo.FromString(reply))
 
 
 def _read_infos(reply: bytes) -> list[GraphInfo]:
-    return [from_message(graph) for graph in pb.ListResponse.FromString(reply).graphs]
+    return [from_message(GraphInfo, graph) for graph in pb.ListResponse.FromString(reply).graphs]

@@ -6,11 +6,10 @@ from functools import partial
 from flatgraph import InvalidArgumentError
 from flatgraph.flat_requests import choice_of, inputs_of
 from flatgraph.formats.samediff.messages import read_request
-from flatserve.descriptions import to_message
 from flatserve.endpoints import MANAGEMENT_SERVICE
 from flatserve.graphs.changes import Changes
 from flatserve.graphs.options import ServingOptions
-from flatserve.observability.profile.messages import write_profile
+from flatserve.management_messages import to_message, write_profile
 from flatserve.protobuf_fields import parse
 from flatserve.protocols.grpc_routes import GrpcRoutes, next_message
 from flatserve.protos import management_pb2 as pb

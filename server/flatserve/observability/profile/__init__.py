@@ -1,1 +1,1 @@
-"""Profiles: taking one on a server, sending it, and writing it for people and tools."""
+"""Writes a profile for people and tools."""
