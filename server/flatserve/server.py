@@ -256,7 +256,7 @@ class Server:
             stack.callback(self.stopping.set)
 
     def _start_grpc(self, stack: ExitStack) -> None:
-        self.metrics.traces = stack.enter_context(tracing.as_the_environment_says())
+        self.metrics.traces = stack.enter_context(tracing.from_environment())
         server, self.port = bound_server(
             self.host, self.port, self._credentials(), self._limits, self._processes > 1
         )

@@ -18,6 +18,7 @@ from flatserve.serving import memory
 from flatserve.serving.memory import MemoryBudget, Reservation
 from tests.support.models import mark_of, marked_graph, outer_product
 from tests.support.onnx_texts import parsed
+from tests.support.open_inference import ask
 from tests.support.watching import metric, probe, wait_until
 
 
@@ -107,6 +108,19 @@ def test_a_small_request_for_a_huge_run_is_refused(start, kind):
     with pytest.raises(flatgraph.LimitExceededError, match="--max-memory"):
         client.infer("g", sides(4000))  # the run may fit, but its reply does not
     wait_until(lambda: metric(server, "reserved_bytes") == 0)
+
+
+def test_the_trial_runs_of_a_metadata_call_keep_to_the_budget(start):
+    server, client = start()
+    builder = flatgraph.GraphBuilder()
+    x = builder.placeholder("x", "float32", (-1, 2048, 1))
+    y = builder.placeholder("y", "float32", (-1, 1, 2048))
+    client.register(builder.to_bytes([builder.op("multiply", x, y, name="out")]), "g")
+    with_resident(server.memory, 2**30)
+    for spare, shape in (10, [-1]), (200, [-1, 2048, 2048]):  # a refusal is not remembered
+        server.memory.limit = 2**30 + (256 + spare) * MIB
+        assert ask(server, "/v2/models/g").json["outputs"][0]["shape"] == shape
+        assert metric(server, "reserved_bytes") == 0
 
 
 @pytest.mark.parametrize("cause", ["time", "memory"])

@@ -48,7 +48,7 @@ def state(client, name="m"):
     return info.version, info.failed_version
 
 
-def test_the_highest_number_is_served_among_a_repositorys_usual_litter(put, watch):
+def test_the_highest_number_is_served_among_a_repositorys_usual_stray_files(put, watch):
     for path, content in {
         "m/9/model.fb": 9,
         "m/010/any name.bin": 10,

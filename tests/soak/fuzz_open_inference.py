@@ -11,13 +11,8 @@ import ml_dtypes
 import numpy as np
 
 import flatgraph
-from flatserve.protocols.open_inference import (
-    json_bodies,
-    messages,
-    protobuf_bodies,
-    protobuf_fields,
-    tensors,
-)
+from flatserve import protobuf_fields
+from flatserve.protocols.open_inference import json_bodies, messages, protobuf_bodies, tensors
 from flatserve.protocols.open_inference.json_arrays import Document
 from flatserve.protocols.open_inference.uploads import upload_in
 from flatserve.protos import inference_pb2 as pb
@@ -39,8 +34,9 @@ def replies_to(request):
     nodes = flatgraph.result.TimedNodes((), ())
     result = flatgraph.Result(dict(request.inputs), nodes, np.zeros(0, np.int64))
     reply = messages.reply_to(request, "g", "1", result, {})
-    parts, size = json_bodies.write_reply(reply)
-    json.loads(b"".join(parts)[:size])
+    written = json_bodies.write_reply(reply)
+    body = b"".join(written.parts)
+    json.loads(body[: int(written.headers.get(json_bodies.JSON_SIZE_HEADER, len(body)))])
     if reply.id.isascii() and all(output.name.isascii() for output in reply.outputs):
         pb.ModelInferResponse.FromString(protobuf_bodies.write_reply(reply))
 

@@ -39,7 +39,7 @@ _OPTIONS = (
 
 # gRPC resolves a name again only when a connection ends, and so would never find an added replica.
 RENEWAL_SECONDS = 30.0
-_SHUNNED_SECONDS = 1
+_EJECTION_SECONDS = 1
 _READY = grpc.ChannelConnectivity.READY.value[0]
 _DOWN = grpc.ChannelConnectivity.TRANSIENT_FAILURE.value[0]
 
@@ -49,16 +49,16 @@ class Route:
 
     def __init__(self, target: str, channel: Any) -> None:
         self.target, self.channel = target, channel
-        self.shunned_until = 0.0
+        self.ejected_until = 0.0
         self.renewal = time.monotonic() + (
             RENEWAL_SECONDS if may_gain_addresses(target) else math.inf
         )
         self.successor: Route | None = None
         self.unary = cache(channel.unary_unary)  # by path
 
-    def shun(self) -> None:
+    def eject(self) -> None:
         """A server that is starting or stopping is connected, but refuses its calls."""
-        self.shunned_until = time.monotonic() + _SHUNNED_SECONDS
+        self.ejected_until = time.monotonic() + _EJECTION_SECONDS
 
 
 class Balancer:
@@ -85,10 +85,10 @@ class Balancer:
             return routes[0]
         for _ in routes:
             route = routes[next(self._turns) % len(routes)]
-            if route.shunned_until <= now and self.driver.state_of(route.channel) == _READY:
+            if route.ejected_until <= now and self.driver.state_of(route.channel) == _READY:
                 return route
         # The one that failed longest ago. A channel that is down fails a call at once, with why.
-        by_age = sorted(routes, key=lambda route: route.shunned_until)
+        by_age = sorted(routes, key=lambda route: route.ejected_until)
         states = [self.driver.state_of(route.channel) for route in by_age]
         if _READY in states:
             return by_age[states.index(_READY)]
@@ -99,7 +99,7 @@ class Balancer:
 
     def has_a_fresh_route(self) -> bool:
         now = time.monotonic()
-        return any(route.shunned_until <= now for route in self._routes)
+        return any(route.ejected_until <= now for route in self._routes)
 
     def check_open(self) -> None:
         if self._is_closed:

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import grpc
+from grpc.aio import Metadata
 
 from flatgraph import DeadlineExceededError, InvalidArgumentError
 from flatserve.client import wording
@@ -43,17 +44,9 @@ _MOST_UNCLEAR_RETRIES = 2  # in a row
 _jitter = random.SystemRandom()  # an application's seed is neither disturbed nor shared
 
 
-class LostError(grpc.RpcError):
-    """A server went away, and gRPC saw nothing wrong."""
-
-    def code(self) -> grpc.StatusCode:
-        return _CODE.UNAVAILABLE
-
-    def details(self) -> str:
-        return str(self)
-
-    def trailing_metadata(self) -> tuple[()]:
-        return ()
+def server_lost(details: str) -> grpc.RpcError:
+    """For a server that went away, where gRPC saw nothing wrong."""
+    return grpc.aio.AioRpcError(_CODE.UNAVAILABLE, Metadata(), Metadata(), details)
 
 
 class Attempts:
@@ -89,7 +82,7 @@ class Attempts:
                         reply = await read()
                         await read()  # for the status
                 if reply is None:
-                    raise LostError("it sent no reply")
+                    raise server_lost("it sent no reply")
             except FAILURES as error:
                 try:
                     await self.pause_after(error)
@@ -133,7 +126,7 @@ class Attempts:
             raise wording.status_error(code, text, self._may_have_changed) from None
 
         route = self._route
-        route.shun()
+        route.eject()
         earlier = self._causes.get(route.target, "")
         self._causes[route.target] = wording.better_cause(text or code.name, earlier)
         never_sent = mark is None and self._was_down and self._balancer.is_down(route)

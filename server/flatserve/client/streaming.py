@@ -10,7 +10,7 @@ from flatgraph import DeadlineExceededError, Result
 from flatgraph.formats.samediff.messages import read_reply
 from flatserve.client.calls import STREAM, Inputs
 from flatserve.client.driver import Messages, NextReply
-from flatserve.client.retrying import FAILURES, Attempts, LostError
+from flatserve.client.retrying import FAILURES, Attempts, server_lost
 from flatserve.errors import ServerError, error_of
 
 MOST_REQUESTS = 256
@@ -62,7 +62,7 @@ class Stream:
                 if (reply := await self._next_reply()) is not None:
                     return self._outcome_of(reply)
                 if not self._is_finished():
-                    raise LostError("it ended the stream early")
+                    raise server_lost("it ended the stream early")
                 self._end_attempt()
             except FAILURES as error:
                 self._end_attempt()
@@ -106,7 +106,7 @@ class Stream:
         """The reply is to the oldest request."""
         reply = read_reply(data)
         if reply.code == _UNAVAILABLE:  # this server is starting, and another may be ready
-            raise LostError(reply.message)
+            raise server_lost(reply.message)
         with self._changed:
             if not self._sent:
                 raise ServerError("the server sent more results than it had requests")

@@ -23,7 +23,7 @@ from flatserve.graphs.model_config import ModelConfig
 _VERSION = re.compile(r"[0-9]{1,18}")
 _DEEPEST = 4
 # What editors, downloads and file managers leave beside a model.
-_LITTER = re.compile(
+_IGNORED = re.compile(
     r"\..*|.*(~|\.(tmp|temp|part|partial|crdownload))|thumbs\.db|desktop\.ini|__MACOSX"
     r"|lost\+found",
     re.I,
@@ -49,7 +49,7 @@ class VersionFolder:
         if name := config.model_file(lambda name: (folder / name).exists()):
             return folder / name
         labels = {Path(output.label_filename).name for output in config.message.output}
-        paths = [p for p in sorted(folder.iterdir()) if not (_is_litter(p) or p.name in labels)]
+        paths = [p for p in sorted(folder.iterdir()) if not (_is_ignored(p) or p.name in labels)]
         return _the_model(model_files(paths))
 
     def has_changed(self) -> bool:
@@ -79,7 +79,7 @@ class Repository:
 
     def graph_folders(self) -> dict[str, Path]:
         with os.scandir(self.root) as entries:
-            names = sorted(e.name for e in entries if e.is_dir() and not _is_litter(e))
+            names = sorted(e.name for e in entries if e.is_dir() and not _is_ignored(e))
         if names != [path.name for path in self._folders]:
             self._folders = [self.root / name for name in names]
         folders = self._folders
@@ -114,7 +114,7 @@ def find_graph(name: str, path: Path) -> Path | NamedFolder:
     for _ in range(_DEEPEST + 1):
         if not path.is_dir() or saved_model_files(path):
             return NamedFolder(name, path, is_flat=True) if has_config(path) else path
-        entries = sorted(entry for entry in path.iterdir() if not _is_litter(entry))
+        entries = sorted(entry for entry in path.iterdir() if not _is_ignored(entry))
         folders = [entry for entry in entries if entry.is_dir()]
         if _has_version(folders):
             return NamedFolder(name, path)
@@ -187,7 +187,7 @@ def _holds_model(folder: Path) -> bool:
 
 def _listed(folder: Path) -> list[Path]:
     try:
-        return [path for path in folder.iterdir() if not _is_litter(path)]
+        return [path for path in folder.iterdir() if not _is_ignored(path)]
     except OSError:
         return []
 
@@ -198,7 +198,7 @@ def files_in(folder: str) -> tuple[tuple[str, int, int, int], ...]:
 
 def _files(folder: str, depth: int) -> Iterator[tuple[str, int, int, int]]:
     try:
-        entries = [entry for entry in os.scandir(folder) if not _is_litter(entry)]
+        entries = [entry for entry in os.scandir(folder) if not _is_ignored(entry)]
     except OSError:  # loading it will say why
         return
     for entry in entries:
@@ -213,11 +213,11 @@ def _files(folder: str, depth: int) -> Iterator[tuple[str, int, int, int]]:
             continue
 
 
-def _is_litter(path: Path | os.DirEntry[str]) -> bool:
-    is_litter, is_text = _judged_by_name(path.name)
-    return is_litter or (is_text and not path.is_dir())
+def _is_ignored(path: Path | os.DirEntry[str]) -> bool:
+    is_ignored, is_text = _classify_name(path.name)
+    return is_ignored or (is_text and not path.is_dir())
 
 
 @lru_cache(4096)  # a repository may have thousands of files, and is read every few seconds
-def _judged_by_name(name: str) -> tuple[bool, bool]:
-    return bool(_LITTER.fullmatch(name)), is_companion(Path(name))
+def _classify_name(name: str) -> tuple[bool, bool]:
+    return bool(_IGNORED.fullmatch(name)), is_companion(Path(name))

@@ -14,7 +14,7 @@ import flatgraph
 from flatgraph.trace.deadline import Cancellation
 from flatserve.graphs.config_signature import configured
 from flatserve.graphs.options import ServingOptions
-from flatserve.graphs.warm_up import Warmth, warm_up
+from flatserve.graphs.warm_up import WarmUpResult, warm_up
 from flatserve.limits import Limits
 from flatserve.process import return_freed_memory
 
@@ -29,7 +29,7 @@ class LoadedGraph:
     executor: flatgraph.Executor
     slack_bytes: int
     seconds: float
-    warmth: Warmth = field(default=Warmth("it has not been warmed"))
+    warm_up: WarmUpResult = field(default=WarmUpResult("it has not been warmed"))
     warm_plan_bytes: int = 0
 
     @property
@@ -38,9 +38,9 @@ class LoadedGraph:
 
     def check_follows(self, old: "LoadedGraph") -> None:
         """Failing where its forerunner worked, on the same inputs, shows that it is broken."""
-        if self.warmth.has_failed and old.warmth.is_warm and self._inputs() == old._inputs():
+        if self.warm_up.has_failed and old.warm_up.is_warm and self._inputs() == old._inputs():
             raise flatgraph.InvalidArgumentError(
-                f"it fails on the inputs that the previous version takes: {self.warmth.obstacle}"
+                f"it fails on the inputs that the previous version takes: {self.warm_up.obstacle}"
             )
 
     def _inputs(self) -> dict[str, object]:
@@ -146,7 +146,7 @@ class Loader:
         graph.check_supported(options.outputs or graph.outputs)
         if options.sealed and not (options.outputs or graph.outputs):
             raise flatgraph.InvalidArgumentError("a sealed graph needs default outputs: name them")
-        loaded.warmth = warm_up(loaded.executor, options, self._limits, cancellation)
+        loaded.warm_up = warm_up(loaded.executor, options, self._limits, cancellation)
         loaded.warm_plan_bytes = loaded.executor.cached_bytes
         return_freed_memory()  # parsing may have taken ten times what the graph keeps
         loaded.seconds += time.perf_counter() - start

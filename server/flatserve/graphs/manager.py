@@ -303,7 +303,7 @@ class Manager:
                 self.peers.check_files(version.options.name, files)
             if claim.origin == "repository" and version.model.has_changed():
                 raise flatgraph.InvalidArgumentError("its files changed while they were read")
-            if loaded.warmth.has_failed and record.served is None:
+            if loaded.warm_up.has_failed and record.served is None:
                 self._compare(loaded, claim.versions[index + 1 :], cancellation)
             with self._lock:
                 is_wanted = self.registry.records.get(version.options.name) is record
@@ -333,7 +333,7 @@ class Manager:
                 raise
             except (flatgraph.Error, OSError):
                 continue
-            if old.warmth.is_warm:
+            if old.warm_up.is_warm:
                 loaded.check_follows(old)
                 return
 
@@ -345,7 +345,7 @@ class Manager:
         record.served = served = ServedGraph(version, origin, loaded, series)
         record.setbacks.pop(number, None)
         self._metrics.record_load(name, loaded.seconds)
-        cold = {} if loaded.warmth.is_warm else {"cold_because": loaded.warmth.obstacle}
+        cold = {} if loaded.warm_up.is_warm else {"cold_because": loaded.warm_up.obstacle}
         seconds = round(loaded.seconds, 3)
         logs.info(
             "serving a graph", graph=name, version=number, origin=origin, seconds=seconds, **cold

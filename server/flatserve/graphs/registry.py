@@ -42,7 +42,7 @@ class ServedGraph:
             describe(self.graph, options.name, options.id, self.version, options.outputs),
             origin=self.origin,
             sealed=options.sealed,
-            warm=self.loaded.warmth.is_warm,
+            warm=self.loaded.warm_up.is_warm,
             memory_bytes=self.loaded.memory_bytes,
         )
 

@@ -21,7 +21,7 @@ _BATCHES = (1, 2)
 
 
 @dataclass(frozen=True)
-class Warmth:
+class WarmUpResult:
     """`obstacle` says why a graph is cold. `has_failed` if that is an error of its own."""
 
     obstacle: str = ""
@@ -37,12 +37,12 @@ def warm_up(
     options: ServingOptions,
     limits: Limits,
     cancellation: Cancellation,
-) -> Warmth:
+) -> WarmUpResult:
     """Raises only if the graph is past a limit. Files declare wrong shapes, and still work."""
     graph = executor.graph
     variables = [v for v in map(graph.variable, graph.inputs) if not v.has_value]
     if untyped := [v.name for v in variables if v.dtype is None]:
-        return Warmth(f"it declares no type for {quoted_list(untyped)}")
+        return WarmUpResult(f"it declares no type for {quoted_list(untyped)}")
     dtypes = {v.name: v.dtype for v in variables if v.dtype is not None}
     errors: list[flatgraph.Error] = []
 
@@ -69,12 +69,12 @@ def warm_up(
         if batches := [batch for batch in _BATCHES if prepare(batch, length)]:
             for named, batch in itertools.product(short_sequences(variables), batches):
                 prepare(batch, length, named)
-            return Warmth()
+            return WarmUpResult()
     if all(isinstance(error, flatgraph.LimitExceededError) for error in errors):
         raise flatgraph.LimitExceededError(str(errors[0]))
     if shapeless := [v.name for v in variables if v.shape is None]:
-        return Warmth(f"it declares no shape for {quoted_list(shapeless)}")
-    return Warmth(str(errors[0]), has_failed=True)
+        return WarmUpResult(f"it declares no shape for {quoted_list(shapeless)}")
+    return WarmUpResult(str(errors[0]), has_failed=True)
 
 
 def _made_up(dtype: DType, shape: tuple[int, ...], memory_limit: int) -> Array:

@@ -19,7 +19,7 @@ from flatserve.workers.link import Link
 from flatserve.workers.settings import WorkerSettings
 
 _PING_SECONDS = 0.5
-_SILENCE_OF_THE_READY = 2
+_UNRESPONSIVE_SECONDS = 2
 # One that is silent but busy may be parsing a large model. One that is idle too has stopped.
 _LONGEST_SILENCE, _LONGEST_IDLE_SILENCE = 60, 4
 
@@ -49,18 +49,14 @@ class Child:
         with suppress(OSError):  # it has died already, which the supervisor will see
             ours.send(settings)
         self.link = Link(ours)
-        own: dict[str, Callable[..., object]] = {
-            "failed": Child._failed,
-            **methods,
-        }
-        self.link.listen({name: partial(call, self) for name, call in own.items()}, self.kill)
+        self.link.listen({name: partial(call, self) for name, call in methods.items()}, self.kill)
         self._ping: Future[Any] = self.link.ask("ping")
         self._pinged_at = self._busy_at = time.monotonic()
         self._usage, self._cpu_seconds = psutil.Process(self.process.pid), 0.0
 
     @property
     def responds(self) -> bool:
-        return self._ping.done() or time.monotonic() - self._pinged_at < _SILENCE_OF_THE_READY
+        return self._ping.done() or time.monotonic() - self._pinged_at < _UNRESPONSIVE_SECONDS
 
     @property
     def is_ready(self) -> bool:
@@ -92,9 +88,6 @@ class Child:
             if self._cpu_seconds > before or self._usage.status() == psutil.STATUS_DISK_SLEEP:
                 self._busy_at = now
         return now - self._busy_at
-
-    def _failed(self, message: str) -> None:
-        self.failure = message
 
     def _relay_log(self) -> None:
         """With one writer, no line can land inside another."""

@@ -11,7 +11,7 @@ from flatserve.observability.metrics.families import Snapshot, snapshot_of
 from flatserve.workers.child import Child
 
 # A worker that takes longer is shown as it last was. Prometheus gives up after 10 s.
-_PATIENCE_SECONDS = 4
+_TIMEOUT_SECONDS = 4
 
 
 class WorkerMetrics:
@@ -25,7 +25,7 @@ class WorkerMetrics:
     def snapshot(self, children: Sequence[Child]) -> Snapshot:
         with self._scraping:
             replies = {child: child.link.ask("metrics") for child in children if child.responds}
-            done = wait(replies.values(), _PATIENCE_SECONDS).done
+            done = wait(replies.values(), _TIMEOUT_SECONDS).done
             with self._combining:
                 self._combined.update(self, snapshot_of(self._own.collect()))
                 for child, reply in replies.items():

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -29,7 +30,7 @@ from flatserve.workers.child import Child
 from flatserve.workers.scraping import WorkerMetrics
 from flatserve.workers.settings import WorkerSettings
 
-_TURN_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _FIRST_DELAY, _LONGEST_DELAY = 0.5, 30
 _STEADY_SECONDS = 30  # a worker that has served this long is replaced at once
 _MOST_FAILED_STARTS = 3
@@ -37,7 +38,7 @@ _EXIT_SECONDS = 10
 
 
 @dataclass
-class _Place:
+class _Slot:
     number: int
     child: Child | None = None
     start_at: float = 0
@@ -70,12 +71,12 @@ class Supervisor:
         self._settings = WorkerSettings(
             self.host, port, workers, threads, options, plugins, log_level, pems, layouts
         )
-        self._places = [_Place(number) for number in range(1, workers + 1)]
+        self._slots = [_Slot(number) for number in range(1, workers + 1)]
         self._has_started = self._is_stopping = False
         self._deaths = 0
         self._digests: dict[str, bytes] = {}  # of each PATH's files, as a worker first read them
         self._all_have_loaded = threading.Event()
-        self._handing_over = threading.Lock()
+        self._http_lock = threading.Lock()
         self._metrics = WorkerMetrics(options["limits"].max_node_series)
         self._page = Page(options["limits"].max_graph_series)
 
@@ -119,16 +120,16 @@ class Supervisor:
             probes = Probes(self._scrape, access, self.readiness, None)
             tls = tls_context(self._security.tls) if self._security.tls else None
             self._http = stack.enter_context(HttpPort(probes.answer, http, tls))
-            self._stand_in_for_workers()
-            log_listening(self.address, self.metrics_url, access.open, workers=len(self._places))
+            self._update_http_fallback()
+            log_listening(self.address, self.metrics_url, access.open, workers=len(self._slots))
             if self._sources.store is None:
                 logs.warning("there is no store: uploaded graphs last until the server stops")
             stack.callback(self._stop_workers)
-            self._tend_until(lambda: all(p.child and p.child.takes_http for p in self._places))
+            self._supervise_until(lambda: all(s.child and s.child.takes_http for s in self._slots))
             if self.stopping.flag[0]:
                 raise CancelledError("it is stopping")
             self._has_started = True
-            log_readiness(self._awaited(), workers=len(self._places))
+            log_readiness(self._awaited(), workers=len(self._slots))
             self._running = stack.pop_all()
         return self
 
@@ -137,15 +138,19 @@ class Supervisor:
 
     def wait(self) -> None:
         """Until `stopping` is set. It raises if no worker is left, and none can start."""
-        self._tend_until(lambda: False)
+        self._supervise_until(lambda: False)
 
     def _children(self) -> list[Child]:
-        return [child for place in self._places if (child := place.child)]
+        return [child for slot in self._slots if (child := slot.child)]
+
+    def _ask_others(self, author: Child, method: str, *args: object) -> dict[Child, Future[Any]]:
+        others = (child for child in self._children() if child.has_loaded and child is not author)
+        return {child: child.link.ask(method, *args) for child in others}
 
     def _awaited(self) -> set[str]:
         """By any worker that takes calls."""
-        places = (p for p in self._places if (child := p.child) and child.has_loaded)
-        return {name for place in places for name in place.awaited or ()}
+        slots = (s for s in self._slots if (child := s.child) and child.has_loaded)
+        return {name for slot in slots for name in slot.awaited or ()}
 
     def _scrape(self) -> bytes:
         # The first workers listen while they load, and later ones only afterwards.
@@ -156,71 +161,69 @@ class Supervisor:
         snapshot[catalogue.WORKER_DEATHS] = {(): [self._deaths]}
         return self._page.text(snapshot)
 
-    def _stand_in_for_workers(self) -> None:
+    def _update_http_fallback(self) -> None:
         """The probes must be answered though no worker is there."""
-        with self._handing_over:
+        with self._http_lock:
             self._http.set_accepting(not any(child.takes_http for child in self._children()))
 
-    def _tend_until(self, is_done: Callable[[], bool]) -> None:
+    def _supervise_until(self, is_done: Callable[[], bool]) -> None:
         while not (self.stopping.flag[0] or is_done()):
-            for place in self._places:
-                if place.child and place.child.has_ended():
-                    self._bury(place, place.child)
-                if place.child is None and time.monotonic() >= place.start_at:
-                    self._start(place)
+            for slot in self._slots:
+                if slot.child and slot.child.has_ended():
+                    self._handle_exit(slot, slot.child)
+                if slot.child is None and time.monotonic() >= slot.start_at:
+                    self._start(slot)
             if not self._all_have_loaded.is_set() and all(
-                place.child and place.child.has_loaded for place in self._places
+                slot.child and slot.child.has_loaded for slot in self._slots
             ):
                 self._settings = replace(self._settings, listens_late=True)
                 self._all_have_loaded.set()
-            time.sleep(_TURN_SECONDS)
+            time.sleep(_POLL_SECONDS)
 
-    def _start(self, place: _Place) -> None:
+    def _start(self, slot: _Slot) -> None:
         for layout in self._settings.layouts:
             with suppress(OSError):
                 layout.graph_folders()  # settles how it is read, for every later worker too
         methods: dict[str, Callable[..., object]] = {
             "loaded": self._loaded,
+            "failed": self._failed,
             "first_digest": lambda child, name, digest: self._digests.setdefault(name, digest),
             "confirm": self._confirm,
             "reread": self._reread,
             "takes_http": self._takes_http,
-            "set_state": partial(self._set_state, place),
+            "set_state": partial(self._set_state, slot),
             "readiness": lambda child: self.readiness(),
             "metrics": lambda child: self._scrape(),
             "note_forgotten": lambda child, name: self._metrics.forget(name),
         }
         try:
-            place.child = Child(
-                place.number, replace(self._settings, awaited=place.awaited), methods
-            )
+            slot.child = Child(slot.number, replace(self._settings, awaited=slot.awaited), methods)
         except OSError as error:
-            logs.warning("cannot start a worker", worker=place.number, error=error.strerror)
-            self._put_off(place, None, f"{error.strerror}")
+            logs.warning("cannot start a worker", worker=slot.number, error=error.strerror)
+            self._schedule_restart(slot, None, f"{error.strerror}")
 
-    def _bury(self, place: _Place, child: Child) -> None:
-        place.child, status = None, child.process.returncode
-        self._stand_in_for_workers()
+    def _handle_exit(self, slot: _Slot, child: Child) -> None:
+        slot.child, status = None, child.process.returncode
+        self._update_http_fallback()
         if child.failure and not self._all_have_loaded.is_set():
             raise UnavailableError(child.failure)  # such as a bad PATH, which stops a lone server
         self._deaths += 1
         cause = {"error": child.failure} if child.failure else {}
-        logs.warning("a worker ended", worker=place.number, status=status, **cause)
+        logs.warning("a worker ended", worker=slot.number, status=status, **cause)
         self._store.sweep(child.process.pid)
-        for other in self._children():  # it may have made a change, and told nobody
-            if other.has_loaded:
-                other.link.ask("sync")
-        self._put_off(place, child.ready_since, child.failure or f"its exit status was {status}")
+        self._ask_others(child, "sync")  # it may have made a change, and told nobody
+        reason = child.failure or f"its exit status was {status}"
+        self._schedule_restart(slot, child.ready_since, reason)
 
-    def _put_off(self, place: _Place, ready_since: float | None, cause: str) -> None:
+    def _schedule_restart(self, slot: _Slot, ready_since: float | None, cause: str) -> None:
         now = time.monotonic()
-        place.failed_starts = place.failed_starts + 1 if ready_since is None else 0
-        if place.failed_starts >= _MOST_FAILED_STARTS and self.state != "ready":
-            raise UnavailableError(f"a worker failed {place.failed_starts} times to start: {cause}")
+        slot.failed_starts = slot.failed_starts + 1 if ready_since is None else 0
+        if slot.failed_starts >= _MOST_FAILED_STARTS and self.state != "ready":
+            raise UnavailableError(f"a worker failed {slot.failed_starts} times to start: {cause}")
         if ready_since is not None and now - ready_since > _STEADY_SECONDS:
-            place.delay = 0
-        place.start_at = now + place.delay
-        place.delay = min(max(2 * place.delay, _FIRST_DELAY), _LONGEST_DELAY)
+            slot.delay = 0
+        slot.start_at = now + slot.delay
+        slot.delay = min(max(2 * slot.delay, _FIRST_DELAY), _LONGEST_DELAY)
 
     def _stop_workers(self) -> None:
         self._is_stopping = True
@@ -230,14 +233,14 @@ class Supervisor:
         options = self._settings.options
         end = time.monotonic() + options["drain_delay"] + options["drain_seconds"] + _EXIT_SECONDS
         while self._children():
-            for place in self._places:
-                if place.child and time.monotonic() > end:
-                    logs.warning("killing a worker that did not stop", worker=place.number)
-                    place.child.kill()
-                if place.child and place.child.has_ended():
-                    place.child = None
-                    self._stand_in_for_workers()
-            time.sleep(_TURN_SECONDS)
+            for slot in self._slots:
+                if slot.child and time.monotonic() > end:
+                    logs.warning("killing a worker that did not stop", worker=slot.number)
+                    slot.child.kill()
+                if slot.child and slot.child.has_ended():
+                    slot.child = None
+                    self._update_http_fallback()
+            time.sleep(_POLL_SECONDS)
 
     # Workers call the rest, each on a thread of its own.
 
@@ -245,28 +248,29 @@ class Supervisor:
         child.has_loaded = True
         self._all_have_loaded.wait()
 
+    def _failed(self, child: Child, message: str) -> None:
+        child.failure = message
+
     def _confirm(self, author: Child) -> None:
-        others = [child for child in self._children() if child.has_loaded and child is not author]
-        for child, reply in [(child, child.link.ask("sync")) for child in others]:
+        for child, reply in self._ask_others(author, "sync").items():
             if reply.exception():
                 child.kill()  # it must not answer from the old state
 
     def _reread(self, author: Child, name: str) -> str:
-        others = [child for child in self._children() if child.has_loaded and child is not author]
-        replies = [child.link.ask("reread", name) for child in others]
+        replies = self._ask_others(author, "reread", name).values()
         return max((reply.result() for reply in replies if not reply.exception()), default="")
 
-    def _set_state(self, place: _Place, child: Child, state: str, awaited: frozenset[str]) -> None:
-        before, place.awaited, child.state = self._awaited(), awaited, state
+    def _set_state(self, slot: _Slot, child: Child, state: str, awaited: frozenset[str]) -> None:
+        before, slot.awaited, child.state = self._awaited(), awaited, state
         if state == "ready" and child.ready_since is None:
             child.ready_since = time.monotonic()
-            logs.info("a worker is ready", worker=place.number, pid=child.process.pid)
+            logs.info("a worker is ready", worker=slot.number, pid=child.process.pid)
         if self._has_started and self._awaited() != before:
-            log_readiness(self._awaited(), workers=len(self._places))
+            log_readiness(self._awaited(), workers=len(self._slots))
 
     def _takes_http(self, child: Child, takes: bool) -> None:
         child.takes_http = takes
-        self._stand_in_for_workers()
+        self._update_http_fallback()
 
 
 def _temporary_folder(stack: ExitStack) -> Path:

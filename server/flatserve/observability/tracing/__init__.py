@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def as_the_environment_says() -> Iterator["Traces | None"]:
+def from_environment() -> Iterator["Traces | None"]:
     endpoint = _otlp_setting("ENDPOINT")
     is_off = _setting("OTEL_SDK_DISABLED") == "true" or _setting("OTEL_TRACES_EXPORTER") == "none"
     traces = None

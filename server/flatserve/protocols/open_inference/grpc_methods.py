@@ -16,7 +16,7 @@ from flatserve.serving.access import Right
 from flatserve.serving.request import Method, Request
 from flatserve.transport.grpc_server import GrpcCall
 
-_LACKING = {
+_UNSUPPORTED = {
     **{
         f"{kind}SharedMemory{action}": "shared memory"
         for kind in ("System", "Cuda")
@@ -44,13 +44,14 @@ class GrpcMethods:
         }
         for name, handle in queries.items():
             add(Method(name, Right.INFER, quotas.queries), handle)
-        for name, feature in _LACKING.items():
+        for name, feature in _UNSUPPORTED.items():
             add(Method(name, Right.INFER, quotas.queries), partial(_refuse, feature))
         add(Method("RepositoryModelLoad", Right.ADMIN, quotas.uploads, growth=_GROWTH), self._load)
         add(Method("RepositoryModelUnload", Right.ADMIN, quotas.uploads), self._unload)
         add(Method("ModelInfer", Right.INFER, quotas.inference, True, _GROWTH), self._infer)
         stream = Method("ModelStreamInfer", Right.INFER, quotas.streams, True, _GROWTH)
-        routes.add_stream(INFERENCE_SERVICE, stream, partial(self._infer, in_stream=True), _failure)
+        infer_in_stream = partial(self._infer, in_stream=True)
+        routes.add_stream(INFERENCE_SERVICE, stream, infer_in_stream, bodies.write_stream_failure)
         # They need no token, so their messages, which are empty, are not read.
         routes.add_probe(INFERENCE_SERVICE, "ServerLive", quotas.health, self._live)
         routes.add_probe(INFERENCE_SERVICE, "ServerReady", quotas.health, self._ready)
@@ -73,14 +74,12 @@ class GrpcMethods:
 
     def _model_metadata(self, request: Request, data: bytes) -> bytes:
         asked = parse_small(pb.ModelMetadataRequest, data)
-        metadata = self._protocol.model_metadata(
-            self._service.find(request, asked.name, asked.version)
-        )
+        metadata = self._protocol.model_metadata(request, asked.name, asked.version)
         return pb.ModelMetadataResponse(**metadata).SerializeToString()
 
     def _model_config(self, request: Request, data: bytes) -> bytes:
         asked = parse_small(pb.ModelConfigRequest, data)
-        config = self._protocol.model_config(self._service.find(request, asked.name, asked.version))
+        config = self._protocol.model_config(request, asked.name, asked.version)
         return pb.ModelConfigResponse(config=config).SerializeToString()
 
     def _infer(self, request: Request, data: bytes, in_stream: bool = False) -> None:
@@ -109,11 +108,6 @@ class GrpcMethods:
         _check_is_unnamed(asked.repository_name)
         self._protocol.unload(asked.model_name)
         return pb.RepositoryModelUnloadResponse().SerializeToString()
-
-
-def _failure(request: Request) -> bytes:
-    error = f"{request.status.name}: {request.error_message}"
-    return bodies.write_stream_failure(request.id or "", error)
 
 
 def _refuse(feature: str, request: Request, data: bytes) -> bytes:

@@ -5,17 +5,16 @@ from typing import Any
 
 from flatgraph import InvalidArgumentError
 from flatgraph.errors import quoted
-from flatserve.graphs.registry import ServedGraph
 from flatserve.protocols.http_routes import HttpRoutes
 from flatserve.protocols.open_inference import json_bodies
 from flatserve.protocols.open_inference.json_arrays import Document
 from flatserve.protocols.open_inference.json_bodies import JSON_SIZE_HEADER, member, parameters_of
-from flatserve.protocols.open_inference.messages import Parameters, Reply
+from flatserve.protocols.open_inference.messages import Parameters
 from flatserve.protocols.open_inference.service import OpenInference
 from flatserve.protocols.open_inference.uploads import FILE_PREFIX
 from flatserve.serving.access import Right
 from flatserve.serving.request import Method, Request
-from flatserve.transport.http_call import JSON, HttpCall, HttpReply, json_reply
+from flatserve.transport.http_call import HttpCall, HttpReply, json_reply
 
 _MODEL = r"/v2/models/(?P<name>.+?)(?:/versions/(?P<version>[^/]+))?"
 _STORED = r"/v2/repository/models/(?P<name>.+)"
@@ -49,21 +48,21 @@ class HttpPaths:
 
     def _infer(self, request: Request, body: bytes, path: Path) -> None:
         assert isinstance(request.call, HttpCall)
-        served = self._find(request, path)
+        served = self._service.find(request, path["name"], path["version"])
         asked = json_bodies.read_request(body, request.call.length(JSON_SIZE_HEADER))
-        if not all(wish.is_binary for wish in asked.outputs.values() or [asked]):
+        if not all(options.is_binary for options in asked.outputs.values() or [asked]):
             request.reply_growth = _TEXT_GROWTH
-        self._protocol.infer(request, served, asked, _written)
+        self._protocol.infer(request, served, asked, json_bodies.write_reply)
 
     def _model_ready(self, request: Request, body: bytes, path: Path) -> HttpReply:
         is_ready = self._protocol.is_ready(request, path["name"], path["version"])
         return json_reply(200 if is_ready else 404, {"name": path["name"], "ready": is_ready})
 
     def _model_config(self, request: Request, body: bytes, path: Path) -> HttpReply:
-        return json_reply(200, self._protocol.model_config(self._find(request, path)))
+        return json_reply(200, self._protocol.model_config(request, **path))
 
     def _model_metadata(self, request: Request, body: bytes, path: Path) -> HttpReply:
-        return json_reply(200, self._protocol.model_metadata(self._find(request, path)))
+        return json_reply(200, self._protocol.model_metadata(request, **path))
 
     def _server_metadata(self, request: Request, body: bytes, path: Path) -> HttpReply:
         return json_reply(200, self._protocol.server_metadata())
@@ -80,17 +79,6 @@ class HttpPaths:
         _object_in(body)
         self._protocol.unload(path["name"])
         return json_reply(200, {"name": path["name"], "unload": True})
-
-    def _find(self, request: Request, path: Path) -> ServedGraph:
-        return self._service.find(request, path["name"], path["version"])
-
-
-def _written(reply: Reply) -> HttpReply:
-    parts, json_size = json_bodies.write_reply(reply)
-    if json_size is None:
-        return HttpReply(200, parts, JSON)
-    headers = {"content-type": "application/octet-stream", JSON_SIZE_HEADER: str(json_size)}
-    return HttpReply(200, parts, headers)
 
 
 def _object_in(body: bytes) -> dict[str, Any]:

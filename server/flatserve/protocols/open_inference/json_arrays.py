@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Iterator
 from types import NoneType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
@@ -20,10 +20,10 @@ from flatgraph.feeds import first_overflow
 from flatgraph.ir.types import Array
 from flatserve.json_numbers import Overflow, parse_float, shortened
 from flatserve.protocols.open_inference import tensors
-from flatserve.protocols.open_inference.tensors import PIECE, Form
+from flatserve.protocols.open_inference.tensors import PIECE, TensorSpec
 
 _DATA = re.compile(rb'"data"[ \t\r\n]*+:[ \t\r\n]*+\[')
-_LIFTED = "data..."  # stands in for "data", with the array's number as its value
+_SPAN_KEY = "data..."  # stands in for "data", with the array's number as its value
 _MOST_ARRAYS = 2**16
 _MOST_MARKS = 2**22
 _PIECE_BYTES = 2**19
@@ -43,17 +43,12 @@ _CONTAINERS: dict[type, str] = {list: "an array", dict: "an object"}
 _DECODER = json.JSONDecoder(parse_float=parse_float)
 
 
-class _Span(NamedTuple):
-    start: int
-    end: int
-
-
 class Document:
     """The JSON object in the first `size` bytes of a body. No bytes count as an empty one."""
 
     def __init__(self, body: bytes, size: int) -> None:
         self._body = body
-        self._spans: dict[int, _Span] = {}
+        self._spans: dict[int, slice] = {}
         rest = self._without_arrays(size)
         if len(rest) > _MOST_MARKS and sum(map(rest.count, b",[{")) > _MOST_MARKS:
             raise LimitExceededError(
@@ -72,22 +67,22 @@ class Document:
     def has_data(self, tensor: dict[str, Any]) -> bool:
         return self._span(tensor) is not None or tensor.get("data") is not None
 
-    def array(self, tensor: dict[str, Any], form: Form) -> Array:
+    def array(self, tensor: dict[str, Any], spec: TensorSpec) -> Array:
         """From the `data` of an object in the document."""
         if span := self._span(tensor):
-            del self._spans[tensor[_LIFTED]]  # or a caller could have one array read many times
-            return _numbers(self._body, span, form)
+            del self._spans[tensor[_SPAN_KEY]]  # or a caller could have one array read many times
+            return _numbers(self._body, span, spec)
         data = tensor["data"] if isinstance(tensor["data"], list) else [tensor["data"]]
-        values = _flattened(data, form)
-        if form.datatype == "BYTES":
-            _check_types(values, form)
-            return tensors.strings_array(form, tensors.encoded_strings(np.array(values, object)))
-        array = np.empty(form.count, form.dtype)
-        _fill(array, values, form)
-        return array.reshape(form.shape)
+        values = _flattened(data, spec)
+        if spec.datatype == "BYTES":
+            _check_types(values, spec)
+            return tensors.strings_array(spec, tensors.encoded_strings(np.array(values, object)))
+        array = np.empty(spec.count, spec.dtype)
+        _fill(array, values, spec)
+        return array.reshape(spec.shape)
 
-    def _span(self, tensor: dict[str, Any]) -> _Span | None:
-        number = tensor.get(_LIFTED)
+    def _span(self, tensor: dict[str, Any]) -> slice | None:
+        number = tensor.get(_SPAN_KEY)
         return self._spans.get(number) if isinstance(number, int) else None
 
     def _without_arrays(self, size: int) -> bytes:
@@ -102,8 +97,8 @@ class Document:
                 stop = at if (at := body.find(mark, start, stop)) >= 0 else stop
             end = body.rfind(b"]", start, stop) + 1
             if end and body.count(b"[", start, end) == body.count(b"]", start, end):
-                parts += body[copied : found.start()], f'"{_LIFTED}":{count} '.encode()
-                self._spans[count] = _Span(start, end)
+                parts += body[copied : found.start()], f'"{_SPAN_KEY}":{count} '.encode()
+                self._spans[count] = slice(start, end)
                 copied = end
         return b"".join([*parts, body[copied:size]])
 
@@ -127,34 +122,37 @@ def write_array(array: Array) -> Iterator[bytes]:
     yield b"]"
 
 
-def _numbers(body: bytes, span: _Span, form: Form) -> Array:
+def _numbers(body: bytes, span: slice, spec: TensorSpec) -> Array:
     marks = b"".join(piece.translate(None, _NOT_MARKS) for piece in _pieces(body, span))
     is_flat = marks.count(b"[") == 1
     is_empty = not any(piece.strip(b"[]," + _SPACE) for piece in _pieces(body, span))
-    if not (is_flat or _are_marks_of(form.shape, marks)):
-        raise _misshapen(form)
-    if is_flat or is_empty:
-        form.check_count(0 if is_empty else len(marks) - 1, "its data")
-    elif not form.count:
-        raise _misshapen(form)
-    array, filled = np.empty(form.count, form.dtype), 0
-    if is_empty and is_flat and marks != b"[]":
-        raise InvalidArgumentError("its data is not JSON: a comma follows no value")
-    for piece in () if is_empty else _pieces(body, span):
+    if not (is_flat or _are_marks_of(spec.shape, marks)):
+        raise _misshapen(spec)
+    if is_empty:
+        spec.check_count(0, "its data")
+        if is_flat and marks != b"[]":
+            raise InvalidArgumentError("its data is not JSON: a comma follows no value")
+        return np.empty(spec.shape, spec.dtype)
+    if is_flat:
+        spec.check_count(len(marks) - 1, "its data")
+    elif not spec.count:
+        raise _misshapen(spec)
+    array, filled = np.empty(spec.count, spec.dtype), 0
+    for piece in _pieces(body, span):
         if _STRAY_BRACKET.search(piece.translate(None, _SPACE)):
             raise InvalidArgumentError("its data is not JSON: a comma is missing")
         values = _values(b"[%b]" % piece.removesuffix(b",").translate(_BRACKETS_TO_SPACES))
-        _fill(array[filled : filled + len(values)], values, form)
+        _fill(array[filled : filled + len(values)], values, spec)
         filled += len(values)
-    form.check_count(filled, "its data")
-    return array.reshape(form.shape)
+    spec.check_count(filled, "its data")
+    return array.reshape(spec.shape)
 
 
-def _pieces(body: bytes, span: _Span) -> Iterator[bytes]:
+def _pieces(body: bytes, span: slice) -> Iterator[bytes]:
     """Each but the last ends with a comma."""
     start = span.start
-    while start < span.end:
-        end = body.find(b",", start + _PIECE_BYTES, span.end) + 1 or span.end
+    while start < span.stop:
+        end = body.find(b",", start + _PIECE_BYTES, span.stop) + 1 or span.stop
         if end - start > _PIECE_BYTES + _LONGEST_VALUE:
             raise InvalidArgumentError("its data goes on for over 1 MiB without a comma")
         yield body[start:end]
@@ -184,54 +182,54 @@ def _values(text: bytes) -> list[Any]:
     return values
 
 
-def _flattened(data: list[Any], form: Form) -> list[Any]:
+def _flattened(data: list[Any], spec: TensorSpec) -> list[Any]:
     if not (data and isinstance(data[0], list)):
-        form.check_count(len(data), "its data")
+        spec.check_count(len(data), "its data")
         return data
     rows = [data]
-    for size in form.shape:
+    for size in spec.shape:
         if not all(isinstance(row, list) and len(row) == size for row in rows):
-            raise _misshapen(form)
+            raise _misshapen(spec)
         rows = [value for row in rows for value in row]
     return rows
 
 
-def _fill(target: Array, values: list[Any], form: Form) -> None:
+def _fill(target: Array, values: list[Any], spec: TensorSpec) -> None:
     if not values:
         return
-    _check_types(values, form)
-    if form.dtype.kind in "iu":
-        tensors.fill_integers(target, values, form)
+    _check_types(values, spec)
+    if spec.dtype.kind in "iu":
+        tensors.fill_integers(target, values, spec)
         return
     try:
         wide = np.array(values, np.float64)
     except OverflowError:
         largest = max((value for value in values if type(value) is int), key=abs)
-        raise _too_large(str(largest), form) from None
+        raise _too_large(str(largest), spec) from None
     with np.errstate(over="ignore"):
         target[:] = wide
     if (index := first_overflow(wide, target)) is not None:
-        raise _too_large(str(values[index]), form)
+        raise _too_large(str(values[index]), spec)
 
 
-def _check_types(values: list[Any], form: Form) -> None:
-    wanted, name = _ELEMENTS.get(form.dtype.kind, _FLOATS)
+def _check_types(values: list[Any], spec: TensorSpec) -> None:
+    wanted, name = _ELEMENTS.get(spec.dtype.kind, _FLOATS)
     if not wanted.issuperset(map(type, values)):
         odd = next(value for value in values if type(value) not in wanted)
         if isinstance(odd, Overflow):
-            raise _too_large(odd.text, form)
+            raise _too_large(odd.text, spec)
         shown = _CONTAINERS.get(type(odd)) or json.dumps(odd)[:40]
-        raise InvalidArgumentError(f"the data of {form.datatype} must be {name}, not {shown}")
+        raise InvalidArgumentError(f"the data of {spec.datatype} must be {name}, not {shown}")
 
 
-def _too_large(number: str, form: Form) -> InvalidArgumentError:
+def _too_large(number: str, spec: TensorSpec) -> InvalidArgumentError:
     return InvalidArgumentError(
-        f"its data has {shortened(number)}, which is too large for {form.datatype}"
+        f"its data has {shortened(number)}, which is too large for {spec.datatype}"
     )
 
 
-def _misshapen(form: Form) -> InvalidArgumentError:
-    return InvalidArgumentError(f"its data is neither flat nor nested as {form} is")
+def _misshapen(spec: TensorSpec) -> InvalidArgumentError:
+    return InvalidArgumentError(f"its data is neither flat nor nested as {spec} is")
 
 
 def _cause(error: ValueError) -> str:

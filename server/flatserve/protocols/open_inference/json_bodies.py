@@ -1,7 +1,7 @@
 """HTTP's inference bodies: JSON, and after it the tensors of the binary data extension."""
 
 import json
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from flatgraph import InvalidArgumentError
 from flatgraph.errors import quoted
@@ -13,20 +13,16 @@ from flatserve.protocols.open_inference.messages import (
     Parameters,
     Reply,
     count,
-    refuse_what_we_lack,
+    refuse_unsupported,
     request_of,
 )
-from flatserve.protocols.open_inference.tensors import Bytes, Form, StringQuota, about
+from flatserve.protocols.open_inference.tensors import Bytes, StringQuota, TensorSpec, about
+from flatserve.transport.http_call import JSON, HttpReply
 
 T = TypeVar("T")
 
 JSON_SIZE_HEADER = "Inference-Header-Content-Length"
 _KINDS: dict[type, str] = {str: "a string", list: "an array", dict: "an object", bool: "a boolean"}
-
-
-class Body(NamedTuple):
-    parts: list[Bytes]
-    json_size: int | None  # None if it is all JSON
 
 
 def read_request(body: bytes, json_size: int | None) -> InferRequest:
@@ -45,13 +41,13 @@ def read_request(body: bytes, json_size: int | None) -> InferRequest:
     for name, tensor in _named(root, "inputs"):
         with about("input", name):
             parameters = parameters_of(tensor)
-            refuse_what_we_lack(parameters)
-            form = Form(member(tensor, "datatype", str), _shape(tensor))
-            quota.take(form)
+            refuse_unsupported(parameters)
+            spec = TensorSpec(member(tensor, "datatype", str), _shape(tensor))
+            quota.take(spec)
             if document.has_data(tensor) == ("binary_data_size" in parameters):
                 raise InvalidArgumentError('it needs either "data" or a "binary_data_size"')
             if document.has_data(tensor):
-                inputs.append((name, document.array(tensor, form)))
+                inputs.append((name, document.array(tensor, spec)))
                 continue
             length = count(parameters, "binary_data_size")
             if length > len(binary):
@@ -59,7 +55,7 @@ def read_request(body: bytes, json_size: int | None) -> InferRequest:
                     f"its binary_data_size is more than the {len(binary)} bytes that are left "
                     f"after the JSON, whose length is in the header {JSON_SIZE_HEADER}"
                 )
-            inputs.append((name, tensors.read_raw(form, binary[:length])))
+            inputs.append((name, tensors.read_raw(spec, binary[:length])))
             binary = binary[length:]
     if binary:
         raise InvalidArgumentError(f"the last {len(binary)} bytes of the body belong to no input")
@@ -67,7 +63,7 @@ def read_request(body: bytes, json_size: int | None) -> InferRequest:
     return request_of(member(root, "id", str, ""), parameters_of(root), inputs, outputs, False)
 
 
-def write_reply(reply: Reply) -> Body:
+def write_reply(reply: Reply) -> HttpReply:
     head: dict[str, object] = {"model_name": reply.model, "model_version": reply.version}
     if reply.id:
         head["id"] = reply.id
@@ -90,7 +86,11 @@ def write_reply(reply: Reply) -> Body:
             tensors.check_reply_size(size := size + len(piece))
         text.append(b"}")
     text.append(b"]}")
-    return Body(text + binary, sum(map(len, text)) if binary else None)
+    if not binary:
+        return HttpReply(200, text, JSON)
+    json_size = str(sum(map(len, text)))
+    headers = {"content-type": "application/octet-stream", JSON_SIZE_HEADER: json_size}
+    return HttpReply(200, text + binary, headers)
 
 
 def dumps(value: object) -> bytes:

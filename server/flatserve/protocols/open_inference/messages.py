@@ -19,14 +19,14 @@ Parameters: TypeAlias = Mapping[str, object]
 _LONGEST_TIMEOUT = 2**63
 # For the nodes of each plan, their JSON with a gap for each time.
 _timing_templates: weakref.WeakKeyDictionary[object, str] = weakref.WeakKeyDictionary()
-_LACKING = {
+_UNSUPPORTED = {
     **dict.fromkeys(("sequence_id", "sequence_start", "sequence_end"), "sequences"),
     **{f"shared_memory_{part}": "shared memory" for part in ("region", "byte_size", "offset")},
     "priority": "priorities",
 }
 
 
-class Wish(NamedTuple):
+class OutputOptions(NamedTuple):
     """How an output is wanted."""
 
     is_binary: bool
@@ -36,7 +36,7 @@ class Wish(NamedTuple):
 class InferRequest(NamedTuple):
     id: str
     inputs: list[tuple[str, Array]]
-    outputs: dict[str, Wish]
+    outputs: dict[str, OutputOptions]
     is_binary: bool  # for outputs that it does not name
     timeout: float
     wants_timings: bool
@@ -63,17 +63,19 @@ def request_of(
     outputs: Sequence[tuple[str, Parameters]],
     binary_by_default: bool,
 ) -> InferRequest:
-    refuse_what_we_lack(parameters)
+    refuse_unsupported(parameters)
     is_binary = flag(parameters, "binary_data_output", binary_by_default)
-    wishes = {}
+    requested = {}
     for name, own in outputs:
         with about("output", name):
-            if name in wishes:
+            if name in requested:
                 raise InvalidArgumentError("it is asked for twice")
-            refuse_what_we_lack(own)
-            wishes[name] = Wish(flag(own, "binary_data", is_binary), count(own, "classification"))
+            refuse_unsupported(own)
+            classes = count(own, "classification")
+            requested[name] = OutputOptions(flag(own, "binary_data", is_binary), classes)
     timeout = min(count(parameters, "timeout"), _LONGEST_TIMEOUT) * 1e-6 or math.inf
-    return InferRequest(id, inputs, wishes, is_binary, timeout, flag(parameters, "timings", False))
+    wants_timings = flag(parameters, "timings", False)
+    return InferRequest(id, inputs, requested, is_binary, timeout, wants_timings)
 
 
 def reply_to(
@@ -85,21 +87,20 @@ def reply_to(
 ) -> Reply:
     outputs = []
     for name, array in result.items():
-        wish = request.outputs.get(name) or Wish(request.is_binary)
-        if wish.classes:
+        options = request.outputs.get(name) or OutputOptions(request.is_binary)
+        if options.classes:
             with about("output", name):
-                array = _top_classes(array, wish.classes, labels.get(name, ()))
-        outputs.append(Output(name, array, wish.is_binary))
-    return Reply(
-        model, version, request.id, _timings(result) if request.wants_timings else {}, outputs
-    )
+                array = _top_classes(array, options.classes, labels.get(name, ()))
+        outputs.append(Output(name, array, options.is_binary))
+    parameters = _timings(result) if request.wants_timings else {}
+    return Reply(model, version, request.id, parameters, outputs)
 
 
-def refuse_what_we_lack(parameters: Parameters) -> None:
+def refuse_unsupported(parameters: Parameters) -> None:
     for key, value in parameters.items():
-        if value and key in _LACKING:
+        if value and (feature := _UNSUPPORTED.get(key)):
             raise UnsupportedError(
-                f"the parameter {quoted(key)} needs {_LACKING[key]}, which flatserve does not have"
+                f"the parameter {quoted(key)} needs {feature}, which flatserve does not have"
             )
 
 

@@ -7,23 +7,18 @@ import numpy as np
 from flatgraph import InvalidArgumentError
 from flatgraph.formats.wire_format import header
 from flatgraph.ir.types import Array
-from flatserve.protobuf_fields import (
-    SMALL,
-    Nesting,
-    check_entries,
-    parse_large,
-    parse_small,
-)
+from flatserve.protobuf_fields import SMALL, Nesting, check_entries, parse_large, parse_small
 from flatserve.protocols.open_inference import tensors
 from flatserve.protocols.open_inference.messages import (
     InferRequest,
     Parameters,
     Reply,
-    refuse_what_we_lack,
+    refuse_unsupported,
     request_of,
 )
-from flatserve.protocols.open_inference.tensors import PIECE, Bytes, Form, StringQuota, about
+from flatserve.protocols.open_inference.tensors import PIECE, Bytes, StringQuota, TensorSpec, about
 from flatserve.protos import inference_pb2 as pb
+from flatserve.serving.request import Request
 
 _CONTENTS = {
     "BOOL": "bool_contents",
@@ -56,15 +51,15 @@ def read_request(message: pb.ModelInferRequest, raw: Sequence[Bytes]) -> InferRe
     inputs, quota = [], StringQuota()
     for index, tensor in enumerate(message.inputs):
         with about("input", tensor.name):
-            refuse_what_we_lack(values_of(tensor.parameters))
-            form = Form(tensor.datatype, tensor.shape)
-            quota.take(form)
+            refuse_unsupported(values_of(tensor.parameters))
+            spec = TensorSpec(tensor.datatype, tensor.shape)
+            quota.take(spec)
             if not raw:
-                array = _read_contents(form, tensor.contents)
+                array = _read_contents(spec, tensor.contents)
             elif tensor.HasField("contents") and tensor.contents.ListFields():
                 raise InvalidArgumentError("it has contents, in a request with raw_input_contents")
             elif index < len(raw):
-                array = tensors.read_raw(form, raw[index])
+                array = tensors.read_raw(spec, raw[index])
             else:
                 raise InvalidArgumentError("raw_input_contents has no entry for it")
         inputs.append((tensor.name, array))
@@ -121,35 +116,36 @@ def write_reply(reply: Reply, in_stream: bool = False) -> bytes:
     return b"".join(parts)
 
 
-def write_stream_failure(id: str, error: str) -> bytes:
+def write_stream_failure(request: Request) -> bytes:
+    error = f"{request.status.name}: {request.error_message}"
     reply = pb.ModelStreamInferResponse(error_message=error)
-    reply.infer_response.id = id
+    reply.infer_response.id = request.id or ""
     reply.infer_response.parameters["triton_final_response"].bool_param = True
     return reply.SerializeToString()
 
 
-def _read_contents(form: Form, contents: pb.InferTensorContents) -> Array:
-    field = _CONTENTS.get(form.datatype)
-    if field is None and form.count:
-        raise InvalidArgumentError(f"{form.datatype} can be sent only in raw_input_contents")
+def _read_contents(spec: TensorSpec, contents: pb.InferTensorContents) -> Array:
+    field = _CONTENTS.get(spec.datatype)
+    if field is None and spec.count:
+        raise InvalidArgumentError(f"{spec.datatype} can be sent only in raw_input_contents")
     for other, _ in contents.ListFields():
         if other.name != field:
             where = field or "raw_input_contents"
-            raise InvalidArgumentError(f"{form.datatype} goes in {where}, not {other.name}")
+            raise InvalidArgumentError(f"{spec.datatype} goes in {where}, not {other.name}")
     if field is None:
-        return np.empty(form.shape, form.dtype)
+        return np.empty(spec.shape, spec.dtype)
     values = getattr(contents, field)
-    form.check_count(len(values), field)
-    if form.datatype == "BYTES":
-        return tensors.strings_array(form, values)
-    if form.dtype.kind in "fb":  # packed, they are the raw form after a header
+    spec.check_count(len(values), field)
+    if spec.datatype == "BYTES":
+        return tensors.strings_array(spec, values)
+    if spec.dtype.kind in "fb":  # packed, they are the raw form after a header
         contents.DiscardUnknownFields()
         packed = memoryview(contents.SerializeToString())
-        return tensors.read_raw(form, packed[len(packed) - form.count * form.dtype.itemsize :])
-    array = np.empty(form.count, form.dtype)
-    for start in range(0, form.count, PIECE):
-        tensors.fill_integers(array[start : start + PIECE], values[start : start + PIECE], form)
-    return array.reshape(form.shape)
+        return tensors.read_raw(spec, packed[len(packed) - spec.count * spec.dtype.itemsize :])
+    array = np.empty(spec.count, spec.dtype)
+    for start in range(0, spec.count, PIECE):
+        tensors.fill_integers(array[start : start + PIECE], values[start : start + PIECE], spec)
+    return array.reshape(spec.shape)
 
 
 def _write_contents(array: Array, datatype: str, contents: pb.InferTensorContents) -> None:

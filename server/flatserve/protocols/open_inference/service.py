@@ -56,11 +56,12 @@ class OpenInference:
         version = importlib.metadata.version(_NAME)
         return {"name": _NAME, "version": version, "extensions": _EXTENSIONS}
 
-    def model_metadata(self, served: ServedGraph) -> Description:
+    def model_metadata(self, request: Request, name: str, version: str) -> Description:
         def described(tensor: Tensor) -> Description:
             return {"name": tensor.name, "datatype": tensor.datatype, "shape": tensor.shape}
 
-        inputs, outputs = signature_of(served)
+        served = self._service.find(request, name, version)
+        inputs, outputs = signature_of(served, request.reservation)
         return {
             "name": served.name,
             "versions": [served.version],
@@ -69,8 +70,9 @@ class OpenInference:
             "outputs": [described(tensor) for tensor in outputs],
         }
 
-    def model_config(self, served: ServedGraph) -> Description:
-        inputs, outputs = signature_of(served)
+    def model_config(self, request: Request, name: str, version: str) -> Description:
+        served = self._service.find(request, name, version)
+        inputs, outputs = signature_of(served, request.reservation)
         stated = served.options.config.message
         formats = {each.name: _FORMATS.get(each.format) for each in stated.input}
         label_files = {each.name: each.label_filename for each in stated.output}
@@ -121,8 +123,8 @@ class OpenInference:
             served = self._changes.load(name)
         else:
             data, config = upload
-            wish = ServingOptions(name, outputs=config.outputs, config=config)
-            served = self._changes.upload(len(data), lambda: data, wish, True, request.reservation)
+            asked = ServingOptions(name, outputs=config.outputs, config=config)
+            served = self._changes.upload(len(data), lambda: data, asked, True, request.reservation)
             config.log_ignored(name)
         request.series = served.metrics
 

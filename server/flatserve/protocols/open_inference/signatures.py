@@ -3,16 +3,19 @@
 import math
 import threading
 import weakref
-from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 import flatgraph
+from flatgraph.example_shapes import example_shapes
 from flatgraph.ir.types import Array, dtype_name
-from flatserve.descriptions import VariableInfo
+from flatgraph.trace.deadline import Deadline
+from flatserve.descriptions import GraphInfo, VariableInfo
 from flatserve.graphs.registry import ServedGraph
 from flatserve.protocols.open_inference.tensors import DATATYPES
+from flatserve.serving.memory import Reservation
 
 _TRIAL_SECONDS = 5
 _MOST_TRIAL_ELEMENTS = 2**24
@@ -27,28 +30,32 @@ class Tensor(NamedTuple):
     is_optional: bool
 
 
-class Signature(NamedTuple):
-    inputs: list[Tensor]
-    outputs: list[Tensor]
-
+# The inputs, and the outputs.
+Signature: TypeAlias = tuple[list[Tensor], list[Tensor]]
 
 _known: weakref.WeakKeyDictionary[ServedGraph, Signature] = weakref.WeakKeyDictionary()
 _trying = threading.Lock()
 
 
-def signature_of(served: ServedGraph) -> Signature:
-    if served not in _known:
-        info, trials = served.describe(), []
-        if any(v.dtype is None or v.shape is None for v in info.outputs):
-            with _trying:
-                if served in _known:
-                    return _known[served]
-                trials = _trials(served)
-        _known[served] = Signature(
-            [_tensor(v, []) for v in info.inputs],
-            [_tensor(v, [t[v.name] for t in trials if v.name in t]) for v in info.outputs],
-        )
-    return _known[served]
+def signature_of(served: ServedGraph, reservation: Reservation) -> Signature:
+    """Trial runs take their memory from the request's `reservation`, and end with the request."""
+    if served in _known:
+        return _known[served]
+    info = served.describe()
+    if all(v.dtype is not None and v.shape is not None for v in info.outputs):
+        return _known.setdefault(served, _signature(info, []))
+    with _trying:
+        if served not in _known:
+            try:
+                _known[served] = _signature(info, _trials(served, reservation))
+            except flatgraph.LimitExceededError:  # not kept: a later call may find the memory free
+                return _signature(info, [])
+        return _known[served]
+
+
+def _signature(info: GraphInfo, trials: list[flatgraph.Result]) -> Signature:
+    outputs = [_tensor(v, [t[v.name] for t in trials if v.name in t]) for v in info.outputs]
+    return [_tensor(v, []) for v in info.inputs], outputs
 
 
 def _tensor(declared: VariableInfo, seen: list[Array]) -> Tensor:
@@ -64,24 +71,30 @@ def _tensor(declared: VariableInfo, seen: list[Array]) -> Tensor:
     return Tensor(declared.name, DATATYPES.get(dtype or "", ""), sizes, declared.optional)
 
 
-def _trials(served: ServedGraph) -> list[flatgraph.Result]:
+def _trials(served: ServedGraph, reservation: Reservation) -> list[flatgraph.Result]:
     """Two runs that differ in every size that may vary. SameDiff declares no shape of a result."""
+    trial = partial(_trial, served, reservation)
     for short, long in _LENGTHS:
-        with suppress(flatgraph.Error):
-            return [_trial(served, 2, short, 0), _trial(served, 3, long, 1)]
+        try:
+            return [trial(2, short, 0), trial(3, long, 1)]
+        except flatgraph.LimitExceededError:
+            raise
+        except flatgraph.Error:
+            reservation.deadline().check()  # the end of the request says nothing of the graph
     return []
 
 
-def _trial(served: ServedGraph, batch: int, length: int, value: int) -> flatgraph.Result:
-    graph, inputs = served.graph, {}
-    for variable in map(graph.variable, graph.inputs):
-        if variable.has_value:
-            continue
-        declared = enumerate(variable.shape or ())
-        shape = [size if size >= 0 else length if axis else batch for axis, size in declared]
-        if variable.dtype is None or math.prod(filter(None, shape)) > _MOST_TRIAL_ELEMENTS:
+def _trial(
+    served: ServedGraph, reservation: Reservation, batch: int, length: int, value: int
+) -> flatgraph.Result:
+    graph, inputs, size = served.graph, {}, 0
+    variables = [v for v in map(graph.variable, graph.inputs) if not v.has_value]
+    for name, shape in example_shapes(variables, batch, length).items():
+        dtype = graph.variable(name).dtype
+        if dtype is None or math.prod(filter(None, shape)) > _MOST_TRIAL_ELEMENTS:
             raise flatgraph.InvalidArgumentError("its inputs cannot be made up")
-        fill = str(value) if variable.dtype.hasobject else value
-        inputs[variable.name] = np.full(shape, fill, variable.dtype)
-    outputs = graph.choose_outputs(inputs, served.options.outputs or None)
-    return served.executor.run(inputs, outputs, _TRIAL_SECONDS)
+        size += math.prod(shape) * dtype.itemsize
+        reservation.reserve(size)
+        inputs[name] = np.full(shape, str(value) if dtype.hasobject else value, dtype)
+    function = served.executor.function(inputs, (), served.options.outputs or None)
+    return function.run(function.conform(inputs), Deadline(_TRIAL_SECONDS, reservation))

@@ -58,7 +58,7 @@ def about(kind: str, name: str) -> Iterator[None]:
         raise type(error)(f"{kind} {quoted(name)}: {error}") from None
 
 
-class Form:
+class TensorSpec:
     """An input's checked datatype and shape."""
 
     __slots__ = ("count", "datatype", "dtype", "shape")
@@ -90,23 +90,23 @@ class StringQuota:
     def __init__(self) -> None:
         self._left = MOST_STRINGS
 
-    def take(self, form: Form) -> None:
-        if form.datatype == "BYTES":
-            self._left -= form.count
+    def take(self, spec: TensorSpec) -> None:
+        if spec.datatype == "BYTES":
+            self._left -= spec.count
             if self._left < 0:
                 raise LimitExceededError(f"a request may hold {MOST_STRINGS} strings at most")
 
 
-def read_raw(form: Form, data: Bytes) -> Array:
+def read_raw(spec: TensorSpec, data: Bytes) -> Array:
     """Numbers are a view of `data`."""
-    if form.datatype == "BYTES":
-        return strings_array(form, _split_strings(form, data))
-    size = form.count * form.dtype.itemsize
+    if spec.datatype == "BYTES":
+        return strings_array(spec, _split_strings(spec, data))
+    size = spec.count * spec.dtype.itemsize
     if len(data) != size:
-        raise InvalidArgumentError(f"{form} takes {size} bytes, not {len(data)}")
-    if form.datatype == "BOOL":  # kernels count on 0 and 1
-        return np.frombuffer(data, np.uint8).astype(bool).reshape(form.shape)
-    return np.frombuffer(data, form.dtype).reshape(form.shape)
+        raise InvalidArgumentError(f"{spec} takes {size} bytes, not {len(data)}")
+    if spec.datatype == "BOOL":  # kernels count on 0 and 1
+        return np.frombuffer(data, np.uint8).astype(bool).reshape(spec.shape)
+    return np.frombuffer(data, spec.dtype).reshape(spec.shape)
 
 
 def write_raw(array: Array) -> Bytes:
@@ -115,10 +115,10 @@ def write_raw(array: Array) -> Bytes:
     return array.ravel().view(np.uint8).data
 
 
-def strings_array(form: Form, texts: Sequence[Bytes]) -> Array:
+def strings_array(spec: TensorSpec, texts: Sequence[Bytes]) -> Array:
     """The engine keeps bytes that are not UTF-8 as surrogate escapes."""
     decoded = [str(text, "utf-8", "surrogateescape") for text in texts]
-    return np.array(decoded, object).reshape(form.shape)
+    return np.array(decoded, object).reshape(spec.shape)
 
 
 def encoded_strings(array: Array) -> list[bytes]:
@@ -141,24 +141,24 @@ def check_reply_size(size: int) -> None:
         raise LimitExceededError(f"the reply would be above the limit of {LARGEST_REPLY} bytes")
 
 
-def fill_integers(target: Array, values: Sequence[int], form: Form) -> None:
+def fill_integers(target: Array, values: Sequence[int], spec: TensorSpec) -> None:
     bounds = np.iinfo(target.dtype)
     for extreme in (min(values), max(values)):
         if not bounds.min <= extreme <= bounds.max:
-            raise InvalidArgumentError(f"{form.datatype} cannot hold {str(extreme)[:40]}")
+            raise InvalidArgumentError(f"{spec.datatype} cannot hold {str(extreme)[:40]}")
     target[:] = values
 
 
-def _split_strings(form: Form, data: Bytes) -> list[Bytes]:
+def _split_strings(spec: TensorSpec, data: Bytes) -> list[Bytes]:
     texts: list[Bytes] = []
     end = 0
-    while len(texts) < form.count and end + _LENGTH.size <= len(data):
+    while len(texts) < spec.count and end + _LENGTH.size <= len(data):
         start = end + _LENGTH.size
         end = start + _LENGTH.unpack_from(data, end)[0]
         texts.append(data[start:end])
-    if len(texts) != form.count or end != len(data):
+    if len(texts) != spec.count or end != len(data):
         raise InvalidArgumentError(
-            f"its {len(data)} bytes are not the {form.count} strings of {form}, each after its "
+            f"its {len(data)} bytes are not the {spec.count} strings of {spec}, each after its "
             "length in 4 bytes"
         )
     return texts
