@@ -133,3 +133,20 @@ def test_one_that_cannot_follow_drops_the_old_version_and_tries_again(pair, tmp_
     path.write_bytes(marked_graph(5))
     other.manager.sync()
     assert (other.registry.find(1).version, errors(other)) == ("2", [])
+
+
+def test_a_new_id_does_not_lead_to_the_old_version_while_the_new_one_loads(pair):
+    one, other = pair
+    put(one, "a", id=1)
+    other.manager.sync()
+    put(one, "a", id=2)
+    other.manager._read_store()
+    assert (other.registry.find("a").version, 2 in other.registry.offered) == ("1", False)
+    assert other.manager.find(2).version == "2"
+
+
+def test_a_load_call_leaves_an_upload_that_came_meanwhile_to_the_sync(pair, monkeypatch):
+    one, other = pair
+    put(one, "a")
+    monkeypatch.setattr(other.manager, "_read_repositories", lambda _: other.manager._read_store())
+    assert (other.manager.reread("a", Cancellation()), other.registry.all()) == ("", [])

@@ -207,3 +207,14 @@ def test_a_request_in_flight_finishes_on_its_version(put, start, tmp_path):
 
     server.runner._run_alone = run_after_the_switch
     assert [client.infer("m", {"limit": 7})["out"] for _ in range(2)] == [8, 10]
+
+
+def test_a_forgotten_upload_goes_though_a_broken_folder_has_its_name(start, tmp_path):
+    server, client = start(sources=Sources(repositories=[tmp_path]))
+    client.register(marked_graph(1), "g")
+    (tmp_path / "g" / "1").mkdir(parents=True)
+    (tmp_path / "g" / "config.pbtxt").write_text("{")
+    poll_repositories(server)
+    client.forget("g")
+    with pytest.raises(flatserve.NotFoundError):
+        mark_of(client, "g")

@@ -109,7 +109,7 @@ class Manager:
             if (record := self.registry.records.get(name)) is None:
                 return ""
             record.setbacks.clear()
-            self._load_best(record, cancellation)
+            self._load_best(record, "repository", cancellation)
         if (failure := record.failure) is None:
             return ""
         version = f"version {failure.version} cannot be loaded: " if failure.version else ""
@@ -235,14 +235,10 @@ class Manager:
             record.served, record.setbacks = None, {}
             self._metrics.drop(name)
             return
-        if (
-            served
-            and not claim.keeps_live
-            and served.model not in (v.model for v in claim.versions)
-        ):
+        if served and served.model not in (v.model for v in claim.versions):
             was_forgotten = served.origin == "upload" and claim.origin != "upload"
             # An unloaded version must not come back while its replacement loads.
-            if was_forgotten or before.is_unloaded or not claim.versions:
+            if was_forgotten or before.is_unloaded or not (claim.versions or claim.keeps_live):
                 record.served = None
         numbers = {version.number for version in claim.versions}
         record.setbacks = {n: s for n, s in record.setbacks.items() if n in numbers}
@@ -262,13 +258,16 @@ class Manager:
             self.on_awaited_change()
 
     def _load_all(self, origin: Origin, cancellation: Cancellation) -> bool:
-        records = [record for record in self.registry.records.values() if record.origin == origin]
-        return all([self._load_best(record, cancellation) for record in records])  # noqa: C419
+        records = self.registry.records.values()
+        return all([self._load_best(r, origin, cancellation) for r in records])  # noqa: C419
 
-    def _load_best(self, record: Record, cancellation: Cancellation) -> bool:
-        """The best version that works. False if one changed while it was read."""
+    def _load_best(self, record: Record, origin: Origin, cancellation: Cancellation) -> bool:
+        """The best version that works. False if one changed while it was read.
+
+        The caller holds the lock of one origin, and so must not load another's claim.
+        """
         claim, live = record.wanted.claim, record.served
-        if claim is None or record.is_shelved:
+        if claim is None or claim.origin != origin or record.is_shelved:
             return True
         for index, version in enumerate(claim.versions):
             if live and live.model == version.model:

@@ -114,10 +114,12 @@ class Registry:
         """Call it after each change to the records."""
         offered: dict[str | int, ServedGraph] = {}
         for name, record in self.records.items():
-            if record.served and (options := record.options) and not record.wanted.is_unloaded:
-                offered[name] = record.served
-                if options.id is not None:
-                    offered[options.id] = record.served
+            served, options = record.served, record.options
+            if served and options and not record.wanted.is_unloaded:
+                offered[name] = served
+                # A replacement's new id must not lead to the old version while it loads.
+                if options.id is not None and options.id == served.options.id:
+                    offered[options.id] = served
         self.offered = offered
 
     def all(self) -> list[ServedGraph]:
