@@ -18,9 +18,11 @@ from flatserve.graphs import loading
 from flatserve.graphs.sources import Sources
 from flatserve.observability import logs
 from flatserve.server import Server
+from flatserve.transport.http_call import HttpCall
 from tests.support import models, stock
 from tests.support.models import mark_of, marked_graph
 from tests.support.onnx_texts import parsed
+from tests.support.open_inference import ask
 from tests.support.processes import started
 from tests.support.watching import fetch, metric, probe, wait_until
 
@@ -113,6 +115,19 @@ def test_a_replaced_graph_is_freed_without_the_garbage_collector(server, client)
         weights = weakref.ref(server.registry.find(7).graph.variable("w")._symbol.default)
         client.replace(models.trained(), "model")
         wait_until(lambda: weights() is None, 10)
+    finally:
+        gc.enable()
+
+
+def test_an_http_call_is_freed_without_the_garbage_collector(server):
+    def calls():
+        return {id(each) for each in gc.get_objects() if type(each) is HttpCall}
+
+    gc.disable()
+    try:
+        earlier = calls()
+        assert ask(server, "/v2").status == 200
+        wait_until(lambda: calls() <= earlier, 10)
     finally:
         gc.enable()
 

@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import grpc
@@ -12,8 +13,9 @@ import pytest
 
 import flatgraph
 from flatgraph.errors import CancelledError
-from flatgraph.formats.samediff.messages import write_request
+from flatgraph.formats.samediff.messages import read_request, write_request
 from flatserve.limits import MIB, Limits
+from flatserve.protocols import flat
 from flatserve.serving import memory
 from flatserve.serving.memory import MemoryBudget, Reservation
 from tests.support.models import mark_of, marked_graph, outer_product
@@ -182,3 +184,17 @@ def test_a_server_that_stays_short_of_memory_is_not_ready(start, monkeypatch):
 
 def test_a_message_is_a_small_part_of_the_memory():
     assert [Limits(max_memory=n * MIB).max_message // MIB for n in (512, 8192)] == [51, 256]
+
+
+def test_the_reply_of_a_run_that_had_no_plan_is_reserved(server, client, monkeypatch):
+    client.register(outer_product(), "g")
+    # Only the reference back end runs a panic mode.
+    monkeypatch.setattr(flat, "read_request", lambda data: replace(read_request(data), panic="nan"))
+    reserved, succeed = [], server.runner.requests.succeed
+    monkeypatch.setattr(
+        server.runner.requests,
+        "succeed",
+        lambda *arguments: (reserved.append(server.memory.reserved), succeed(*arguments)),
+    )
+    out = client.infer("g", sides(1000))["out"]
+    assert reserved == [2 * out.nbytes]

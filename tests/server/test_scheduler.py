@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -76,3 +77,18 @@ def test_two_graphs_whose_runs_never_end_do_not_hold_up_a_third(start, monkeypat
     for call in calls:
         call.cancel()
     wait_until(lambda: not server.scheduler.queues)
+
+
+def test_a_request_does_not_run_in_the_turn_that_it_frees_for_a_profile(start, monkeypatch):
+    """A submit starts whatever may start, as when a graph's share has grown since the last."""
+    monkeypatch.setattr("flatserve.serving.short_runs.LONGEST_SECONDS", 0)
+    server, client = start()
+    scheduler, x = server.scheduler, {"in": np.ones((5000, 4), "f4")}
+    client.register(marked_graph(3), "g")
+    with ThreadPoolExecutor(1) as pool:
+        scheduler._may_start = lambda queue: False
+        profile = pool.submit(client.profile, "g", x, runs=1, timeout=30)
+        wait_until(lambda: scheduler.waiting)
+        del scheduler._may_start
+        assert client.infer("g", x)["out"].tolist() == [3, 3]
+        assert profile.exception() is None

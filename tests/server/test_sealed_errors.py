@@ -14,7 +14,9 @@ from flatserve.graphs.sources import Sources
 from flatserve.observability import logs
 from tests.support import stock
 from tests.support.onnx_models import model_of
+from tests.support.onnx_texts import parsed
 from tests.support.open_inference import ask, body_of
+from tests.support.queueing import LOOK_UP
 
 SECRET = 7319
 X = np.ones(1, np.int64)
@@ -132,3 +134,11 @@ def test_a_file_that_does_not_parse(start, tmp_path, is_sealed):
     _, client = start(sources=Sources(repositories=[tmp_path], seal_all=is_sealed))
     (info,) = client.list()
     assert (str(SECRET) in info.error, "withheld" in info.error) == (not is_sealed, is_sealed)
+
+
+def test_the_log_of_a_failed_run_names_the_node_and_no_value(client, caplog):
+    client.register(parsed(LOOK_UP), "g", outputs=["y"], seal=True)
+    with pytest.raises(flatgraph.InvalidArgumentError):
+        client.infer("g", {"i": [SECRET]})
+    (line,) = [record.fields for record in caplog.records if record.msg == "a request failed"]
+    assert ("Gather" in line["error"], str(SECRET) in str(line)) == (True, False)

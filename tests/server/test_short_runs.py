@@ -1,7 +1,9 @@
 """What runs on a transport's loop, and what must not."""
 
+import queue
 import threading
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,12 +11,14 @@ import pytest
 import flatgraph
 from flatgraph.function import Function
 from flatserve.limits import Limits
+from flatserve.observability import logs
 from flatserve.serving import short_runs
+from flatserve.serving.threads import ThreadPool
 from tests.support import models, stock
 from tests.support.onnx_texts import parsed
 from tests.support.open_inference import arrays_in, ask, body_of
 from tests.support.queueing import LOOK_UP
-from tests.support.watching import metric
+from tests.support.watching import metric, wait_until
 
 LOOP = "flatserve-grpc"
 TABLE = np.float32([[1, 2], [3, 5], [8, 13]])
@@ -117,3 +121,44 @@ def test_a_stream_keeps_its_order_among_short_long_and_failed_requests(start, rn
             assert isinstance(result, flatgraph.InvalidArgumentError)
         else:
             assert result["y"].tolist() == (-TABLE[i]).tolist()
+
+
+def test_a_batch_that_outlasts_its_estimate_moves_to_a_thread_whole(
+    server, client, threads, monkeypatch
+):
+    client.register(parsed(LOOK_UP), "g", id=7)
+    client.infer("g", {"i": [0]}, ["y"])
+    picks, run = [[0], [2, 1], [1]], Function.run
+    together(server, client, picks)
+
+    def late_on_the_loop(function, arrays, *arguments, **options):
+        if len(arrays[0]) == 4 and threading.current_thread().name == LOOP:
+            raise flatgraph.DeadlineExceededError
+        return run(function, arrays, *arguments, **options)
+
+    monkeypatch.setattr(Function, "run", late_on_the_loop)
+    threads.clear()
+    assert together(server, client, picks) == [(-TABLE[i]).tolist() for i in picks]
+    assert threads == [LOOP, "flatserve"]
+
+
+def test_without_threads_a_job_waits_for_one_and_does_not_hold_up_its_caller(monkeypatch):
+    pool, go, ran_on = ThreadPool(), threading.Event(), queue.SimpleQueue()
+    pool.submit(lambda: go.wait(60))
+    monkeypatch.setattr(threading.Thread, "start", Mock(side_effect=RuntimeError))
+    pool.submit(lambda: ran_on.put(threading.current_thread().name))
+    go.set()
+    assert ran_on.get(timeout=60) == "flatserve"
+
+
+def test_a_log_that_nobody_reads_does_not_stop_the_loop(client, monkeypatch):
+    is_read, written = threading.Event(), []
+    monkeypatch.setattr(logs, "_PATIENCE_SECONDS", 0)
+    client.register(parsed(LOOK_UP), "g")
+    monkeypatch.setattr(logs, "warning", lambda *_, **fields: written.append(is_read.wait(60)))
+    for _ in range(3):
+        with pytest.raises(flatgraph.InvalidArgumentError):
+            client.infer("g", {"i": [9]}, ["y"])
+    is_read.set()
+    wait_until(lambda: written)
+    assert written == [True]

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 
 _logger = logging.getLogger("flatserve")
 _BURST, _LINES_A_SECOND = 20, 1
+_PATIENCE_SECONDS = 1
 
 
 def info(event: str, **fields: object) -> None:
@@ -28,22 +29,36 @@ def bug(event: str, **fields: object) -> None:
 
 
 class RateLimited:
-    """An event that callers can cause. A line says how many were left out since the last one."""
+    """An event that callers can cause. A line says how many were left out since the last one.
+
+    A thread of its own writes each line, so that a log which nobody reads cannot stop a loop.
+    """
 
     def __init__(self, event: str) -> None:
         self._event, self._lock = event, threading.Lock()
         self._allowance, self._time, self._left_out = float(_BURST), time.monotonic(), 0
+        self._writing = threading.Lock()
 
     def warning(self, **fields: object) -> None:
         with self._lock:
             before, self._time = self._time, time.monotonic()
             self._allowance = min(self._allowance + (self._time - before) * _LINES_A_SECOND, _BURST)
-            if self._allowance < 1:
+            if self._allowance < 1 or not self._writing.acquire(blocking=False):
                 self._left_out += 1
                 return
             self._allowance -= 1
             left_out, self._left_out = self._left_out, 0
-        warning(self._event, **fields, **({"left_out": left_out} if left_out else {}))
+        fields |= {"left_out": left_out} if left_out else {}
+        writer = threading.Thread(target=self._write, args=(fields,), daemon=True)
+        try:
+            writer.start()
+            writer.join(_PATIENCE_SECONDS)  # which keeps the lines in order
+        except RuntimeError:  # out of threads
+            self._writing.release()
+
+    def _write(self, fields: dict[str, object]) -> None:
+        warning(self._event, **fields)
+        self._writing.release()
 
 
 def relay(line: str, **fields: object) -> None:

@@ -29,10 +29,12 @@ class Quota:
         self.leave = self.calls.discard
 
     def make_room(self) -> bool:
-        silent = [] if self.may_idle else [c for c in self.calls.copy() if c.receiving_since]
-        oldest = min(silent, key=lambda call: call.receiving_since, default=None)
-        if oldest is None or time.perf_counter() - oldest.receiving_since < _PATIENCE_WHEN_FULL:
+        latest = time.perf_counter() - _PATIENCE_WHEN_FULL
+        # Each time is read once, since the other loop may get the call's message meanwhile.
+        silent = {c: since for c in self.calls.copy() if 0 < (since := c.receiving_since) < latest}
+        if self.may_idle or not silent:
             return False
+        oldest = min(silent, key=silent.__getitem__)
         self.leave(oldest)
         oldest.cancel()
         return True

@@ -45,9 +45,10 @@ class Runner:
             request.kind = batching.kind_of(request) if self.limits.max_batch > 1 else None
             request.seconds = batching.expected_seconds(request)
         runs = self._queue(requests)
-        self._start(runs[may_use_this_thread:])
-        if runs and may_use_this_thread:
-            self._work(runs[0])
+        own = [run for run in runs if may_use_this_thread and requests[0] in run.members]
+        self._start([run for run in runs if run not in own])
+        for run in own:
+            self._work(run)
 
     @contextmanager
     def turn(self, request: Request) -> Iterator[None]:
@@ -97,8 +98,8 @@ class Runner:
         members[0].series.record_run(result, sum([request.rows for request in members]), waits)
 
     def reply(self, request: Request, result: Result) -> None:
-        size = result.footprint  # which is no less than the outputs, and quicker to read
-        if size > LARGEST_ON_LOOP:
+        size = result.footprint  # a short plan's is no less than its outputs, and quicker to read
+        if size > LARGEST_ON_LOOP or request.run_on_loop is None:
             size = sum([array.nbytes for array in result.values()])
         if size > LARGEST_ON_LOOP and request.run_on_loop is not None:
             self.leave_loop(request)

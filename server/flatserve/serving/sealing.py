@@ -39,4 +39,5 @@ def without_details(request: Request, error: Exception) -> Exception:
         return error
     types = (TensorType(x.dtype, x.shape) for x in request.arrays)
     given = (f"{quoted(n)} {t}" for n, t in zip(request.function.inputs, types, strict=True))
-    return type(error)(f"{redacted(error)}; it was given {', '.join(given) or 'no input'}")
+    message = f"{redacted(error)}; it was given {', '.join(given) or 'no input'}"
+    return type(error)(message, redacted=error.redacted)

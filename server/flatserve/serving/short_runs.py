@@ -61,24 +61,19 @@ class ShortRuns:
             self._deliver((request,), (result,), start)
 
     def _run_batch(self, members: list[Request]) -> None:
-        start, deadline = time.perf_counter(), Deadline(_SECONDS_ALLOWED)
-        function, kind = members[0].function, members[0].kind
-        assert kind is not None
-        counts = [request.rows for request in members]
-        proofs = {kind.is_proved(count) for count in {sum(counts), *counts}}
+        start = time.perf_counter()
         try:
-            if None in proofs:
-                return self._hand_over(members)
-            batch = Batch(kind, [request.arrays for request in members], deadline)
-            if function.seconds(batch.inputs) > _SECONDS_ALLOWED:  # it has no plan yet
-                return self._hand_over(members)
-            results = batch.split(function.run(batch.inputs, deadline))
+            results = _batch_results(members)
+        except DeadlineExceededError:  # alone, each could hold the loop as long again
+            results = None
         except Exception:  # whoever is at fault meets it again alone, and is told
             for request in members:
                 self._run_alone(request)
+            return
+        if results is None:
+            self._hand_over(members)
         else:
             self._deliver(members, results, start)
-        return None
 
     def _deliver(self, members: Sequence[Request], results: Sequence[Result], start: float) -> None:
         runner = self._runner
@@ -93,3 +88,16 @@ class ShortRuns:
         for request in requests:
             self._runner.leave_loop(request)
         self._runner.submit(requests)
+
+
+def _batch_results(members: list[Request]) -> list[Result] | None:
+    """None if the batch has no proof or no plan yet."""
+    function, kind, deadline = members[0].function, members[0].kind, Deadline(_SECONDS_ALLOWED)
+    assert kind is not None
+    counts = [request.rows for request in members]
+    if None in {kind.is_proved(count) for count in {sum(counts), *counts}}:
+        return None
+    batch = Batch(kind, [request.arrays for request in members], deadline)
+    if function.seconds(batch.inputs) > _SECONDS_ALLOWED:
+        return None
+    return batch.split(function.run(batch.inputs, deadline))

@@ -1,6 +1,7 @@
 """Threads for the work that must not hold up a transport's loop."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import TypeAlias
@@ -22,6 +23,7 @@ class ThreadPool:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._idle: list[SimpleQueue[_Job]] = []
+        self._unstarted: deque[_Job] = deque()  # for lack of threads
 
     def submit(self, job: _Job) -> None:
         with self._lock:
@@ -34,8 +36,9 @@ class ThreadPool:
             threading.Thread(
                 target=self._work, args=(inbox,), name="flatserve", daemon=True
             ).start()
-        except RuntimeError:  # out of threads, and a late answer is better than none
-            job()
+        except RuntimeError:  # the caller may be a loop, which the job could hold up for ever
+            with self._lock:
+                self._idle.pop().put(job) if self._idle else self._unstarted.append(job)
 
     def _work(self, inbox: SimpleQueue[_Job]) -> None:
         while True:
@@ -50,4 +53,7 @@ class ThreadPool:
             except Exception:
                 logs.bug("a call failed outside its handler")
             with self._lock:
-                self._idle.append(inbox)
+                if self._unstarted:
+                    inbox.put(self._unstarted.popleft())
+                else:
+                    self._idle.append(inbox)

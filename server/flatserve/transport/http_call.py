@@ -116,6 +116,7 @@ class HttpCall(Call):
     def close(self) -> None:
         if self._listening is not None:
             self._listening.cancel()
+            self._listening = None  # its traceback will refer to this call
         self._closed()
 
     def _listen_for_cancellation(self) -> None:
