@@ -27,7 +27,7 @@ class Limits:
     """A default of 0 stands for one that depends on the machine."""
 
     max_message: int = _limit(
-        "bytes", 0, "One gRPC message or HTTP body.", "256MiB, or a tenth of --max-memory"
+        "bytes", 0, "One gRPC message or HTTP body.", "256 MiB, at most a tenth of --max-memory"
     )
     max_upload: int = _limit("bytes", 2 * GIB, "An uploaded file.")
     max_graphs: int = _limit("count", 1000, "Graphs served.")
