@@ -185,10 +185,9 @@ class Server:
     # A worker replaces these five.
 
     def _store_and_peers(self) -> tuple[Store | MemoryStore, Peers]:
-        sources = self._sources
-        return Store(
-            sources.store, sources.seal_all, gives_up=self._is_called_off
-        ) if sources.store else MemoryStore(), Peers()
+        root, seal_all = self._sources.store, self._sources.seal_all
+        store = Store(root, seal_all, gives_up=self._is_called_off) if root else MemoryStore()
+        return store, Peers()
 
     def _open(self, stack: ExitStack) -> bool:
         """The store and the HTTP port. It says whether other servers have that store open."""
@@ -228,7 +227,9 @@ class Server:
         return self.state == "starting" and bool(self.stopping.flag[0])
 
     def _set_state(self, state: State) -> None:
-        self.state, self._http.is_stopping = state, state == "stopping"
+        with self._announcing:
+            if self.state != "stopping":  # housekeeping goes on while the calls drain
+                self.state, self._http.is_stopping = state, state == "stopping"
         self._announce_readiness()
 
     def _announce_readiness(self) -> None:

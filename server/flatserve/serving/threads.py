@@ -38,7 +38,10 @@ class ThreadPool:
             ).start()
         except RuntimeError:  # the caller may be a loop, which the job could hold up for ever
             with self._lock:
-                self._idle.pop().put(job) if self._idle else self._unstarted.append(job)
+                if self._idle:
+                    self._idle.pop().put(job)
+                else:
+                    self._unstarted.append(job)
 
     def _work(self, inbox: SimpleQueue[_Job]) -> None:
         while True:
