@@ -58,7 +58,7 @@ State: TypeAlias = Literal["starting", "ready", "short of memory", "stopping"]
 
 _GUARD_SECONDS, _HOUSEKEEPING_SECONDS = 0.025, 1
 _SECONDS_SHORT_BEFORE_UNREADY = 5
-_LAST_WORDS_SECONDS = 1
+_SHUTDOWN_SECONDS = 1
 _MOST_POLLING_SHARE = 0.01
 
 
@@ -295,10 +295,10 @@ class Server:
         if not self._wait_until_idle(self._drain_seconds):
             logs.warning("cancelling the calls that did not finish", seconds=self._drain_seconds)
             self.admission.cancel_calls()
-        if not server.wait(_LAST_WORDS_SECONDS):
+        if not server.wait(_SHUTDOWN_SECONDS):
             server.cancel_calls()
-        self._wait_until_idle(_LAST_WORDS_SECONDS)
-        server.wait(_LAST_WORDS_SECONDS)
+        self._wait_until_idle(_SHUTDOWN_SECONDS)
+        server.wait(_SHUTDOWN_SECONDS)
 
     def _wait_until_idle(self, seconds: float) -> bool:
         end = time.monotonic() + seconds
@@ -325,5 +325,5 @@ def repeat(
 
     thread = threading.Thread(target=loop, name=f"flatserve-{name}", daemon=True)
     thread.start()
-    stack.callback(thread.join, _LAST_WORDS_SECONDS)
+    stack.callback(thread.join, _SHUTDOWN_SECONDS)
     stack.callback(done.set)

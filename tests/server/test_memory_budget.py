@@ -65,7 +65,7 @@ def test_a_wait_ends_when_its_caller_goes(budget):
 
 
 def test_two_that_each_want_the_others_share_do_not_wait_for_ever(budget, monkeypatch):
-    monkeypatch.setattr(memory, "_PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(memory, "_LAST_WAIT_SECONDS", 0.05)
 
     def grow(reservation):
         try:

@@ -153,7 +153,7 @@ def test_without_threads_a_job_waits_for_one_and_does_not_hold_up_its_caller(mon
 
 def test_a_log_that_nobody_reads_does_not_stop_the_loop(client, monkeypatch):
     is_read, written = threading.Event(), []
-    monkeypatch.setattr(logs, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(logs, "_WRITE_TIMEOUT_SECONDS", 0)
     client.register(parsed(LOOK_UP), "g")
     monkeypatch.setattr(logs, "warning", lambda *_, **fields: written.append(is_read.wait(60)))
     for _ in range(3):

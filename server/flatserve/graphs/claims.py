@@ -43,11 +43,8 @@ class Claim:
 
     def without_id(self) -> "Claim":
         options = replace(self.options, id=None)
-        return replace(
-            self,
-            options=options,
-            versions=tuple(v._replace(options=options) for v in self.versions),
-        )
+        versions = tuple(v._replace(options=options) for v in self.versions)
+        return replace(self, options=options, versions=versions)
 
 
 class Wanted(NamedTuple):

@@ -49,8 +49,10 @@ class LiveServers:
         return frozenset(name for name in names if not name.endswith(".server"))
 
     def set_mark(self, name: str, is_set: bool) -> None:
-        path = self._folder / name
-        path.touch() if is_set else path.unlink(missing_ok=True)
+        if is_set:
+            (self._folder / name).touch()
+        else:
+            (self._folder / name).unlink(missing_ok=True)
 
 
 def _lock_of(path: Path) -> filelock.BaseFileLock:

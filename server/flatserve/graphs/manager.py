@@ -20,7 +20,7 @@ from flatserve.graphs.loading import LoadedGraph, Loader
 from flatserve.graphs.memory_store import MemoryStore
 from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.peers import Peers
-from flatserve.graphs.registry import Record, Registry, ServedGraph, Setback
+from flatserve.graphs.registry import FailedLoad, Record, Registry, ServedGraph
 from flatserve.graphs.repository import Repositories
 from flatserve.graphs.sources import Sources
 from flatserve.graphs.store import Store
@@ -108,7 +108,7 @@ class Manager:
             self._read_repositories([name])
             if (record := self.registry.records.get(name)) is None:
                 return ""
-            record.setbacks.clear()
+            record.failed_loads.clear()
             self._load_best(record, "repository", cancellation)
         if (failure := record.failure) is None:
             return ""
@@ -231,8 +231,8 @@ class Manager:
             logs.info("unloaded a graph", graph=name)
         if wanted.hidden and not before.hidden:
             logs.warning("a path hides a stored graph", graph=name)
-        if claim is None or record.is_shelved:
-            record.served, record.setbacks = None, {}
+        if claim is None or record.is_evicted:
+            record.served, record.failed_loads = None, {}
             self._metrics.drop(name)
             return
         if served and served.model not in (v.model for v in claim.versions):
@@ -241,7 +241,7 @@ class Manager:
             if was_forgotten or before.is_unloaded or not (claim.versions or claim.keeps_live):
                 record.served = None
         numbers = {version.number for version in claim.versions}
-        record.setbacks = {n: s for n, s in record.setbacks.items() if n in numbers}
+        record.failed_loads = {n: s for n, s in record.failed_loads.items() if n in numbers}
         if claim.fault and claim.fault != (before.claim and before.claim.fault):
             self._report(name, "", claim.fault)
 
@@ -251,7 +251,7 @@ class Manager:
         awaited = frozenset(
             name
             for name in self.awaited & records.keys()
-            if (r := records[name]).origin == "repository" and not (r.served or r.is_shelved)
+            if (r := records[name]).origin == "repository" and not (r.served or r.is_evicted)
         )
         if awaited != self.awaited:
             self.awaited = awaited
@@ -267,15 +267,15 @@ class Manager:
         The caller holds the lock of one origin, and so must not load another's claim.
         """
         claim, live = record.wanted.claim, record.served
-        if claim is None or claim.origin != origin or record.is_shelved:
+        if claim is None or claim.origin != origin or record.is_evicted:
             return True
         for index, version in enumerate(claim.versions):
             if live and live.model == version.model:
-                record.setbacks.pop(version.number, None)
+                record.failed_loads.pop(version.number, None)
                 break
-            setback = record.setbacks.get(version.number)
-            setback = setback if setback and setback.model == version.model else None
-            if version.is_settled and (setback is None or setback.retry_at <= time.monotonic()):
+            failed = record.failed_loads.get(version.number)
+            failed = failed if failed and failed.model == version.model else None
+            if version.is_settled and (failed is None or failed.retry_at <= time.monotonic()):
                 try:
                     self._load(record, claim, index, cancellation)
                     break
@@ -286,7 +286,7 @@ class Manager:
                         raise _about(version.model, error) from None
                     if claim.origin == "upload" and self._is_superseded(version):
                         return False
-                    self._note_failure(record, version, cause_of(error), setback)
+                    self._note_failure(record, version, cause_of(error), failed)
                 finally:
                     return_freed_memory()
             if live and (live.origin, live.version) == (claim.origin, version.number):
@@ -306,7 +306,7 @@ class Manager:
                 self._compare(loaded, claim.versions[index + 1 :], cancellation)
             with self._lock:
                 is_wanted = self.registry.records.get(version.options.name) is record
-                if is_wanted and record.origin == claim.origin and not record.is_shelved:
+                if is_wanted and record.origin == claim.origin and not record.is_evicted:
                     if not is_granted:
                         self.check_fits(loaded, version.options)
                     self._serve(record, claim.origin, version, loaded)
@@ -342,7 +342,7 @@ class Manager:
         name, number = version.options.name, version.number
         series = self._metrics.graph(name).begin_version(number)
         record.served = served = ServedGraph(version, origin, loaded, series)
-        record.setbacks.pop(number, None)
+        record.failed_loads.pop(number, None)
         self._metrics.record_load(name, loaded.seconds)
         cold = {} if loaded.warm_up.is_warm else {"cold_because": loaded.warm_up.obstacle}
         seconds = round(loaded.seconds, 3)
@@ -357,21 +357,17 @@ class Manager:
             return version.model.has_changed()
 
     def _note_failure(
-        self, record: Record, version: Version, message: str, last: Setback | None
+        self, record: Record, version: Version, message: str, last: FailedLoad | None
     ) -> None:
         delay = min(2 * last.delay, _LAST_RETRY_SECONDS) if last else _FIRST_RETRY_SECONDS
         with self._lock:
-            setback = Setback(version.model, message, delay, time.monotonic() + delay)
-            record.setbacks = {**record.setbacks, version.number: setback}
+            failed = FailedLoad(version.model, message, delay, time.monotonic() + delay)
+            record.failed_loads = {**record.failed_loads, version.number: failed}
             if record.origin == "upload":  # the others no longer serve the old version
                 record.served = None
                 self._offer()
-        self._report(
-            version.options.name,
-            version.number,
-            message,
-            is_new=not last or last.message != message,
-        )
+        is_new = not last or last.message != message
+        self._report(version.options.name, version.number, message, is_new)
 
     def _report(self, name: str, version: str, message: str, is_new: bool = True) -> None:
         self._metrics.graph(name).record_load("failed")

@@ -46,4 +46,4 @@ class MemoryStore:
         self._claims.pop(name, None)
 
     def set_mark(self, name: str, is_set: bool) -> None:
-        self._marks.add(name) if is_set else self._marks.discard(name)
+        self._marks = self._marks | {name} if is_set else self._marks - {name}

@@ -25,12 +25,8 @@ class ServedGraph:
         self, version: Version, origin: Origin, loaded: LoadedGraph, metrics: VersionMetrics
     ) -> None:
         self.version, self.options, self.model, _ = version
-        self.name, self.origin, self.loaded, self.metrics = (
-            self.options.name,
-            origin,
-            loaded,
-            metrics,
-        )
+        self.name, self.origin = self.options.name, origin
+        self.loaded, self.metrics = loaded, metrics
         self.executor, self.graph = loaded.executor, loaded.executor.graph
         self.default_outputs = self.options.outputs or (
             self.graph.outputs if self.options.sealed else ()
@@ -47,7 +43,7 @@ class ServedGraph:
         )
 
 
-class Setback(NamedTuple):
+class FailedLoad(NamedTuple):
     """A version's last failure to load."""
 
     model: Model
@@ -67,7 +63,7 @@ class Record:
 
     wanted: Wanted = _NOTHING
     served: ServedGraph | None = None
-    setbacks: dict[str, Setback] = field(default_factory=dict)  # by version
+    failed_loads: dict[str, FailedLoad] = field(default_factory=dict)  # by version
 
     @property
     def origin(self) -> Origin | None:
@@ -82,7 +78,7 @@ class Record:
         return self.served.options if self.served else None
 
     @property
-    def is_shelved(self) -> bool:
+    def is_evicted(self) -> bool:
         """An unloaded graph of a repository is not kept in memory."""
         return self.wanted.is_unloaded and self.origin == "repository"
 
@@ -90,11 +86,11 @@ class Record:
     def failure(self) -> Failure | None:
         """Why the best version is not the one that is served."""
         claim = self.wanted.claim
-        if claim is None or self.is_shelved:
+        if claim is None or self.is_evicted:
             return None
         for version in claim.versions:
-            if setback := self.setbacks.get(version.number):
-                return Failure(version.number, setback.message)
+            if failed := self.failed_loads.get(version.number):
+                return Failure(version.number, failed.message)
             if self.served and self.served.version == version.number:
                 break
         return Failure("", claim.fault) if claim.fault else None

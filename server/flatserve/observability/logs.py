@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 
 _logger = logging.getLogger("flatserve")
 _BURST, _LINES_A_SECOND = 20, 1
-_PATIENCE_SECONDS = 1
+_WRITE_TIMEOUT_SECONDS = 1
 
 
 def info(event: str, **fields: object) -> None:
@@ -52,7 +52,7 @@ class RateLimited:
         writer = threading.Thread(target=self._write, args=(fields,), daemon=True)
         try:
             writer.start()
-            writer.join(_PATIENCE_SECONDS)  # which keeps the lines in order
+            writer.join(_WRITE_TIMEOUT_SECONDS)  # which keeps the lines in order
         except RuntimeError:  # out of threads
             self._writing.release()
 

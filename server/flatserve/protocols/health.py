@@ -44,7 +44,10 @@ class Health:
             except DecodeError:
                 end(call, None, grpc.StatusCode.INVALID_ARGUMENT, "not a HealthCheckRequest")
 
-        call.receive(received) if self._may_read else answer(call, "")
+        if self._may_read:
+            call.receive(received)
+        else:
+            answer(call, "")
 
     def _check(self, call: GrpcCall, service: str) -> None:
         if service in _SERVICES:

@@ -13,7 +13,7 @@ from flatserve.transport.call import Call
 
 _SMALL_CALLS, _CHANGES, _WATCHES = 64, 32, 4096
 # Where there is no room, a call that has sent nothing for this long gives way to a new one.
-_PATIENCE_WHEN_FULL = 0.5
+_RECEIVING_WHEN_FULL = 0.5
 # While memory is short, what is taking it may be a message on its way in, or a reply not taken.
 _RECEIVING_WHEN_SHORT, _SENDING_WHEN_SHORT = 0.01, 1
 _NO_ROOM = "the server has no memory free for a message on its way in (--max-memory)"
@@ -29,7 +29,7 @@ class Quota:
         self.leave = self.calls.discard
 
     def make_room(self) -> bool:
-        latest = time.perf_counter() - _PATIENCE_WHEN_FULL
+        latest = time.perf_counter() - _RECEIVING_WHEN_FULL
         # Each time is read once, since the other loop may get the call's message meanwhile.
         silent = {c: since for c in self.calls.copy() if 0 < (since := c.receiving_since) < latest}
         if self.may_idle or not silent:

@@ -20,7 +20,7 @@ _UNSEEN_INFLOW_BYTES = 2**29  # the most that a fast network brings between two 
 _SECONDS_BETWEEN_TRIMS = 0.25
 _SECONDS_BETWEEN_LOOKS = 0.02
 # With no run left to wait for, replies may still go and stalled calls be cancelled.
-_PATIENCE_SECONDS = 3
+_LAST_WAIT_SECONDS = 3
 
 
 class MemoryBudget:
@@ -72,12 +72,12 @@ class MemoryBudget:
         """Waits until the holder can have this much in all, or raises."""
         wanted = total + self._max_message  # one may be just about to come
         with self._released:
-            own, give_up = self._holders.get(holder, 0), time.monotonic() + _PATIENCE_SECONDS
+            own, give_up = self._holders.get(holder, 0), time.monotonic() + _LAST_WAIT_SECONDS
             try:
                 while (lack := self._lack(wanted - own, self.reserved - own)) > 0:
                     self._waiting.add(holder)
                     if self._holders.keys() - self._waiting:
-                        give_up = time.monotonic() + _PATIENCE_SECONDS
+                        give_up = time.monotonic() + _LAST_WAIT_SECONDS
                     is_hopeless = self._baseline + wanted > self.limit
                     if is_hopeless or time.monotonic() > give_up:
                         raise _no_room(total, lack, self.limit)

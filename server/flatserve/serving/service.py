@@ -107,10 +107,8 @@ class Service:
                 "it is sealed, and a profile would show its structure and the shapes of its "
                 "weights; an inference's timings are still given"
             )
-        function, own = (
-            request.graph.executor.function(inputs, outputs, choice),
-            request.reservation,
-        )
+        function = request.graph.executor.function(inputs, outputs, choice)
+        own = request.reservation
         with self.runner.time_limit(own):
             turn = partial(self.runner.turn, request)
             return make_profile(
