@@ -29,7 +29,8 @@ def value(samples, name, **labels):
 def test_metrics_count_what_happened(server, client):
     client.register(models.trained(), NAME)
     results = [client.infer(NAME, {"in": models.X}) for _ in range(3)]
-    results += client.stream(NAME, [{"in": models.X.repeat(2, 0)}] * 2)
+    for _ in range(2):  # in one stream they could share a run, whose time counts once
+        results += client.stream(NAME, [{"in": models.X.repeat(2, 0)}])
     results.append(client.infer(NAME, {"in": models.X}, ["logits"]))
     with pytest.raises(flatgraph.Error):
         client.infer(NAME)
