@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flatgraph.batching.rules import FreeAxes, free_axes
 from flatgraph.ir.block import Source
 from flatgraph.ir.types import FLOAT32, FLOAT64, Array, Shape, dtype_name
 from flatgraph.ops.creation import Iota
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Reshape
-from flatgraph.ops.primitive import padded_shape
+from flatgraph.ops.primitive import FreeAxes, padded_shape
 from flatgraph.sizes import is_symbolic, same
 from flatgraph.trace.control import Choice, Loop
 from flatgraph.trace.derived import Derived
@@ -203,7 +202,7 @@ class Rows:
 
     def _free_axes(self, node: TracedNode) -> list[FreeAxes]:
         rank = node.outputs[0].rank if node.outputs else 0
-        rules = free_axes(node.op, [x.shape for x in node.inputs], rank)
+        rules = node.op.free_axes([x.shape for x in node.inputs], rank)
         if rules is None:
             raise UnprovenError("it is not compiled", node.sources)
         return rules

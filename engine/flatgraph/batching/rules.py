@@ -1,70 +1,17 @@
-"""How each primitive treats the axes of its operands, and what it does to a single row."""
+"""What each primitive does to a single row."""
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from flatgraph.ir.strides import merge_axes
 from flatgraph.ir.types import Shape
 from flatgraph.ops.creation import Iota, Literal
-from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
-from flatgraph.ops.products import Conv, MatMul
+from flatgraph.ops.products import MatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, RunningSum, Softmax
-from flatgraph.ops.scatter import Scatter
-from flatgraph.ops.trees import Forest
-from flatgraph.ops.windows import Pool
 from flatgraph.sizes import all_same, same
-
-# From an operand's axis to the result's.
-FreeAxes: TypeAlias = dict[int, int]
-
-
-def free_axes(op: Primitive, shapes: Sequence[Shape], rank: int) -> list[FreeAxes] | None:
-    """For each operand, the axes along which the op does the same at every position, separately.
-
-    `rank` is the result's. None if the primitive has no rule.
-    """
-    first = range(len(shapes[0])) if shapes else range(0)
-    match op:
-        case Map() | Broadcast() | CheckDivisor():
-            return [{a: a + rank - len(shape) for a in range(len(shape))} for shape in shapes]
-        case Transpose():
-            return [{axis: place for place, axis in enumerate(op.order)}]
-        case Slice():
-            return [{a: a for a in first if all_same(op.spans[a], (0, shapes[0][a], 1))}]
-        case Concat():  # its own axis too, if each part is a whole number of turns of the rows
-            return [{a: a for a in first}] * len(shapes)
-        case Pad():
-            return [{a: a for a in first if all_same(op.widths[a], (0, 0))}, {}]
-        case Gather():
-            added = len(shapes[1])
-            around = {a: a if a < op.axis else a + added - 1 for a in first if a != op.axis}
-            return [around, {a: op.axis + a for a in range(added)}]
-        case Reduce() | ArgReduce():
-            return [{a: a - (a > op.axis) for a in first if a != op.axis}]
-        case RunningSum():
-            return [{a: a for a in first if a != op.axis}]
-        case Scatter():
-            return [{a: a for a in first[1:]}, {}, {a: a for a in first[1:]}]
-        case Softmax():
-            return [{a: a for a in first[:-1]}]
-        case MatMul():
-            stacked = {a: a for a in range(len(shapes[1]) - 2)}
-            return [{a: a for a in first[:-1]}, {**stacked, len(shapes[1]) - 1: rank - 1}]
-        case Conv():
-            return [{0: 0}, {}]
-        case Pool() | Forest():
-            return [{0: 0}]
-        case Literal() | Iota():
-            return []
-        case GetElement():
-            return [{a: a - 1 for a in first[1:]}, {}]
-        case SetElement():
-            return [{a: a for a in first[1:]}, {}, {a - 1: a for a in first[1:]}]
-    return None
 
 
 def row_work(op: Primitive, shapes: Sequence[Shape], result: Shape) -> object:

@@ -113,7 +113,8 @@ def _from_archive(archive: Archive, choice: _Choice) -> Graph:
         raise InvalidArgumentError(f"the zip holds several SavedModels: {quoted_list(found)}")
     main = min(found)
     folder = main[: main.rfind("/") + 1]
-    parts = {name for name in archive.names if name.startswith(f"{folder}variables/")}
+    inside = f"{folder}variables/", f"{folder}assets/"
+    parts = {name for name in archive.names if name.startswith(inside)}
     archive.check_room([main, *parts])
 
     def open_part(name: str) -> BinaryIO:

@@ -1,5 +1,6 @@
 """Primitives with no operands, whose values follow from sizes. Plain sizes make them constants."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from flatgraph.ir.types import INT64, Array, Shape, TensorType
 from flatgraph.ops import interruptible
-from flatgraph.ops.primitive import Primitive, is_shape, require
+from flatgraph.ops.primitive import FreeAxes, Primitive, is_shape, require
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Literal(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         return np.array(self.elements, self.type.dtype).reshape(self.type.shape)
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return []
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
 
 
 @dataclass(frozen=True)
@@ -43,3 +50,9 @@ class Iota(Primitive):
             terms = (np.arange(*part.indices(size)) * step for part, size, step in axes)
             table[box] = reduce(np.add.outer, terms, np.array(self.start, INT64))
         return table
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return []
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0

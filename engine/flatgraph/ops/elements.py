@@ -1,10 +1,11 @@
 """Primitives that read and write one element of a list that is kept as a tensor, [n, ...]."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flatgraph.ir.types import INT64, Array, TensorType
+from flatgraph.ir.types import INT64, Array, Shape, TensorType
 from flatgraph.ops import interruptible
-from flatgraph.ops.primitive import Primitive, require
+from flatgraph.ops.primitive import FreeAxes, Primitive, require
 
 
 def check_position(index: int, length: int) -> int:
@@ -25,6 +26,12 @@ class GetElement(Primitive):
         x, index = operands
         return x[check_position(int(index), len(x)), ...]
 
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{a: a - 1 for a in range(1, len(shapes[0]))}, {}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
+
 
 @dataclass(frozen=True)
 class SetElement(Primitive):
@@ -41,3 +48,10 @@ class SetElement(Primitive):
         result = interruptible.copied(x)
         interruptible.fill(result[position, ...], element)
         return result
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        inner = range(1, rank)
+        return [{a: a for a in inner}, {}, {a - 1: a for a in inner}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0

@@ -1,7 +1,7 @@
 """Elementwise functions, and `Map`, which applies a chain of them with broadcasting."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,11 +20,12 @@ from flatgraph.ir.types import (
     Array,
     DType,
     Kind,
+    Shape,
     TensorType,
     widened,
 )
 from flatgraph.ops import interruptible
-from flatgraph.ops.primitive import Primitive, broadcast_shapes, require
+from flatgraph.ops.primitive import FreeAxes, Primitive, broadcast_axes, broadcast_shapes, require
 
 _FEW_CELLS = 2**14
 _INSTRUCTION_COST = 60  # the slowest functions', for each element
@@ -133,6 +134,12 @@ class CheckDivisor(Primitive):
                 raise InvalidArgumentError(fault, redacted=fault)
         return operands[0]
 
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return broadcast_axes(shapes, rank)
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
+
 
 class Instruction(NamedTuple):
     function: str
@@ -170,6 +177,12 @@ class Map(Primitive):
         for box in interruptible.boxes(result.shape, _INSTRUCTION_COST * len(self.instructions)):
             result[box] = self._evaluate_whole(*(x[box] for x in distinct))
         return result if result.shape == shape else np.broadcast_to(result, shape)
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return broadcast_axes(shapes, rank)
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return result.size * sum(s.function not in ("cast", "where") for s in self.instructions)
 
     def _evaluate_whole(self, *operands: Array) -> Array:
         registers = list(operands)

@@ -1,6 +1,7 @@
 """Primitives that move elements without looking at them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,14 +11,16 @@ from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import INTEGERS, Array, Shape, TensorType
 from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import (
+    FreeAxes,
     Primitive,
+    broadcast_axes,
     broadcast_shapes,
     is_shape,
     require,
     require_kind,
     require_one_dtype,
 )
-from flatgraph.sizes import same
+from flatgraph.sizes import all_same, same
 
 # Put in place of a negative index where that is a fault. No axis is this long.
 REFUSED_NEGATIVE = 2**63 - 2**16
@@ -36,6 +39,9 @@ class Reshape(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         return interruptible.reshaped(operands[0], self.shape)
 
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
+
 
 @dataclass(frozen=True)
 class Transpose(Primitive):
@@ -50,6 +56,12 @@ class Transpose(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         return operands[0].transpose(self.order)
 
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{axis: place for place, axis in enumerate(self.order)}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
+
 
 @dataclass(frozen=True)
 class Broadcast(Primitive):
@@ -63,6 +75,12 @@ class Broadcast(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         return np.broadcast_to(operands[0], self.shape)
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return broadcast_axes(shapes, rank)
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
 
 
 class Span(NamedTuple):
@@ -113,6 +131,12 @@ class Slice(Primitive):
         ]
         return operands[0][(*slices, ...)]
 
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{a: a for a in range(rank) if all_same(self.spans[a], (0, shapes[0][a], 1))}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
+
 
 @dataclass(frozen=True)
 class Concat(Primitive):
@@ -137,6 +161,13 @@ class Concat(Primitive):
             start = stop
         return result
 
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        """Its own axis too, if each part is a whole number of turns of the rows."""
+        return [{a: a for a in range(rank)}] * len(shapes)
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
+
 
 @dataclass(frozen=True)
 class Pad(Primitive):
@@ -157,6 +188,12 @@ class Pad(Primitive):
         inside = (slice(low, low + n) for n, (low, _) in zip(x.shape, self.widths, strict=True))
         interruptible.fill(interruptible.part(result, inside), x)
         return result
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{a: a for a in range(rank) if all_same(self.widths[a], (0, 0))}, {}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0
 
     def _padded(self, shape: Shape) -> Shape:
         return tuple(n + sum(pair) for n, pair in zip(shape, self.widths, strict=True))
@@ -196,3 +233,11 @@ class Gather(Primitive):
             taken = interruptible.part(indices, box[first:last])
             result[box] = interruptible.part(x, (*box[:first], taken, *box[last:]))
         return result
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        axis, added = self.axis, len(shapes[1])
+        around = {a: a if a < axis else a + added - 1 for a in range(len(shapes[0])) if a != axis}
+        return [around, {a: axis + a for a in range(added)}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0

@@ -1,11 +1,15 @@
 """What every primitive is, and the checks that their shape rules share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import TypeAlias
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import KINDS, Array, DType, Kind, Shape, TensorType, dtype_name
 from flatgraph.sizes import all_same, same
+
+# From an operand's axis to the result's.
+FreeAxes: TypeAlias = dict[int, int]
 
 
 class Primitive(ABC):
@@ -29,6 +33,17 @@ class Primitive(ABC):
 
         Work that may be long goes through `interruptible`, so that a deadline can stop it.
         """
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes] | None:
+        """For each operand, the axes along which it does the same at every position, separately.
+
+        `rank` is the result's. With None, a graph that holds it is not batched.
+        """
+        return None
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int | None:
+        """As the op is defined, and not as a kernel does it. None where shapes do not tell."""
+        return None
 
 
 def require(condition: object, message: str) -> None:
@@ -61,6 +76,10 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             raise InvalidArgumentError(f"shapes do not broadcast: {listed}")
         result = tuple(a if same(a, b) or same(b, 1) or a != 1 else b for a, b in pairs)
     return result
+
+
+def broadcast_axes(shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+    return [{a: a + rank - len(shape) for a in range(len(shape))} for shape in shapes]
 
 
 def is_shape(sizes: Iterable[int]) -> bool:

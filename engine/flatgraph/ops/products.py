@@ -1,5 +1,7 @@
 """Matrix products and convolutions."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +22,7 @@ from flatgraph.ir.types import (
 from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Pad
-from flatgraph.ops.primitive import Primitive, require, require_kind, require_one_dtype
+from flatgraph.ops.primitive import FreeAxes, Primitive, require, require_kind, require_one_dtype
 from flatgraph.ops.windows import Window
 
 
@@ -41,6 +43,14 @@ class MatMul(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         a, b = operands
         return interruptible.product(a, b, a.dtype)
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        last = len(shapes[1]) - 1
+        stacked = {a: a for a in range(last - 1)}
+        return [{a: a for a in range(rank - 1)}, {**stacked, last: rank - 1}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 2 * result.size * operands[0].shape[-1]
 
 
 @dataclass(frozen=True)
@@ -116,6 +126,12 @@ class Conv(Primitive):
                 total += terms.swapaxes(0, 1).reshape(total.shape)
             result[box] = total
         return result
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{0: 0}, {}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 2 * result.size * math.prod(operands[1].shape[:-1])
 
     def padded_type(self, x: TensorType) -> TensorType:
         return Pad(((0, 0), *self.pads, (0, 0))).infer(x, TensorType(x.dtype, ()))

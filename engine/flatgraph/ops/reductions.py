@@ -1,6 +1,6 @@
 """Primitives that combine the elements along an axis."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -15,11 +15,12 @@ from flatgraph.ir.types import (
     ORDERED,
     Array,
     DType,
+    Shape,
     TensorType,
     widened,
 )
 from flatgraph.ops import interruptible
-from flatgraph.ops.primitive import Primitive, require, require_kind
+from flatgraph.ops.primitive import FreeAxes, Primitive, require, require_kind
 
 Reduction: TypeAlias = Literal["sum", "mean", "product", "max", "min"]
 
@@ -58,6 +59,10 @@ def _without_axis(x: TensorType, axis: int) -> tuple[int, ...]:
     return x.shape[:axis] + x.shape[axis + 1 :]
 
 
+def _axes_around(axis: int, rank: int) -> list[FreeAxes]:
+    return [{a + (a >= axis): a for a in range(rank)}]
+
+
 @dataclass(frozen=True)
 class Reduce(Primitive):
     """Float sums, means and products accumulate in float64. A NaN wins a max or a min."""
@@ -75,6 +80,12 @@ class Reduce(Primitive):
         (x,) = operands
         wide = FLOAT64 if KINDS[x.dtype] == "float" else x.dtype
         return reduce_in(wide, self.reduction, x, self.axis)
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return _axes_around(self.axis, rank)
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return operands[0].size
 
 
 @dataclass(frozen=True)
@@ -99,6 +110,12 @@ class RunningSum(Primitive):
             np.cumsum(some, -1, wide, some)
         return interruptible.copied(np.moveaxis(sums, -1, self.axis), x.dtype)
 
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{a: a for a in range(rank) if a != self.axis}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return operands[0].size
+
 
 @dataclass(frozen=True)
 class ArgReduce(Primitive):
@@ -121,6 +138,12 @@ class ArgReduce(Primitive):
             result[box] = find(widened(x[box]), -1)
         return result
 
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return _axes_around(self.axis, rank)
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return operands[0].size
+
 
 @dataclass(frozen=True)
 class Softmax(Primitive):
@@ -139,6 +162,12 @@ class Softmax(Primitive):
             powers = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
             result[box] = powers / powers.sum(-1, FLOAT64, keepdims=True).astype(x.dtype)
         return result
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{a: a for a in range(rank - 1)}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 5 * result.size  # the maximum, a difference, exp, the sum and a quotient
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
 """The primitive that writes rows into a copy of an array, at positions that are data."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from flatgraph.ir.types import INT64, NUMBERS, Array, TensorType
+from flatgraph.ir.types import INT64, NUMBERS, Array, Shape, TensorType
 from flatgraph.ops import interruptible
 from flatgraph.ops.movement import check_indices
-from flatgraph.ops.primitive import Primitive, require, require_kind, require_one_dtype
+from flatgraph.ops.primitive import FreeAxes, Primitive, require, require_kind, require_one_dtype
 
 Combiner: TypeAlias = Literal["assign", "add", "subtract", "multiply", "maximum", "minimum"]
 
@@ -50,3 +51,10 @@ class Scatter(Primitive):
         for some, columns in interruptible.boxes(updates.shape, _PER_CELL):
             update(rows[:, columns], places[some] % len(x), updates[some, columns])
         return result
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        inner = {a: a for a in range(1, rank)}
+        return [inner, {}, inner]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return 0 if self.how == "assign" else operands[2].size

@@ -1,5 +1,6 @@
 """Ensembles of decision trees."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -7,10 +8,10 @@ import numpy as np
 
 from flatgraph.errors import LimitExceededError
 from flatgraph.ir.constant import Constant
-from flatgraph.ir.types import INT32, INT64, Array, DType, TensorType
+from flatgraph.ir.types import INT32, INT64, Array, DType, Shape, TensorType
 from flatgraph.limits import load_limits
 from flatgraph.ops import interruptible
-from flatgraph.ops.primitive import Primitive, require
+from flatgraph.ops.primitive import FreeAxes, Primitive, require
 
 Aggregate: TypeAlias = Literal["sum", "min", "max"]
 
@@ -135,6 +136,9 @@ class Forest(Primitive):
             places = np.arange(len(leaves))[:, None, None], targets
             _COMBINERS[self.aggregate].at(result[rows], places, weights[leaves])
         return result
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{0: 0}]
 
     def _leaves(self, x: Array, roots: Array) -> Array:
         """[rows, trees]"""

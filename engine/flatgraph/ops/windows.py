@@ -1,5 +1,7 @@
 """Sliding windows, and pooling over them."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +10,7 @@ import numpy as np
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import FLOAT32, FLOATS, NUMBERS, Array, Shape, TensorType, is_half
 from flatgraph.ops import interruptible
-from flatgraph.ops.primitive import Primitive, is_shape, require_kind
+from flatgraph.ops.primitive import FreeAxes, Primitive, is_shape, require_kind
 from flatgraph.ops.reductions import reduce_in
 from flatgraph.sizes import larger
 
@@ -93,3 +95,9 @@ class Pool(Primitive):
                 interruptible.fill(pooled[position], reduce_in(x.dtype, self.kind, cells, 0))
             x = np.moveaxis(pooled, 0, axis + 1)
         return x if x.dtype == dtype else interruptible.copied(x, dtype)
+
+    def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
+        return [{0: 0}]
+
+    def flops(self, result: TensorType, *operands: TensorType) -> int:
+        return result.size * math.prod(self.window.sizes)

@@ -10,6 +10,7 @@ from flatgraph.plan.coverage import has_gemm_kernel
 from flatgraph.plan.lowering.movement import lower_pad
 from flatgraph.plan.lowering.post_ops import PostOps
 from flatgraph.plan.lowering.products import lower_gemm
+from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.lowering.winograd import lower_winograd, tile_side
 from flatgraph.plan.steps import Grid, KernelCall, Schedule, ceil_div, round_up
 from flatgraph.sizes import same, smaller
@@ -19,6 +20,7 @@ _MOST_STEP = 4  # strides and dilations are compiled in, and so must be few
 _CACHED_BYTES = 128 * 1024
 
 
+@lowers(MatMul, WideningMatMul, Conv, FusedProduct)
 def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | FusedProduct) -> bool:
     fused = op if isinstance(op, FusedProduct) else FusedProduct(op)
     conv = fused.product

@@ -7,10 +7,12 @@ from flatgraph.ir.types import KINDS, dense_strides
 from flatgraph.kernels.creation import IotaKernel, LiteralKernel
 from flatgraph.kernels.rows import row_table
 from flatgraph.ops.creation import Iota, Literal
+from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.steps import KernelCall, Schedule, float_bits
 from flatgraph.trace.tensor import TracedNode
 
 
+@lowers(Literal)
 def lower_literal(schedule: Schedule, node: TracedNode, op: Literal) -> bool:
     is_float = KINDS[op.type.dtype] == "float"
     words = [float_bits(number) if is_float else math.trunc(number) for number in op.elements]
@@ -19,6 +21,7 @@ def lower_literal(schedule: Schedule, node: TracedNode, op: Literal) -> bool:
     return True
 
 
+@lowers(Iota)
 def lower_iota(schedule: Schedule, node: TracedNode, op: Iota) -> bool:
     axes = merge_axes(op.shape, (op.steps, dense_strides(op.shape)))
     *outer, (columns, (step, _)) = axes or [(1, (0, 1))]

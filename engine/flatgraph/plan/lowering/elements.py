@@ -8,14 +8,17 @@ from flatgraph.kernels.elements import ElementKernel
 from flatgraph.ops.elements import GetElement, SetElement
 from flatgraph.ops.movement import Broadcast
 from flatgraph.plan.lowering.movement import lower_broadcast
+from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.steps import KernelCall, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
 
+@lowers(GetElement)
 def lower_get(schedule: Schedule, node: TracedNode, op: GetElement) -> bool:
     return _move(schedule, node, node.inputs[0], node.outputs[0], writes=False)
 
 
+@lowers(SetElement)
 def lower_set(schedule: Schedule, node: TracedNode, op: SetElement) -> bool:
     """In place, if the result has been made an alias of the list."""
     (x, _, element), (result,) = node.inputs, node.outputs

@@ -10,6 +10,7 @@ from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.rows import row_table
 from flatgraph.ops.elementwise import CheckDivisor, Instruction, Map
 from flatgraph.plan.coverage import has_map_kernel
+from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.steps import KernelCall, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
@@ -60,6 +61,7 @@ def map_call(
     return call, math.prod(size for size, _ in outer), columns
 
 
+@lowers(Map)
 def lower_map(schedule: Schedule, node: TracedNode, op: Map) -> bool:
     if not has_map_kernel(node):
         return False
@@ -68,6 +70,7 @@ def lower_map(schedule: Schedule, node: TracedNode, op: Map) -> bool:
     return True
 
 
+@lowers(CheckDivisor)
 def lower_check_divisor(schedule: Schedule, node: TracedNode, op: CheckDivisor) -> bool:
     (divisor,) = node.inputs
     schedule.alias(node.outputs[0], divisor)

@@ -17,6 +17,7 @@ from flatgraph.ops.elementwise import Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.products import WideningMatMul
 from flatgraph.plan.lowering.elementwise import broadcast_strides
+from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.lowering.views import try_as_view
 from flatgraph.plan.steps import KernelCall, Schedule, ceil_div
 from flatgraph.sizes import all_same, same, typical
@@ -115,6 +116,7 @@ def without_repeats(schedule: Schedule, node: TracedNode) -> TracedNode:
     return node if inputs == node.inputs else replace(node, inputs=inputs)
 
 
+@lowers(Reshape)
 def lower_reshape(schedule: Schedule, node: TracedNode, op: Reshape) -> bool:
     (x,), (result,) = node.inputs, node.outputs
     if x not in schedule.views and x.constant is None:  # an open shape leaves a constant unfolded
@@ -126,17 +128,20 @@ def lower_reshape(schedule: Schedule, node: TracedNode, op: Reshape) -> bool:
     )
 
 
+@lowers(Transpose)
 def lower_transpose(schedule: Schedule, node: TracedNode, op: Transpose) -> bool:
     (x,) = node.inputs
     strides = schedule.strides(x)
     return _see_or_copy(schedule, node, _View(x, tuple(strides[axis] for axis in op.order)))
 
 
+@lowers(Broadcast)
 def lower_broadcast(schedule: Schedule, node: TracedNode, op: Broadcast) -> bool:
     (x,) = node.inputs
     return _see_or_copy(schedule, node, _View(x, broadcast_strides(schedule, x, len(op.shape))))
 
 
+@lowers(Slice)
 def lower_slice(schedule: Schedule, node: TracedNode, op: Slice) -> bool:
     (x,) = node.inputs
     axes = list(zip(op.spans, schedule.strides(x), strict=True))
@@ -145,6 +150,7 @@ def lower_slice(schedule: Schedule, node: TracedNode, op: Slice) -> bool:
     return _see_or_copy(schedule, node, _View(x, strides, start))
 
 
+@lowers(Concat)
 def lower_concat(schedule: Schedule, node: TracedNode, op: Concat) -> bool:
     result, start = node.outputs[0], 0
     for part in node.inputs:
@@ -154,6 +160,7 @@ def lower_concat(schedule: Schedule, node: TracedNode, op: Concat) -> bool:
     return True
 
 
+@lowers(Pad)
 def lower_pad(schedule: Schedule, node: TracedNode, op: Pad) -> bool:
     (x, fill), (result,) = node.inputs, node.outputs
     strides, start = dense_strides(result.shape), 0
@@ -167,6 +174,7 @@ def lower_pad(schedule: Schedule, node: TracedNode, op: Pad) -> bool:
     return _copy(schedule, node, x.shape, _read(schedule, x), _whole(result, start))
 
 
+@lowers(Gather)
 def lower_gather(schedule: Schedule, node: TracedNode, op: Gather) -> bool:
     x, indices = node.inputs
     if x.dtype == STRING:

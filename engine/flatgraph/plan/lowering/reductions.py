@@ -14,11 +14,13 @@ from flatgraph.kernels.reductions import (
 from flatgraph.ops.reductions import ArgReduce, Normalize, Reduce, RunningSum, Softmax
 from flatgraph.ops.windows import Pool
 from flatgraph.plan.coverage import can_compute_in
+from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.steps import KernelCall, Schedule, float_bits
 from flatgraph.sizes import smaller
 from flatgraph.trace.tensor import TracedNode
 
 
+@lowers(Reduce, ArgReduce, RunningSum)
 def lower_reduce(schedule: Schedule, node: TracedNode, op: Reduce | ArgReduce | RunningSum) -> bool:
     (x,) = node.inputs
     if not can_compute_in(x.dtype):
@@ -37,6 +39,7 @@ def lower_reduce(schedule: Schedule, node: TracedNode, op: Reduce | ArgReduce | 
     return True
 
 
+@lowers(Softmax)
 def lower_softmax(schedule: Schedule, node: TracedNode, op: Softmax) -> bool:
     (x,) = node.inputs
     if not can_compute_in(x.dtype):
@@ -47,6 +50,7 @@ def lower_softmax(schedule: Schedule, node: TracedNode, op: Softmax) -> bool:
     return True
 
 
+@lowers(Normalize)
 def lower_normalize(schedule: Schedule, node: TracedNode, op: Normalize) -> bool:
     x, size = node.inputs[0], node.inputs[0].shape[-1]
     kernel = NormalizeKernel(x.dtype, op.centres, op.has_scale, op.has_shift)
@@ -55,6 +59,7 @@ def lower_normalize(schedule: Schedule, node: TracedNode, op: Normalize) -> bool
     return True
 
 
+@lowers(Pool)
 def lower_pool(schedule: Schedule, node: TracedNode, op: Pool) -> bool:
     (x,), (result,), window = node.inputs, node.outputs, op.window
     if not can_compute_in(x.dtype) or len(window.sizes) > AXES:

@@ -11,10 +11,12 @@ from flatgraph.ops.movement import Broadcast
 from flatgraph.ops.scatter import Scatter
 from flatgraph.plan.coverage import can_compute_in
 from flatgraph.plan.lowering.movement import lower_broadcast
+from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.steps import KernelCall, Schedule
 from flatgraph.trace.tensor import TracedNode
 
 
+@lowers(Scatter)
 def lower_scatter(schedule: Schedule, node: TracedNode, op: Scatter) -> bool:
     (x, places, updates), (result,) = node.inputs, node.outputs
     if x.dtype == STRING or not (op.how == "assign" or can_compute_in(x.dtype)):

@@ -2,12 +2,14 @@
 
 from flatgraph.kernels.trees import ForestKernel
 from flatgraph.ops.trees import TREES_AT_ONCE, Forest
+from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.steps import KernelCall, Schedule
 from flatgraph.trace.tensor import Tensor, TracedNode
 
 _ROWS_AT_ONCE = 8  # where there are too few trees to walk side by side
 
 
+@lowers(Forest)
 def lower_forest(schedule: Schedule, node: TracedNode, op: Forest) -> bool:
     (x,), (leaves, span) = node.inputs, op.weights.array.shape
     if not op.tree_count:
