@@ -1,0 +1,64 @@
+"""Attention over heads, for the ops that name it. A pass finds it where it is written out."""
+
+import math
+
+from flatgraph.compose.fitting import precise
+from flatgraph.compose.shapes import positions
+from flatgraph.ir.types import INT64
+from flatgraph.ops.attention import WIDEST_HEAD, Attention, ZeroRows, check_heads
+from flatgraph.ops.primitive import padded_shape
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor, apply
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    *,
+    bias: Tensor | None = None,
+    spans: tuple[Tensor, Tensor] | None = None,
+    softcap: float = 0,
+    zero_rows: ZeroRows = "none",
+) -> Tensor:
+    """As `Attention` says, for any floats and any width of head. The result has the type of q."""
+    check_heads(q.type, k.type, v.type)
+    wide = precise(q)
+    operands = [wide, k.astype(wide.dtype), v.astype(wide.dtype)]
+    if bias is not None:
+        operands.append(_of_rank(bias, 4).astype(wide.dtype))
+    operands += [_of_rank(x, 2).astype(INT64) for x in spans or ()]
+    op = Attention(scale, bias is not None, spans is not None, softcap, zero_rows)
+    if k.size and q.shape[3] <= WIDEST_HEAD and v.shape[3] <= WIDEST_HEAD:
+        return apply(op, *operands).astype(q.dtype)
+    weighted = fn.matmul(weights_of(op, *operands), repeated_heads(operands[2], q.shape[1]))
+    return fn.move_axis(weighted, 1, 2).astype(q.dtype)
+
+
+def weights_of(op: Attention, *operands: Tensor) -> Tensor:
+    """The softmax that `op` never holds, as [batch, heads, queries, keys]."""
+    (q, k, _), (bias, spans) = operands[:3], op.optional(operands)
+    scores = fn.matmul(q, fn.move_axis(repeated_heads(k, q.shape[1]), 2, 3)) * op.scale
+    if op.softcap:
+        scores = fn.tanh(scores / op.softcap) * op.softcap
+    if bias is not None:
+        scores = scores + fn.broadcast_to(bias, scores.shape)
+    if spans:
+        first, stop = (fn.reshape(x, (x.shape[0], 1, x.shape[1], 1)) for x in spans)
+        keys = positions(k.shape[2])
+        scores = fn.where((keys >= first) & (keys < stop), scores, -math.inf)
+    weights = fn.softmax(scores)
+    if op.zero_rows == "masked":
+        return fn.where(fn.equal(fn.reduce("max", scores, [3], True), -math.inf), 0, weights)
+    return fn.where(fn.equal(weights, weights), weights, 0) if op.zero_rows == "all" else weights
+
+
+def repeated_heads(x: Tensor, heads: int) -> Tensor:
+    batch, shared, *rest = x.shape
+    copies = fn.broadcast_to(fn.expand_dims(x, 2), (batch, shared, heads // shared, *rest))
+    return fn.reshape(copies, (batch, heads, *rest))
+
+
+def _of_rank(x: Tensor, rank: int) -> Tensor:
+    return fn.reshape(x, padded_shape(x.shape, rank))
