@@ -14,6 +14,7 @@ import pytest
 import flatgraph
 from flatgraph.errors import CancelledError
 from flatgraph.formats.samediff.messages import read_request, write_request
+from flatgraph.runtime.arenas import free_idle_arenas
 from flatserve.limits import MIB, Limits
 from flatserve.protocols import flat
 from flatserve.serving import memory
@@ -25,6 +26,7 @@ from tests.support.watching import metric, probe, wait_until
 
 
 def with_resident(budget, size):
+    free_idle_arenas()  # those of earlier tests would be taken off the size
     budget._process = SimpleNamespace(memory_info=lambda: SimpleNamespace(rss=size))
     budget.measure(is_idle=True)
     return budget

@@ -33,6 +33,10 @@ def words(refusal):
     return re.sub(r"needs \d+ bytes", "", refusal.message)
 
 
+def bytes_needed(refusal):
+    return int(re.search(r"needs (\d+) bytes", refusal.message)[1])
+
+
 @pytest.mark.parametrize(
     "chain",
     [
@@ -55,7 +59,12 @@ def test_the_memory_limit_refuses_at_the_same_size_in_the_same_words(rng, chain)
             plain = warm.plain_answer(inputs)
             # The tables of earlier stages are counted, and those of open sizes are a little larger.
             is_one_stage = not any(stage.following for stage in stages(warm.executor))
-            assert found == plain or (not is_one_stage and words(found) == words(plain))
+            if is_one_stage:
+                assert found == plain
+            elif isinstance(plain, Refusal):
+                assert words(found) == words(plain)
+            else:
+                assert limit < bytes_needed(found) < 1.02 * limit
         return found
 
     fits, too_long = 9, 4000

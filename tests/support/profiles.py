@@ -4,7 +4,7 @@ import numpy as np
 
 import flatgraph
 from flatgraph.ops.reductions import Softmax
-from flatgraph.plan import lowering
+from flatgraph.plan.lowering.registry import LOWERINGS
 from flatserve.observability.profile.report import make_report
 
 # Markup of HTML, SVG, templates and rich, a terminal's escape, and a turn to right-to-left.
@@ -26,13 +26,13 @@ def oddly_named():
 
 def before_softmax(monkeypatch, look):
     """Has the lowering of Softmax look at its rows: `int` pins them, and an error falls back."""
-    lower = lowering._LOWERINGS[Softmax]
+    lower = LOWERINGS[Softmax]
 
     def looking(schedule, node, op):
         look(node.inputs[0].shape[0])
         return lower(schedule, node, op)
 
-    monkeypatch.setitem(lowering._LOWERINGS, Softmax, looking)
+    monkeypatch.setitem(LOWERINGS, Softmax, looking)
 
 
 def report_of(model, inputs, name="model"):

@@ -27,7 +27,7 @@ def attend(
     wide = precise(q)
     operands = [wide, k.astype(wide.dtype), v.astype(wide.dtype)]
     if bias is not None:
-        operands.append(_of_rank(bias, 4).astype(wide.dtype))
+        operands.append(for_each_key(bias.astype(wide.dtype), k.shape[2]))
     operands += [_of_rank(x, 2).astype(INT64) for x in spans or ()]
     op = Attention(scale, bias is not None, spans is not None, softcap, zero_rows)
     if k.size and q.shape[3] <= WIDEST_HEAD and v.shape[3] <= WIDEST_HEAD:
@@ -58,6 +58,11 @@ def repeated_heads(x: Tensor, heads: int) -> Tensor:
     batch, shared, *rest = x.shape
     copies = fn.broadcast_to(fn.expand_dims(x, 2), (batch, shared, heads // shared, *rest))
     return fn.reshape(copies, (batch, heads, *rest))
+
+
+def for_each_key(bias: Tensor, keys: int) -> Tensor:
+    bias = _of_rank(bias, 4)
+    return fn.broadcast_to(bias, (*bias.shape[:-1], keys))
 
 
 def _of_rank(x: Tensor, rank: int) -> Tensor:

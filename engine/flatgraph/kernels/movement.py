@@ -1,5 +1,6 @@
 """Copies. They see elements as unsigned integers of the same width."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from flatgraph.ir.types import INT64, DType
@@ -46,11 +47,9 @@ class CopyKernel(Kernel):
                         result[index * result_step] = source[index * source_step]
 
 
-def transpose_block(
-    source: Pointer, source_step: Expr, result: Pointer, result_step: Expr | int, side: int
-) -> None:
-    rows = [(source + source_step * index).load(side) for index in range(side)]
-    distance = 1
+def transposed(vectors: Sequence[Expr]) -> list[Expr]:
+    """Of as many vectors as each has lanes."""
+    rows, side, distance = list(vectors), len(vectors), 1
     while distance < side:  # each round swaps the corners of squares twice as large
         low = [lane - distance + side if lane & distance else lane for lane in range(side)]
         high = [lane + side if lane & distance else lane + distance for lane in range(side)]
@@ -61,7 +60,14 @@ def transpose_block(
                 upper.shuffled(high, lower),
             )
         distance *= 2
-    for index, row in enumerate(rows):
+    return rows
+
+
+def transpose_block(
+    source: Pointer, source_step: Expr, result: Pointer, result_step: Expr | int, side: int
+) -> None:
+    rows = [(source + source_step * index).load(side) for index in range(side)]
+    for index, row in enumerate(transposed(rows)):
         (result + result_step * index).store(row)
 
 

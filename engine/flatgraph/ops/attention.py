@@ -54,6 +54,7 @@ class Attention(Primitive):
         require(k.shape[2] > 0 and width > 0, "attention needs a key")
         if bias is not None:
             _check_stretches(bias, (batch, heads, queries, k.shape[2]), "the bias")
+            require(bias.shape[3] == k.shape[2], "the bias needs a number for each key")
         for span in spans:
             require(span.dtype == INT64, "the positions of keys must be int64")
             _check_stretches(span, (batch, queries), "the range of keys")

@@ -2,6 +2,7 @@
 
 from flatgraph.ir.strides import is_dense, merge_axes
 from flatgraph.ir.types import Shape
+from flatgraph.ops.attention import Attention
 from flatgraph.ops.movement import Broadcast, Concat, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.products import FusedProduct, MatMul
 from flatgraph.ops.reductions import Normalize, Reduce, Softmax
@@ -28,10 +29,16 @@ def try_as_view(schedule: Schedule, node: TracedNode, strides: Shape, start: int
     return True
 
 
+def _has_unit_step(x: Tensor, strides: Shape) -> bool:
+    return all_same(strides[-1:], (1,)) or all_same(x.shape[-1:], (1,))
+
+
 def _can_read(reader: TracedNode, x: Tensor, strides: Shape, axes: list[tuple[int, Shape]]) -> bool:
     op = reader.op
     if isinstance(op, _MOVES):
         return True
+    if isinstance(op, Attention):
+        return _has_unit_step(x, strides)
     row, (step,) = axes[-1] if axes else (1, (1,))
     is_whole = is_dense(axes)
     has_rows = is_whole or ((same(step, 0) or same(step, 1)) and typical(row) >= _SHORTEST_ROW)
@@ -42,7 +49,7 @@ def _can_read(reader: TracedNode, x: Tensor, strides: Shape, axes: list[tuple[in
     fused = op if isinstance(op, FusedProduct) else FusedProduct(op)
     is_matrix = isinstance(fused.product, MatMul)
     fits = (
-        is_matrix and (all_same(strides[-1:], (1,)) or all_same(x.shape[-1:], (1,))),
+        is_matrix and _has_unit_step(x, strides),
         is_matrix,
         *[False] * fused.has_bias,
         *[has_rows] * len(reader.inputs),
