@@ -59,7 +59,7 @@ State: TypeAlias = Literal["starting", "ready", "short of memory", "stopping"]
 _GUARD_SECONDS, _HOUSEKEEPING_SECONDS = 0.025, 1
 _SECONDS_SHORT_BEFORE_UNREADY = 5
 _SHUTDOWN_SECONDS = 1
-_MOST_POLLING_SHARE = 0.01
+_MOST_POLLING_SHARE = 0.005
 
 
 class Server:
