@@ -45,6 +45,16 @@ def rows() -> Iterator[Row]:
         inputs = tokens(random, 1, 32)
         return exported("distilgpt2"), {n: inputs[n] for n in ("input_ids", "attention_mask")}
 
+    def one_token(cached: int) -> tuple[peers.Model, dict]:
+        model = exported("smollm2/model")
+        names = (name for name in flatgraph.load(model).inputs if name.startswith("past_"))
+        return model, {
+            "input_ids": np.array([[1000]]),
+            "attention_mask": np.ones((1, cached + 1), np.int64),
+            "position_ids": np.array([[cached]]),
+            **{name: random.standard_normal((1, 3, cached, 64), "f4") for name in names},
+        }
+
     def light(name: str) -> Callable:
         def make() -> tuple[peers.Model, dict]:
             model = with_random_weights(name, random)
@@ -60,12 +70,13 @@ def rows() -> Iterator[Row]:
     yield Row("LeNet, batch 8", written(networks.lenet(), 8))
     yield Row("LSTM 128-256, 100 steps", lambda: networks.lstm(100, 128, 256))
     yield Row("Scalar loop, 10,000 iterations", lambda: networks.scalar_loop(10_000))
-    for length in (16, 128):
+    for length in (16, 128, 512):
         yield Row(f"MiniLM, {length} tokens", text(length))
     yield Row("ResNet-50", image("resnet50"))
     yield Row("MobileNetV2", image("mobilenet"))
     yield Row("ViT-base", image("vit"))
     yield Row("distilgpt2, 32 tokens", writer)
+    yield Row("SmolLM2-135M, one token after 2,048", lambda: one_token(2048), PEERS[:1])
     for name in ("densenet121", "inception_v1", "shufflenet", "squeezenet"):
         yield Row(f"{name}, random weights", light(name))
     for length in (16, 128):

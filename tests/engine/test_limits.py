@@ -268,7 +268,7 @@ def test_a_dropped_executor_frees_its_weights_without_the_collector():
 
 def test_a_large_arena_is_reused_and_then_released(monkeypatch):
     monkeypatch.setattr(arenas, "IDLE_SECONDS", 0.2)
-    monkeypatch.setattr(arenas, "_large", arenas.LargeArenas())
+    monkeypatch.setattr(arenas, "_large", arenas.BufferPool())
     arena = arenas.borrow(16 * MIB)
     arenas.give_back(arena)
     assert all(arenas.borrow(size) is not arena for size in (100, 2 * MIB))
@@ -279,3 +279,17 @@ def test_a_large_arena_is_reused_and_then_released(monkeypatch):
         time.sleep(0.02)
     assert held() is None
     assert arenas._large.idle_bytes() == 0
+
+
+def test_a_results_memory_is_used_again_only_when_every_view_of_it_is_gone(monkeypatch):
+    monkeypatch.setattr(arenas, "_results", arenas.BufferPool())
+    dtype = np.dtype(np.float32)
+    view = arenas.result_array((1000, 100), dtype)[:, :50].T
+    address = view.ctypes.data
+    other = arenas.result_array((1000, 100), dtype)
+    assert (np.shares_memory(other, view), arenas._results.idle_bytes()) == (False, 0)
+    del view
+    assert arenas.result_array((1001, 100), dtype).ctypes.data == address
+    assert arenas.result_array((500, 100), dtype).ctypes.data != address
+    assert arenas.free_idle_arenas()
+    assert arenas.idle_arena_bytes() == 0
