@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from flatgraph.ir.block import Source
-from flatgraph.ir.types import FLOAT32, FLOAT64, Array, Shape, dtype_name
+from flatgraph.ir.types import Array, Shape, dtype_name, is_half
 from flatgraph.ops.creation import Iota
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Reshape
 from flatgraph.ops.primitive import FreeAxes, padded_shape
@@ -223,4 +223,4 @@ def _divides(divisor: int, size: int) -> bool:
 
 def is_compiled(x: Tensor) -> bool:
     """NumPy does the other types, and makes no promise to round alike in every batch."""
-    return x.dtype.kind in "biu" or x.dtype in (FLOAT32, FLOAT64)
+    return x.dtype.kind in "biuf" or is_half(x.dtype)

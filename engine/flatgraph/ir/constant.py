@@ -5,12 +5,13 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from flatgraph.ir.keyed_lock import KeyedLock
-from flatgraph.ir.types import STRING, Array, TensorType
+from flatgraph.ir.types import STRING, Array, DType, TensorType
 
 # Up to here a constant is named by its content, so equal literals in two plans are one thing.
 SMALL_BYTES = 512
@@ -35,7 +36,7 @@ class _Retired:
 class Constant:
     """An array that never changes. Two constants with one `key` have the same content."""
 
-    __slots__ = ("__weakref__", "_key", "_retired", "array", "charge")
+    __slots__ = ("__weakref__", "_key", "_retired", "array", "charge", "half")
 
     def __init__(self, array: Array, key: bytes | None = None) -> None:
         self.array = array
@@ -43,6 +44,8 @@ class Constant:
         self._retired: _Retired | None = None
         # For a graph's weight: counts an array as part of that graph's memory.
         self.charge: Callable[[Array], None] | None = None
+        # For float32 that was widened: the 16-bit type which holds it exactly.
+        self.half: DType | None = None
 
     if not TYPE_CHECKING:  # or any name would pass for an attribute
 
@@ -101,7 +104,7 @@ class Rearranged(NamedTuple):
 class Deferred(Constant):
     """Computed when it is read. A plan that finds its packed form in the pool never reads it."""
 
-    __slots__ = ("_compute", "_source", "_state", "depth")
+    __slots__ = ("_compute", "_sources", "_state", "depth")
 
     def __init__(
         self,
@@ -109,10 +112,10 @@ class Deferred(Constant):
         compute: Callable[[], Array],
         settle: Callable[[], Constant],
         depth: int,
-        source: Rearranged | None = None,
+        sources: Sequence[Rearranged] = (),
     ) -> None:
         self._key, self.depth, self._retired, self.charge = key, depth, None, None
-        self._source = source
+        self._sources, self.half = sources, None
         self._compute: Callable[[], Array] | None = compute
         self._state: Callable[[], Constant] | Constant = settle
 
@@ -125,9 +128,8 @@ class Deferred(Constant):
         return isinstance(self._state, Constant)
 
     def retire(self, packed: Array, restore: Callable[[], Array]) -> None:
-        if self._source is not None:
-            constant, undo = self._source
-            constant.retire(packed, lambda: undo(restore()))
+        for constant, undo in self._sources:
+            constant.retire(packed, partial(_undone, undo, restore))
 
     def settled(self) -> Constant:
         if not isinstance(self._state, Constant):
@@ -175,6 +177,10 @@ def buffer_of(array: Array) -> Array:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
+
+
+def _undone(undo: Callable[[Array], Array], restore: Callable[[], Array]) -> Array:
+    return undo(restore())
 
 
 def _digest(label: str, content: bytes) -> bytes:

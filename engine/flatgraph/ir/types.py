@@ -14,6 +14,7 @@ Precision: TypeAlias = Literal["float32", "bfloat16"]
 MAX_RANK = 32  # ND4J's own limit
 
 BOOL: DType = np.dtype(np.bool_)
+UINT8: DType = np.dtype(np.uint8)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT16: DType = np.dtype(np.float16)

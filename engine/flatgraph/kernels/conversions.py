@@ -3,10 +3,14 @@
 A 16-bit float is a uint16 in memory and a float32 in a register.
 """
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
 
 from flatgraph.ir.types import FLOAT16, FLOAT32, INT32, INTEGERS, KINDS, DType, is_half
 from flatgraph.kernels.expr import Expr, llvm_type
+from flatgraph.kernels.target import Target
 
 _UINT16: DType = np.dtype(np.uint16)
 _SIGN = -(2**31)
@@ -18,9 +22,18 @@ def stored_as(dtype: DType) -> DType:
     return _UINT16 if is_half(dtype) else dtype
 
 
-def from_memory(x: Expr, dtype: DType) -> Expr:
+def converts_quickly(dtype: DType, target: Target) -> bool:
+    """Whether `from_memory` is an instruction or two."""
+    features = target.features.split(",")
+    return dtype != FLOAT16 or "+f16c" in features or target.triple.startswith(("aarch64", "arm64"))
+
+
+def from_memory(x: Expr, dtype: DType, target: Target) -> Expr:
     if not is_half(dtype):
         return x
+    if dtype == FLOAT16 and converts_quickly(dtype, target):
+        halves = x.builder.bitcast(x.value, _halves(x.lanes))
+        return x.derived(x.builder.fpext(halves, llvm_type(FLOAT32, x.lanes)), FLOAT32)
     bits = x.astype(INT32)
     if dtype != FLOAT16:
         return (bits << 16).reinterpreted(FLOAT32)
@@ -32,9 +45,11 @@ def from_memory(x: Expr, dtype: DType) -> Expr:
     return (wide | (bits << 16) & _SIGN).reinterpreted(FLOAT32)
 
 
-def to_memory(x: Expr, dtype: DType) -> Expr:
+def to_memory(x: Expr, dtype: DType, target: Target) -> Expr:
     if not is_half(dtype):
         return x
+    if dtype == FLOAT16 and converts_quickly(dtype, target):
+        return x.derived(x.builder.fptrunc(x.value, _halves(x.lanes))).reinterpreted(_UINT16)
     bits = x.reinterpreted(INT32)
     if dtype != FLOAT16:
         return x.differs(x).choose(0x7FC0, _shifted_to_even(bits, 16)).astype(_UINT16)
@@ -46,17 +61,17 @@ def to_memory(x: Expr, dtype: DType) -> Expr:
     return (narrow | (bits >> 16) & 0x8000).astype(_UINT16)
 
 
+def _halves(lanes: int) -> Any:
+    return ir.HalfType() if lanes == 1 else ir.VectorType(ir.HalfType(), lanes)
+
+
 def _shifted_to_even(bits: Expr, count: int) -> Expr:
     return (bits + ((bits >> count) & 1) + ((1 << count - 1) - 1)) >> count
 
 
-def rounded_to(x: Expr, dtype: DType) -> Expr:
-    return from_memory(to_memory(x, dtype), dtype)
-
-
-def cast(x: Expr, dtype: DType) -> Expr:
+def cast(x: Expr, dtype: DType, target: Target) -> Expr:
     if is_half(dtype):
-        return rounded_to(x.astype(FLOAT32), dtype)
+        return from_memory(to_memory(x.astype(FLOAT32), dtype, target), dtype, target)
     if x.kind == "float" and KINDS[dtype] in INTEGERS and np.can_cast(dtype, INT32):
         return _saturated(x, dtype)
     return x.astype(dtype)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from flatgraph.ir.types import FLOAT32, DType, is_half
 from flatgraph.kernels import vector_math
 from flatgraph.kernels.code import Kernel, KernelCode
-from flatgraph.kernels.conversions import cast, from_memory, rounded_to, stored_as, to_memory
+from flatgraph.kernels.conversions import cast, from_memory, stored_as, to_memory
 from flatgraph.kernels.expr import Expr
 from flatgraph.kernels.rows import each_row
+from flatgraph.kernels.target import Target
 from flatgraph.ops.elementwise import Instruction
 
 
@@ -80,20 +81,19 @@ EMITTERS: dict[str, Callable[..., Expr]] = {
     "less_equal": operator.le,
     "where": Expr.choose,
 }
-# These need no rounding to a 16-bit float.
-_EXACT = frozenset("negative abs maximum minimum where floor ceil rint trunc fmod".split())
 
 
-def run_instructions(instructions: Sequence[Instruction], inputs: Sequence[Expr]) -> list[Expr]:
+def run_instructions(
+    instructions: Sequence[Instruction], inputs: Sequence[Expr], target: Target
+) -> list[Expr]:
     """All the registers: the inputs, then each result."""
     registers = list(inputs)
     for function, operands, dtype in instructions:
         arguments = [registers[index] for index in operands]
         if function == "cast":
-            registers.append(cast(arguments[0], dtype))
+            registers.append(cast(arguments[0], dtype, target))
         else:
-            result = EMITTERS[function](*arguments)
-            registers.append(result if function in _EXACT else rounded_to(result, dtype))
+            registers.append(EMITTERS[function](*arguments))
     return registers
 
 
@@ -138,9 +138,14 @@ class MapKernel(Kernel):
             for column, count, mask in self._vectors(code, lanes, wide):
                 loaded = {i: (row + column * steps[i]).load(count, mask) for i, row in rows.items()}
                 loaded |= {i: number.splat(count) for i, number in fixed.items()}
-                registers = [from_memory(loaded[i], dtype) for i, dtype in enumerate(self.dtypes)]
-                last = run_instructions(self.instructions, registers)[-1]
-                (result + offsets[-1] + column).store(to_memory(last, dtypes[-1]), mask)
+                registers = [
+                    from_memory(loaded[i], dtype, code.target)
+                    for i, dtype in enumerate(self.dtypes)
+                ]
+                last = run_instructions(self.instructions, registers, code.target)[-1]
+                (result + offsets[-1] + column).store(
+                    to_memory(last, dtypes[-1], code.target), mask
+                )
 
     def _vectors(
         self, code: KernelCode, lanes: int, wide: int

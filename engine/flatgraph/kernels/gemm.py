@@ -9,12 +9,13 @@ result does not depend on the batch around it or on the number of threads.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from flatgraph.ir.types import FLOAT64, INT64, DType
 from flatgraph.kernels.code import Code, Kernel, KernelCode
 from flatgraph.kernels.expr import Expr, Pointer
-from flatgraph.kernels.tiles import WIDEST_TILE, Column, tile_function, tile_height
+from flatgraph.kernels.tiles import WIDEST_TILE, Column, Tile, tile_function, tile_height
 from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.ops.reductions import identity_of
 
@@ -171,6 +172,7 @@ class GemmKernel(Kernel):
             for columns in range(1, WIDEST_TILE + 1)
             for rows in range(1, tile_height(columns, code.target) + 1)
         ]
+        accumulate = partial(Tile.accumulate, format=self.format, gathers=self.gathers)
         for shape in code.cases(width * 8 + height, shapes):
-            function = tile_function(code, self.format, self.gathers, shape % 8, shape // 8)
+            function = tile_function(code, "tile", arguments, shape % 8, shape // 8, accumulate)
             code.builder.call(function, [argument.value for argument in arguments])

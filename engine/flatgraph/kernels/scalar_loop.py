@@ -40,7 +40,8 @@ class ScalarLoopKernel(Kernel):
         unused_marks = iter(marks)
 
         def run(block: ScalarBlock) -> list[Expr]:
-            registers = run_instructions(block.instructions, [each.get() for each in variables])
+            inputs = [each.get() for each in variables]
+            registers = run_instructions(block.instructions, inputs, code.target)
             for divisor in block.divisors:
                 with code.when(registers[divisor].equals(0)):
                     next(unused_marks)[0] = code.number(0)

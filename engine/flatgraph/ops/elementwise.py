@@ -187,7 +187,7 @@ class Map(Primitive):
     def _evaluate_whole(self, *operands: Array) -> Array:
         registers = list(operands)
         for function, indices, dtype in self.instructions:
-            arguments = [widened(registers[index]) for index in indices]
+            arguments = [registers[index] for index in indices]
             if function == "cast":
                 result = convert(arguments[0], dtype)
             elif function == "where":

@@ -8,7 +8,6 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import (
-    FLOAT32,
     FLOAT64,
     FLOATS,
     INT32,
@@ -17,7 +16,6 @@ from flatgraph.ir.types import (
     Array,
     Shape,
     TensorType,
-    is_half,
 )
 from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Map
@@ -110,11 +108,10 @@ class Conv(Primitive):
             return result
         if any(map(any, self.pads)):
             x = Pad(((0, 0), *self.pads, (0, 0))).evaluate(x, np.zeros((), x.dtype))
-        wide = FLOAT32 if is_half(x.dtype) else x.dtype
         for box in interruptible.boxes(
             result.shape[:-1], interruptible.CELL_COST * (x.shape[-1] + columns)
         ):
-            total = np.zeros(result[box].shape, wide)
+            total = np.zeros(result[box].shape, x.dtype)
             for tap in interruptible.cells(weights.shape[:-2]):
                 axes = zip(tap, self.dilations, self.strides, space, strict=True)
                 seen = (slice(t * d, t * d + count * s, s) for t, d, s, count in axes)
@@ -122,7 +119,7 @@ class Conv(Primitive):
                     x[(slice(None), *seen)][box], (-1, self.groups, channels)
                 )
                 own = interruptible.reshaped(weights[tap], (channels, self.groups, -1))
-                terms = interruptible.product(rows.swapaxes(0, 1), own.swapaxes(0, 1), wide)
+                terms = interruptible.product(rows.swapaxes(0, 1), own.swapaxes(0, 1), x.dtype)
                 total += terms.swapaxes(0, 1).reshape(total.shape)
             result[box] = total
         return result

@@ -56,11 +56,11 @@ class Carried:
         """For a value that the block does not change. It stays as well known as it is."""
         if self.tensor.constant is not None or not self.tensor.size:
             return self
-        return (
-            self.unknown()
-            if self.is_list or self.is_loose_list
-            else replace(self, tensor=copy(self.tensor))
-        )
+        if self.is_list or self.is_loose_list:
+            return self.unknown()
+        inside = copy(self.tensor)
+        inside.wide = None  # which is outside the block
+        return replace(self, tensor=inside)
 
     def shaped_like(self, other: "Carried") -> "Carried":
         """A list with nothing written yet takes the type of the other's elements."""

@@ -158,7 +158,7 @@ class While(Operation):
                         return state[:count]
                 after = step(state)
                 for index in self._changing:
-                    state[index] = after[index]
+                    state[index] = after[index].rounded_to(after[index].dtype)
         # A loop is never folded, even over constants: it may be long, or endless.
         changing = self._changing
         if not changing:  # it runs for ever or not at all

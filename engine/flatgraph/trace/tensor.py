@@ -9,6 +9,7 @@ no constant, but a `Derived` tensor.
 """
 
 import math
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Protocol, TypeAlias
 
@@ -19,6 +20,7 @@ from flatgraph.ir.block import Block, Node
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import (
     BOOL,
+    FLOAT32,
     FLOAT64,
     INT64,
     KINDS,
@@ -29,6 +31,7 @@ from flatgraph.ir.types import (
     Kind,
     Shape,
     TensorType,
+    is_half,
 )
 from flatgraph.ops.context import ACTIVE_TRACE
 from flatgraph.ops.creation import Literal
@@ -54,12 +57,13 @@ class IntegersNeeded(ValueNeeded):
 class Tensor:
     """A value of one type and shape. `==` is identity: compare elements with `equal`."""
 
-    __slots__ = ("constant", "type")
+    __slots__ = ("constant", "type", "wide")
     __array_ufunc__ = None  # so that `numpy_scalar * tensor` comes here
 
     def __init__(self, type: TensorType, constant: Constant | None = None) -> None:
         self.type = type
         self.constant = constant
+        self.wide: Tensor | None = None  # of a half: the float32 that it was rounded from
 
     @staticmethod
     def holding(constant: Constant) -> "Tensor":
@@ -128,11 +132,22 @@ class Tensor:
         return self if self.constant is not None else holding(self.value())
 
     def astype(self, dtype: DType) -> "Tensor":
+        """Ops that read a half result see the number before it was rounded (`halves.py`)."""
         if dtype == self.dtype:
             return self
-        if STRING in (dtype, self.dtype):
+        result = self.rounded_to(dtype)
+        if is_half(dtype):
+            result.wide = self.astype(FLOAT32)
+        return result
+
+    def rounded_to(self, dtype: DType) -> "Tensor":
+        """A cast that the graph itself asks for."""
+        x = self if self.wide is None or KINDS[dtype] != "float" else self.wide
+        if dtype == x.dtype:
+            return x
+        if STRING in (dtype, x.dtype):
             raise InvalidArgumentError("strings and numbers cannot be cast to each other")
-        return apply(Map((Instruction("cast", (0,), dtype),)), self)
+        return apply(Map((Instruction("cast", (0,), dtype),)), x)
 
     def __bool__(self) -> bool:
         raise NotImplementedError("a tensor has no truth value: use where() or value()")
@@ -198,6 +213,16 @@ class Tensor:
         return elementwise("less_equal", other, self)
 
 
+class Compressed(Tensor):
+    """A weight that some ops can read in a smaller form, so that its array is never made."""
+
+    __slots__ = ()
+
+    def shortcut(self, op: Primitive, operands: Sequence[Tensor]) -> Tensor | None:
+        """The op's result, if it is one of those."""
+        raise NotImplementedError
+
+
 Operand: TypeAlias = Tensor | float
 TracedNode: TypeAlias = Node[Primitive, Tensor]
 TracedBlock: TypeAlias = Block[Primitive, Tensor]
@@ -257,6 +282,10 @@ def holding(array: Array) -> Tensor:
 def as_tensors(*operands: Operand) -> list[Tensor]:
     """A Python number takes the dtype of the first tensor beside it."""
     dtype = next((operand.dtype for operand in operands if isinstance(operand, Tensor)), None)
+    if dtype is not None and is_half(dtype):
+        return [
+            x if isinstance(x, Tensor) else constant(x, FLOAT32).astype(dtype) for x in operands
+        ]
     return [x if isinstance(x, Tensor) else constant(x, dtype) for x in operands]
 
 

@@ -1,5 +1,6 @@
 """The trace, which folds what is done to constants and records the rest as primitives."""
 
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -20,15 +21,18 @@ from flatgraph.ir.constant import (
     key_of,
 )
 from flatgraph.ir.types import (
+    FLOAT32,
     MAX_RANK,
     STRING,
     Array,
+    DType,
     TensorType,
+    is_half,
 )
 from flatgraph.limits import DEFAULT_STEP_LIMIT, RunLimits
 from flatgraph.ops import interruptible
 from flatgraph.ops.context import ACTIVE_TRACE
-from flatgraph.ops.elementwise import Map
+from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import MatMul
@@ -45,13 +49,15 @@ from flatgraph.trace.derived import (
     of_no_terms,
     simplified,
 )
+from flatgraph.trace.halves import in_float32
 from flatgraph.trace.randomness import Randomness
-from flatgraph.trace.tensor import Tensor, TracedNode, ValueNeeded
+from flatgraph.trace.tensor import Compressed, Tensor, TracedNode, ValueNeeded
 
 # An empty tensor takes no memory, but its strides must still fit in 64 bits.
 _MOST_CELLS = 2**56
 _LEAST_DEFERRED_BYTES, _DEEPEST_DEFERRED = 2**15, 8
 _VIEWS = Broadcast, Reshape, Slice, Transpose
+_WIDENING = Map((Instruction("cast", (0,), FLOAT32),))
 
 
 class Trace:
@@ -141,6 +147,8 @@ class Trace:
         self.check_size(type)
         if 0 in type.shape:
             return empty(type)
+        if (result := _done_otherwise(op, type, operands)) is not None:
+            return result
         if self.algebra is not None:
             # Kernels take no empty operands.
             if isinstance(op, MatMul | Reduce) and any(map(is_open_and_empty, operands)):
@@ -161,8 +169,10 @@ class Trace:
             return Tensor(type, Constant(np.asarray(op.evaluate(*arrays), type.dtype)))
         compute = partial(_evaluate, op, type, constants)
         if self.pool is not None and _can_wait(op, type, operands):
-            source = _rearranged(op, operands[0].type, constants[0])
-            return Tensor(type, self.defer(repr(op), constants, compute, source))
+            sources = [*map(Rearranged, constants, _inverses(op, [x.type for x in operands]))]
+            deferred = self.defer(repr(op), constants, compute, sources)
+            deferred.half = _half_behind(op, operands)
+            return Tensor(type, deferred)
         return Tensor(type, self.derive(repr(op) if self.pool else "", constants, compute))
 
     def _record(self, op: Primitive, operands: tuple[Tensor, ...], result: Tensor) -> Tensor:
@@ -177,7 +187,7 @@ class Trace:
         recipe: str,
         operands: Sequence[Constant],
         compute: Callable[[], Array],
-        source: Rearranged | None = None,
+        sources: Sequence[Rearranged] = (),
     ) -> Constant:
         """Like `derive`, but `compute` waits until the array is read, in whatever trace that is."""
         pool = self.pool
@@ -190,7 +200,7 @@ class Trace:
             trace.charge(derived.array, operands)
             return derived
 
-        return Deferred(key_of(recipe, operands), compute, settle, 1 + _depth(operands), source)
+        return Deferred(key_of(recipe, operands), compute, settle, 1 + _depth(operands), sources)
 
     def derive(
         self, recipe: str, operands: Sequence[Constant], compute: Callable[[], Array]
@@ -213,6 +223,15 @@ def stopping_at(deadline: Deadline) -> AbstractContextManager[Trace]:
     return Trace(sys.maxsize, step_limit=math.inf, deadline=deadline).active()
 
 
+def _done_otherwise(op: Primitive, type: TensorType, operands: Sequence[Tensor]) -> Tensor | None:
+    for x in operands:
+        if is_half(x.dtype):
+            return in_float32(op, type, operands)
+        if isinstance(x, Compressed) and (result := x.shortcut(op, operands)) is not None:
+            return result
+    return None
+
+
 def _cells(type: TensorType) -> int:
     return type.size or math.prod(filter(None, type.shape))
 
@@ -224,15 +243,31 @@ def _evaluate(op: Primitive, type: TensorType, constants: Sequence[Constant]) ->
     return np.asarray(op.evaluate(*arrays), type.dtype)
 
 
-def _rearranged(op: Primitive, type: TensorType, operand: Constant) -> Rearranged | None:
-    """So that a weight which is transposed before it is packed need not be kept either."""
+def _inverses(op: Primitive, types: Sequence[TensorType]) -> list[Callable[[Array], Array]]:
+    """So that weights which are rearranged before they are packed need not be kept either."""
     if isinstance(op, Transpose):
         order = np.argsort(op.order)
-        return Rearranged(operand, lambda array: interruptible.dense(array.transpose(order)))
+        return [lambda array: interruptible.dense(array.transpose(order))]
     if isinstance(op, Reshape):
-        shape = concrete(type.shape)
-        return Rearranged(operand, lambda array: array.reshape(shape))
-    return None
+        shape = concrete(types[0].shape)
+        return [lambda array: array.reshape(shape)]
+    if isinstance(op, Concat):
+        ends = itertools.accumulate((concrete(x.shape[op.axis]) for x in types), initial=0)
+        return [partial(_part, op.axis, slice(*span)) for span in itertools.pairwise(ends)]
+    if op == _WIDENING and is_half(types[0].dtype):
+        return [partial(interruptible.copied, dtype=types[0].dtype)]
+    return []
+
+
+def _half_behind(op: Primitive, operands: Sequence[Tensor]) -> DType | None:
+    if op == _WIDENING and is_half(operands[0].dtype):
+        return operands[0].dtype
+    halves = {x.constant.half for x in operands if x.constant is not None}
+    return halves.pop() if len(halves) == 1 and not isinstance(op, Map) else None
+
+
+def _part(axis: int, span: slice, array: Array) -> Array:
+    return interruptible.copied(array[(slice(None),) * axis + (span,)])
 
 
 def _depth(constants: Sequence[Constant]) -> int:

@@ -10,6 +10,7 @@ from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted
 from flatgraph.formats import protobuf
 from flatgraph.formats.onnx.external import DataFolder
 from flatgraph.formats.onnx.functions import Library
+from flatgraph.formats.onnx.nibbles import reading_nibbles, relabel_as_bytes
 from flatgraph.formats.onnx.opsets import opsets_of
 from flatgraph.formats.onnx.rules.optionals import NO_ELEMENT, is_empty
 from flatgraph.formats.onnx.scopes import GraphScope, Value
@@ -37,9 +38,12 @@ def load_model(stream: BinaryIO, folder: Path | None) -> Graph:
     library = Library(model.functions)
     library.check_size(graph)
     scope = GraphScope(TensorReader(blobs, data), library, opsets_of(model.opset_import))
+    nibbles = relabel_as_bytes(graph)
     for value in scope.add_weights(graph):
         _add_input(scope, text(value.name), value.type)
     scope.add_nodes(graph.node)
+    if packed := {scope.values[n].symbol: t for n, t in nibbles.items() if n in scope.values}:
+        scope.nodes[:] = [reading_nibbles(node, packed) for node in scope.nodes]
     outputs = {text(value.name): value.type for value in graph.output}
     for name, type in outputs.items():
         require(name in scope.values, f"the output {quoted(name)} is not in the graph")

@@ -65,6 +65,14 @@ def stated_type(type: TypeProto | None) -> StatedType:
     return dtype, sizes if tensor.HasField("shape") else None
 
 
+def checked_shape(dims: Iterable[int]) -> Shape:
+    shape = tuple(dims)
+    require(len(shape) <= MAX_RANK, f"its rank is above the limit of {MAX_RANK}")
+    fits = min(shape, default=0) >= 0 and math.prod(filter(None, shape)) <= _MOST_CELLS
+    require(fits, f"{list(shape)} is not a shape")
+    return shape
+
+
 class TensorReader:
     def __init__(self, blobs: Blobs, folder: DataFolder | None) -> None:
         """`folder` is the model's. One that came as bytes has none, and may read no file."""
@@ -72,7 +80,7 @@ class TensorReader:
         self._made = blobs.size
 
     def array(self, tensor: TensorProto) -> Array:
-        dtype, shape = dtype_of(tensor.data_type), self._shape(tensor.dims)
+        dtype, shape = dtype_of(tensor.data_type), checked_shape(tensor.dims)
         count = math.prod(shape)
         if dtype == STRING:
             cells = np.array([text(cell) for cell in tensor.string_data], STRING)
@@ -90,7 +98,7 @@ class TensorReader:
 
     def densified(self, sparse: SparseTensorProto) -> Array:
         cells, positions = self.array(sparse.values), self.array(sparse.indices)
-        shape = self._shape(sparse.dims)
+        shape = checked_shape(sparse.dims)
         self.charge(math.prod(shape) * cells.dtype.itemsize)
         dense = np.full(shape, "" if cells.dtype == STRING else 0, cells.dtype)
         try:
@@ -145,13 +153,6 @@ class TensorReader:
             return np.array(value, dtype)
         except (KeyError, TypeError, ValueError, OverflowError):
             raise InvalidArgumentError(f"{quoted(name)} is not a value") from None
-
-    def _shape(self, dims: Iterable[int]) -> tuple[int, ...]:
-        shape = tuple(dims)
-        require(len(shape) <= MAX_RANK, f"its rank is above the limit of {MAX_RANK}")
-        fits = min(shape, default=0) >= 0 and math.prod(filter(None, shape)) <= _MOST_CELLS
-        require(fits, f"{list(shape)} is not a shape")
-        return shape
 
     def charge(self, size: int) -> None:
         self._made += size

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from flatgraph.ir.strides import broadcast_steps, merge_axes
-from flatgraph.ir.types import FLOAT64, Shape, is_half
+from flatgraph.ir.types import FLOAT64, Shape
 from flatgraph.kernels.divisors import CheckDivisorKernel
 from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.rows import row_table
@@ -32,11 +32,10 @@ def map_cost(op: Map) -> float:
 
 
 def _instruction_cost(step: Instruction) -> float:
-    rounding = 0.3 if is_half(step.dtype) else 0
     if step.function in _CHEAP:
-        return 0.03 + rounding
+        return 0.03
     is_vectorised = step.function in (_VECTORISED if step.dtype == FLOAT64 else _VECTORISED_SINGLE)
-    return (0.5 if is_vectorised else 8) + rounding
+    return 0.5 if is_vectorised else 8
 
 
 def map_call(

@@ -63,7 +63,9 @@ def packed(
         )
         weights = interruptible.reshaped(weights, (matrices, -1, in_cell, groups, width))
         panels = aligned_zeros(type)
-        cells = panels.view(weights.dtype)[..., : depth * lanes]
+        cells = panels.view(weights.dtype if format.half is None else format.half)[
+            ..., : depth * lanes
+        ]
         cells = cells.reshape(matrices, groups, -1, depth // in_cell, lanes, in_cell)
         whole, rest = divmod(width, lanes)
         vectors = weights[..., : whole * lanes].reshape(*weights.shape[:-1], whole, lanes)
@@ -74,19 +76,22 @@ def packed(
             )
         return panels
 
-    recipe = f"pack {matrices} {depth} {groups} {lanes} {format.cells}"
+    recipe = f"pack {matrices} {depth} {groups} {lanes} {format}"
     derived = trace.derive(recipe, (stored,), pack)
     is_large = b.type.nbytes >= _LEAST_RETIRED_BYTES
     if is_large and format.cells == "plain" and groups == 1:
-        stored.retire(derived.array, partial(_unpacked, derived, b.type, depth, lanes))
+        stored.retire(derived.array, partial(_unpacked, derived, b.type, depth, lanes, format))
     return Tensor(type, derived)
 
 
-def _unpacked(panels: Constant, type: TensorType, depth: int, lanes: int) -> Array:
+def _unpacked(
+    panels: Constant, type: TensorType, depth: int, lanes: int, format: WeightFormat
+) -> Array:
     """So that a model's weights are not held twice."""
     cells = panels.array[..., : depth * lanes].reshape(len(panels.array), -1, depth, lanes)
+    cells = cells if format.half is None else cells.view(format.half)
     rows = interruptible.reshaped(cells.swapaxes(1, 2), (len(cells), depth, -1))
-    return interruptible.copied(rows[..., : type.shape[-1]]).reshape(type.shape)
+    return interruptible.copied(rows[..., : type.shape[-1]], type.dtype).reshape(type.shape)
 
 
 def _as_bfloat16(weights: Array) -> Array:

@@ -5,24 +5,27 @@ from typing import NamedTuple
 import numpy as np
 
 from flatgraph.ir.strides import merge_axes
-from flatgraph.ir.types import FLOAT32, INT64, DType, Shape, dense_strides
+from flatgraph.ir.types import FLOAT32, INT64, Shape, dense_strides
 from flatgraph.kernels.code import Stoppable
+from flatgraph.kernels.conversions import converts_quickly
 from flatgraph.kernels.gemm import ROWS_AT_ONCE, GemmKernel, GemmParameters
 from flatgraph.kernels.target import Target
 from flatgraph.kernels.tiles import TALLEST_TILE, WIDEST_TILE, tile_height
 from flatgraph.kernels.weight_formats import WeightFormat
+from flatgraph.ops.blocks import BlockMatMul
 from flatgraph.ops.products import Conv, FusedProduct, WideningMatMul
+from flatgraph.plan.lowering.blocks import lower_block_gemm
 from flatgraph.plan.lowering.integers import integer_operands
 from flatgraph.plan.lowering.packing import offsets, packed
 from flatgraph.plan.lowering.post_ops import PostOps
-from flatgraph.plan.steps import Grid, KernelCall, Schedule, ceil_div, round_up
-from flatgraph.sizes import at_least, larger, select, smaller
+from flatgraph.plan.lowering.product_grids import product_cost, product_grid
+from flatgraph.plan.steps import KernelCall, Schedule, ceil_div
+from flatgraph.sizes import at_least, smaller
 from flatgraph.trace.tensor import Tensor, TracedNode, holding
 
 # A block of A, and the panels of B that pass over it, stay in a 512 KiB level-2 cache.
 _BLOCK_BYTES = 384 * 1024
 _DEEPEST_BLOCK_BYTES = 4096
-_FINISHED_BYTES = 96 * 1024
 _TURNS = [holding(np.array(turn, INT64)) for turn in (0, 1)]
 
 
@@ -44,6 +47,9 @@ def lower_gemm(
         PostOps.of(schedule, node, fused, can_add=True),
     )
     product, columns = fused.product, result.shape[-1]
+    if isinstance(product, BlockMatMul):
+        lower_block_gemm(schedule, node, product, post_ops)
+        return
     rows, groups, depth = result.size // columns, 1, b.shape[-2]
     format = WeightFormat(b.dtype)
     if isinstance(product, Conv):
@@ -55,7 +61,10 @@ def lower_gemm(
     else:
         source = _matrix_rows(schedule, node, a.shape, schedule.strides(a))
     narrows = schedule.precision == "bfloat16" and not keeps_precision
-    if narrows and b.dtype == FLOAT32 and b.constant and depth % 2 == 0:
+    half = b.constant.half if b.constant else None
+    if half is not None and converts_quickly(half, schedule.target):
+        format = WeightFormat(FLOAT32, half=half)
+    elif narrows and b.dtype == FLOAT32 and b.constant and depth % 2 == 0:
         format = WeightFormat(FLOAT32, "bfloat16 pairs")
     lanes = schedule.target.lanes(format.dtype)
     panels = packed(schedule, node, b, depth, groups, format)
@@ -90,18 +99,8 @@ def lower_gemm(
     operands = (a, source.offsets, source.depth_offsets, panels, bias, result, addend, turn)
     cell_cost = product_cost(schedule, format.dtype, matrix_rows, cells * format.terms)
     tile_columns = parameters.tile_width * lanes if groups == 1 else columns // groups
-    cost = rows * columns * (cell_cost + post_ops.cell_cost)
-    tasks = schedule.task_count(cost)
-    if post_ops.calls:  # they read a task's sums, which should still be in the cache
-        multiple = select(at_least(tasks, 2), schedule.threads, 1)
-        tasks = round_up(larger(tasks, result.type.nbytes // _FINISHED_BYTES), multiple)
-    grid = _grid(rows, matrix_rows, columns, tile_columns, tasks, cost)
+    grid = product_grid(schedule, result, matrix_rows, tile_columns, cell_cost, post_ops)
     schedule.run(node, grid, KernelCall(kernel, operands, parameters), *post_ops.calls)
-
-
-def product_cost(schedule: Schedule, dtype: DType, rows: int, depth: int) -> float:
-    """For each cell. With few rows it waits for its weights, and so costs as much as with 4."""
-    return depth * 0.17 / schedule.target.lanes(dtype) * (larger(rows, 4) / rows)
 
 
 def _tile_width(rows: int, target: Target) -> int:
@@ -118,24 +117,6 @@ def _turn(schedule: Schedule, panels: Tensor) -> Tensor:
         return _TURNS[0]
     schedule.sweeps[panels.constant.key] += 1
     return _TURNS[1 - schedule.sweeps[panels.constant.key] % 2]
-
-
-def _grid(
-    rows: int, matrix_rows: int, columns: int, tile_columns: int, tasks: int, cost: float
-) -> Grid:
-    """Cuts between columns when rows are few: each thread then keeps its own weights in cache."""
-    tiles, matrices = ceil_div(columns, tile_columns), rows // matrix_rows
-    fewest_rows = select(at_least(columns, rows), ROWS_AT_ONCE, 4 * TALLEST_TILE)
-    row_parts = smaller(ceil_div(rows, fewest_rows), tasks)
-    column_parts = smaller(ceil_div(tasks, row_parts), tiles)
-    row_parts = ceil_div(tasks, column_parts)
-    height = round_up(
-        ceil_div(rows, row_parts), select(at_least(ROWS_AT_ONCE, rows), 1, TALLEST_TILE)
-    )
-    width = ceil_div(tiles, column_parts) * tile_columns
-    by_matrices = at_least(matrices, larger(tasks, 2))
-    height = select(by_matrices, ceil_div(matrices, tasks) * matrix_rows, height)
-    return Grid(rows, columns, height, select(by_matrices, columns, width), cost)
 
 
 def _matrix_rows(schedule: Schedule, node: TracedNode, shape: Shape, strides: Shape) -> _Rows:

@@ -36,7 +36,7 @@ def _fold(rewriter: Rewriter, node: TracedNode, shared: set[bytes]) -> Tensor | 
         return None
     result, (a, weights) = product.outputs[0], product.inputs
     if function in ("multiply", "divide"):
-        if weights.constant is None or weights.constant.key in shared or not _is_mild(row):
+        if not _can_be_scaled(weights, shared) or not _is_mild(row):
             return None
         rewriter.charge(product, last, node)
         scaled = elementwise(function, weights, fn.reshape(row, (row.size,)))
@@ -54,13 +54,20 @@ def _fold(rewriter: Rewriter, node: TracedNode, shared: set[bytes]) -> Tensor | 
 
 def _with_constant(node: TracedNode) -> tuple[Tensor, Tensor] | None:
     """The operands of a map of floats and a constant row or number, in that order."""
-    if len(node.inputs) != 2 or node.outputs[0].dtype.kind != "f" or node.outputs[0].dtype == "f2":
+    if len(node.inputs) != 2 or node.outputs[0].dtype.kind != "f":
         return None
     x, row = node.inputs
     if row.constant is None and function_of(node) in ("add", "multiply"):
         x, row = row, x
     fits = have_one_shape(x, node.outputs[0]) and (same(row.size, 1) or is_row(row, x))
     return (x, row) if fits and row.constant is not None else None
+
+
+def _can_be_scaled(weights: Tensor, shared: set[bytes]) -> bool:
+    """Weights that are stored in fewer bits stay so."""
+    stored = weights.constant
+    is_narrow = weights.kind != "float" or (stored is not None and stored.half is not None)
+    return stored is not None and stored.key not in shared and not is_narrow
 
 
 def _is_mild(scale: Tensor) -> bool:

@@ -41,6 +41,8 @@ class Rewriter:
             if not renamed.keys().isdisjoint(node.inputs):
                 inputs = tuple([renamed.get(x, x) for x in node.inputs])
                 node = Node(node.op, inputs, node.outputs, node.sources)
+            for x in node.outputs:
+                x.wide = None  # which a rewrite may replace
             seen, trace.sources = len(emitted), node.sources
             replacement = rule(self, node)
             if replacement is None:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from flatgraph.compose.arithmetic import at_least_single
 from flatgraph.compose.shapes import positions
+from flatgraph.formats.onnx.nibbles import Nibbles
+from flatgraph.formats.onnx.rules.block_tensors import Blocked, Dequantised
 from flatgraph.formats.onnx.rules.registry import leave_out, op
 from flatgraph.formats.onnx.tensors import dtype_of
 from flatgraph.formats.rulebook import Lowering
-from flatgraph.ir.types import FLOAT32, FLOATS, INT32, INTEGERS, DType
+from flatgraph.ir.types import FLOAT32, FLOATS, INT32, INTEGERS, DType, TensorType, is_half
 from flatgraph.ops.primitive import normal_axis, require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
+from flatgraph.trace.recodings import postponed
 from flatgraph.trace.tensor import Tensor, constant, elementwise
 
 UINT8: DType = np.dtype(np.uint8)
@@ -72,13 +74,16 @@ def quantize_linear(
 
     def lower(x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
         dtype = UINT8 if stated is None else stated
+        levels = zero.levels if isinstance(zero, Nibbles) else None
         if zero is not None:
             require(
                 stated is None or stated == zero.dtype, f"output_dtype differs from {zero.type}"
             )
             dtype, zero = zero.dtype, spread(zero, x, axis, block_size)
         steps = x.astype(division) / spread(scale.astype(division), x, axis, block_size)
-        return saturated(at_least_single(steps), zero, dtype)
+        steps = steps.rounded_to(division).astype(FLOAT32) if is_half(division) else steps
+        whole = saturated(steps, zero, dtype)
+        return whole if levels is None else fn.clip(whole, int(levels.min()), int(levels.max()))
 
     return lower
 
@@ -87,13 +92,45 @@ def quantize_linear(
 def dequantize_linear(*, axis: int = 1, block_size: int = 0, output_dtype: int = 0) -> Lowering:
     stated = dtype_of(output_dtype) if output_dtype else None
 
+    def floats(x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
+        steps = centred(x, None if zero is None else spread(zero, x, axis, block_size))
+        return steps.astype(FLOAT32) * spread(scale.astype(FLOAT32), x, axis, block_size)
+
     def lower(x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
         require_kind(scale.dtype, FLOATS, "a scale")
-        steps = centred(x, None if zero is None else spread(zero, x, axis, block_size))
-        real = steps.astype(FLOAT32) * spread(scale.astype(FLOAT32), x, axis, block_size)
+        given = (x, scale) if zero is None else (x, scale, zero)
+        if (blocked := _as_blocked(x, scale, zero, axis, block_size)) is None:
+            real = floats(*given)
+        else:
+            recipe, type = f"dequantise {axis} {block_size}", TensorType(FLOAT32, x.shape)
+            real = Dequantised(postponed(recipe, type, given, floats), blocked)
         return real.astype(scale.dtype if stated is None else stated)
 
     return lower
+
+
+def _as_blocked(
+    x: Tensor, scale: Tensor, zero: Tensor | None, axis: int, size: int
+) -> Blocked | None:
+    """For a stored matrix of four bits, or of bytes in blocks."""
+    numbers = [scale] if zero is None else [scale, zero]
+    is_narrow = isinstance(x, Nibbles) or (size > 0 and x.dtype in (np.int8, UINT8))
+    is_stored = all(each.constant is not None for each in (x, *numbers))
+    if not (is_narrow and is_stored and x.rank == 2 and x.size and size >= 0):
+        return None
+    if zero is not None and (zero.dtype, type(zero)) != (x.dtype, type(x)):
+        return None
+    rows, columns = x.shape
+    if size:
+        along = normal_axis(axis, 2)
+        shape = (rows, -(-columns // size)) if along else (-(-rows // size), columns)
+        fits = all(each.shape == shape for each in numbers)
+        return Blocked(x, scale, zero, along, size) if fits else None
+    # With one scale for each row or column, the whole of the other axis is one block.
+    along = 1 - normal_axis(axis, 2) if any(each.size > 1 for each in numbers) else 0
+    shape = (rows, 1) if along else (1, columns)
+    scale, *zeros = (fn.broadcast_to(spread(each, x, axis), shape) for each in numbers)
+    return Blocked(x, scale, zeros[0] if zeros else None, along, x.shape[along])
 
 
 @op("DynamicQuantizeLinear")

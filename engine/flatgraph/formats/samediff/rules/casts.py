@@ -5,17 +5,21 @@ import numpy as np
 from flatgraph.compose.conversions import reinterpreted
 from flatgraph.formats.samediff.rules.formulas import converted, extremes
 from flatgraph.formats.samediff.rules.registry import Arguments, Lowering, custom, legacy
-from flatgraph.ir.types import KINDS, DType, is_bfloat16
+from flatgraph.ir.types import KINDS, DType, is_bfloat16, is_half
 from flatgraph.trace.tensor import Tensor, constant
+
+
+def _cast(x: Tensor, dtype: DType) -> Tensor:
+    return x.rounded_to(dtype) if is_half(dtype) else converted(x, dtype)
 
 
 @custom("cast", "Cast")
 def cast(a: Arguments, x: Tensor) -> Tensor:
-    return converted(x, a.coded_dtype(0))
+    return _cast(x, a.coded_dtype(0))
 
 
 def _cast_to(dtype: DType) -> Lowering:
-    return lambda a, x: converted(x, dtype)
+    return lambda a, x: _cast(x, dtype)
 
 
 for _name in ("double", "float16", "float32", "int32", "int64", "uint32", "uint64"):

@@ -10,7 +10,7 @@ from flatgraph.trace.tensor import Tensor
 
 @op("Cast")
 def cast(x: Tensor, *, dst_t: DType, truncate: Literal[False] = False) -> Tensor:
-    return x.astype(dst_t)
+    return x.rounded_to(dst_t)
 
 
 @op("Bitcast", compiled=False, shape_operands=())
