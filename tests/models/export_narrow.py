@@ -31,10 +31,10 @@ def in_nf4(model):
     return quantiser.model.model
 
 
-def in_int4_tensors(model):
+def with_int4(model):
     model = onnx.version_converter.convert_version(model, 21)
     model.ir_version = 10
-    return in_blocks(model, quant_format=QuantFormat.QDQ)
+    return model
 
 
 VARIANTS = {
@@ -44,9 +44,9 @@ VARIANTS = {
     "bnb4": in_nf4,
     # As onnxruntime-genai does it: the embeddings too, and 8-bit activations.
     "int4": lambda model: in_blocks(
-        model, accuracy_level=4, op_types_to_quantize=("MatMul", "Gather")
+        with_int4(model), accuracy_level=4, op_types_to_quantize=("MatMul", "Gather")
     ),
-    "qdq4": in_int4_tensors,
+    "qdq4": lambda model: in_blocks(with_int4(model), quant_format=QuantFormat.QDQ),
 }
 
 

@@ -218,14 +218,14 @@ def test_weights_are_held_once_in_four_bits_and_can_still_be_read(rng, kind):
     nodes, weights = large_layer(rng, kind)
     model = model_of(nodes, inputs, "y", weights)
     graph = flatgraph.load(model)
-    executor = flatgraph.Executor(graph)
+    at_load, executor = graph.memory_bytes, flatgraph.Executor(graph)
     stored = {name: x.copy() for name, x in executor.run({}, list(weights)).items()}
     executor = flatgraph.Executor(graph)
     result = executor.run(inputs)["y"]
     np.testing.assert_allclose(result, peer_answers(model, inputs)["y"], 1e-4, 1e-4)
     gc.collect()
     assert is_all_native(executor)
-    assert graph.memory_bytes + executor.cached_bytes < 1.15 * len(model)
+    assert graph.memory_bytes + executor.cached_bytes < at_load + 0.1 * len(model)
     for name, x in executor.run({}, list(weights)).items():
         np.testing.assert_array_equal(x, stored[name], strict=True)
 

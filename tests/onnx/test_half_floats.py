@@ -46,12 +46,11 @@ def test_a_layer_norm_that_is_written_out_does_not_overflow(rng):
 def test_a_cast_that_the_graph_asks_for_rounds():
     nodes = [
         node("Cast", "x", "h", to=TensorProto.FLOAT16),
-        node("Sub", "hk", "d"),
-        node("Cast", "d", "y", to=TensorProto.FLOAT),
+        node("Cast", "h", "y", to=TensorProto.FLOAT),
     ]
     inputs = {"x": np.float32([2049, 1e5])}
-    result = check_model(model_of(nodes, inputs, "y", {"k": np.half(2048)}), inputs)
-    assert result["y"].tolist() == [0, np.inf]
+    result = check_model(model_of(nodes, inputs, "y"), inputs)
+    assert result["y"].tolist() == [2048, np.inf]
 
 
 @pytest.mark.parametrize("backend", ["jit", "reference"])
