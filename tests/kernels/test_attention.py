@@ -9,8 +9,10 @@ from scipy.special import softmax
 import flatgraph
 from flatgraph.compose.attention import attend, repeated_heads
 from flatgraph.ops.attention import Attention
+from flatgraph.ops.products import FusedProduct, MatMul
 from flatgraph.sizes import example
 from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import constant
 from tests.shapes.comparison import Comparison
 from tests.support.batches import check_batch
 from tests.support.plans import plans_of
@@ -200,3 +202,21 @@ def test_memory_is_linear_in_the_length(rng):
     graph = graph_of(as_bert, 4)
     small, large = (plans_of(graph, request(rng, 1, n, n))[0] for n in (200, 2000))
     assert example(large.footprint) <= 10.1 * example(small.footprint)
+
+
+@pytest.mark.parametrize("wants_keys", [False, True])
+def test_projections_of_one_input_are_one_product(rng, wants_keys):
+    weights = [constant(sample(rng, (12, width))) for width in (32, 16, 16)]
+    biases = [constant(sample(rng, (32,))), None, constant(sample(rng, (16,)))]
+
+    def function(x):
+        products = [fn.matmul(x, w) for w in weights]
+        flat = [y if b is None else y + b for y, b in zip(products, biases, strict=True)]
+        split = (fn.move_axis(fn.reshape(y, (*x.shape[:2], -1, 8)), 1, 2) for y in flat)
+        return [attend(*split, 0.01), flat[1] if wants_keys else x]
+
+    x = sample(rng, (2, 5, 12))
+    compiled(function, x, outputs=2, scale=10)
+    (plan,) = plans_of(graph_of(function, 1, 2), {"x0": x})
+    products = [s for s in plan.schedule.work() if isinstance(s.node.op, MatMul | FusedProduct)]
+    assert len(products) == 1 + wants_keys

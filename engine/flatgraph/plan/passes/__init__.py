@@ -4,6 +4,7 @@ from flatgraph.plan.passes.fold_scales import fold_scales
 from flatgraph.plan.passes.fuse_maps import fuse_maps
 from flatgraph.plan.passes.fuse_products import fuse_bias_and_bounds, fuse_epilogues
 from flatgraph.plan.passes.layout import sink_reshapes, sink_transposes
+from flatgraph.plan.passes.merge_projections import merge_projections
 from flatgraph.plan.passes.narrow_constants import narrow_constants
 from flatgraph.plan.passes.recognise_attention import recognise_attention
 from flatgraph.plan.passes.recognise_norms import recognise_norms
@@ -17,6 +18,7 @@ def optimize(block: TracedBlock) -> TracedBlock:
     block = share_repeats(block.pruned())
     if (fused := Rewriter(block).run(recognise_attention)) is not block:
         block = share_repeats(fused)  # each layer has made its own bias of the one mask
+    block = merge_projections(block)
     for rule in (recognise_norms, sink_transposes, narrow_constants, sink_reshapes):
         block = Rewriter(block).run(rule)
     # A bias and bounds go into a product's registers before maps are joined.
