@@ -67,7 +67,7 @@ def _projections(block: TracedBlock) -> list[list[_Projection]]:
         if weights.constant is None or weights.rank != 2 or uses[weights] > 1:
             continue
         after = reader.get(result)
-        bias = after and _bias_of(after, result)
+        bias = _bias_of(after, result) if after else None
         nodes = (node, after) if after is not None and bias is not None else (node,)
         split = reader.get(nodes[-1].outputs[0])
         if weights.dtype == FLOAT32 and split is not None and _splits_heads(split):

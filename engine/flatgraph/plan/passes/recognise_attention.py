@@ -43,7 +43,7 @@ def recognise_attention(rewriter: Rewriter, node: TracedNode) -> Tensor | None:
         return None
     match = _Match(rewriter)
     softmax, zero_rows = match.softmax(node.inputs[0])
-    scores = softmax and match.scores(softmax.inputs[0], ())
+    scores = match.scores(softmax.inputs[0], ()) if softmax else None
     if softmax is None or scores is None:
         return None
     (q, k), v = scores.product.inputs, node.inputs[1]
