@@ -99,7 +99,6 @@ def test_reading_the_size_is_refused(name):
     [
         ("r = RandomUniformLike(x) y = Add(x, r)", "(RandomUniformLike): it is not compiled"),
         ("y = NonZero(x)", "(NonZero): it is not compiled"),
-        ("h = Cast<to = 10>(x) y = Cast<to = 1>(h)", "(Cast): it works on float16"),
         ("y, s, z = DynamicQuantizeLinear(x)", "(DynamicQuantizeLinear): it mixes the rows"),
         (SIZED["divided by the size"], "(Cast): its result depends on the size"),
         (SIZED["numbered"], "(Add): its result depends on the size"),

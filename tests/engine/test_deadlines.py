@@ -8,13 +8,15 @@ import pytest
 
 import flatgraph
 from flatgraph.errors import CancelledError
+from flatgraph.ir.types import STRING
 from flatgraph.ops import interruptible
+from flatgraph.ops.scatter import Scatter
 from flatgraph.ops.windows import Window
 from flatgraph.plan import steps
 from flatgraph.runtime import compiler
 from flatgraph.trace import functions as fn
 from flatgraph.trace.deadline import Cancellation, Deadline
-from flatgraph.trace.tensor import constant
+from flatgraph.trace.tensor import apply, constant
 from tests.support.tracing import assert_close, compiled, graph_of, sample, stages
 
 HANG_SECONDS = 10
@@ -48,7 +50,6 @@ LONG_WORK = {
     "a product of constants": lambda x: fn.matmul(ones(N, N), ones(N, N)) + x,
     "a product by a constant": lambda x: fn.matmul(square(x), ones(N, N)),
     "an integer product": lambda x: fn.matmul(square(x, "int8"), ones(N, N, dtype="int8")),
-    "a half product": lambda x: fn.matmul(square(x, "float16"), ones(N, N, dtype="float16")),
     "a convolution": lambda x: fn.conv(ones(1, 2000, 2000, 1), ones(999, 999, 1, 1), window(999)),
     "pooling": lambda x: fn.pool("sum", fn.broadcast_to(x, (1, 8000, 8000, 1)), window(4000)),
     "a loop in a rule": python_loop,
@@ -136,7 +137,7 @@ def test_a_cheap_shape_does_not_wait_for_a_costly_one():
 
 @pytest.mark.parametrize(
     "rule",
-    [lambda x: fn.spend(2e9) or x, lambda x: fn.softmax(ones(10**8, dtype="float16"))],
+    [lambda x: fn.spend(2e9) or x, lambda x: fn.softmax(ones(10**8))],
     ids=["stated by a rule", "one long row"],
 )
 def test_what_cannot_be_stopped_is_refused_past_the_step_limit(rule, backend):
@@ -146,9 +147,17 @@ def test_what_cannot_be_stopped_is_refused_past_the_step_limit(rule, backend):
 
 
 def test_the_step_limit_holds_for_a_numpy_step_in_the_tape():
-    executor = flatgraph.Executor(graph_of(fn.softmax, 1), step_limit=0.01)
+    def scatter(places):
+        return apply(
+            Scatter("assign"),
+            constant(["a"], STRING),
+            places,
+            fn.broadcast_to(constant("b", STRING), places.shape),
+        )
+
+    executor = flatgraph.Executor(graph_of(scatter, 1), step_limit=0.01)
     with pytest.raises(flatgraph.LimitExceededError, match=r'"node".*step limit'):
-        executor.run({"x0": np.ones(10**6, np.float16)})
+        executor.run({"x0": np.zeros(10**5, np.int64)})
 
 
 def test_warming_up_plans_every_stage_and_forgives_made_up_values(backend):

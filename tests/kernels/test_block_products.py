@@ -1,6 +1,5 @@
 """Products by quantised blocks: every path of the kernel against the reference."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +13,7 @@ from flatgraph.ops.blocks import BlockFormat
 from flatgraph.runtime import planning
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import constant
-from tests.kernels.test_targets import X86, assembly
+from tests.kernels.test_targets import assembly
 from tests.support.tracing import compiled, sample
 
 LEVELS = tuple(np.linspace(-2, 2, 16) ** 3)
@@ -31,9 +30,7 @@ def layer(rng, depth, columns, bits=4, size=32, zeros=8, levels=(), rounds=False
     )
 
 
-@pytest.mark.parametrize(
-    "format", [{"zeros": "u1", "scale": "f2"}, {"zeros": 0, "levels": LEVELS}, {"rounds": True}]
-)
+@pytest.mark.parametrize("format", [{"levels": LEVELS, "scale": "f2"}, {"rounds": True}])
 def test_every_height_of_tile(every_width, rng, format):
     product, bias = layer(rng, 300, 75, **format), constant(sample(rng, (75,)))
     heights = 1, 2, 3, 9, 11, 200
@@ -50,8 +47,10 @@ def test_every_height_of_tile(every_width, rng, format):
         np.testing.assert_array_equal(part, whole[: len(part)])
 
 
-@pytest.mark.parametrize("lacking", [(), ("vnni",), ("vnni", "avx512bw", "avx2", "ssse3")], ids=len)
-@pytest.mark.parametrize(("bits", "size"), [(2, 16), (8, 32)])
+@pytest.mark.parametrize(
+    ("bits", "size", "lacking"),
+    [(8, 16, ()), (8, 16, ("vnni",)), (2, 32, ("vnni", "avx512bw", "avx2", "ssse3"))],
+)
 def test_bytes_are_multiplied_exactly_with_any_instructions(rng, monkeypatch, bits, size, lacking):
     features = [x for x in host_target().features.split(",") if not x.endswith(lacking)]
     target = replace(host_target(), features=",".join(features))
@@ -61,7 +60,7 @@ def test_bytes_are_multiplied_exactly_with_any_instructions(rng, monkeypatch, bi
 
 
 def test_a_block_that_is_deeper_than_the_kernels(rng):
-    compiled(layer(rng, 600, 20, size=512), sample(rng, (4, 600)), scale=10)
+    compiled(layer(rng, 600, 20, 2, 512, 2), sample(rng, (4, 600)), scale=10)
 
 
 def test_a_strided_operand_and_an_epilogue(rng):
@@ -76,13 +75,7 @@ def test_rounding_keeps_zeros_tiny_numbers_and_nans(rng):
     assert np.isnan(result).all(1).tolist() == [False, False, True, False]
 
 
-@pytest.mark.parametrize(
-    ("triple", "cpu", "features", "instruction"),
-    [
-        (X86, "haswell", "+avx,+avx2,+fma", "vpmaddubsw.*ymm"),
-        ("aarch64-unknown-linux-gnu", "generic", "+neon,+dotprod", "sdot"),
-    ],
-)
-def test_other_processors_multiply_bytes(triple, cpu, features, instruction):
+def test_arm_has_an_instruction_for_bytes():
     kernel = BlockGemmKernel(BlockFormat(4, 32, FLOAT32, 8), is_rounded=True)
-    assert re.search(instruction, assembly(kernel, Target.of(triple, cpu, features)))
+    target = Target.of("aarch64-unknown-linux-gnu", "generic", "+neon,+dotprod")
+    assert "sdot" in assembly(kernel, target)

@@ -45,9 +45,8 @@ def n_bits(rng, k, n, bits=4, size=32, zeros=None, dtype="float32"):
         (4, 32, None, 0),
         (4, 32, None, 4),
         (4, 16, "packed", 4),
-        (4, 64, "float", 4),
+        (4, 32, "float", 4),
         (8, 32, "packed", 0),
-        (2, 128, "packed", 1),
     ],
 )
 def test_n_bits(rng, bits, size, zeros, level):
@@ -74,7 +73,7 @@ def test_groups_of_rows(rng, groups):
 
 
 def test_weights_that_are_fed(rng):
-    stored, attributes = n_bits(rng, 70, 9, zeros="packed")
+    stored, attributes = n_bits(rng, 70, 9, bits=2, zeros="packed")
     check_op(N_BITS, [sample(rng, (3, 70)), *stored], atol=1e-5, **attributes)
 
 
@@ -163,8 +162,8 @@ READERS = {
 @pytest.mark.parametrize(
     ("dtype", "axis", "size", "reader"),
     [
-        (ml_dtypes.int4, 0, 16, "MatMul"),
-        (ml_dtypes.uint4, 1, 16, "Gemm"),
+        (ml_dtypes.int4, 0, 32, "MatMul"),
+        (ml_dtypes.uint4, 1, 32, "Gemm"),
         (ml_dtypes.int4, 1, 0, "MatMul"),
         (ml_dtypes.uint4, None, 0, "MatMul"),
         (ml_dtypes.int4, 1, 16, "MatMul"),

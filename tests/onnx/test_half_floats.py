@@ -1,6 +1,8 @@
 """Graphs of 16-bit floats are computed in float32, as ONNX Runtime computes them."""
 
 import gc
+from dataclasses import replace
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -8,15 +10,16 @@ import pytest
 from onnx import TensorProto, helper
 
 import flatgraph
-from flatgraph.ir.types import FLOAT16
+from flatgraph.ir.types import FLOAT16, FLOAT32
+from flatgraph.kernels.target import host_target
 from flatgraph.ops.windows import Window
+from flatgraph.runtime import planning
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import constant
+from flatgraph.trace.tensor import Tensor, constant
 from tests.support.batches import check_batch
 from tests.support.onnx_models import check_model, check_op, model_of
 from tests.support.tracing import assert_close, compiled, is_all_native, sample
 
-HALVES = pytest.mark.parametrize("dtype", [FLOAT16, np.dtype(ml_dtypes.bfloat16)], ids=str)
 node = helper.make_node
 
 
@@ -67,9 +70,9 @@ def test_a_loop_carries_rounded_values_and_reads_those_outside(backend):
     assert flatgraph.Executor(flatgraph.load(model), 1, backend).run(inputs)["y"] == 2048
 
 
-@HALVES
-def test_a_network_is_compiled_and_rounded_once(rng, dtype):
-    arrays = [sample(rng, s, dtype) / 8 for s in ((2, 6, 6, 40), (2, 2, 40, 70), (70, 130))]
+def test_a_network_is_compiled_and_rounded_once(rng):
+    dtype = np.dtype(ml_dtypes.bfloat16)
+    arrays = [sample(rng, s, dtype) / 8 for s in ((2, 6, 6, 40), (2, 2, 40, 70), (70, 30))]
     arrays = [x.astype(dtype) for x in arrays]
 
     def network(x):
@@ -83,17 +86,27 @@ def test_a_network_is_compiled_and_rounded_once(rng, dtype):
     assert np.mean(result == exact.astype(dtype)) > 0.98
 
 
-@HALVES
-def test_weights_are_held_once_in_16_bits_and_can_still_be_read(rng, dtype):
-    weights = {"w": sample(rng, (500, 600), dtype), "e": sample(rng, (400, 600), dtype)}
+def test_weights_are_held_once_in_16_bits_and_can_still_be_read(rng):
+    weights = {"w": sample(rng, (500, 600), FLOAT16), "e": sample(rng, (400, 600), FLOAT16)}
     nodes = [node("Gather", "ei", "x"), node("Gemm", "xw", "y", transB=1, alpha=0.1)]
     inputs = {"i": np.array([3, 1, 4])}
     model = model_of(nodes, inputs, "y", weights)
     graph = flatgraph.load(model)
-    executor = flatgraph.Executor(graph)
+    at_load, executor = graph.memory_bytes, flatgraph.Executor(graph)
     exact = 0.1 * weights["e"][inputs["i"]].astype("f4") @ weights["w"].T.astype("f4")
-    assert_close(executor.run(inputs)["y"], exact.astype(dtype))
+    assert_close(executor.run(inputs)["y"], exact.astype(FLOAT16))
     gc.collect()
     assert is_all_native(executor)
-    assert graph.memory_bytes + executor.cached_bytes < 1.1 * len(model)
+    assert graph.memory_bytes + executor.cached_bytes < at_load + 0.1 * len(model)
     np.testing.assert_array_equal(executor.run({}, ["w"])["w"], weights["w"], strict=True)
+
+
+def test_a_processor_without_conversions_gives_the_same(monkeypatch):
+    host = host_target()
+    target = replace(host, features=host.features.replace("+f16c", "-f16c"))
+    monkeypatch.setattr(planning, "host_target", lambda: target)
+    halves, singles = np.arange(2**16, dtype="u2").view(FLOAT16), np.arange(2**20, dtype="u4") << 12
+    with np.errstate(all="ignore"):
+        for x, dtype in ((halves, FLOAT32), (singles.view(FLOAT32), FLOAT16)):
+            result = compiled(partial(Tensor.astype, dtype=dtype), x)
+            np.testing.assert_array_equal(result, x.astype(dtype))

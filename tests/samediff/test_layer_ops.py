@@ -100,7 +100,7 @@ def test_attention_v2_refuses_dropout_in_training(rng):
 def test_a_mask_in_half_precision(rng):
     q, k, v = (sample(rng, (1, 2, 3), "float16") for _ in range(3))
     mask = np.array([[0, 1, 0]], np.float16)
-    result = run(node("dot_product_attention", (1, 0)), q, k, v, mask, native=False)
+    result = run(node("dot_product_attention", (1, 0)), q, k, v, mask)
     assert_close(result, v[:, :, [1, 1, 1]])
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from flatgraph.ir.types import KINDS, Array, DType, Shape, widened
+from flatgraph.ir.types import KINDS, Array, DType, Shape
 from flatgraph.ops.context import ACTIVE_TRACE
 
 Box: TypeAlias = tuple[slice, ...]
@@ -97,7 +97,7 @@ def unbroadcast(array: Array) -> Array:
 
 def reduced(combine: np.ufunc, x: Array, axis: int, dtype: DType, identity: float) -> Array:
     def of(some: Array) -> Array:
-        return np.asarray(combine.reduce(widened(some), axis, dtype, initial=identity))
+        return np.asarray(combine.reduce(some, axis, dtype, initial=identity))
 
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     if max(x.size, math.prod(shape)) <= _CELLS_AT_ONCE:
@@ -144,4 +144,4 @@ def _for_blas(x: Array) -> Array:
     """NumPy may fall back on a plain loop for strides that BLAS cannot take."""
     strides = x.strides[-2:]
     fits = min(strides) == x.itemsize < max(strides)
-    return widened(x if fits else np.ascontiguousarray(x))
+    return x if fits else np.ascontiguousarray(x)

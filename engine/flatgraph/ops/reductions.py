@@ -17,7 +17,6 @@ from flatgraph.ir.types import (
     DType,
     Shape,
     TensorType,
-    widened,
 )
 from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import FreeAxes, Primitive, require, require_kind
@@ -135,7 +134,7 @@ class ArgReduce(Primitive):
         x = np.moveaxis(operands[0], self.axis, -1)
         result = np.empty(x.shape[:-1], INT64)
         for box in _lines(x, interruptible.CELL_COST):
-            result[box] = find(widened(x[box]), -1)
+            result[box] = find(x[box], -1)
         return result
 
     def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
@@ -158,7 +157,7 @@ class Softmax(Primitive):
     def evaluate(self, *operands: Array) -> Array:
         result = np.empty(operands[0].shape, operands[0].dtype)
         for box in _lines(result, 3 * interruptible.CELL_COST):
-            x = widened(operands[0][box])
+            x = operands[0][box]
             powers = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
             result[box] = powers / powers.sum(-1, FLOAT64, keepdims=True).astype(x.dtype)
         return result

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import FLOAT32, FLOATS, NUMBERS, Array, Shape, TensorType, is_half
+from flatgraph.ir.types import FLOATS, NUMBERS, Array, Shape, TensorType
 from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import FreeAxes, Primitive, is_shape, require_kind
 from flatgraph.ops.reductions import reduce_in
@@ -80,7 +80,6 @@ class Pool(Primitive):
 
     def evaluate(self, *operands: Array) -> Array:
         (x,), window = operands, self.window
-        dtype, x = x.dtype, interruptible.copied(x, FLOAT32) if is_half(x.dtype) else x
         counts = window.positions(x.shape[1:-1])
         # Axes that shrink go first, so that nothing on the way is larger than both ends.
         order = sorted(range(len(counts)), key=lambda axis: counts[axis] > x.shape[axis + 1])
@@ -94,7 +93,7 @@ class Pool(Primitive):
                 cells = x[max(start, start % step) : stop : step]
                 interruptible.fill(pooled[position], reduce_in(x.dtype, self.kind, cells, 0))
             x = np.moveaxis(pooled, 0, axis + 1)
-        return x if x.dtype == dtype else interruptible.copied(x, dtype)
+        return x
 
     def free_axes(self, shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:
         return [{0: 0}]

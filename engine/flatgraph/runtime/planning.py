@@ -75,6 +75,7 @@ class StageMaker:
         carriers = _carriers(plan, previous)
         charged_to = (carriers[s].id if carriers.get(s, s) is not s else None for s in timers)
         carried = [x.constant for x in following.known.values() if x.constant] if following else []
+        carried = [x for x in carried if x.charge is None]  # the graph's own are counted there
         buffers = (buffer_of(constant.array) for constant in (*program.constants, *carried))
         stage = Stage(
             key=request.key,
