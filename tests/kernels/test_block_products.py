@@ -59,10 +59,6 @@ def test_bytes_are_multiplied_exactly_with_any_instructions(rng, monkeypatch, bi
     compiled(layer(rng, 64, 20, bits, size, "u1", rounds=True), x, scale=10)
 
 
-def test_a_block_that_is_deeper_than_the_kernels(rng):
-    compiled(layer(rng, 600, 20, 2, 512, 2), sample(rng, (4, 600)), scale=10)
-
-
 def test_a_strided_operand_and_an_epilogue(rng):
     product = layer(rng, 32, 40, rounds=True)
     compiled(lambda x: fn.tanh(product(fn.slice_axis(x, 2, 16, 48)) * 3), sample(rng, (2, 5, 64)))

@@ -5,12 +5,14 @@ import os
 
 import numpy as np
 import pytest
+from onnx import helper
 
 import flatgraph
+from flatgraph.ir.types import FLOAT16, bfloat16, widened
 from tests.support.batches import check_batch
-from tests.support.onnx_models import peer_answers
+from tests.support.onnx_models import model_of, peer_answers
 from tests.support.real_models import exported, minilm, tokens
-from tests.support.tracing import is_all_native
+from tests.support.tracing import assert_close, is_all_native, sample
 
 pytestmark = pytest.mark.skipif("EXPORTED_MODELS" not in os.environ, reason="see make test-models")
 
@@ -47,3 +49,17 @@ def test_minilm_with_rounded_activations(rng):
         (theirs,), (exact,) = (peer_answers(each, inputs).values() for each in (path, minilm()))
         assert np.linalg.norm(ours - theirs) < 0.1 * np.linalg.norm(theirs - exact)
     check_memory_and_batches(path, graph, executor, rng)
+
+
+@pytest.mark.parametrize("dtype", [FLOAT16, bfloat16()], ids=str)
+def test_convolutions_keep_their_weights_in_16_bits(rng, dtype):
+    inputs = {"x": sample(rng, (2, 256, 9, 9), dtype)}
+    weights = {"w": sample(rng, (200, 256, 2, 2), dtype), "b": sample(rng, (200,), dtype)}
+    nodes = [helper.make_node("Conv", "xwb", "y")]
+    executor = flatgraph.Executor(graph := flatgraph.load(model_of(nodes, inputs, "y", weights)))
+    at_load = graph.memory_bytes
+    inputs32, weights32 = ({n: widened(x) for n, x in each.items()} for each in (inputs, weights))
+    exact = peer_answers(model_of(nodes, inputs32, "y", weights32), inputs32)["y"]
+    assert_close(executor.run(inputs)["y"], exact.astype(dtype))
+    gc.collect()
+    assert graph.memory_bytes + executor.cached_bytes < at_load + 0.2 * weights["w"].nbytes

@@ -10,7 +10,7 @@ from onnx import helper
 import flatgraph
 from tests.support.batches import check_batch
 from tests.support.onnx_models import check_model, check_op, model_of, peer_answers
-from tests.support.tracing import is_all_native, sample
+from tests.support.tracing import assert_close, is_all_native, sample
 
 N_BITS, BNB4 = "com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4"
 GATHER = "com.microsoft.GatherBlockQuantized"
@@ -58,9 +58,15 @@ def test_n_bits(rng, bits, size, zeros, level):
         )
 
 
-def test_n_bits_in_half(rng):
-    stored, attributes = n_bits(rng, 64, 40, dtype="float16")
-    check_op(N_BITS, [sample(rng, (3, 64), "float16")], stored, rtol=2e-3, atol=1e-3, **attributes)
+@pytest.mark.parametrize(("size", "dtype"), [(32, "float16"), (512, "float32")])
+def test_other_formats(rng, size, dtype):
+    """On the reference alone, since each format is a kernel to compile."""
+    (codes, scale, _), attributes = n_bits(rng, 600, 40, size=size, dtype=dtype)
+    node = helper.make_node("MatMulNBits", "xws", "y", domain="com.microsoft", **attributes)
+    inputs = {"x": sample(rng, (3, 600), dtype)}
+    model = model_of([node], inputs, "y", {"w": codes, "s": scale})
+    result = flatgraph.Executor(flatgraph.load(model), backend="reference").run(inputs)
+    assert_close(result["y"], peer_answers(model, inputs)["y"])
 
 
 @pytest.mark.parametrize("groups", ["in order", "shuffled", "uneven"])

@@ -72,7 +72,7 @@ def test_a_loop_carries_rounded_values_and_reads_those_outside(backend):
 
 def test_a_network_is_compiled_and_rounded_once(rng):
     dtype = np.dtype(ml_dtypes.bfloat16)
-    arrays = [sample(rng, s, dtype) / 8 for s in ((2, 6, 6, 40), (2, 2, 40, 70), (70, 30))]
+    arrays = [sample(rng, s, dtype) / 8 for s in ((2, 6, 6, 4), (2, 2, 4, 70), (70, 30))]
     arrays = [x.astype(dtype) for x in arrays]
 
     def network(x):

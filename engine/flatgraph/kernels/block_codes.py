@@ -63,7 +63,7 @@ class Block:
         """From the zero point to the level of the code in the lowest bits."""
         format, target = self._format, self._code.target
         if not format.levels and not (format.bits == 4 and looks_up_quickly(target)):
-            return (bits & 2**format.bits - 1).astype(FLOAT32) - zero
+            return (bits & (1 << format.bits) - 1).astype(FLOAT32) - zero
         common = format.zero if isinstance(format.zero, int) else 0
         levels = [level - common for level in format.levels or range(16)]
         found = look_up([self._code.number(level, FLOAT32) for level in levels], bits, target)

@@ -5,6 +5,7 @@ unpacked onto the stack. Both give the same floats and add them in the same orde
 not depend on the batch. Rows that were rounded to bytes are multiplied by the codes themselves.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -20,7 +21,6 @@ from flatgraph.kernels.target import Target
 from flatgraph.kernels.tiles import TALLEST_TILE, Column, Tile, tile_function
 from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.ops.blocks import BLOCK_SIZES, BlockFormat
-from flatgraph.ops.reductions import identity_of
 
 T = TypeVar("T")
 
@@ -161,8 +161,8 @@ class _Sweep:
         a, bias, c, addend = (code.operand(index, FLOAT32) for index in (0, 2, 3, 4))
         corner, is_last = self.row * given.columns + column, (first + count).equals(given.blocks)
         floor, ceiling = (
-            is_last.choose(bits.reinterpreted(FLOAT64).astype(FLOAT32), identity_of(kind, FLOAT32))
-            for bits, kind in ((given.floor_bits, "max"), (given.ceiling_bits, "min"))
+            is_last.choose(bits.reinterpreted(FLOAT64).astype(FLOAT32), unbounded)
+            for bits, unbounded in ((given.floor_bits, -math.inf), (given.ceiling_bits, math.inf))
         )
         before_last = self._panel_columns - code.target.lanes(FLOAT32)
         return Column(

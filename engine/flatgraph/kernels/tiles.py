@@ -1,7 +1,7 @@
 """The inner loops of a matrix product: a tile of sums, kept in registers over a block of depth."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from flatgraph.kernels.code import Code
@@ -58,7 +58,7 @@ def tile_function(
     code = Code(caller.module, f"{name}_{height}x{width}", types, caller.target)
     code.function.linkage = "internal"
     code.function.attributes.add("noinline")
-    pairs = zip(like, code.function.args, strict=True)
+    pairs: Iterable[tuple[Any, Any]] = zip(like, code.function.args, strict=True)
     given = Column._make(type(x)(code.builder, value, x.dtype) for x, value in pairs)
     for index in code.range(0, given.tiles):
         tile = Tile(code, given, index, height, width, is_padded)

@@ -20,7 +20,7 @@ def split_codes(packed: Array, bits: int) -> Array:
     codes = np.empty((*packed.shape, count), UINT8)
     for box in interruptible.boxes(packed.shape):
         for index in range(count):
-            codes[(*box, index)] = packed[box] >> index * bits & 2**bits - 1
+            codes[..., index][box] = packed[box] >> index * bits & 2**bits - 1
     return codes.reshape(*packed.shape[:-1], packed.shape[-1] * count)
 
 

@@ -73,7 +73,7 @@ class Blocked:
             return fn.broadcast_to(fn.move_axis(numbers, self.axis, 1), shape)
 
         def unsigned(zero: Tensor) -> Tensor:
-            return (by_column(zero).astype(UINT8) + middle) & (2**bits - 1)
+            return (by_column(zero).astype(UINT8) + middle) & (1 << bits) - 1
 
         zeros: Tensor | int = middle
         if self.zero is not None:
