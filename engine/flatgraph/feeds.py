@@ -17,6 +17,8 @@ from flatgraph.ir.types import (
     widened,
 )
 
+_ONLY_STR = frozenset({str})
+
 
 def as_array(name: str, value: object) -> Array:
     """C-contiguous, aligned, in native byte order, and of a dtype that graphs can hold."""
@@ -40,6 +42,10 @@ def as_array(name: str, value: object) -> Array:
 
 def conform(name: str, value: object, dtype: DType | None) -> Array:
     """Casts as SameDiff does, except where that would change an integer or overflow a float."""
+    if type(value) is np.ndarray and value.dtype is dtype is STRING:
+        texts = value.copy()
+        if _ONLY_STR.issuperset(map(type, texts.ravel().tolist())):
+            return texts
     array = as_array(name, value)
     if dtype is None or array.dtype == dtype:
         return array

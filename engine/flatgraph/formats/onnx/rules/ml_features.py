@@ -6,15 +6,12 @@ from typing import Literal
 import numpy as np
 
 from flatgraph.compose.lookup import Lookup
-from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.onnx.rules.ml_scores import NOTHING, class_labels, listed, samples
-from flatgraph.formats.onnx.rules.registry import leave_out, op
+from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ir.types import FLOAT32, FLOAT64, INT64, NUMBERS, STRING, Array
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor, constant, holding
-
-leave_out("its input is a map, not a tensor", "ai.onnx.ml.DictVectorizer", "ai.onnx.ml.CastMap")
+from flatgraph.trace.tensor import Tensor, holding
 
 
 def _per_feature(values: Tensor, x: Tensor) -> Tensor:
@@ -104,7 +101,7 @@ def zip_map(
     return lambda x: samples(x, features=classes)
 
 
-@op("ai.onnx.ml.OneHotEncoder", prepared=True, shape_operands=())
+@op("ai.onnx.ml.OneHotEncoder", prepared=True)
 def one_hot_encoder(
     *, cats_int64s: Array = NOTHING, cats_strings: Array = NOTHING, zeros: bool = True
 ) -> fn.Unary:
@@ -119,21 +116,20 @@ def one_hot_encoder(
         x = x.astype(dtype)
         if zeros and dtype == INT64 and not lookup.has_repeats:
             return fn.equal(fn.expand_dims(x, -1), categories).astype(FLOAT32)
-        found = lookup.positions(x)
-        if not zeros and (unknown := x.value()[found < 0]).size:
-            raise InvalidArgumentError(f"{quoted(str(unknown[0]))} is not one of the categories")
-        return fn.equal(constant(found[..., None]), columns).astype(FLOAT32)
+        found = lookup.find(x, is_strict=not zeros)
+        return fn.equal(fn.expand_dims(found, -1), columns).astype(FLOAT32)
 
     return encoded
 
 
 def _mapping(keys: Array, values: Array, default: object) -> fn.Unary:
     require(keys.size == values.size, f"it has {keys.size} keys, but {values.size} values")
-    lookup, table = Lookup(keys), np.append(values, np.array([default], values.dtype))
-    return lambda x: constant(table[lookup.positions(x), ...])
+    table = holding(np.append(values, np.array([default], values.dtype)))
+    lookup = Lookup(keys)
+    return lambda x: fn.gather(table, lookup.find(x))
 
 
-@op("ai.onnx.ml.CategoryMapper", prepared=True, compiled=False, shape_operands=())
+@op("ai.onnx.ml.CategoryMapper", prepared=True)
 def category_mapper(
     *,
     cats_int64s: Array,
@@ -148,7 +144,7 @@ def category_mapper(
     return lambda x: number(x) if x.dtype == STRING else name(x)
 
 
-@op("ai.onnx.ml.LabelEncoder", prepared=True, compiled=False, shape_operands=())
+@op("ai.onnx.ml.LabelEncoder", prepared=True)
 def label_encoder_1(
     *, classes_strings: Array, default_int64: int = -1, default_string: str = "_Unused"
 ) -> fn.Unary:
@@ -160,7 +156,7 @@ def label_encoder_1(
     )
 
 
-@op("ai.onnx.ml.LabelEncoder", since=2, prepared=True, compiled=False, shape_operands=())
+@op("ai.onnx.ml.LabelEncoder", since=2, prepared=True)
 def label_encoder(
     *,
     keys_floats: Array = NOTHING,

@@ -17,12 +17,12 @@ from flatgraph.formats.onnx.rules.ml_scores import (
     transformed,
 )
 from flatgraph.formats.onnx.rules.registry import op
-from flatgraph.ir.types import FLOAT32, FLOAT64, INT64, Array
+from flatgraph.ir.types import FLOAT32, FLOAT64, INT64, Array, DType
 from flatgraph.limits import load_limits
+from flatgraph.ops.coupling import Couple
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_CELL, stoppable
-from flatgraph.trace.tensor import Tensor, constant, holding
+from flatgraph.trace.tensor import Tensor, apply, constant, holding
 
 KernelType: TypeAlias = Literal["LINEAR", "POLY", "RBF", "SIGMOID"]
 Classifier: TypeAlias = Callable[[Tensor], list[Tensor]]
@@ -34,14 +34,15 @@ def _rows(values: Array, count: int, name: str) -> Array:
     return listed(values, FLOAT32, name).reshape(count, -1)
 
 
-def _affine(coefficients: Array, intercepts: Array, count: int) -> fn.Unary:
-    weights = holding(_rows(coefficients, count, "coefficients").T.copy())
+def _affine(coefficients: Array, intercepts: Array, count: int, dtype: DType = FLOAT32) -> fn.Unary:
+    """A sum over support vectors needs float64: its terms nearly cancel."""
+    weights = holding(_rows(coefficients, count, "coefficients").T.astype(dtype, order="C"))
     require(intercepts.size in (0, count), f"it has {intercepts.size} intercepts, not {count}")
-    bias = holding(listed(intercepts, FLOAT32, "intercepts"))
+    bias = holding(listed(intercepts, FLOAT32, "intercepts").astype(dtype))
 
     def scores(x: Tensor) -> Tensor:
-        product = fn.matmul(samples(x, features=weights.shape[0]), weights)
-        return product + bias if bias.size else product
+        product = fn.matmul(samples(x, dtype, weights.shape[0]), weights)
+        return (product + bias if bias.size else product).astype(FLOAT32)
 
     return scores
 
@@ -119,7 +120,7 @@ def svm_regressor(
     one_class: bool = False,
     post_transform: Literal["NONE"] = "NONE",
 ) -> fn.Unary:
-    score, kernel = _affine(coefficients, rho, 1), None
+    score, kernel = _affine(coefficients, rho, 1, FLOAT64 if n_supports else FLOAT32), None
     if n_supports:
         require(coefficients.size == n_supports, "each support vector needs one coefficient")
         vectors = _rows(support_vectors, n_supports, "support_vectors")
@@ -132,7 +133,7 @@ def svm_regressor(
     return predict
 
 
-@op("ai.onnx.ml.SVMClassifier", prepared=True, shape_operands=())
+@op("ai.onnx.ml.SVMClassifier", prepared=True)
 def svm_classifier(
     *,
     coefficients: Array,
@@ -157,9 +158,11 @@ def svm_classifier(
         prob_a.size == prob_b.size in (0, pairs), "prob_a and prob_b need a value for each pair"
     )
     vectors = _rows(support_vectors, sum(sizes.tolist()), "support_vectors")
-    load_limits().check_memory(8 * pairs * (len(vectors) + classes), "the pairs of classes")
+    load_limits().check_memory(16 * pairs * (len(vectors) + classes), "the pairs of classes")
     kernel = _kernel(kernel_type, kernel_params, vectors)
-    duel = _affine(_by_pair(_rows(coefficients, classes - 1, "coefficients"), sizes), rho, pairs)
+    duel = _affine(
+        _by_pair(_rows(coefficients, classes - 1, "coefficients"), sizes), rho, pairs, FLOAT64
+    )
     # Class j starts with its j duels against earlier classes won, and loses those that it must.
     first, second = (each == np.arange(classes)[:, None] for each in np.triu_indices(classes, 1))
     count_votes = _affine(first.astype(FLOAT32) - second, np.arange(classes), classes)
@@ -174,7 +177,7 @@ def svm_classifier(
         )
         if slopes.size:
             odds = fn.clip(fn.sigmoid(-(scores * slopes + offsets)), 1e-7, 1 - 1e-7)
-            scores = constant(_coupled(odds.value(), classes))
+            scores = apply(Couple(classes), odds)
         elif classes == 2:
             return [best, both_classes(scores, post_transform, post_transform != "NONE")]
         return [best, transformed(scores, post_transform)]
@@ -209,29 +212,3 @@ def _by_pair(coefficients: Array, sizes: Array) -> Array:
         coefficients[second - 1],
         np.where(owners == second[:, None], coefficients[first], 0),
     )
-
-
-def _coupled(odds: Array, classes: int) -> Array:
-    """Probabilities of classes from those of pairs: the second method of Wu, Lin and Weng (2004).
-
-    It stops as early as libsvm does, which shows in the third digit.
-    """
-    fn.reserve((3, len(odds), classes, classes), odds.dtype)
-    wins = np.zeros((len(odds), classes, classes), odds.dtype)
-    (first, second), diagonal = np.triu_indices(classes, 1), np.arange(classes)
-    wins[:, first, second], wins[:, second, first] = odds, 1 - odds
-    form = -wins * wins.transpose(0, 2, 1)
-    form[:, diagonal, diagonal] = np.square(wins).sum(1)
-    p = np.full((len(odds), classes), 1 / classes, odds.dtype)
-    for _ in range(100):
-        fn.spend(PER_CELL * form.size)
-        slopes = (form * p[:, None]).sum(2)
-        is_open = abs(slopes - (p * slopes).sum(1, keepdims=True)).max(1) >= 0.005 / classes
-        if not is_open.any():
-            break
-        for i in stoppable(range(classes)):
-            step = is_open * ((p * slopes).sum(1) - slopes[:, i]) / form[:, i, i]
-            p[:, i] += step
-            slopes += step[:, None] * form[:, i]
-            p, slopes = p / (1 + step[:, None]), slopes / (1 + step[:, None])
-    return p

@@ -1,0 +1,18 @@
+"""Lowers pairwise coupling."""
+
+from flatgraph.ir.types import TensorType
+from flatgraph.kernels.coupling import CoupleKernel
+from flatgraph.ops.coupling import Couple
+from flatgraph.plan.lowering.registry import lowers
+from flatgraph.plan.steps import KernelCall, Schedule
+from flatgraph.trace.tensor import Tensor, TracedNode
+
+
+@lowers(Couple)
+def lower_couple(schedule: Schedule, node: TracedNode, op: Couple) -> bool:
+    (odds,), classes = node.inputs, op.classes
+    rows = odds.shape[0]
+    room = Tensor(TensorType(odds.dtype, (rows, classes + 1, classes)))
+    call = KernelCall(CoupleKernel(), (odds, *node.outputs, room), (classes,))
+    schedule.run(node, schedule.grid(rows, 1, 50 + 15 * classes**2), call)
+    return True
