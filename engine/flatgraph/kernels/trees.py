@@ -14,21 +14,30 @@ import numpy as np
 from flatgraph.ir.types import INT32, INT64, DType
 from flatgraph.kernels.code import Kernel, KernelCode
 from flatgraph.kernels.expr import Expr, Pointer
-from flatgraph.ops.trees import IDENTITIES, MISSING_IS_TRUE, TESTS_EQUALITY, Aggregate, node_record
+from flatgraph.ops.trees import (
+    IDENTITIES,
+    MISSING_IS_TRUE,
+    TESTS_EQUALITY,
+    TESTS_MEMBERSHIP,
+    Aggregate,
+    node_record,
+)
 
 _BYTE: DType = np.dtype(np.uint8)
 
 
 @dataclass(frozen=True)
 class ForestKernel(Kernel):
-    """Operands: x, result, then a Forest's nodes, flags, roots, weights and first targets.
+    """Operands: x, result, then a Forest's nodes, flags, roots, weights, first targets and sets.
 
-    Parameters: how many features, targets, trees and leaves there are, and the span of a leaf.
+    Parameters: how many features, targets, trees and leaves there are, the span of a leaf, and
+    the position of the sets' last word.
     """
 
     dtype: DType
     aggregate: Aggregate
     tests_equality: bool
+    has_sets: bool
     # A leaf has a weight for the only target, for each of several, or for some of them.
     votes: Literal["only", "each", "some"]
     rows_at_once: int
@@ -81,10 +90,21 @@ class ForestKernel(Kernel):
         holds = seen <= threshold
         if self.tests_equality:
             holds &= (seen >= threshold) | (flags[place] & TESTS_EQUALITY).equals(0)
+        if self.has_sets:
+            is_member = (seen >= threshold) & self._is_member(code, place, seen)
+            holds = (flags[place] & TESTS_MEMBERSHIP).equals(0).choose(holds, is_member)
         side = code.variable(holds.astype(INT64))
         with code.builder.if_then(seen.differs(seen).value, likely=False):
             side.set((flags[place] & MISSING_IS_TRUE).astype(INT64))
         return (words + 1)[side.get()].astype(INT64)
+
+    def _is_member(self, code: KernelCode, place: Expr, seen: Expr) -> Expr:
+        leaf_count, _, last = code.parameters(6)[3:]
+        span, number = code.operand(7, INT32) + (leaf_count + place) * 2, seen.astype(INT64)
+        word = number >> 5
+        is_inside = (word >= 0) & (word < span[1].astype(INT64))
+        bits = code.operand(8, INT32)[is_inside.choose(span[0].astype(INT64) + word, last)]
+        return (bits >> (number & 31).astype(INT32) & 1).differs(0)
 
     def _vote(
         self,

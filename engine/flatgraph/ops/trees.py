@@ -12,12 +12,13 @@ from flatgraph.ir.types import INT32, INT64, Array, DType, Shape, TensorType
 from flatgraph.limits import load_limits
 from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import FreeAxes, Primitive, require
+from flatgraph.ops.symmetric_trees import Levels, levels_of
 
 Aggregate: TypeAlias = Literal["sum", "min", "max"]
 
 TREES_AT_ONCE = 8
 # The bits of a node's flags.
-MISSING_IS_TRUE, TESTS_EQUALITY = 1, 2
+MISSING_IS_TRUE, TESTS_EQUALITY, TESTS_MEMBERSHIP = 1, 2, 4
 IDENTITIES = {"sum": 0.0, "min": np.inf, "max": -np.inf}
 _COMBINERS: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 _DEEPEST = 2**14
@@ -32,6 +33,15 @@ class Branches(NamedTuple):
     flags: Array
     children: Array  # [branches, 2]: if false, if true
     roots: Array
+
+
+class Sets(NamedTuple):
+    """A test for membership holds if `x[feature] >= threshold`, and the bit of that number, less
+    its fraction, is set among the branch's words.
+    """
+
+    spans: Array  # [branches, 2]: where its words start, and how many there are
+    words: Array  # uint32
 
 
 class Votes(NamedTuple):
@@ -68,9 +78,13 @@ class Forest(Primitive):
     feature_count: int
     depth: int
     tests_equality: bool
+    sets: tuple[Constant, Constant] | None  # the spans of all nodes, and the words
+    levels: Levels | None  # the same trees in a quicker form, if they are symmetric
 
     @staticmethod
-    def of(branches: Branches, votes: Votes, aggregate: Aggregate) -> "Forest":
+    def of(
+        branches: Branches, votes: Votes, aggregate: Aggregate, sets: Sets | None = None
+    ) -> "Forest":
         """It computes in the type of the thresholds."""
         features, thresholds, flags, children, roots = branches
         count, leaves = features.size, votes.leaf_count + 1
@@ -95,6 +109,10 @@ class Forest(Primitive):
             *_leaf_tables(votes, aggregate, thresholds.dtype),
         )
         packed, all_flags, all_roots, weights, first_targets = map(Constant, tables)
+        depth, levels = _depth(children), None
+        is_plain = aggregate == "sum" and not (flags & ~MISSING_IS_TRUE).any()
+        if is_plain and weights.array.shape[1] == votes.target_count:
+            levels = levels_of(nodes, all_flags.array, all_roots.array, weights.array, depth)
         return Forest(
             aggregate,
             packed,
@@ -105,13 +123,16 @@ class Forest(Primitive):
             tree_count=roots.size,
             target_count=votes.target_count,
             feature_count=int(features.max(initial=0)) + 1,
-            depth=_depth(children),
+            depth=depth,
             tests_equality=bool((flags & TESTS_EQUALITY).any()),
+            sets=_set_tables(sets, count, leaves) if (flags & TESTS_MEMBERSHIP).any() else None,
+            levels=levels,
         )
 
     def __repr__(self) -> str:
         tables = self.nodes, self.flags, self.roots, self.weights, self.first_targets
-        return f"Forest({self.aggregate}, {self.target_count}, {[x.key.hex() for x in tables]})"
+        keys = [x.key.hex() for x in (*tables, *(self.sets or ()))]
+        return f"Forest({self.aggregate}, {self.target_count}, {keys})"
 
     @property
     def dtype(self) -> DType:
@@ -151,6 +172,10 @@ class Forest(Primitive):
             node, flags = nodes[places[walking]], self.flags.array[first + places[walking]]
             seen, threshold = x[walking // roots.size, node["feature"]], node["threshold"]
             holds = np.where(flags & TESTS_EQUALITY, seen == threshold, seen <= threshold)
+            if self.sets:
+                spans, words = self.sets[0].array[first + places[walking]], self.sets[1].array
+                is_member = (seen >= threshold) & _are_members(seen, spans, words)
+                holds = np.where(flags & TESTS_MEMBERSHIP, is_member, holds)
             holds |= np.isnan(seen) & (flags & MISSING_IS_TRUE > 0)
             places[walking] = np.where(holds, node["children"][:, 1], node["children"][:, 0])
             walking = walking[places[walking] >= 0]
@@ -160,6 +185,24 @@ class Forest(Primitive):
 def _require_within(indices: Array, start: int, stop: int, what: str) -> None:
     outside = indices[(indices < start) | (indices >= stop)]
     require(not outside.size, f"the trees name a {what} that does not exist: {outside[:1]}")
+
+
+def _set_tables(sets: Sets | None, count: int, leaves: int) -> tuple[Constant, Constant]:
+    """A last word of 0 stands for all that lie outside a set."""
+    assert sets is not None
+    spans, words = sets
+    require(spans.shape == (count, 2) and words.size <= _MOST, "the trees' sets do not fit them")
+    for indices in (spans, spans.sum(1)):
+        _require_within(indices, 0, words.size + 1, "word of a set")
+    spans = np.pad(spans.astype(INT32), [(leaves, 0), (0, 0)])
+    return Constant(spans), Constant(np.pad(words.astype(np.uint32), (0, 1)))
+
+
+def _are_members(values: Array, spans: Array, words: Array) -> Array:
+    is_inside = (values > -1) & (values < 32 * spans[:, 1].astype(INT64))
+    numbers = np.where(is_inside, values, 0).astype(INT64)
+    word = words[np.where(is_inside, spans[:, 0] + (numbers >> 5), -1)]
+    return np.asarray(word >> (numbers & 31) & 1, bool)
 
 
 def _leaf_tables(votes: Votes, aggregate: Aggregate, dtype: DType) -> tuple[Array, Array]:
