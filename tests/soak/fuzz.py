@@ -98,6 +98,10 @@ def target(count):
 def graphs(count):
     """The function to fuzz, its seeds, and the ways to change them."""
     with atheris.instrument_imports(include=["flatgraph"], exclude=UNINSTRUMENTED):
+        # `load` would import these later, when they are no longer instrumented.
+        import flatgraph.formats.boosting.importer
+        import flatgraph.formats.onnx.importer
+        import flatgraph.formats.tensorflow.saved_model
         import flatgraph.runtime.compiled
     from tests.soak.fuzz_mutations import crossed, joined, mutated
     from tests.soak.fuzz_seeds import seeds

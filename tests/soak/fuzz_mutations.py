@@ -1,8 +1,10 @@
 """Changes to a graph or a request that keep its structure, and so get past the readers."""
 
 import io
+import json
 import math
 import random
+import re
 import struct
 import zipfile
 from dataclasses import replace
@@ -39,7 +41,7 @@ def mutated(data, most_bytes, seed):
     choose = random.Random(seed)
     graph, request = split(data)
     if choose.random() < 0.7:
-        graph = _changed(choose, graph, _zip if graph.startswith(b"PK") else _flat_graph)
+        graph = _changed(choose, graph, _BY_START.get(graph[:2], _flat_graph))
     else:
         request = _changed(choose, request, _request)
     result = joined(graph, request)
@@ -146,6 +148,16 @@ def _zip(choose, data):
         entries = {name: archive.open(name).read(2**16) for name in archive.namelist()}
     name = choose.choice(list(entries))
     return zipped(entries | {name: _number_in_place(choose, entries[name])})
+
+
+def _text(choose, data):
+    """Changes a number in JSON, or in LightGBM's text."""
+    start, stop = choose.choice([*re.finditer(rb"-?[0-9][0-9.eE+-]*", data)]).span()
+    number = choose.choice((_integer(choose), _integer(choose), choose.choice(FLOATS), [], {}))
+    return data[:start] + json.dumps(number).encode() + data[stop:]
+
+
+_BY_START = {b"PK": _zip, b'{"': _text, b"tr": _text}
 
 
 def _request(choose, data):

@@ -5,7 +5,14 @@ import numpy as np
 import flatgraph
 from flatgraph.formats.folders import saved_model_files
 from flatgraph.formats.samediff.messages import write_request
-from tests.support import containers, models, onnx_texts, stock, tensorflow_recordings
+from tests.support import (
+    boosted_trees,
+    containers,
+    models,
+    onnx_texts,
+    stock,
+    tensorflow_recordings,
+)
 from tests.support.recordings import recordings
 
 MOST_MADE_UP_CELLS = 4096
@@ -82,9 +89,22 @@ def tensorflow_graphs():
         yield containers.zipped(files, method=0), b""
 
 
+def trees():
+    classes = {"labels": boosted_trees.THREE, "num_class": 3, "max_depth": 2, "rounds": 1}
+    softprob = {**classes, "objective": "multi:softprob"}
+    request = write_request(0, {"X": boosted_trees.probes([], "f4")[-20:]}, [], False)
+    for rest in {"booster": "dart"}, softprob, {**softprob, "multi_strategy": "multi_output_tree"}:
+        booster = boosted_trees.xgboost_model(**{"rounds": 2, **rest})
+        booster.set_attr(scikit_learn="{}", best_iteration="0")
+        yield from ((bytes(booster.save_raw(format)), request) for format in ("json", "ubj"))
+    for rest in {"zero_as_missing": True}, {**classes, "objective": "multiclassova"}:
+        text = boosted_trees.lightgbm_model(**{"rounds": 2, **rest}).model_to_string()
+        yield text[: text.index("feature_importances")].encode(), request
+
+
 # Each gives pairs of a graph's bytes, in any format, and a request's. With b"" as the request, the
 # inputs are made up from the graph's signature.
-SOURCES = [recorded, stock_requests, contained, built, onnx_examples, tensorflow_graphs]
+SOURCES = [recorded, stock_requests, contained, built, onnx_examples, tensorflow_graphs, trees]
 
 
 def seeds():

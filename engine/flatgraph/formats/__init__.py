@@ -12,6 +12,7 @@ from flatgraph.errors import InvalidArgumentError, quoted, quoted_list
 from flatgraph.formats.archives import Archive
 from flatgraph.formats.files import open_binary
 from flatgraph.formats.folders import SAVED_MODEL_NAMES, main_file
+from flatgraph.formats.foreign import refuse_foreign_zip
 from flatgraph.formats.recognition import HEAD_BYTES, check_may_be_flatbuffer, recognise
 from flatgraph.formats.samediff import sdnb, sdz, shards
 from flatgraph.formats.samediff.importer import import_graph
@@ -96,6 +97,10 @@ def _from_stream(stream: BinaryIO, folder: Path | None, choice: _Choice) -> Grap
         case "saved_model":
             with ExitStack() as stack:
                 return _saved_model(stream, partial(_open_beside, folder, stack), choice)
+        case "xgboost_json" | "xgboost_ubjson" | "lightgbm" as format:
+            from flatgraph.formats.boosting.importer import load_trees
+
+            return load_trees(stream.read(), format)
         case "zip":
             return _from_archive(Archive(stream.read()), choice)
     data = stream.read()
@@ -108,6 +113,7 @@ def _from_stream(stream: BinaryIO, folder: Path | None, choice: _Choice) -> Grap
 def _from_archive(archive: Archive, choice: _Choice) -> Graph:
     found = [name for name in archive.names if name.rpartition("/")[2] in SAVED_MODEL_NAMES]
     if not found:
+        refuse_foreign_zip(archive.names)
         return import_graph(sdz.read_archive(archive))
     if len({name.rpartition("/")[0] for name in found}) > 1:
         raise InvalidArgumentError(f"the zip holds several SavedModels: {quoted_list(found)}")

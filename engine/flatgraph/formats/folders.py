@@ -1,9 +1,13 @@
 """Tells the models in a folder from the files that lie beside them."""
 
 import os
+import stat
 from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 
+from flatgraph.formats.recognition import HEAD_BYTES, tree_format
 from flatgraph.formats.samediff.shards import SHARD_NAME
 
 _COMPANIONS = frozenset(
@@ -11,10 +15,43 @@ _COMPANIONS = frozenset(
 )
 SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 _MODEL_SUFFIXES = frozenset({".onnx", ".pb", ".pbtxt", ".graphdef", ".fb", ".sdz", ".sdnb", ".zip"})
+# What Triton's FIL backend calls its files, and what the libraries' own examples do.
+_TREE_NAMES = "xgboost.json xgboost.ubj xgboost.model model.json model.ubj model.txt lightgbm.txt"
+_TREE_TEXTS = ".json", ".txt"
+# `load` answers these with the way to export them.
+_FOREIGN_NAMES = (
+    "model.safetensors pytorch_model.bin model.pt model.keras model.h5 model.tflite model.gguf "
+    "model.cbm model.joblib model.pkl"
+)
 
 
 def is_companion(path: Path) -> bool:
+    """By its name. It may yet be a model of trees."""
     return path.suffix.lower() in _COMPANIONS or path.name == "config.pbtxt"
+
+
+def are_trees(data: bytes) -> bool:
+    return tree_format(data[:HEAD_BYTES]) is not None
+
+
+def holds_trees(path: Path | os.DirEntry[str]) -> bool:
+    try:
+        status = path.stat()
+        stamp = status.st_ino, status.st_size, status.st_ctime_ns
+        return stat.S_ISREG(status.st_mode) and _holds_trees(os.fspath(path), stamp)
+    except OSError:
+        return False
+
+
+def is_tree_text(path: Path | os.DirEntry[str]) -> bool:
+    """Whether a file with a companion's name is a model."""
+    return path.name.lower().endswith(_TREE_TEXTS) and holds_trees(path)
+
+
+@lru_cache(4096)  # a repository is read every few seconds
+def _holds_trees(path: str, stamp: tuple[int, ...]) -> bool:
+    with Path(path).open("rb") as file:
+        return are_trees(file.read(HEAD_BYTES))
 
 
 def saved_model_in(folder: Path) -> Path | None:
@@ -39,7 +76,9 @@ def main_file(path: Path) -> Path:
         return next(filter(os.path.isfile, [path.parent / "onnx/model.onnx"]), path)
     # Triton's folder for a model with external data, and then the layout of Hugging Face's hub.
     paths = path / "model.onnx", path / "model.onnx/model.onnx", path / "onnx/model.onnx"
-    return next(filter(os.path.isfile, paths), path)
+    trees = filter(holds_trees, (path / name for name in _TREE_NAMES.split()))
+    foreign = filter(os.path.isfile, (path / name for name in _FOREIGN_NAMES.split()))
+    return next(chain(filter(os.path.isfile, paths), trees, foreign), path)
 
 
 def model_name(path: Path) -> str:
@@ -58,6 +97,7 @@ def model_size(path: Path) -> int:
 
 def model_files(paths: Iterable[Path]) -> list[Path]:
     """One path to `load` for each model among a folder's entries. Its other files do not count."""
+    paths = list(paths)
     entries = [path for path in paths if not is_companion(path)]
     files = [path for path in entries if path.is_file()]
     if mains := [path for path in files if path.name in SAVED_MODEL_NAMES]:
@@ -67,6 +107,11 @@ def model_files(paths: Iterable[Path]) -> list[Path]:
     if exports or any(path.suffix.lower() == ".onnx" for path in files + folders):
         # Its external data may have any name, and so may the weights that it was exported from.
         files = [path for path in files if path.suffix.lower() in _MODEL_SUFFIXES]
+    elif not folders and not any(path.suffix.lower() in _MODEL_SUFFIXES for path in files):
+        # The encoders and pickles that lie beside trees are not the model.
+        trees = [*filter(holds_trees, files), *filter(is_tree_text, paths)]
+        named = (path for name in _TREE_NAMES.split() for path in trees if path.name == name)
+        files = [*islice(named, 1)] or [*dict.fromkeys(trees)] or files
     models: dict[str, Path] = {}
     for path in files:
         shard = SHARD_NAME.fullmatch(path.name)

@@ -6,6 +6,7 @@ import numpy as np
 
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import INT64, Array
+from flatgraph.limits import load_limits
 
 _DEEPEST = 16
 # Shallow trees are filled to the depth of the rest, and may grow by this much in all.
@@ -38,6 +39,7 @@ def levels_of(
         codes.append(code[first])
         thresholds.append(threshold[first])
         places = level["children"].reshape(len(places), -1)
+    load_limits().check_memory(places.size * weights[0].nbytes, "the leaves of the trees")
     used, tests = np.unique(np.stack(codes, 1), return_inverse=True)
     columns = np.stack(np.divmod(used, 2), 1)
     tables = columns, tests.astype(INT64), np.stack(thresholds, 1), weights[~places]

@@ -12,6 +12,7 @@ from flatgraph import InvalidArgumentError
 from flatgraph.errors import quoted_list
 from flatgraph.formats.folders import (
     is_companion,
+    is_tree_text,
     main_file,
     model_files,
     model_size,
@@ -215,7 +216,7 @@ def _files(folder: str, depth: int) -> Iterator[tuple[str, int, int, int]]:
 
 def _is_ignored(path: Path | os.DirEntry[str]) -> bool:
     is_ignored, is_text = _classify_name(path.name)
-    return is_ignored or (is_text and not path.is_dir())
+    return is_ignored or (is_text and not path.is_dir() and not is_tree_text(path))
 
 
 @lru_cache(4096)  # a repository may have thousands of files, and is read every few seconds

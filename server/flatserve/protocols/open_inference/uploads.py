@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from flatgraph import InvalidArgumentError, UnsupportedError
 from flatgraph.errors import quoted, quoted_list
-from flatgraph.formats.folders import is_companion
+from flatgraph.formats.folders import are_trees, is_companion
 from flatserve.graphs import model_config
 from flatserve.graphs.model_config import CONFIG_NAME, LONGEST_CONFIG, ModelConfig
 from flatserve.protocols.open_inference.messages import Parameters
@@ -89,7 +89,11 @@ def _model_in(files: Mapping[str, bytes], config: ModelConfig) -> Mapping[str, b
 
 def _one_file(files: Mapping[str, bytes]) -> bytes:
     """A SavedModel's files, or a model's shards, are loaded from a zip."""
-    parts = {name: data for name, data in files.items() if not is_companion(Path(name))} or files
+    parts = (
+        {name: data for name, data in files.items() if not is_companion(Path(name))}
+        or {name: data for name, data in files.items() if are_trees(data)}
+        or files
+    )
     if len(parts) == 1:
         return next(iter(parts.values()))
     if any(name.lower().endswith(".onnx") for name in parts):

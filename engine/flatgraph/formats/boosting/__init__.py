@@ -1,0 +1,1 @@
+"""Boosted trees, from the files of XGBoost and LightGBM."""

@@ -1,0 +1,24 @@
+"""Tabular models as their users make them, beside the checkout, against their home libraries."""
+
+import numpy as np
+import pytest
+
+import flatgraph
+from tests.support.models import ROOT
+from tests.support.tracing import stages
+
+MODELS = ROOT.parent / "shared" / "models" / "tabular"
+FILES = sorted(p for p in MODELS.glob("*/*") if p.suffix in (".onnx", ".json", ".ubj", ".txt"))
+
+pytestmark = pytest.mark.skipif(not FILES, reason="no ../shared beside the checkout")
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.name}")
+def test_model(path):
+    executor = flatgraph.Executor(flatgraph.load(path), 2)
+    with np.load(path.parent / "inputs.0.npz") as inputs:
+        result = executor.run(dict(inputs))
+    with np.load(path.parent / "expected.0.npz") as expected:
+        for name, value in expected.items():
+            np.testing.assert_allclose(result[name].reshape(value.shape), value, 1e-4, 1e-5)
+    assert len(stages(executor)) == 1 or "tfidf" in path.parent.name
