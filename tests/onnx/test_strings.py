@@ -57,3 +57,34 @@ def test_n_grams(mode, shape):
         ngram_indexes=[5, 0, 1, 3, 2, 4],
         weights=[0.5, 1.0, 2.0, 3.0, 4.0, 5.0],
     )
+
+
+SENTENCES = np.array([["Café au lait, 2 x;; go_on", ""], ["a,b  ab", "日本 語,"]], object)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"tokenexp": "[a-zA-Z0-9_]+"},
+        {"tokenexp": "[a-zà-ÿ]+", "mincharnum": 2, "mark": 1},
+        {"tokenexp": r"a|ab|\pL\pL", "mincharnum": 2},
+        {"tokenexp": r"\b\w*"},
+        {"tokenexp": ".", "mark": 1},
+        {"tokenexp": "z+", "mark": 1},
+        {"separators": [""]},
+        {"separators": [" ", ",|;+"], "mark": 1},
+        {"separators": ["a|au", ","], "mincharnum": 3},
+    ],
+    ids=str,
+)
+def test_tokenizer(attributes):
+    attributes = {"mark": 0, "mincharnum": 1, "pad_value": "#", **attributes}
+    for texts in (SENTENCES, SENTENCES[0]):
+        check_op("com.microsoft.Tokenizer", [texts], **attributes)
+
+
+def test_n_grams_too_long_for_one_integer():
+    tokens = np.arange(40).reshape(2, 20) % 16
+    lengths = {"min_gram_length": 14, "max_gram_length": 14, "max_skip_count": 0}
+    pool = {"pool_int64s": [*range(14), *range(2, 16)], "ngram_counts": [0] * 14}
+    check_op("TfIdfVectorizer", [tokens], mode="TF", ngram_indexes=[0, 1], **lengths, **pool)

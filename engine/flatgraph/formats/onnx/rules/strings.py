@@ -78,9 +78,12 @@ def string_normalizer(
     return normalized
 
 
-def _gram_keys(tokens: Array) -> Array:
-    """The last axis as one value that can be sorted."""
-    return np.ascontiguousarray(tokens, np.int32).view(f"S{4 * tokens.shape[-1]}")[..., 0]
+def _gram_keys(tokens: Array, token_count: int) -> Array:
+    """Each row as one value that can be sorted. An integer is quicker, if there is room in one."""
+    length, bits = tokens.shape[1], token_count.bit_length()
+    if length * bits < 64:
+        return np.asarray(tokens @ (1 << bits * np.arange(length)))
+    return np.ascontiguousarray(tokens, np.int32).view(f"S{4 * length}")[:, 0]
 
 
 @op("TfIdfVectorizer", since=9, prepared=True, compiled=False, shape_operands=())
@@ -117,7 +120,7 @@ def tf_idf_vectorizer(
         fits = 0 <= start <= stop <= pool.size and not rest and used + count <= columns.size
         require(fits, "ngram_counts does not fit the pool and ngram_indexes")
         if count and min_gram_length <= length <= max_gram_length:
-            keys = _gram_keys(tokens[start:stop].reshape(count, length))
+            keys = _gram_keys(tokens[start:stop].reshape(count, length), lookup.count)
             order = np.argsort(keys)
             tables[length] = keys[order], columns[used : used + count][order]
         used += count
@@ -128,20 +131,28 @@ def tf_idf_vectorizer(
         fn.reserve((len(rows), width), FLOAT32)
         counts = np.zeros((len(rows), width), FLOAT32)
         for length, (keys, places) in tables.items():
-            for grams in _grams(rows, length, max_skip_count):
+            for owners, known in _grams(rows, length, max_skip_count):
+                grams = _gram_keys(known, lookup.count)
                 near = np.minimum(keys.searchsorted(grams), keys.size - 1)
                 is_known = keys[near] == grams
-                np.add.at(counts, (is_known.nonzero()[0], places[near[is_known]]), 1)
-        scores = (np.minimum(counts, 1) if mode == "IDF" else counts) * factors
-        return constant(scores.reshape(*x.shape[:-1], width))
+                cells = owners[is_known] * width + places[near[is_known]]
+                np.add.at(counts.reshape(-1), cells, np.float32(1))
+        if mode == "IDF":
+            np.minimum(counts, 1, out=counts)
+        counts *= factors
+        return constant(counts.reshape(*x.shape[:-1], width))
 
     return vectorized
 
 
-def _grams(rows: Array, length: int, most_skipped: int) -> Iterator[Array]:
-    """Their keys, for each distance between the tokens."""
+def _grams(rows: Array, length: int, most_skipped: int) -> Iterator[tuple[Array, Array]]:
+    """For each distance between the tokens: those with no unknown token, and the row of each."""
     widest = min(most_skipped + 1, (rows.shape[1] - 1) // (length - 1)) if length > 1 else 1
     for step in range(1, widest + 1) if rows.size else ():
         spend_on_sorting(rows.size * length)
-        windows = np.lib.stride_tricks.sliding_window_view(rows, (length - 1) * step + 1, 1)
-        yield _gram_keys(windows[..., ::step])
+        reach = (length - 1) * step
+        owners, starts = np.nonzero(rows[:, : rows.shape[1] - reach] >= 0)
+        fn.reserve((owners.size, length), INT64)
+        grams = rows[owners[:, None], starts[:, None] + step * np.arange(length)]
+        is_known = (grams >= 0).all(1)
+        yield owners[is_known], grams[is_known]
