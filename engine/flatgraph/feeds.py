@@ -42,9 +42,9 @@ def as_array(name: str, value: object) -> Array:
 
 def conform(name: str, value: object, dtype: DType | None) -> Array:
     """Casts as SameDiff does, except where that would change an integer or overflow a float."""
-    if type(value) is np.ndarray and value.dtype is dtype is STRING:
-        texts = value.copy()
-        if _ONLY_STR.issuperset(map(type, texts.ravel().tolist())):
+    if dtype is STRING and type(value) is np.ndarray and (kind := value.dtype.kind) in "OU":
+        texts = value.astype(STRING, "C")
+        if kind == "U" or _ONLY_STR.issuperset(map(type, texts.ravel().tolist())):
             return texts
     array = as_array(name, value)
     if dtype is None or array.dtype == dtype:
