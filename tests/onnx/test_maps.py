@@ -34,17 +34,21 @@ def test_a_pipeline_takes_a_map_for_each_row(backend):
     np.testing.assert_allclose(result["output_probability"], model.predict_proba(rows), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("value_type", "given"),
-    [(TensorProto.INT64, {"b": 2**60 + 1, "z": 1}), (TensorProto.STRING, {7: "x", 9: "y"})],
-)
-def test_other_types(value_type, given):
-    if value_type == TensorProto.STRING:
-        model = vectorizer(TensorProto.INT64, value_type, int64_vocabulary=[8, 7])
-    else:
-        model = vectorizer(TensorProto.STRING, value_type, string_vocabulary=["a", "b"])
+def test_integer_keys():
+    model = vectorizer(TensorProto.INT64, TensorProto.FLOAT, int64_vocabulary=[8, -7, 8])
+    given = {8: 0.5, 9: 1.0}
     result = flatgraph.Executor(flatgraph.load(model), 1).run({"x": [json.dumps(given)]})
     assert_matches(result["y"], peer_answers(model, {"x": given})["y"], 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("value_type", "value", "absent"),
+    [(TensorProto.INT64, 2**60 + 1, 0), (TensorProto.STRING, "x", "")],
+)
+def test_other_values(value_type, value, absent):
+    model = vectorizer(TensorProto.STRING, value_type, string_vocabulary=["a", "b"])
+    result = flatgraph.Executor(flatgraph.load(model), 1).run({"x": [json.dumps({"b": value})]})
+    assert result["y"].tolist() == [[absent, value]]
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,7 @@ def _set_tables(sets: Sets | None, count: int, leaves: int) -> tuple[Constant, C
 
 
 def _are_members(values: Array, spans: Array, words: Array) -> Array:
-    is_inside = (values > -1) & (values < 32 * spans[:, 1].astype(INT64))
+    is_inside = (values > -1) & (np.trunc(values) < 32 * spans[:, 1].astype(INT64))
     numbers = np.where(is_inside, values, 0).astype(INT64)
     word = words[np.where(is_inside, spans[:, 0] + (numbers >> 5), -1)]
     return np.asarray(word >> (numbers & 31) & 1, bool)

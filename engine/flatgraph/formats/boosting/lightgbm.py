@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -98,10 +99,10 @@ def _objective(head: _Block) -> Objective:
     if unknown := sorted(options.keys() - {"sqrt", "sigmoid", "num_class", ""}):
         raise UnsupportedError(f"LightGBM's objective with {quoted(unknown[0])} is not supported")
     match name:
-        case "binary" | "multiclassova":
-            slope = _slope(options)
-            task = "binary" if name == "binary" else "classes"
-            return Objective(name, task, lambda x: fn.sigmoid(x * slope))
+        case "binary":
+            return Objective(name, "binary", partial(_sigmoid, _slope(options)))
+        case "multiclassova":
+            return Objective(name, "classes", partial(_sigmoid, _slope(options)))
         case "multiclass":
             return Objective(name, "classes", fn.softmax)
         case "poisson" | "gamma" | "tweedie":
@@ -122,6 +123,10 @@ def _slope(options: _Block) -> float:
         if (slope := float(_field(options, "sigmoid"))) > 0:
             return slope
     raise InvalidArgumentError("its objective's sigmoid is not above 0")
+
+
+def _sigmoid(slope: float, x: Tensor) -> Tensor:
+    return fn.sigmoid(x * slope)
 
 
 def _signed_square(x: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """XGBoost's model, as `save_model` writes it in JSON or UBJSON."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,29 +17,21 @@ from flatgraph.trace import functions as fn
 _NEWEST_MAJOR = 3
 _CATEGORIES = 2**24  # XGBoost takes a higher number for no category at all
 _NODE_BYTES, _VOTE_BYTES = 256, 64  # while the trees are built
-
-
-def _logit(p: Array) -> Array:
-    require(((p >= 0) & (p <= 1)).all(), "base_score is not a probability")
-    return np.asarray(-np.log(1 / p.clip(1e-6, 1 - 1e-6) - 1))
-
-
 _PLAIN = (
     "reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror reg:absoluteerror "
     "reg:quantileerror binary:logitraw rank:pairwise rank:ndcg rank:map"
 )
 _EXPONENTIAL = "count:poisson reg:gamma reg:tweedie survival:cox survival:aft"
-# Each with what turns the file's base_score into a margin.
-_OBJECTIVES: dict[str, tuple[Objective, Callable[[Array], Array]]] = {
-    objective.name: (objective, inverse)
-    for objective, inverse in (
-        *((Objective(name), np.asarray) for name in _PLAIN.split()),
-        *((Objective(name, link=fn.exp), np.log) for name in _EXPONENTIAL.split()),
-        (Objective("reg:logistic", link=fn.sigmoid), _logit),
-        (Objective("binary:logistic", "binary", fn.sigmoid), _logit),
-        (Objective("binary:hinge", "binary", lambda x: (x > 0).astype(x.dtype)), np.asarray),
-        (Objective("multi:softprob", "classes", fn.softmax), np.asarray),
-        (Objective("multi:softmax", "classes", fn.softmax), np.asarray),
+_OBJECTIVES = {
+    objective.name: objective
+    for objective in (
+        *(Objective(name) for name in _PLAIN.split()),
+        *(Objective(name, link=fn.exp) for name in _EXPONENTIAL.split()),
+        Objective("reg:logistic", link=fn.sigmoid),
+        Objective("binary:logistic", "binary", fn.sigmoid),
+        Objective("binary:hinge", "binary", lambda x: (x > 0).astype(x.dtype)),
+        Objective("multi:softprob", "classes", fn.softmax),
+        Objective("multi:softmax", "classes", fn.softmax),
     )
 }
 
@@ -57,8 +49,13 @@ def import_model(document: object) -> Graph:
         raise UnsupportedError(f"XGBoost's objective {quoted(name)} is not supported")
     if name == "reg:quantileerror" and width > 1 and version >= [3, 4]:  # it sorts them
         raise UnsupportedError("several quantiles in one model of XGBoost 3.4 are not supported")
-    objective, inverse = _OBJECTIVES[name]
-    base = inverse(_base_score(sizes.text("base_score"), width))
+    objective, base = _OBJECTIVES[name], _base_score(sizes.text("base_score"), width)
+    # It is on the scale of the predictions, and must become a margin.
+    if objective.link is fn.sigmoid or (name == "binary:logitraw" and version < [1, 3, 1]):
+        require(((base >= 0) & (base <= 1)).all(), "base_score is not a probability")
+        base = -np.log(1 / base.clip(1e-6, 1 - 1e-6) - 1)
+    elif objective.link is fn.exp:
+        base = np.log(base)
     return graph_of(_forest(learner, width), sizes.count("num_feature"), objective, base)
 
 
