@@ -72,8 +72,9 @@ def string_normalizer(
             f"it needs one row of strings, not {x.type}",
         )
         texts = stoppable(x.value().flat)
-        kept = [_recased(change, text) for text in texts if key(text) not in stopped] or [""]
-        return constant(np.array(kept, STRING).reshape(*x.shape[:-1], -1))
+        kept = [_recased(change, text) for text in texts if key(text) not in stopped]
+        kept = kept or [""] * bool(x.size)  # an empty batch must not gain a row
+        return constant(np.array(kept, STRING).reshape(*x.shape[:-1], len(kept)))
 
     return normalized
 
