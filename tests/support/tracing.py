@@ -63,6 +63,7 @@ def run_guarded(executor, inputs, outputs=None, timeout=None, seed=None, arena=N
     with (
         mock.patch.object(program, "np", _GUARDING_NUMPY),
         mock.patch.object(arenas, "borrow", arena or (lambda size: guarded((size,), np.uint8))),
+        mock.patch.object(arenas, "result_array", guarded),
         mock.patch.object(arenas, "give_back", id),  # far quicker than a mock
     ):
         result = executor.run(placed, outputs, timeout, seed=seed)

@@ -122,7 +122,9 @@ class BoundProgram:
         randomness: Randomness | None,
     ) -> list[Array]:
         """The inputs must be C-contiguous, and of exactly the types that it was bound to."""
-        fresh = [np.empty(shape, dtype) for shape, dtype in self.fresh]
+        has_much = self.footprint - self.arena_bytes > arenas.MANY_RESULT_BYTES
+        allocate = arenas.result_array if has_much else np.empty
+        fresh: list[Array] = [allocate(shape, dtype) for shape, dtype in self.fresh]
         arena, program = arenas.borrow(self.arena_bytes), self.program
         arrays = (arena, timers, deadline.flag, *inputs, *fresh)
         position = w.FIRST_STEP

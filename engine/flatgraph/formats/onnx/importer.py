@@ -10,6 +10,7 @@ from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted
 from flatgraph.formats import protobuf
 from flatgraph.formats.onnx.external import DataFolder
 from flatgraph.formats.onnx.functions import Library
+from flatgraph.formats.onnx.maps import declare_maps_as_text
 from flatgraph.formats.onnx.nibbles import reading_nibbles, relabel_as_bytes
 from flatgraph.formats.onnx.opsets import opsets_of
 from flatgraph.formats.onnx.rules.optionals import NO_ELEMENT, is_empty
@@ -36,6 +37,7 @@ def load_model(stream: BinaryIO, folder: Path | None) -> Graph:
     graph, file = model.graph, getattr(stream, "name", None)
     data = None if folder is None else DataFolder(folder, file if isinstance(file, str) else None)
     library = Library(model.functions)
+    declare_maps_as_text(graph)
     library.check_size(graph)
     scope = GraphScope(TensorReader(blobs, data), library, opsets_of(model.opset_import))
     nibbles = relabel_as_bytes(graph)

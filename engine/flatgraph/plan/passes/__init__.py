@@ -1,5 +1,6 @@
 """Rewrites of a traced block. Each keeps its meaning, and the sources of all work that remains."""
 
+from flatgraph.plan.passes.fold_columns import fold_columns
 from flatgraph.plan.passes.fold_scales import fold_scales
 from flatgraph.plan.passes.fuse_maps import fuse_maps
 from flatgraph.plan.passes.fuse_products import fuse_bias_and_bounds, fuse_epilogues
@@ -19,7 +20,7 @@ def optimize(block: TracedBlock) -> TracedBlock:
     if (fused := Rewriter(block).run(recognise_attention)) is not block:
         block = share_repeats(fused)  # each layer has made its own bias of the one mask
     block = merge_projections(block)
-    for rule in (recognise_norms, sink_transposes, narrow_constants, sink_reshapes):
+    for rule in (recognise_norms, sink_transposes, narrow_constants, fold_columns, sink_reshapes):
         block = Rewriter(block).run(rule)
     # A bias and bounds go into a product's registers before maps are joined.
     block = Rewriter(fold_scales(block)).run(fuse_bias_and_bounds)
