@@ -16,7 +16,7 @@ def name_of(schema):
 @pytest.mark.parametrize("name", sorted(RULES.rules))
 def test_a_rule_takes_each_attribute_with_its_default(name):
     schemas = [schema for schema in SCHEMAS if name_of(schema) == name]
-    assert schemas or name.startswith("com.microsoft.")
+    assert schemas or name.startswith("com.microsoft.") or name == "SimplifiedLayerNormalization"
     for schema in schemas:
         rule = RULES.find(name, max(schema.since_version, 1 if schema.domain else OLDEST_OPSET))
         assert rule, f"no rule for version {schema.since_version}"

@@ -1,6 +1,6 @@
 """The steps of LSTMs and GRUs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from flatgraph.compose.fitting import fitted, sizes
@@ -21,10 +21,11 @@ class Cell:
     candidate: fn.Unary = fn.tanh
     output: fn.Unary = fn.tanh
     is_coupled: bool = False  # it forgets as much as it takes in
+    multiply: Callable[[Tensor, Tensor], Tensor] = fn.matmul
 
     def __call__(self, driven: Tensor, h: Tensor, c: Tensor) -> list[Tensor]:
         """h and c, then i, f, g, o and the activated c."""
-        pieces = parts(fn.matmul(h, self.recurrent) + driven, 4)
+        pieces = parts(self.multiply(h, self.recurrent) + driven, 4)
         i, f, g, o = (pieces[self.order.index(name)] for name in "ifgo")
         if self.peepholes:
             i, f = i + c * self.peepholes[0], f + c * self.peepholes[1]

@@ -5,13 +5,13 @@ from collections.abc import Hashable
 from flatgraph.ir.constant import SMALL_BYTES
 from flatgraph.ops.creation import Iota, Literal
 from flatgraph.ops.elementwise import Map
-from flatgraph.ops.movement import Broadcast, Reshape, Slice, Transpose
+from flatgraph.ops.movement import Broadcast, Gather, Reshape, Slice, Transpose
 from flatgraph.ops.reductions import Reduce
 from flatgraph.plan.passes.rewriter import Rewriter
 from flatgraph.sizes import formula
 from flatgraph.trace.tensor import Tensor, TracedBlock, TracedNode
 
-_SHARED = frozenset({Iota, Literal, Map, Reshape, Transpose, Slice, Broadcast, Reduce})
+_SHARED = frozenset({Iota, Literal, Map, Reshape, Transpose, Slice, Broadcast, Gather, Reduce})
 
 
 def share_repeats(block: TracedBlock) -> TracedBlock:

@@ -59,7 +59,7 @@ def _stashed(x: Tensor, stash_type: DType) -> Tensor:
     return precise(x).astype(FLOAT64) if stash_type == FLOAT64 else precise(x)
 
 
-@op("LayerNormalization", since=17)
+@op("LayerNormalization")  # ONNX Runtime had it in the default domain before opset 17
 def layer_norm(
     x: Tensor,
     scale: Tensor,
@@ -85,10 +85,17 @@ def layer_norm(
 def rms_norm(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: DType = FLOAT32
 ) -> Tensor:
+    return simplified_layer_norm(x, scale, axis=axis, epsilon=epsilon, stash_type=stash_type)[0]
+
+
+@op("SimplifiedLayerNormalization")  # ONNX Runtime's, though it is in the default domain
+def simplified_layer_norm(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: DType = FLOAT32
+) -> list[Tensor]:
     wide, axes = _stashed(x, stash_type), range(normal_axis(axis, x.rank), x.rank)
     root = fn.sqrt(fn.reduce("mean", wide * wide, axes, keep_dims=True) + epsilon)
     result = (wide / root).astype(x.dtype).astype(scale.dtype)
-    return result * stretchable(scale, result, "the scale")
+    return [result * stretchable(scale, result, "the scale"), (1 / root).astype(stash_type)]
 
 
 @op("InstanceNormalization")

@@ -1,12 +1,20 @@
 """Matrix products and convolutions of scaled integers."""
 
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
 
 from flatgraph.compose.fitting import with_bias
-from flatgraph.formats.onnx.rules.quantisation import UINT8, centred, saturated, single, spread
+from flatgraph.formats.onnx.rules.quantisation import (
+    UINT8,
+    centred,
+    dynamic_quantize_linear,
+    saturated,
+    single,
+    spread,
+)
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.formats.onnx.rules.windows import (
     AutoPad,
@@ -15,15 +23,18 @@ from flatgraph.formats.onnx.rules.windows import (
     window_major,
     window_over,
 )
-from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, DType, Shape
+from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, DType, Shape, dense_strides
+from flatgraph.ops.creation import Iota
 from flatgraph.ops.primitive import require, require_one_dtype
+from flatgraph.ops.windows import Window
 from flatgraph.trace import functions as fn
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor, apply, constant
 
 _INT8: DType = np.dtype(np.int8)
 _INT16: DType = np.dtype(np.int16)
 _WIDEST_STEP = 255  # from a byte to its zero point
 _EXACT_IN_FLOAT32 = 2**24
+_FEWEST_CHANNELS = 16  # that are worth copying as one run of bytes
 
 
 def _per_line(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
@@ -49,23 +60,49 @@ def matmul_integer(
     b_zero = None if b_zero is None else _per_line(b_zero, b, -1)
     for x, zero in ((a, a_zero), (b, b_zero)):
         require_one_dtype(x.type, (x if zero is None else zero).type)
-    middle = 0 if b.dtype == _INT8 else 128
-    is_known = b.constant is not None and (b_zero is None or b_zero.constant is not None)
-    if not (
-        is_known and b.rank == 2 and np.all((0 if b_zero is None else b_zero.value()) == middle)
-    ):
+    if b.constant is None or b.rank != 2 or a.rank < 2:
         return fn.widening_matmul(centred(a, a_zero, _INT16), centred(b, b_zero, _INT16))
-    # Weights about the middle of their range stay one byte wide. So does a, whose zero point
-    # comes off afterwards.
-    weights = (b ^ middle).astype(_INT8) if middle else b
-    zero = constant(0, INT32) if a_zero is None else a_zero.astype(INT32)
-    if a.dtype == _INT8:
-        a, zero = a.astype(UINT8) ^ 128, zero + 128
-    return fn.widening_matmul(a, weights) - zero * fn.reduce("sum", weights.astype(INT32), [0])
+    # Both stay one byte wide, and their zero points come off afterwards.
+    (a, a_zero), (b, b_zero) = _as_bytes(a, a_zero, UINT8), _as_bytes(b, b_zero, _INT8)
+    sums = fn.widening_matmul(a, b) - a_zero * fn.reduce("sum", b.astype(INT32), [0])
+    if b_zero.constant is not None and not b_zero.value().any():
+        return sums
+    row_sums = fn.widening_matmul(a, fn.full((b.shape[0], 1), 1, _INT8))
+    return sums - (row_sums - a_zero * b.shape[0]) * b_zero
+
+
+def _as_bytes(x: Tensor, zero: Tensor | None, dtype: DType) -> tuple[Tensor, Tensor]:
+    """The same steps, in signed or unsigned bytes, and their zero point as an int32."""
+    zero = constant(0, INT32) if zero is None else zero.astype(INT32)
+    if x.dtype == dtype:
+        return x, zero
+    return (x.astype(UINT8) ^ 128).astype(dtype), zero + (128 if dtype == UINT8 else -128)
 
 
 def product_scale(a: Tensor, a_scale: Tensor, b: Tensor, b_scale: Tensor) -> Tensor:
     return _per_line(a_scale, a, -2).astype(FLOAT32) * _per_line(b_scale, b, -1).astype(FLOAT32)
+
+
+@op("com.microsoft.MatMulIntegerToFloat")
+def matmul_to_float(
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    sums = matmul_integer(a, b, a_zero, b_zero).astype(FLOAT32)
+    return with_bias(sums * product_scale(a, a_scale, b, b_scale), bias).astype(a_scale.dtype)
+
+
+@op("com.microsoft.DynamicQuantizeMatMul")
+def dynamic_quantised_matmul(
+    a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
+) -> Tensor:
+    steps, scale, zero = dynamic_quantize_linear(a)
+    return matmul_to_float(steps, b, scale, b_scale, zero, b_zero, bias)
 
 
 def requantised(sums: Tensor, scale: Tensor, y_scale: Tensor, y_zero: Tensor) -> Tensor:
@@ -96,6 +133,22 @@ def _exact_float(weights: Tensor) -> DType:
     return FLOAT32 if _WIDEST_STEP * bound <= _EXACT_IN_FLOAT32 else FLOAT64
 
 
+def _as_product(
+    image: Tensor, weights: Tensor, window: Window, x_zero: Tensor | None, w_zero: Tensor | None
+) -> Tensor:
+    """Copying the bytes under each window into a row costs far less than multiplying floats."""
+    positions, channels = window.positions(image.shape[1:-1]), image.shape[-1]
+    rows = fn.pad(image, [(0, 0), *window.pads, (0, 0)], 0 if x_zero is None else x_zero)
+    if max(*window.sizes, *window.strides) > 1:
+        gaps = dense_strides(rows.shape[1:-1])
+        steps = map(operator.mul, (*window.strides, *window.dilations), gaps * 2)
+        seen = apply(Iota((*positions, *window.sizes), tuple(steps)))
+        rows = fn.gather(fn.reshape(rows, (rows.shape[0], -1, channels)), seen, 1)
+    matrix = fn.reshape(weights, (-1, weights.shape[-1]))
+    rows = fn.reshape(rows, (image.shape[0], *positions, matrix.shape[0]))
+    return matmul_integer(rows, matrix, x_zero, w_zero)
+
+
 def _convolution(
     auto_pad: AutoPad, dilations: Shape, group: int, kernel: Shape, pads: Shape, strides: Shape
 ) -> Callable[[Tensor, Tensor, Tensor | None, Tensor | None], Tensor]:
@@ -106,9 +159,14 @@ def _convolution(
         image = channels_last(x)
         w = window_major(w, image, kernel)
         window = window_over(x.shape[2:], w.shape[:-2], strides, dilations, pads, auto_pad)
-        weights = centred(w, None if w_zero is None else spread(w_zero, w, -1), FLOAT32)
+        x_zero = None if x_zero is None else single(x_zero)
+        w_zero = None if w_zero is None else spread(w_zero, w, -1)
+        is_dense = group == 1 and image.shape[-1] == w.shape[-2] >= _FEWEST_CHANNELS
+        if is_dense and w.constant is not None and image.size and w.size:
+            return _as_product(image, w, window, x_zero, w_zero)
+        weights = centred(w, w_zero, FLOAT32)
         dtype = _exact_float(weights)
-        image = centred(image, None if x_zero is None else single(x_zero), dtype)
+        image = centred(image, x_zero, dtype)
         return fn.conv(image, weights.astype(dtype), window, group).astype(INT32)
 
     return sums

@@ -9,7 +9,8 @@ from flatgraph.compose import activations
 from flatgraph.compose.cells import Cell, blend, clipped
 from flatgraph.compose.fitting import fitted, precise, sizes
 from flatgraph.compose.sequences import Step, initial, length_column, parts, row, scan, steps_within
-from flatgraph.errors import UnsupportedError, quoted
+from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted
+from flatgraph.formats.onnx.rules.quantised_products import dynamic_quantised_matmul
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.formats.rulebook import Lowering
 from flatgraph.ops.primitive import require
@@ -17,6 +18,7 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
 
 Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
+_Multiply: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 
 # Each with the defaults of the alpha and the beta that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
@@ -74,6 +76,7 @@ class _Pass(NamedTuple):
     state_bias: Tensor
     peepholes: Sequence[Tensor]
     activations: Sequence[_Activation]
+    multiply: _Multiply  # a state by `recurrent`
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,35 @@ class _Layer:
     ) -> list[Tensor]:
         return self._run(x, weights, recurrent, bias, lengths, [h, c], peepholes)
 
+    def quantised(
+        self,
+        x: Tensor,
+        weights: Tensor,
+        recurrent: Tensor,
+        bias: Tensor | None = None,
+        lengths: Tensor | None = None,
+        h: Tensor | None = None,
+        c: Tensor | None = None,
+        peepholes: Tensor | None = None,
+        w_scale: Tensor | None = None,
+        w_zero: Tensor | None = None,
+        r_scale: Tensor | None = None,
+        r_zero: Tensor | None = None,
+    ) -> list[Tensor]:
+        """Its matrices are bytes, and transposed. The input and each state are quantised too."""
+        weights, recurrent = (fn.transpose(w, (0, 2, 1)) for w in (weights, recurrent))
+        products = [
+            (self._quantised(w_scale, w_zero, way), self._quantised(r_scale, r_zero, way))
+            for way in range(len(self.activations))
+        ]
+        return self._run(x, weights, recurrent, bias, lengths, [h, c], peepholes, products)
+
+    def _quantised(self, scale: Tensor | None, zero: Tensor | None, way: int) -> _Multiply:
+        ways = (len(self.activations),)
+        if scale is None or zero is None or not scale.shape[:1] == zero.shape[:1] == ways:
+            raise InvalidArgumentError("W and R need a scale and a zero point for each direction")
+        return partial(dynamic_quantised_matmul, b_scale=row(scale, way), b_zero=row(zero, way))
+
     def _swapped(self, x: Tensor) -> Tensor:
         sizes(x, 3, "the input and the states")
         return fn.move_axis(x, 0, 1) if self.batch_first else x
@@ -123,13 +155,17 @@ class _Layer:
         lengths: Tensor | None,
         given: Sequence[Tensor | None],
         peepholes: Tensor | None,
+        products: Sequence[tuple[_Multiply, _Multiply]] = (),
     ) -> list[Tensor]:
+        """`products` has, for each direction, what multiplies by W and by R if they are bytes."""
         dtype, x = x.dtype, precise(self._swapped(x))
         (steps, batch, features), ways = x.shape, len(self.activations)
         units = self.hidden_size or sizes(recurrent, 3, "R")[2]
         width = self.gates * units
-        weights = fn.move_axis(fitted(weights, (ways, width, features), x, "W"), 1, 2)
-        recurrent = fn.move_axis(fitted(recurrent, (ways, width, units), x, "R"), 1, 2)
+        weights, recurrent = (
+            fn.move_axis(fitted(w, (ways, width, depth), w if products else x, name), 1, 2)
+            for w, depth, name in ((weights, features, "W"), (recurrent, units, "R"))
+        )
         biases = initial(bias, (ways, 2 * width), x, "B")
         peepholes = None if peepholes is None else fitted(peepholes, (ways, 3 * units), x, "P")
         starts = [
@@ -143,10 +179,11 @@ class _Layer:
         for way, functions in enumerate(self.activations):
             input_bias, state_bias = parts(row(biases, way), 2)
             own = () if peepholes is None else parts(row(peepholes, way), 3)
+            of_input, of_state = products[way] if products else (fn.matmul, fn.matmul)
             step, outer = self.prepare(
-                _Pass(row(recurrent, way), input_bias, state_bias, own, functions)
+                _Pass(row(recurrent, way), input_bias, state_bias, own, functions, of_state)
             )
-            driven = fn.matmul(x, row(weights, way)) + outer
+            driven = of_input(x, row(weights, way)) + outer
             backward = way == 1 or self.direction == "reverse"
             sequences, last = scan(step, driven, [row(s, way) for s in starts], backward, active)
             if column is not None and active is not None:
@@ -199,7 +236,9 @@ def _lstm(is_coupled: bool, own: _Pass) -> tuple[Step, Tensor]:
     peepholes = [own.peepholes[index] for index in (0, 2, 1)] if own.peepholes else ()
     # As in ONNX Runtime, the clip is of the gates' inputs, not of the cell's state.
     output = replace(output, clip=0)
-    cell = Cell(own.recurrent, peepholes, 0, "iofg", gate, candidate, output, is_coupled)
+    cell = Cell(
+        own.recurrent, peepholes, 0, "iofg", gate, candidate, output, is_coupled, own.multiply
+    )
     return cell.states, own.input_bias + own.state_bias
 
 
@@ -250,3 +289,19 @@ def lstm(
     functions = _activations(activations, 3, direction, activation_alpha, activation_beta, clip)
     prepare = partial(_lstm, input_forget)
     return _Layer(4, prepare, functions, direction, hidden_size, layout).two_states
+
+
+@op("com.microsoft.DynamicQuantizeLSTM", prepared=True)
+def quantised_lstm(
+    *,
+    activation_alpha: tuple[float, ...] = (),
+    activation_beta: tuple[float, ...] = (),
+    activations: tuple[str, ...] = ("Sigmoid", "Tanh", "Tanh") * 2,
+    clip: float | None = None,
+    direction: Direction = "forward",
+    hidden_size: int | None = None,
+    input_forget: bool = False,
+) -> Lowering:
+    functions = _activations(activations, 3, direction, activation_alpha, activation_beta, clip)
+    prepare = partial(_lstm, input_forget)
+    return _Layer(4, prepare, functions, direction, hidden_size, 0).quantised
