@@ -93,6 +93,8 @@ def test_a_chain_of_mixed_types_cut_into_tasks(every_width, rng, shape):
         ("erfc", scipy.special.erfc, 8),
         ("log", np.log, 2),
         ("log1p", np.log1p, 2),
+        ("sin", np.sin, 3),
+        ("cos", np.cos, 3),
     ],
 )
 def test_fitted_functions_over_all_of_float32(name, truth, units):

@@ -59,9 +59,18 @@ def test_matrix_products(rng):
     check_op("com.microsoft.QGemm", [a[0]], stored + grid(0.07, "u1"), transB=1)
 
 
-@pytest.mark.parametrize("attributes", [{"pads": [1, 0, 2, 1]}, {"group": 2, "strides": [2, 1]}])
-def test_convolutions(rng, attributes):
-    x, w = whole(rng, (2, 4, 6, 7), "u1"), weights(rng, (6, 4 // attributes.get("group", 1), 3, 2))
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"pads": [1, 0, 2, 1]},
+        {"group": 2, "strides": [2, 1]},
+        {"strides": [1, 3], "dilations": [2, 1]},
+    ],
+)
+@pytest.mark.parametrize("channels", [4, 18])
+def test_convolutions(rng, attributes, channels):
+    x = whole(rng, (2, channels, 6, 7), "u1")
+    w = weights(rng, (6, channels // attributes.get("group", 1), 3, 2))
     check_op("ConvInteger", [x], [w.view("u1"), np.uint8(9), np.uint8(130)], **attributes)
     filters = [w, rng.random(6, "f4") / 99, np.zeros(6, "i1")]
     bias = whole(rng, 6, "i2").astype("i4")

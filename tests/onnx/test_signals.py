@@ -16,9 +16,21 @@ def test_dft_cuts_or_pads(parts, inverse, onesided, length):
 
 
 @pytest.mark.parametrize("onesided", [0, 1])
-def test_stft_with_a_window(onesided):
-    window = np.hanning(5).astype("f4")
-    check_op("STFT", [SIGNAL[..., :1]], [3, window, 5], onesided=onesided, atol=1e-4)
+@pytest.mark.parametrize("length", [5, 256])
+def test_stft_with_a_window(rng, onesided, length):
+    signal, window = rng.standard_normal((2, length + 7, 1), "f4"), np.hanning(length).astype("f4")
+    check_op("STFT", [signal], [3, window, length], onesided=onesided, atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [20, 256])
+def test_the_phase_that_pytorch_exports_is_pytorchs(length):
+    signal = np.full((1, length, 1), -0.5, "f4")
+    spectrum = check_op("STFT", [signal], [5, None, length], atol=1e-4)["out0"]
+    real, imaginary = spectrum[0, 0].T
+    with np.errstate(divide="ignore"):
+        phases = np.arctan(imaginary / real) + (real < 0) * np.where(imaginary > 0, np.pi, -np.pi)
+    assert phases[0] == np.pi
+    assert np.isfinite(phases).all()
 
 
 def test_mel_weights_for_speech():

@@ -35,6 +35,39 @@ def phonemes(rng, length):
     }
 
 
+def kokoro():
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"))
+
+
+def utterance(rng, length):
+    """For Kokoro, with a made-up voice."""
+    return {
+        "input_ids": np.array([[0, *rng.integers(43, 150, length - 2), 0]]),
+        "style": rng.standard_normal((1, 256), np.float32) / 10,
+        "speed": np.ones(1, np.float32),
+    }
+
+
+def with_outputs(model, names):
+    """The bytes of a model that gives these values too."""
+    wider = onnx.ModelProto()
+    wider.CopyFrom(model)
+    wider.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
+    return wider.SerializeToString()
+
+
+def with_exact_activations(path):
+    """The bytes of a 4-bit model whose products no longer round their inputs to 8 bits."""
+    model = onnx.load(path)
+    for node in model.graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "accuracy_level":
+                attribute.i = 0
+    return model.SerializeToString()
+
+
 def exported(name):
     """By the scripts in tests/models. Optimum makes folders, with names like "smollm2/model"."""
     return Path(os.environ.get("EXPORTED_MODELS", ROOT / "build" / "models"), f"{name}.onnx")

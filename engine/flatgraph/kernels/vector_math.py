@@ -1,11 +1,12 @@
-"""Exponentials, logarithms and error functions on vectors, within a few units in the last place."""
+"""Elementary functions on vectors, within a few units in the last place."""
 
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from llvmlite import ir
 
-from flatgraph.ir.types import FLOAT32, INT32, INT64
+from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64
 from flatgraph.kernels.expr import Expr
 
 # ln 2 in two parts. The first has so few bits that multiplying it by an exponent is exact.
@@ -35,6 +36,11 @@ _LOG = (
     0.08656453,
 )
 _ROOT_HALF_BITS = 0x3F3504F3
+
+# Pi in two parts. Up to the widest angle, the first times a number of quarter turns is exact.
+_PI_HIGH = 3.1415926534682512
+_PI_LOW = 1.2154201013012384e-10
+_WIDEST_ANGLE = 2.0**20
 
 
 def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
@@ -158,6 +164,41 @@ def log1p(x: Expr) -> Expr:
     rounded_away = x - (whole - 1)
     result = _log_where_finite(whole, _finite_log(whole) + rounded_away / whole)
     return x.equals(0).choose(x, result)
+
+
+def sin(x: Expr) -> Expr:
+    return _wave(x, "sin", 0)
+
+
+def cos(x: Expr) -> Expr:
+    return _wave(x, "cos", 1)
+
+
+def _wave(x: Expr, c_function: str, lead: int) -> Expr:
+    """sin(x + lead * pi / 2). Quarter turns come off in float64, which costs the rest no bits."""
+    if x.dtype != FLOAT32:
+        return x.per_lane(c_function)
+    builder, wide = x.builder, x.astype(FLOAT64)
+    shift = wide.alike(1.5 * 2**52)
+    shifted = wide.multiply_add(2 / math.pi, shift)
+    n = shifted - shift
+    r = n.multiply_add(-_PI_LOW / 2, n.multiply_add(-_PI_HIGH / 2, wide)).astype(FLOAT32)
+    # Taylor's series, cut where the next term is below half a unit for |r| <= pi / 4.
+    terms = [(-1) ** (power // 2) / math.factorial(power) for power in range(11)]
+    square = r * r
+    sine, cosine = r * _polynomial(square, terms[1::2]), _polynomial(square, terms[::2])
+    quarter = shifted.reinterpreted(INT64).astype(INT32) + lead
+    size = (quarter & 1).equals(0).choose(sine, cosine)
+    near = (size.reinterpreted(INT32) ^ (quarter >> 1 << 31)).reinterpreted(FLOAT32)
+
+    is_far, before = abs(x) > _WIDEST_ANGLE, builder.block
+    bits = builder.bitcast(is_far.value, ir.IntType(x.lanes))
+    with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
+        mixed, rarely = is_far.choose(x.per_lane(c_function), near), builder.block
+    result = builder.phi(x.value.type)
+    result.add_incoming(near.value, before)
+    result.add_incoming(mixed.value, rarely)
+    return x.derived(result)
 
 
 def maximum(x: Expr, y: Expr) -> Expr:

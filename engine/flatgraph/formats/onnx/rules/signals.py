@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from flatgraph.formats.onnx.rules.registry import op
-from flatgraph.ir.types import FLOAT32, FLOAT64, FLOATS, INT64, DType, widened
+from flatgraph.ir.types import FLOAT32, FLOAT64, FLOATS, DType, widened
+from flatgraph.ops.creation import Iota
 from flatgraph.ops.primitive import normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_CELL, PER_SCATTERED_CELL
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor, apply, constant
+
+_LONGEST_BY_PRODUCT = 128  # samples in a frame, beyond which NumPy's FFT is quicker
 
 
 def _require_signal(x: Tensor) -> None:
@@ -63,7 +66,16 @@ def dft(
     return dft_by_attribute(x, length, axis=chosen, inverse=inverse, onesided=onesided)
 
 
-@op("STFT", since=17, compiled=False, shape_operands=(1, 3))
+def _by_product(frames: Tensor, onesided: bool) -> Tensor:
+    """For short real frames, which are [batch, frames, samples, 1]."""
+    length = frames.shape[2]
+    spectra = (np.fft.rfft if onesided else np.fft.fft)(np.eye(length))
+    basis = constant(np.stack([spectra.real, spectra.imag], -1).reshape(length, -1))
+    parts = fn.matmul(fn.reshape(frames, frames.shape[:3]).astype(FLOAT64), basis)
+    return fn.reshape(parts.astype(frames.dtype), (*frames.shape[:2], spectra.shape[1], 2))
+
+
+@op("STFT", since=17, shape_operands=(1, 3))
 def stft(
     signal: Tensor,
     frame_step: Tensor,
@@ -81,13 +93,21 @@ def stft(
     length = usual if frame_length is None else frame_length.integer()
     require(0 < length <= samples, f"frames of {length} do not fit a signal of {samples} samples")
     require(step > 0, f"the step between frames must be positive, not {step}")
-    fn.reserve(((samples - length) // step + 1, length), INT64)
-    starts = np.arange(0, samples - length + 1, step)
-    frames = fn.gather(signal, constant(starts[:, None] + np.arange(length)), 1)
+    is_short = length <= _LONGEST_BY_PRODUCT and signal.shape[2] == 1
+    if not is_short:
+        signal.value()  # so that it goes to NumPy before any size is pinned
+    frames = fn.gather(signal, apply(Iota(((samples - length) // step + 1, length), (step, 1))), 1)
     if window is not None:
         require(window.shape == (length,), f"{window.type} is no window for frames of {length}")
         frames = frames * fn.expand_dims(window, -1)
-    return _transform(frames, 2, length, False, onesided)
+    spectra = (
+        _by_product(frames, onesided)
+        if is_short
+        else _transform(frames, 2, length, False, onesided)
+    )
+    # PyTorch exports a phase as atan(imaginary / real), plus pi only if the imaginary part is above
+    # 0. An exact 0 would give NaN, or -pi for its pi. Rounding keeps ONNX Runtime from one.
+    return spectra + constant([0, float(np.finfo(FLOAT32).tiny)], spectra.dtype)
 
 
 @op("MelWeightMatrix", since=17, compiled=False, shape_operands=(0, 1))
