@@ -79,7 +79,7 @@ def test_smollm2_with_exact_activations_gives_the_same_tokens(exact_decoders, pr
 
 
 def test_smollm2_as_it_is_built(exact_decoders):
-    """A last bit can move a rounding by a step, so the measure is what that rounding does at all."""
+    """A last bit can move a rounding by a step, so the measure is what rounding itself does."""
     path = exported("smollm2-genai/model")
     executor, ours, theirs = decoders(path)
     logits = []
@@ -127,7 +127,6 @@ def test_kokoro_speaks_for_as_long_and_as_loud(rng):
     for length in (20, 31):
         inputs = utterance(rng, length)
         result, (expected,) = executor.run(inputs), session.run(None, inputs)
-        print(result["waveform"].size, expected.size, result["waveform"].std(), expected.std())
         assert result["waveform"].size == pytest.approx(expected.size, rel=0.15)
         assert result["waveform"].std() == pytest.approx(expected.std(), rel=0.25)
     assert not result.planning_seconds

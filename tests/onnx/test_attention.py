@@ -1,4 +1,4 @@
-"""ONNX Runtime's attention ops against its own kernels, and against each other where it has none."""
+"""ONNX Runtime's attention ops against its kernels, or their equivalents where it has none."""
 
 import numpy as np
 import onnx
@@ -236,7 +236,7 @@ def test_heads_are_normalised_before_they_are_rotated():
 def test_a_length_outside_the_cache_is_refused(last):
     arrays = step(1, 6, [7, 7])
     arrays[5][1] = last
-    with pytest.raises(flatgraph.InvalidArgumentError, match="GroupQueryAttention.*(outside|neg)"):
+    with pytest.raises(flatgraph.InvalidArgumentError, match=r"GroupQueryAttention.*(outside|neg)"):
         ours("GroupQueryAttention", arrays, 3, **GROUPS)
 
 
@@ -250,12 +250,23 @@ def test_one_plan_decodes_every_length():
         arrays = step(*sizes, is_packed=True) + tables(40, WIDTH)
         return one_node("GroupQueryAttention", arrays, 3, (7, 8), do_rotary=1, **GROUPS)
 
-    comparison = Comparison(opened(flatgraph.load(request(1, 6, [7, 7])[0])))
+    model = onnx.load_from_string(request(1, 6, [7, 7])[0])
+    for past in model.graph.input[1:3]:
+        past.type.tensor_type.shape.dim[2].dim_param = "past"
+    comparison = Comparison(flatgraph.load(model.SerializeToString()))
     for held in (6, 37):
-        comparison.check(request(1, held, [held + 1, 3])[1])
+        # A plan of plain sizes cannot read the total length, and leaves the node to NumPy.
+        comparison.check(request(1, held, [held + 1, 3])[1], is_plain_alike=False)
     assert comparison.counts == {"planned": 1, "bound": 1}
     assert not comparison.pinning
     assert is_all_native(comparison.executor)
+
+
+def test_the_memory_of_onnxs_attention_is_linear_in_the_length():
+    x = floats(1, 1, 2048, WIDTH)
+    node = helper.make_node("Attention", "xxx", "y", is_causal=1, left_window_size=99)
+    executor = flatgraph.Executor(flatgraph.load(model_of([node], {"x": x}, "y", opset=25)))
+    assert executor.run({"x": x}).footprint < 4 * x.nbytes
 
 
 def test_attention_batches():
@@ -279,3 +290,19 @@ def test_attention_batches():
 )
 def test_rotary_embedding(x, places, width, settings, interleaved):
     check("RotaryEmbedding", [x, places], tables(9, width), interleaved=interleaved, **settings)
+
+
+@pytest.mark.parametrize(
+    ("is_bidirectional", "buckets"),
+    [
+        # Of keys this far ahead of the query, as Transformers' T5 gives them.
+        (1, {-199: 15, -64: 14, -63: 13, -16: 10, -8: 8, -7: 7, 0: 0, 1: 17, 16: 26, 199: 31}),
+        (0, {-199: 31, -64: 26, -17: 16, -15: 15, -1: 1, 0: 0, 5: 0}),
+    ],
+)
+def test_relative_position_bias(is_bidirectional, buckets):
+    table, settings = floats(HEADS, 32), {"max_distance": 128, "is_bidirectional": is_bidirectional}
+    arrays = [table.reshape(32, HEADS), np.array([200]), np.array([200])]
+    ((bias,),) = ours("RelativePositionBias", arrays, 1, (0,), **settings)
+    for ahead, bucket in buckets.items():
+        assert (bias.diagonal(ahead, 1, 2) == table[:, bucket, None]).all()

@@ -67,7 +67,7 @@ def test_matrix_products(rng):
         {"strides": [1, 3], "dilations": [2, 1]},
     ],
 )
-@pytest.mark.parametrize("channels", [4, 18])
+@pytest.mark.parametrize("channels", [4, 66])
 def test_convolutions(rng, attributes, channels):
     x = whole(rng, (2, channels, 6, 7), "u1")
     w = weights(rng, (6, channels // attributes.get("group", 1), 3, 2))

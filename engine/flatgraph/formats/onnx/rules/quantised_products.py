@@ -34,7 +34,7 @@ _INT8: DType = np.dtype(np.int8)
 _INT16: DType = np.dtype(np.int16)
 _WIDEST_STEP = 255  # from a byte to its zero point
 _EXACT_IN_FLOAT32 = 2**24
-_FEWEST_CHANNELS = 16  # that are worth copying as one run of bytes
+_FEWEST_CHANNELS = 64  # that are worth copying as one run of bytes
 
 
 def _per_line(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
