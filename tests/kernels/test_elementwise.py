@@ -133,10 +133,11 @@ class TestHalfFloats:
         with np.errstate(all="ignore"):
             assert_same_floats(compiled(lambda x: x.astype(dtype), x), x.astype(dtype))
 
-    def test_a_chain_rounds_after_each_step(self, dtype, every_width, rng):
+    def test_a_chain_is_rounded_once(self, dtype, every_width, rng):
         x, y = sample(rng, (5, 37), dtype), sample(rng, (5, 1), dtype)
         result = compiled(lambda x, y: fn.maximum(x * x + y, 0.25) / 3, x, y)
-        assert_same_floats(result, np.maximum(x * x + y, dtype.type(0.25)) / dtype.type(3))
+        a, b = x.astype("f4"), y.astype("f4")
+        assert_same_floats(result, (np.maximum(a * a + b, 0.25) / 3).astype(dtype))
 
     def test_casts_with_every_other_type(self, dtype):
         with np.errstate(all="ignore"):

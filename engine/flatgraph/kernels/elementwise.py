@@ -43,8 +43,8 @@ def _from_llvm(name: str) -> Callable[..., Expr]:
     return lambda x: x.intrinsic(name)
 
 
-_C_FUNCTIONS = "sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh"
-_POLYNOMIAL = frozenset("exp expm1 tanh sigmoid erf erfc log log1p".split())
+_C_FUNCTIONS = "tan asin acos atan atan2 sinh cosh asinh acosh atanh"
+_POLYNOMIAL = frozenset("exp expm1 tanh sigmoid erf erfc log log1p sin cos".split())
 _PER_LANE = frozenset({*_C_FUNCTIONS.split(), "power", "fmod"})
 _VECTORS_AT_ONCE = 4
 
@@ -57,6 +57,8 @@ EMITTERS: dict[str, Callable[..., Expr]] = {
     "log1p": vector_math.log1p,
     "erf": vector_math.erf,
     "erfc": vector_math.erfc,
+    "sin": vector_math.sin,
+    "cos": vector_math.cos,
     "tanh": vector_math.tanh,
     "sigmoid": vector_math.sigmoid,
     "maximum": vector_math.maximum,

@@ -19,7 +19,7 @@ _CHEAP = frozenset(
     "equal not_equal less less_equal floor ceil rint trunc shift_left shift_right".split()
 )
 _VECTORISED = frozenset("divide sqrt exp expm1 tanh sigmoid".split())
-_VECTORISED_SINGLE = _VECTORISED | {"log", "log1p", "erf", "erfc"}
+_VECTORISED_SINGLE = _VECTORISED | {"log", "log1p", "erf", "erfc", "sin", "cos"}
 
 
 def broadcast_strides(schedule: Schedule, x: Tensor, rank: int) -> Shape:

@@ -2,14 +2,12 @@
 
 import math
 
-from flatgraph.compose.attention import repeated_heads
-from flatgraph.compose.fitting import precise, sizes, stretchable
+from flatgraph.compose.fitting import sizes
 from flatgraph.compose.indexing import within
-from flatgraph.compose.shapes import positions
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import FLOATS, INT64, INTEGERS
 from flatgraph.ops.caches import Append, check_cache
-from flatgraph.ops.primitive import padded_shape, require, require_kind
+from flatgraph.ops.primitive import require, require_kind
 from flatgraph.sizes import smaller
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, apply, constant
@@ -81,32 +79,3 @@ def spans_around(
     if after is not None:
         stop = fn.minimum(places + (min(after, _WIDEST_WINDOW) + 1), stop)
     return first, stop
-
-
-def scores_of(
-    q: Tensor,
-    k: Tensor,
-    scale: float,
-    softcap: float = 0,
-    bias: Tensor | None = None,
-    spans: tuple[Tensor, Tensor] | None = None,
-    masked: float = -math.inf,
-) -> Tensor:
-    """What goes into the softmax, for an op that has it as an output."""
-    wide = precise(q)
-    keys = fn.move_axis(repeated_heads(k.astype(wide.dtype), q.shape[1]), 2, 3)
-    scores = fn.matmul(wide, keys) * scale
-    if softcap:
-        scores = fn.tanh(scores / softcap) * softcap
-    if bias is not None:
-        scores = scores + stretchable(bias, scores, "the bias")
-    if spans is not None:
-        scores = fn.where(is_seen(spans, k.shape[2]), scores, masked)
-    return scores
-
-
-def is_seen(spans: tuple[Tensor, Tensor], keys: int) -> Tensor:
-    """The spans as a mask that broadcasts to [batch, heads, queries, keys]."""
-    rows = (fn.reshape(x, padded_shape(x.shape, 2)) for x in spans)
-    first, stop = (fn.reshape(x, (x.shape[0], 1, x.shape[1], 1)) for x in rows)
-    return (positions(keys) >= first) & (positions(keys) < stop)
