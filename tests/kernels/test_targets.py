@@ -8,9 +8,10 @@ import pytest
 from flatgraph.ir.types import FLOAT32, INT32
 from flatgraph.kernels.elementwise import MapKernel
 from flatgraph.kernels.gemm import GemmKernel
+from flatgraph.kernels.instructions import can_take_quads
 from flatgraph.kernels.reductions import SoftmaxKernel
 from flatgraph.kernels.target import Target
-from flatgraph.kernels.weight_formats import WeightFormat, can_take_quads
+from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.ops.elementwise import Instruction
 from flatgraph.runtime.compiler import optimized_module, target_machine
 

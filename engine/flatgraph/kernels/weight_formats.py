@@ -6,10 +6,8 @@ from typing import Literal
 from flatgraph.ir.types import FLOAT32, INT32, DType
 from flatgraph.kernels.conversions import from_memory, stored_as
 from flatgraph.kernels.expr import Expr, Pointer
-from flatgraph.kernels.instructions import INT8, INT16, can_take_quads, pair_sums, quad_sums, split
+from flatgraph.kernels.instructions import INT8, INT16, pair_sums, quad_sums, split
 from flatgraph.kernels.target import Target
-
-__all__ = ["WeightFormat", "can_take_quads"]
 
 
 @dataclass(frozen=True)

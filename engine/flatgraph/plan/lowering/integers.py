@@ -7,7 +7,8 @@ import numpy as np
 from flatgraph.ir.block import Node
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.types import INT32, TensorType
-from flatgraph.kernels.weight_formats import WeightFormat, can_take_quads
+from flatgraph.kernels.instructions import can_take_quads
+from flatgraph.kernels.weight_formats import WeightFormat
 from flatgraph.ops import interruptible
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.plan.lowering.elementwise import lower_map

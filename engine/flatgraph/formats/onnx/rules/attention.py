@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from flatgraph.compose.attention import attend
+from flatgraph.compose.attention import attend, scores_of
 from flatgraph.compose.fitting import precise
 from flatgraph.compose.shapes import positions
 from flatgraph.formats.onnx.rules import heads
@@ -92,7 +92,7 @@ def _register(since: int) -> None:
                 return [y, k, v]
             if stage < _MASKED:
                 bias = spans = None
-            scores = heads.scores_of(q, k, factor, cap if stage > _PRODUCT else 0, bias, spans)
+            scores = scores_of(q, k, factor, cap if stage > _PRODUCT else 0, bias, spans)
             if stage == _WEIGHTS:
                 sees_none = fn.equal(fn.reduce("max", scores, [3], keep_dims=True), -math.inf)
                 scores = fn.where(sees_none, 0, fn.softmax(scores))

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from flatgraph.compose.attention import attend
+from flatgraph.compose.attention import attend, scores_of
 from flatgraph.compose.fitting import fitted, precise, sizes, with_bias
 from flatgraph.compose.sequences import row
 from flatgraph.compose.shapes import cut, positions, split
@@ -107,7 +107,7 @@ class _Layer:
         scale = self.scale or heads.usual_scale(q)
         results = [heads.joined_heads(attend(q, k, v, scale, bias=bias, spans=spans)), *present]
         if self.has_scores:
-            results.append(heads.scores_of(q, k, scale, 0, bias, spans, _LOWEST).astype(q.dtype))
+            results.append(scores_of(q, k, scale, 0, bias, spans, _LOWEST).astype(q.dtype))
         return results
 
     def of_projections(

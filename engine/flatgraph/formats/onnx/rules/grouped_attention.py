@@ -3,7 +3,7 @@
 import math
 from typing import Literal
 
-from flatgraph.compose.attention import attend
+from flatgraph.compose.attention import attend, is_seen
 from flatgraph.compose.fitting import along, precise, sizes
 from flatgraph.compose.shapes import cut, positions
 from flatgraph.errors import InvalidArgumentError, UnsupportedError
@@ -35,7 +35,7 @@ def _with_sinks(
     """K, V and a bias with one more key, whose value is 0 and whose score is the head's sink."""
     wide, shape = precise(q), (*q.shape[:3], k.shape[2])
     bias = constant(0, wide.dtype) if bias is None else bias.astype(wide.dtype)
-    seen = fn.broadcast_to(fn.where(heads.is_seen(spans, shape[3]), bias, -math.inf), shape)
+    seen = fn.broadcast_to(fn.where(is_seen(spans, shape[3]), bias, -math.inf), shape)
     last = fn.broadcast_to(along(sinks, wide, 1), (*shape[:3], 1))
     k, v = (fn.pad(x, [(0, 0), (0, 0), (0, 1), (0, 0)]) for x in (k, v))
     return k, v, fn.concat([seen, last], 3)
