@@ -170,7 +170,7 @@ def test_non_max_suppression(limits, centred):
         ("GridSample", [IMAGES], "is not a grid"),
         ("RoiAlign", [REGIONS, [0, 0, 0, 2]], "outside a batch of 2"),
         ("RoiAlign", [REGIONS * np.inf, [0] * 4], "NaN or infinity"),
-        ("RoiAlign", [REGIONS * 1e9, [0] * 4], "memory limit"),
+        ("RoiAlign", [REGIONS * 1e9, [0] * 4], "limit of 16777216 samples"),
     ],
 )
 def test_bad_operands_are_named(op, operands, message):

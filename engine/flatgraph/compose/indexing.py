@@ -7,12 +7,18 @@ import numpy as np
 
 from flatgraph.compose.shapes import positions, reshape_axes
 from flatgraph.errors import InvalidArgumentError
-from flatgraph.ir.types import INT64, INTEGERS, Shape, dense_strides
-from flatgraph.ops.movement import REFUSED_NEGATIVE
-from flatgraph.ops.primitive import normal_axis, require, require_kind
+from flatgraph.ir.types import BOOL, INT64, INTEGERS, STRING, Shape, dense_strides
+from flatgraph.ops.movement import REFUSED_NEGATIVE, Broadcast
+from flatgraph.ops.primitive import normal_axis, padded_shape, require, require_kind
+from flatgraph.ops.rankings import CountNonZero, NonZero
+from flatgraph.sizes import same
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_CELL, spend_on_sorting, stoppable
-from flatgraph.trace.tensor import Tensor, constant, elementwise
+from flatgraph.trace.costs import spend_on_sorting, stoppable
+from flatgraph.trace.counts import counted
+from flatgraph.trace.tensor import Tensor, apply, constant, elementwise
+from flatgraph.trace.trace import active_trace
+
+_NODES_SEARCHED = 64
 
 
 def flat_positions(coordinates: Sequence[Tensor], shape: Shape) -> Tensor:
@@ -100,9 +106,27 @@ def element_coordinates(x: Tensor, indices: Tensor, axis: int) -> list[Tensor]:
         indices.shape[other] <= x.shape[other] for other in range(x.rank) if other != axis
     )
     require(fits, f"{indices.type} does not index axis {axis} of {x.type}")
-    coordinates = grid(indices.shape, x.rank)
+    # PyTorch's users expand an index along the trailing axes, to pick whole slices by it.
+    core, rank = padded_shape(_before_broadcast(indices).shape, x.rank), x.rank
+    while rank > axis + 1 and same(core[rank - 1], 1) and _are_alike(indices, x, rank - 1):
+        rank -= 1
+    if rank < x.rank:
+        leading = fn.reshape(_before_broadcast(indices), core[:rank])
+        indices = fn.broadcast_to(leading, indices.shape[:rank])
+    coordinates = grid(indices.shape, rank)
     coordinates[axis] = indices
     return coordinates
+
+
+def _are_alike(a: Tensor, b: Tensor, axis: int) -> bool:
+    return same(a.shape[axis], b.shape[axis])
+
+
+def _before_broadcast(x: Tensor) -> Tensor:
+    """What x has just been broadcast from, or else x."""
+    recent = active_trace().nodes[-_NODES_SEARCHED:]
+    makers = (node for node in recent if type(node.op) is Broadcast and node.outputs[0] is x)
+    return next((node.inputs[0] for node in makers), x)
 
 
 def one_hot(indices: Tensor, depth: int, axis: int, hot: Tensor, cold: Tensor) -> Tensor:
@@ -113,13 +137,26 @@ def one_hot(indices: Tensor, depth: int, axis: int, hot: Tensor, cold: Tensor) -
     return fn.where(fn.equal(fn.expand_dims(indices, axis), classes), hot, cold)
 
 
-def true_places(x: Tensor) -> Tensor:
-    """A row of coordinates for each element that is not zero or an empty string."""
-    truth = x.value().astype(bool)
-    count = int(np.count_nonzero(truth))
-    fn.reserve((2, count, x.rank), INT64)
-    fn.spend(PER_CELL * (x.size + count * x.rank))
-    return constant(np.argwhere(truth), INT64)
+def true_coordinates(x: Tensor) -> list[Tensor]:
+    """On each axis, those of the elements that are not zero or an empty string."""
+    mask = constant(x.value().astype(bool)) if x.dtype == STRING else x.astype(BOOL)
+    count, _ = counted(lambda: [apply(CountNonZero(), mask)], x.size)
+    return coordinates_of(apply(NonZero(count), mask), x.shape or (1,))
+
+
+def true_places(x: Tensor, axis: int) -> Tensor:
+    """The `true_coordinates`, stacked along this axis."""
+    return fn.slice_axis(fn.stack(true_coordinates(x), axis), axis, 0, x.rank)
+
+
+def coordinates_of(places: Tensor, shape: Shape) -> list[Tensor]:
+    """The inverse of `flat_positions`."""
+    inner = []
+    for size in reversed(shape[1:]):
+        outer = places if same(size, 1) else places / size
+        inner.append(places - outer * size)
+        places = outer
+    return [places, *reversed(inner)]
 
 
 def partitioned(x: Tensor, partitions: Tensor, count: int) -> list[Tensor]:

@@ -9,6 +9,7 @@ from flatgraph.compose.shapes import reshape_axes
 from flatgraph.ir.types import BOOL, INT32, INT64, NUMBERS, Array
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.ops.scatter import Combiner, Scatter, assign
+from flatgraph.sizes import is_zero
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import PER_SCATTERED_CELL
 from flatgraph.trace.tensor import Tensor, apply, constant
@@ -42,7 +43,7 @@ def scatter_at(
     places = flat_positions(coordinates, x.shape[:rank])
     expected = places.shape + x.shape[rank:]
     require(updates.shape == expected, f"expected updates of {list(expected)}, not {updates.type}")
-    if not updates.size:
+    if is_zero(updates.size):
         return x
     places = fn.reshape(places, [places.size])
     rows = reshape_axes(x, 0, rank, [math.prod(x.shape[:rank])])

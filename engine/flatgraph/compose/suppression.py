@@ -1,73 +1,104 @@
 """Non-maximum suppression: the best boxes, less those that overlap a better one."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 
 from flatgraph.compose.boxes import require_boxes
-from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS, Array
-from flatgraph.ops.elementwise import convert
+from flatgraph.compose.indexing import coordinates_of
+from flatgraph.compose.shapes import only_element
+from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, NUMBERS, Array, is_half
+from flatgraph.ops import suppression
 from flatgraph.ops.primitive import require, require_kind
+from flatgraph.ops.rankings import CountNonZero, NonZero
+from flatgraph.ops.suppression import Suppress, check_overlap_limit
+from flatgraph.sizes import smaller
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_OBJECT, spend_on_sorting
-from flatgraph.trace.tensor import Tensor
-
-# Of one box with each of several others.
-Overlap: TypeAlias = Callable[[int, Array], Array]
+from flatgraph.trace.counts import counted
+from flatgraph.trace.tensor import Tensor, apply, constant
 
 
-def threshold_of(given: Tensor | None, otherwise: float) -> float:
+def threshold_of(given: Tensor | None, otherwise: float) -> Tensor:
     if given is None:
-        return otherwise
+        return constant(otherwise, FLOAT64)
     require(given.size == 1, f"a threshold must be one number, not {given.type}")
-    return float(given.astype(FLOAT64).value().item())
+    return only_element(given, "a threshold").astype(FLOAT64)
 
 
-def check_overlap_limit(limit: float) -> None:
-    require(0 <= limit <= 1, f"the overlap threshold {limit} is not between 0 and 1")
+def overlap_limit_of(given: Tensor | None, otherwise: float) -> Tensor:
+    limit = threshold_of(given, otherwise)
+    if limit.constant is not None:  # or else the run checks it
+        check_overlap_limit(limit.value().item())
+    return limit
 
 
-def ranked(scores: Tensor, count: int, threshold: float, inclusive: bool = False) -> Array:
-    """The indices of the scores that pass, best first. Of equals, the earlier comes first."""
+def as_corners(boxes: Tensor) -> Tensor:
+    return boxes if boxes.dtype == FLOAT64 else boxes.astype(FLOAT32)
+
+
+def _as_scores(scores: Tensor) -> Tensor:
     require_kind(scores.dtype, NUMBERS, "a score")
-    require(scores.size == count, f"{count} boxes cannot have the scores {scores.type}")
-    values = convert(scores.value().reshape(-1), FLOAT64)
-    passes = (np.greater_equal if inclusive else np.greater)(
-        values.astype(FLOAT32), np.float32(threshold)
-    )
-    spend_on_sorting(count)
-    order = np.argsort(-values, kind="stable")
-    return np.asarray(order[passes[order]])
+    return scores.astype(FLOAT32 if scores.dtype == FLOAT32 or is_half(scores.dtype) else FLOAT64)
 
 
-def select(candidates: Array, most: int, suppresses: Callable[[int, Array], Array]) -> list[int]:
+def kept_boxes(
+    boxes: Tensor, scores: Tensor, most: int, limit: Tensor, threshold: Tensor, **edges: bool
+) -> Tensor:
+    """`Suppress`, on numbers of any type. `edges` are its further attributes."""
     require(most >= 0, f"cannot select {most} boxes")
-    selected: list[int] = []
-    while candidates.size and len(selected) < most:
-        fn.spend(PER_OBJECT * candidates.size)
-        best, rest = int(candidates[0]), candidates[1:]
-        selected.append(best)
-        candidates = rest[~suppresses(best, rest)]
-    return selected
+    boxes = as_corners(boxes)
+    bounds = limit.astype(boxes.dtype), threshold.astype(FLOAT32)
+    op = Suppress(smaller(most, scores.shape[-1]), **edges)
+    return apply(op, boxes, _as_scores(scores), *bounds)
 
 
-def intersection_over_union(boxes: Tensor) -> Overlap:
+def selections(
+    boxes: Tensor, scores: Tensor, most: int, limit: Tensor, threshold: Tensor, **edges: bool
+) -> list[Tensor]:
+    """The image, the class and the number of each of the `kept_boxes`."""
+
+    def find() -> Sequence[Tensor]:
+        kept = kept_boxes(boxes, scores, most, limit, threshold, **edges)
+        return apply(CountNonZero(), kept >= 0), kept
+
+    count, (kept,) = counted(find, scores.size)
+    places = apply(NonZero(count), kept >= 0)
+    return [
+        *coordinates_of(places, kept.shape)[:2],
+        fn.gather(fn.reshape(kept, [kept.size]), places),
+    ]
+
+
+def selected(
+    boxes: Tensor, scores: Tensor, most: int, limit: Tensor, threshold: Tensor, **edges: bool
+) -> Tensor:
+    """The numbers of those that stay, from one list of boxes."""
+    boxes, scores = as_one_class(boxes, scores)
+    return selections(boxes, scores, most, limit, threshold, **edges)[2].astype(INT32)
+
+
+def as_one_class(boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor]:
     if boxes.size:
         require_boxes(boxes, 2)
-    corners = convert(boxes.value(), FLOAT64 if boxes.dtype == FLOAT64 else FLOAT32)
-    corners = corners.reshape(-1, 2, 2)
-    low, high = corners.min(1), corners.max(1)
-    areas = (high - low).prod(1)
-
-    def overlap(box: int, others: Array) -> Array:
-        sides = np.minimum(high[box], high[others]) - np.maximum(low[box], low[others])
-        shared = np.maximum(sides, 0).prod(1)
-        return np.where(shared > 0, shared / (areas[box] + areas[others] - shared), 0)
-
-    return overlap
+    count = boxes.size // 4
+    require(scores.size == count, f"{count} boxes cannot have the scores {scores.type}")
+    return fn.reshape(boxes, (1, 1, count, 4)), fn.reshape(scores, (1, 1, count))
 
 
-def select_apart(candidates: Array, most: int, overlap: Overlap, limit: float) -> list[int]:
-    """A box whose overlap is just at the limit stays."""
-    return select(candidates, most, lambda box, rest: overlap(box, rest) > limit)
+def ranked(scores: Tensor, threshold: Tensor) -> Array:
+    """In NumPy, the indices of the scores that are above the threshold, best first."""
+    values = _as_scores(scores).value().reshape(-1)
+    return suppression.ranked(values, threshold.value().item(), inclusive=False)
+
+
+def selected_by_table(
+    overlaps: Tensor, scores: Tensor, most: int, limit: Tensor, threshold: Tensor, exceeds: np.ufunc
+) -> Tensor:
+    """In NumPy, from the overlap of each box with each other."""
+    require(overlaps.shape == (scores.size,) * 2, f"{overlaps.type} does not match {scores.type}")
+    require(most >= 0, f"cannot select {most} boxes")
+    table, bound = overlaps.astype(FLOAT32).value(), limit.value().item()
+    kept = suppression.select(
+        ranked(scores, threshold), most, lambda box, rest: exceeds(table[rest, box], bound)
+    )
+    return constant(np.array(kept, INT32))

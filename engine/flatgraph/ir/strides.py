@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from flatgraph.ir.types import Shape
-from flatgraph.sizes import all_same, same
+from flatgraph.sizes import all_same, is_count, same
 
 
 def merge_axes(shape: Shape, strides: Sequence[Shape]) -> list[tuple[int, Shape]]:
@@ -33,14 +33,15 @@ def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | 
             if not axes:
                 return None
             left, (stride,) = axes.pop()
-        if not same(left % size, 0):
+        is_all = same(left, size)
+        if not is_all and (is_count(size) or not same(left % size, 0)):  # a count may be 0
             return None
         result.append(stride)
-        left, stride = left // size, stride * size
+        left, stride = 1 if is_all else left // size, stride * size
     return tuple(reversed(result))
 
 
 def broadcast_steps(shape: Shape, strides: Shape, rank: int) -> Shape:
     """The strides at which an array is read when it is broadcast to this rank."""
-    own = [0 if size == 1 else stride for size, stride in zip(shape, strides, strict=True)]
+    own = [0 if same(size, 1) else stride for size, stride in zip(shape, strides, strict=True)]
     return (0,) * (rank - len(own)) + tuple(own)

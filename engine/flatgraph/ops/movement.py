@@ -119,6 +119,8 @@ class Slice(Primitive):
         (x,) = operands
         require(len(self.spans) == x.rank, "a slice needs one span for each axis")
         for (start, length, step), size in zip(self.spans, x.shape, strict=True):
+            if all_same((start, length, step), (0, size, 1)):
+                continue
             last = start + (length - 1) * step
             if length and not (length > 0 and 0 <= start < size and 0 <= last < size):
                 raise InvalidArgumentError(f"{start} to {last} is outside an axis of size {size}")

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.ir.types import KINDS, Array, DType, Kind, Shape, TensorType, dtype_name
-from flatgraph.sizes import all_same, same
+from flatgraph.sizes import all_same, is_count, same
 
 # From an operand's axis to the result's.
 FreeAxes: TypeAlias = dict[int, int]
@@ -70,12 +70,18 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
             continue
         rank = max(len(shape), len(result))
         pairs = list(zip(padded_shape(result, rank), padded_shape(shape, rank), strict=True))
-        # In this order, symbolic sizes are compared only where they must be equal.
-        if not all(same(a, b) or same(a, 1) or b == 1 or a == 1 or a == b for a, b in pairs):
+        if not all(_can_broadcast(a, b) for a, b in pairs):
             listed = " and ".join(str(list(shape)) for shape in shapes)
             raise InvalidArgumentError(f"shapes do not broadcast: {listed}")
         result = tuple(a if same(a, b) or same(b, 1) or a != 1 else b for a, b in pairs)
     return result
+
+
+def _can_broadcast(a: int, b: int) -> bool:
+    """In this order, symbolic sizes are compared only where they must be equal."""
+    if same(a, b) or same(a, 1) or (is_count(a) and is_count(b) and a == b):
+        return True
+    return b == 1 or a == 1 or a == b
 
 
 def broadcast_axes(shapes: Sequence[Shape], rank: int) -> list[FreeAxes]:

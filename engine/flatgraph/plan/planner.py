@@ -11,6 +11,7 @@ from flatgraph.plan.lowering import lower
 from flatgraph.plan.memory import lay_out
 from flatgraph.plan.passes import optimize
 from flatgraph.plan.steps import Schedule
+from flatgraph.sizes import is_zero
 from flatgraph.trace.tensor import Tensor, TracedBlock
 from flatgraph.trace.trace import active_trace
 
@@ -43,7 +44,7 @@ def make_plan(block: TracedBlock, target: Target, threads: int, precision: Preci
     for output in block.outputs:
         if schedule.storage(output) in placed or output.constant is not None:
             copy = Tensor(output.type)
-            if output.size:
+            if not is_zero(output.size):
                 lower(schedule, Node(Broadcast(output.shape), (output,), (copy,), ()))
             output = copy
         placed.add(schedule.storage(output))

@@ -4,20 +4,22 @@ Where a result's shape depends on values, tracing cannot go on. The nodes that a
 run in NumPy, and the rest of the block is a later stage, whose open sizes are those that come out.
 A node that needs only a few integers, such as a shape, goes to that stage, which reads them as
 sizes. So does a branch whose sides differ in shape, and the stage is then planned for each outcome.
+A node that needs a count (`trace.counts`) begins in this stage, and ends in that one.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from flatgraph.ir.block import Block
+from flatgraph.ir.block import Block, Node
 from flatgraph.ir.types import BOOL, Shape
 from flatgraph.plan.inputs import OpenInputs, may_be_sizes
 from flatgraph.sizes import is_symbolic, map_sizes
-from flatgraph.trace.control import If, PredicateNeeded
+from flatgraph.trace.control import BlockCall, If, PredicateNeeded
+from flatgraph.trace.counts import CountNeeded, Resumed
 from flatgraph.trace.derived import Derived, IntegerInput, empty
 from flatgraph.trace.interpreter import Environment, Interpreter
-from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode, Symbol
+from flatgraph.trace.operations import PASS_ON, Composite, LoadedBlock, LoadedNode, Symbol
 from flatgraph.trace.tensor import IntegersNeeded, Tensor, TracedBlock, ValueNeeded
 
 # Each stage costs memory in proportion to the whole graph. Past these, the rest runs in NumPy.
@@ -39,6 +41,20 @@ class NextStage:
     shapes: Mapping[Symbol, Shape]  # of the values that it hands on, with -1 for an open size
 
 
+class _Growing(Environment):
+    """Takes values and nodes that its block did not have."""
+
+    def add(self, values: Sequence[Tensor]) -> list[Symbol]:
+        """They are kept to the end."""
+        symbols = [Symbol("count") for _ in values]
+        self._values.update(zip(symbols, values, strict=True))
+        return symbols
+
+    def expect(self, nodes: list[LoadedNode]) -> list[LoadedNode]:
+        self._uses.update(symbol for node in nodes for symbol in set(node.inputs))
+        return nodes
+
+
 def trace_stage(
     interpreter: Interpreter,
     block: LoadedBlock,
@@ -58,7 +74,7 @@ def trace_nodes(
     interpreter: Interpreter, block: LoadedBlock, inputs: list[Tensor], depth: int
 ) -> tuple[list[Tensor], NextStage | None]:
     """Traces into the interpreter's trace. Returns what the stage must give out."""
-    trace, environment = interpreter.trace, Environment(block, inputs)
+    trace, environment = interpreter.trace, _Growing(block, inputs)
     given = set(block.inputs)
     blocked: list[LoadedNode] = []
     later: list[LoadedNode] = []
@@ -66,8 +82,9 @@ def trace_nodes(
     unknown: set[Symbol] = set()
     made_later: set[Symbol] = set()
     trace.nodes_left = MOST_PRIMITIVES
-    for node in block.nodes:
-        goes_later = True
+    waiting = list(reversed(block.nodes))
+    while waiting:
+        node, goes_later = waiting.pop(), True
         if unknown.isdisjoint(node.inputs):
             mark, operands = len(trace.nodes), [environment[symbol] for symbol in node.inputs]
             try:
@@ -76,17 +93,20 @@ def trace_nodes(
                 environment.finish(node, interpreter.expand(node, operands))
                 continue
             except ValueNeeded as need:
-                del trace.nodes[mark:]
-                goes_later = (
-                    isinstance(need, PredicateNeeded)
-                    and need.predicate is operands[0]
-                    and isinstance(node.op, If)
-                    and operands[0].dtype == BOOL  # any other type has more values than two
-                )
-                if goes_later and depth < _MOST_STAGES:
-                    predicates[node.inputs[0]] = None
-                if isinstance(need, IntegersNeeded) and trace.algebra and not node.op.blocks:
-                    goes_later = any(map(_is_computed_integers, operands))
+                found = need.found if isinstance(need, CountNeeded) and depth < _MOST_STAGES else ()
+                if found and isinstance(node.op, Composite):
+                    resumed = Resumed(node.op, len(node.inputs))
+                    node = replace(node, op=resumed, inputs=(*node.inputs, *environment.add(found)))
+                else:
+                    del trace.nodes[mark:]
+                    if found and isinstance(node.op, If | BlockCall):
+                        waiting += reversed(environment.expect(_inlined(node, node.op, operands)))
+                        continue
+                    goes_later = _needs_predicate(need, node, operands)
+                    if goes_later and depth < _MOST_STAGES:
+                        predicates[node.inputs[0]] = None
+                    if isinstance(need, IntegersNeeded) and trace.algebra and not node.op.blocks:
+                        goes_later = any(map(_is_computed_integers, operands))
         elif isinstance(node.op, Composite) and node.op.in_numpy:
             goes_later = not made_later.isdisjoint(node.inputs)
         goes_later &= depth < _MOST_STAGES
@@ -112,6 +132,33 @@ def trace_nodes(
         shapes={s: map_sizes(x.shape, lambda _: -1) for s, x in carried.items()},
     )
     return [carried[symbol] for symbol in following.results], following
+
+
+def _inlined(node: LoadedNode, op: If | BlockCall, operands: Sequence[Tensor]) -> list[LoadedNode]:
+    """The nodes of the block that it runs, so that a stage can end among them."""
+    if isinstance(op, If):
+        block = op.if_true if operands[0].astype(BOOL).integer() else op.if_false
+        names = dict(zip(block.inputs, node.inputs[1:], strict=True))
+    else:
+        block = op.block
+        names = dict(zip(block.inputs, node.inputs, strict=False))
+    nodes, given = [], set(block.inputs)
+    for inner in block.nodes:  # another node may run the same block, so its results are renamed
+        inputs = tuple(names.get(symbol, symbol) for symbol in inner.inputs)
+        outputs = tuple(replace(symbol) for symbol in inner.outputs)
+        names |= {s: new for s, new in zip(inner.outputs, outputs, strict=True) if s not in given}
+        nodes.append(replace(inner, inputs=inputs, outputs=outputs))
+    pairs = zip(block.outputs, node.outputs, strict=False)
+    return nodes + [Node(PASS_ON, (names.get(inner, inner),), (own,), ()) for inner, own in pairs]
+
+
+def _needs_predicate(need: ValueNeeded, node: LoadedNode, operands: Sequence[Tensor]) -> bool:
+    return (
+        isinstance(need, PredicateNeeded)
+        and need.predicate is operands[0]
+        and isinstance(node.op, If)
+        and operands[0].dtype == BOOL  # any other type has more values than two
+    )
 
 
 def _would_pin(node: LoadedNode, operands: Sequence[Tensor]) -> bool:

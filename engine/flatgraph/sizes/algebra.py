@@ -50,6 +50,7 @@ class Algebra:
         self.guards: dict[Polynomial, Guard] = {}
         # Guards too: each variable here must equal its replacement.
         self.replaced = 0
+        self.counts = 0  # a bit for each variable that `as_count` has marked
         self.on_pin = on_pin
         self._sizes: dict[Polynomial, Size] = {}
         self._results: dict[tuple[Operator, Polynomial, Polynomial], int] = {}

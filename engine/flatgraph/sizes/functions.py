@@ -1,4 +1,4 @@
-"""Functions of numbers that may be symbolic. But for `concrete`, none adds a guard."""
+"""Functions of numbers that may be symbolic. Only `concrete` and `is_zero` add a guard."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -29,6 +29,23 @@ def all_same(a: Sequence[int], b: Sequence[int]) -> bool:
 def surely_at_least(a: int, b: int) -> bool:
     flag = at_least(a, b)
     return not isinstance(flag, Size) and flag == 1
+
+
+def as_count(size: int) -> int:
+    """Marks a size that data decides, and that may well be 0 or 1 in the next run."""
+    if isinstance(size, Size):
+        size.algebra.counts |= size.depends_on
+    return size
+
+
+def is_count(size: object) -> bool:
+    """Whether it follows from one."""
+    return isinstance(size, Size) and bool(size.depends_on & size.algebra.counts)
+
+
+def is_zero(size: int) -> bool:
+    """For code that is right even if it is wrongly told no. A count then needs no guard."""
+    return same(size, 0) if is_count(size) else size == 0
 
 
 def at_least(a: int, b: int) -> int:

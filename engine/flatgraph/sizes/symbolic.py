@@ -26,6 +26,7 @@ class Arithmetic(Protocol):
     """What sizes ask of the `Algebra` that made them."""
 
     replaced: int
+    counts: int
 
     def add(self, a: int, b: int) -> int: ...
     def subtract(self, a: int, b: int) -> int: ...

@@ -16,7 +16,17 @@ from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive, require
 from flatgraph.ops.reductions import Reduce
-from flatgraph.sizes import Real, Size, at_least, concrete, same, surely_at_least
+from flatgraph.sizes import (
+    Real,
+    Size,
+    at_least,
+    concrete,
+    is_count,
+    larger,
+    same,
+    smaller,
+    surely_at_least,
+)
 from flatgraph.sizes.operators import Operator
 
 MOST_ELEMENTS = 64
@@ -130,6 +140,8 @@ _COMPARING: dict[str, Callable[[Any, Any], Any]] = {
     "maximum": lambda a, b: a if a >= b else b,
     "minimum": lambda a, b: b if a >= b else a,
 }
+# These add no guard, so one plan serves a count on either side of a cap.
+_EXTREMES: dict[str, Callable[[int, int], int]] = {"maximum": larger, "minimum": smaller}
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -149,6 +161,8 @@ _REDUCTIONS = {"sum": "add", "product": "multiply", "max": "maximum", "min": "mi
 
 def _function(name: str, dtype: DType, may_guard: bool) -> Callable[..., Any]:
     def compare(a: Any, b: Any) -> Any:
+        if name in _EXTREMES and dtype.kind == "i" and (is_count(a) or is_count(b)):
+            return _EXTREMES[name](a, b)
         if not (may_guard or _is_sure(a, b, name)):
             raise _UnfoldableError
         return _COMPARING[name](a, b)

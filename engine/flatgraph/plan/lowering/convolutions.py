@@ -11,6 +11,7 @@ from flatgraph.plan.lowering.movement import lower_pad
 from flatgraph.plan.lowering.post_ops import PostOps
 from flatgraph.plan.lowering.products import lower_gemm
 from flatgraph.plan.lowering.registry import lowers
+from flatgraph.plan.lowering.taps import is_mostly_padding, lower_by_taps
 from flatgraph.plan.lowering.winograd import lower_winograd, tile_side
 from flatgraph.plan.steps import Grid, KernelCall, Schedule, ceil_div, round_up
 from flatgraph.sizes import same, smaller
@@ -32,6 +33,9 @@ def lower_product(schedule: Schedule, node: TracedNode, op: MatMul | Conv | Fuse
             return True
         if side := tile_side(schedule, node, conv):
             lower_winograd(schedule, node, conv, PostOps.of(schedule, node, fused), side)
+            return True
+        if is_mostly_padding(node, conv):
+            lower_by_taps(schedule, node, fused, conv)
             return True
         if _is_pointwise(node, conv):
             fused = replace(fused, product=MatMul())

@@ -5,6 +5,7 @@ from flatgraph.compose.indexing import (
     gather_at,
     gather_slices,
     take,
+    true_coordinates,
     true_places,
 )
 from flatgraph.formats.onnx.rules.registry import op
@@ -31,12 +32,12 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 @op("Compress")
 def compress(x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
     require(condition.rank == 1, f"the condition must be a vector, not {condition.type}")
-    chosen = fn.reshape(nonzero(condition), [-1])
+    (chosen,) = true_coordinates(condition)
     return (
         fn.gather(fn.reshape(x, [x.size]), chosen) if axis is None else fn.gather(x, chosen, axis)
     )
 
 
-@op("NonZero", compiled=False)
+@op("NonZero")
 def nonzero(x: Tensor) -> Tensor:
-    return fn.transpose(true_places(x), (1, 0))
+    return true_places(x, 0)

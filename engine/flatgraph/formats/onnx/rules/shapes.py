@@ -6,6 +6,7 @@ from flatgraph.compose.shapes import distinct_axes, squeezed, tiled
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import broadcast_shapes, require
+from flatgraph.sizes import same
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.tensor import Tensor, constant
@@ -24,9 +25,10 @@ def size_of(x: Tensor) -> Tensor:
 @op("Reshape")
 def reshape(x: Tensor, shape: Tensor, *, allowzero: bool = False) -> Tensor:
     sizes = few_integers(shape)
-    if not allowzero and 0 in sizes:
+    if not allowzero:
         require(0 not in sizes[x.rank :], f"{list(sizes)} copies a size that {x.type} lacks")
-        sizes = tuple(size or x.shape[axis] for axis, size in enumerate(sizes))
+        pairs = zip(sizes, x.shape, strict=False)
+        sizes = (*(new if same(new, old) or new else old for new, old in pairs), *sizes[x.rank :])
     return fn.reshape(x, sizes)
 
 

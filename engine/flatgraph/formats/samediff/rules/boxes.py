@@ -5,10 +5,9 @@ import numpy as np
 from flatgraph.compose import suppression
 from flatgraph.compose.boxes import crop, draw
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import FLOAT32, FLOATS, INT32
-from flatgraph.ops.elementwise import convert
-from flatgraph.ops.primitive import require, require_kind
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.ir.types import FLOATS
+from flatgraph.ops.primitive import require_kind
+from flatgraph.trace.tensor import Tensor
 
 
 @custom("crop_and_resize")
@@ -29,7 +28,7 @@ def draw_bounding_boxes(
 def _register_suppression(name: str, is_v3: bool) -> None:
     """At a threshold exactly, the first version keeps a box and the third drops it."""
 
-    @custom(name, compiled=False)
+    @custom(name)
     def suppress(
         a: Arguments,
         boxes: Tensor,
@@ -39,16 +38,10 @@ def _register_suppression(name: str, is_v3: bool) -> None:
         least_score: Tensor | None = None,
     ) -> Tensor:
         count = a.integer(0) if most is None else most.integer()
-        limit = suppression.threshold_of(most_overlap, a.float(0, 0.5))
-        suppression.check_overlap_limit(limit)
-        overlap = suppression.intersection_over_union(boxes)
-        exceeds = np.greater_equal if is_v3 else np.greater
+        limit = suppression.overlap_limit_of(most_overlap, a.float(0, 0.5))
         threshold = suppression.threshold_of(least_score, a.float(1, -np.inf))
-        candidates = suppression.ranked(scores, boxes.size // 4, threshold, inclusive=not is_v3)
-        selected = suppression.select(
-            candidates, count, lambda box, rest: exceeds(overlap(box, rest), limit)
-        )
-        return constant(np.array(selected, INT32))
+        edges = {"keeps_at_threshold": not is_v3, "keeps_at_limit": not is_v3}
+        return suppression.selected(boxes, scores, count, limit, threshold, **edges)
 
 
 _register_suppression("non_max_suppression", is_v3=False)
@@ -66,10 +59,8 @@ def non_max_suppression_overlaps(
 ) -> Tensor:
     count = a.integer(0) if most is None else most.integer()
     require_kind(overlaps.dtype, FLOATS, "an overlap")
-    require(overlaps.shape == (scores.size,) * 2, f"{overlaps.type} does not match {scores.type}")
-    table = convert(overlaps.value(), FLOAT32)
     limit = suppression.threshold_of(most_overlap, a.float(0, 0.5))
     threshold = suppression.threshold_of(least_score, a.float(1, -np.inf))
-    candidates = suppression.ranked(scores, scores.size, threshold)
-    selected = suppression.select(candidates, count, lambda box, rest: table[rest, box] >= limit)
-    return constant(np.array(selected, INT32))
+    return suppression.selected_by_table(
+        overlaps, scores, count, limit, threshold, np.greater_equal
+    )

@@ -14,8 +14,7 @@ _NAMES = {
         distribution_exponential_inv distribution_poisson distribution_gamma
     """,
     (1,): """
-        dropout dropout_inverted alpha_dropout random_crop random_multinomial cumprod top_k
-        histogram
+        dropout dropout_inverted alpha_dropout random_crop random_multinomial cumprod histogram
     """,
     (2, 3): """
         solve triangular_solve scatter_nd in_top_k histogram_fixed_width unsorted_segment_max
@@ -37,7 +36,6 @@ _NAMES = {
 # Such a loop keeps its sizes open if the op is in one of these groups too.
 _SHAPED: dict[ResultShape, str] = {
     result_shapes.listed_in_first: "randomuniform random_normal random_bernoulli",
-    result_shapes.rows_of_first: "top_k",
     result_shapes.like_first: """
         dropout dropout_inverted alpha_dropout cumprod check_numerics invert_permutation lgamma
         digamma cholesky matrix_inverse sqrtm draw_bounding_boxes random_shuffle

@@ -3,10 +3,11 @@
 import numpy as np
 
 from flatgraph.compose.arithmetic import is_finite
+from flatgraph.compose.indexing import true_coordinates, true_places
 from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.formats.samediff.rules.formulas import meets_condition
 from flatgraph.formats.samediff.rules.registry import Arguments, custom
-from flatgraph.ir.types import BOOL, INT64, Array
+from flatgraph.ir.types import BOOL, INT64
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
@@ -27,18 +28,12 @@ def select(a: Arguments, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return fn.where(condition, x, y.astype(x.dtype))
 
 
-def _coordinates(condition: Tensor) -> Array:
-    mask = condition.astype(BOOL).value()
-    fn.reserve((int(np.count_nonzero(mask)), mask.ndim), INT64)
-    return np.argwhere(mask)
-
-
-@custom("Where", compiled=False)
+@custom("Where")
 def where(
     a: Arguments, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None
 ) -> Tensor:
     if x is None:
-        return constant(_coordinates(condition), INT64)
+        return true_places(condition.astype(BOOL), 1)
     if y is None:
         raise InvalidArgumentError("it takes 1 or 3 inputs, not 2")
     return select(a, condition, x, y)
@@ -49,7 +44,7 @@ def where_np(
     a: Arguments, condition: Tensor, x: Tensor | None = None, y: Tensor | None = None
 ) -> Tensor | list[Tensor]:
     if x is None:
-        return [constant(column.copy(), INT64) for column in _coordinates(condition).T]
+        return true_coordinates(condition.astype(BOOL))[: condition.rank]
     if y is None:
         raise InvalidArgumentError("it takes 1 or 3 inputs, not 2")
     if condition.shape != x.shape:

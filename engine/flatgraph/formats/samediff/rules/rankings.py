@@ -13,7 +13,7 @@ from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
 
-@custom("top_k", compiled=False)
+@custom("top_k")
 def top_k(a: Arguments, x: Tensor, count: Tensor | None = None) -> list[Tensor]:
     """Unsorted results are in the order of their positions."""
     # libnd4j's one integer argument is k. Java's TopK writes two: whether to sort, and then k.
@@ -21,8 +21,8 @@ def top_k(a: Arguments, x: Tensor, count: Tensor | None = None) -> list[Tensor]:
     values, found = rankings.top_k(x, k if count is None else count.integer())
     if a.flag(0, all(sorts)):
         return [values, found]
-    in_order = np.sort(found.value())
-    return [constant(np.take_along_axis(x.value(), in_order, -1)), constant(in_order)]
+    in_order, _ = rankings.top_k(found, found.shape[-1], largest=False)
+    return [rankings.taken_from_rows(x, in_order), in_order]
 
 
 @custom("in_top_k", compiled=False)

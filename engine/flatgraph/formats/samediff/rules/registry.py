@@ -29,7 +29,7 @@ _MASK = 2**64 - 1
 # Their integer arguments may be indices or counts, as many as the data has.
 _TAKING_MANY_ARGUMENTS = {"gather", "pick_list", "repeat", "scatter_update"}
 # These look at their data only in some of their forms, so the planner tries them first.
-_OFTEN_COMPILED = frozenset({"Assert", "Where", "dropout", "sequence_mask", "where_np"})
+_OFTEN_COMPILED = frozenset({"Assert", "dropout", "sequence_mask", "where_np"})
 
 
 class UnreadableArgumentError(InvalidArgumentError):

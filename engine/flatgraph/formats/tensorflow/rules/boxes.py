@@ -8,15 +8,19 @@ import numpy as np
 
 from flatgraph.compose import suppression
 from flatgraph.compose.boxes import crop, draw, require_boxes
-from flatgraph.compose.suppression import Overlap, threshold_of
+from flatgraph.compose.indexing import gather_at
+from flatgraph.compose.rankings import taken_from_rows, top_k
+from flatgraph.compose.shapes import positions
+from flatgraph.compose.suppression import overlap_limit_of, threshold_of
 from flatgraph.formats.tensorflow.rules.registry import op
-from flatgraph.ir.types import FLOAT32, INT32, Array
+from flatgraph.ir.types import FLOAT32, INT32
 from flatgraph.ops.primitive import require
+from flatgraph.ops.suppression import intersection_over_union
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_OBJECT, stoppable
+from flatgraph.trace.costs import PER_OBJECT
 from flatgraph.trace.tensor import Tensor, constant
 
-selection_op = partial(op, compiled=False, outputs=("selected_indices",))
+selection_op = partial(op, outputs=("selected_indices",))
 
 
 @op("CropAndResize", outputs=("crops",))
@@ -42,10 +46,13 @@ def draw_bounding_boxes(images: Tensor, boxes: Tensor, colours: Tensor | None = 
 
 
 def _select_softly(
-    candidates: Array, scores: Array, most: int, overlap: Overlap, threshold: float, sigma: float
-) -> tuple[list[int], list[float]]:
+    boxes: Tensor, given: Tensor, most: int, least: Tensor, sigma: float
+) -> tuple[Tensor, Tensor]:
     """An overlap with a selected box lowers a score, which is brought up to date when it leads."""
     require(most >= 0, f"cannot select {most} boxes")
+    candidates, threshold = suppression.ranked(given, least), least.value().item()
+    overlap = intersection_over_union(suppression.as_corners(boxes).value())
+    scores = given.astype(FLOAT32).value()
     # Each also has the number of selected boxes that its score allows for. Sorted, it is a heap.
     waiting = [(-scores[box], box, 0) for box in candidates.tolist()]
     selected: list[int] = []
@@ -60,7 +67,7 @@ def _select_softly(
             final_scores.append(score)
         elif score > threshold:
             heapq.heappush(waiting, (-score, box, len(selected)))
-    return selected, final_scores
+    return constant(np.array(selected, INT32)), constant(final_scores, given.dtype)
 
 
 @selection_op(
@@ -77,21 +84,26 @@ def suppress_v5(
     pad_to_max_output_size: bool = False,
 ) -> list[Tensor]:
     require_boxes(boxes, 2)
-    count, limit, sigma = most.integer(), threshold_of(most_overlap, 0), threshold_of(softness, 0)
-    suppression.check_overlap_limit(limit)
+    count, limit = most.integer(), overlap_limit_of(most_overlap, 0)
+    threshold, sigma = threshold_of(least_score, -np.inf), threshold_of(softness, 0).value().item()
     require(sigma >= 0, f"soft suppression cannot have a sigma of {sigma}")
-    threshold = threshold_of(least_score, -np.inf)
-    candidates = suppression.ranked(scores, boxes.shape[0], threshold)
-    overlap = suppression.intersection_over_union(boxes)
-    values = scores.astype(FLOAT32).value().reshape(-1)
+    corners, row = suppression.as_one_class(boxes, scores)
+    values = fn.reshape(row, [row.size])
     if sigma:
-        selected, kept = _select_softly(candidates, values, count, overlap, threshold, sigma)
+        selected, kept = _select_softly(boxes, values, count, threshold, sigma)
+        valid = constant(selected.size, INT32)
+    elif pad_to_max_output_size:  # so its shapes do not depend on its data
+        padded = suppression.kept_boxes(corners, row, count, limit, threshold)
+        padded = fn.reshape(padded, [padded.size])
+        selected, valid = fn.maximum(padded, 0), fn.reduce("sum", (padded >= 0).astype(INT32))
+        kept = fn.where(padded >= 0, fn.gather(values, selected), 0)
     else:
-        selected = suppression.select_apart(candidates, count, overlap, limit)
-        kept = values[selected].tolist()
-    padding = [(0, count - len(selected) if pad_to_max_output_size else 0)]
-    results = constant(np.array(selected, INT32)), constant(kept, scores.dtype)
-    return [*(fn.pad(result, padding) for result in results), constant(len(selected), INT32)]
+        selected = suppression.selected(boxes, scores, count, limit, threshold)
+        kept, valid = fn.gather(values, selected), constant(selected.size, INT32)
+    results = [selected.astype(INT32), kept]
+    if pad_to_max_output_size:
+        results = [fn.pad(result, [(0, count - result.size)]) for result in results]
+    return [*results, valid]
 
 
 @selection_op("NonMaxSuppressionV4", outputs=("selected_indices", "valid_outputs"))
@@ -124,23 +136,16 @@ def suppress(boxes: Tensor, scores: Tensor, most: Tensor, *, iou_threshold: floa
     return suppress_v3(boxes, scores, most, constant(iou_threshold))
 
 
-@selection_op("NonMaxSuppressionWithOverlaps")
+@selection_op("NonMaxSuppressionWithOverlaps", compiled=False)
 def suppress_with_overlaps(
     overlaps: Tensor, scores: Tensor, most: Tensor, most_overlap: Tensor, least_score: Tensor
 ) -> Tensor:
-    require(overlaps.shape == (scores.size,) * 2, f"{overlaps.type} does not match {scores.type}")
-    table, limit = overlaps.astype(FLOAT32).value(), threshold_of(most_overlap, 0)
-    candidates = suppression.ranked(scores, scores.size, threshold_of(least_score, 0))
-    selected = suppression.select(
-        candidates, most.integer(), lambda box, rest: table[rest, box] > limit
-    )
-    return constant(np.array(selected, INT32))
+    bounds = threshold_of(most_overlap, 0), threshold_of(least_score, 0)
+    return suppression.selected_by_table(overlaps, scores, most.integer(), *bounds, np.greater)
 
 
 @op(
     "CombinedNonMaxSuppression",
-    compiled=False,
-    shape_operands=(2, 3),
     outputs=("nmsed_boxes", "nmsed_scores", "nmsed_classes", "valid_detections"),
 )
 def suppress_by_class(
@@ -158,28 +163,25 @@ def suppress_by_class(
     require_boxes(boxes, 4)
     fits = scores.rank == 3 and boxes.shape[:3] in (scores.shape, (*scores.shape[:2], 1))
     require(fits, f"the scores {scores.type} do not match the boxes {boxes.type}")
-    batch, count, classes = scores.shape
+    batch, _, classes = scores.shape
     each, total = most_of_a_class.integer(), most_in_all.integer()
     require(each > 0 and total > 0, "the numbers of boxes to select must be positive")
     total = min(total, each * classes) if pad_per_class else total
-    limit, threshold = threshold_of(most_overlap, 0), threshold_of(least_score, 0)
-    suppression.check_overlap_limit(limit)
-    corners = np.broadcast_to(boxes.astype(FLOAT32).value(), (*scores.shape, 4))
-    values = scores.astype(FLOAT32).value()
-    fn.reserve((batch, total, 6), FLOAT32)
-    found, valid = np.zeros((batch, total, 6), FLOAT32), np.zeros(batch, INT32)
-    for image in range(batch if scores.size else 0):
-        picks: list[tuple[int, int]] = []
-        for label in stoppable(range(classes)):
-            candidates = suppression.ranked(constant(values[image, :, label]), count, threshold)
-            overlap = suppression.intersection_over_union(
-                constant(corners[image, candidates, label])
-            )
-            kept = suppression.select_apart(np.arange(len(candidates)), each, overlap, limit)
-            picks += [(box, label) for box in candidates[kept]]
-        box, labels = np.array(picks, INT32).reshape(-1, 2).T
-        rows = np.column_stack([corners[image, box, labels], values[image, box, labels], labels])
-        valid[image] = min(len(rows), total)
-        found[image, : valid[image]] = rows[np.argsort(-rows[:, 4], kind="stable")[:total]]
-    places = np.clip(found[..., :4], 0, 1) if clip_boxes else found[..., :4]
-    return [constant(result.copy()) for result in (places, found[..., 4], found[..., 5], valid)]
+    bounds = overlap_limit_of(most_overlap, 0), threshold_of(least_score, 0)
+    corners, values = (fn.move_axis(x.astype(FLOAT32), 2, 1) for x in (boxes, scores))
+    kept = suppression.kept_boxes(corners, values, each, *bounds)
+    # A box that stays has a score above the threshold, and so ranks above the padding.
+    own = fn.where(kept >= 0, taken_from_rows(values, fn.maximum(kept, 0)), -np.inf)
+    shape = batch, classes * kept.shape[2]
+    best, places = top_k(fn.reshape(own, shape), min(total, shape[1]))
+    box, labels = taken_from_rows(fn.reshape(kept, shape), places), places / kept.shape[2]
+    is_valid = box >= 0
+    owners = labels if boxes.shape[2] > 1 else labels * 0
+    found = gather_at(corners, [positions(batch, 1), owners, fn.maximum(box, 0)])
+
+    def padded(x: Tensor) -> Tensor:
+        x = fn.where(fn.reshape(is_valid, (*is_valid.shape, 1)[: x.rank]), x, 0)
+        return fn.pad(x, [(0, 0), (0, total - x.shape[1]), (0, 0)][: x.rank])
+
+    results = fn.clip(found, 0, 1) if clip_boxes else found, best, labels.astype(FLOAT32)
+    return [*map(padded, results), fn.reduce("sum", is_valid.astype(INT32), [1])]

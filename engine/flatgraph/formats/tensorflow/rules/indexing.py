@@ -49,9 +49,9 @@ def gather_nd(
     return gather_slices(x, never_negative(indices))
 
 
-@op("Where", outputs=("index",), compiled=False)
+@op("Where", outputs=("index",))
 def where(x: Tensor) -> Tensor:
-    return true_places(x)
+    return true_places(x, 1)
 
 
 @op("DynamicPartition", outputs="num_partitions")

@@ -12,11 +12,11 @@ from flatgraph.ir.types import INT32, INT64, INTEGERS, DType
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers, spend_on_sorting, stoppable
-from flatgraph.trace.result_shapes import like_second, rows_of_first
+from flatgraph.trace.result_shapes import like_second
 from flatgraph.trace.tensor import Tensor, constant
 
 # Unsorted results may come in any order, and so in the sorted one.
-_top_k_op = partial(op, compiled=False, outputs=("values", "indices"), ignores=("sorted",))
+_top_k_op = partial(op, outputs=("values", "indices"), ignores=("sorted",))
 
 leave_out("its result is approximate, and depends on the device", "ApproxTopK")
 
@@ -26,12 +26,12 @@ def _as_indices(dtype: DType, values: Tensor, *positions: Tensor) -> list[Tensor
     return [values, *(each.astype(dtype) for each in positions)]
 
 
-@_top_k_op("TopK", result_shape=rows_of_first)
+@_top_k_op("TopK")
 def top_k(x: Tensor, *, k: int) -> list[Tensor]:
     return _as_indices(INT32, *rankings.top_k(x, k))
 
 
-@_top_k_op("TopKV2", shape_operands=(1,), result_shape=rows_of_first)
+@_top_k_op("TopKV2")
 def top_k_v2(x: Tensor, k: Tensor, *, index_type: DType = INT32) -> list[Tensor]:
     results = _as_indices(index_type, *rankings.top_k(x, k.integer()))
     fits = x.shape[-1] - 1 <= np.iinfo(index_type).max
