@@ -23,6 +23,8 @@ def calibrated(model, batch):
     norms = [m for m in model.modules() if isinstance(m, torch.nn.BatchNorm2d)]
     for norm in norms:
         norm.train().momentum = None
+        # With half its units off, a random network would magnify rounding from layer to layer.
+        norm.bias.fill_(1.0)
     model(batch)
     return model.eval()
 

@@ -20,7 +20,7 @@ from flatgraph.ops.primitive import (
     require_kind,
     require_one_dtype,
 )
-from flatgraph.sizes import all_same, same
+from flatgraph.sizes import all_same, is_count, same, smaller
 
 # Put in place of a negative index where that is a fault. No axis is this long.
 REFUSED_NEGATIVE = 2**63 - 2**16
@@ -94,6 +94,8 @@ class Span(NamedTuple):
     def of(part: slice, size: int) -> "Span":
         """What Python's slicing takes from an axis of this size."""
         step = 1 if part.step is None else int(part.step)
+        if is_count(size) and step == 1 and not part.start and (part.stop or -1) > 0:
+            return Span(0, smaller(part.stop, size))  # the best few, however few there are
         low, high = (0, size) if step > 0 else (-1, size - 1)
 
         def clamped(bound: int | None, default: int) -> int:
@@ -119,7 +121,7 @@ class Slice(Primitive):
         (x,) = operands
         require(len(self.spans) == x.rank, "a slice needs one span for each axis")
         for (start, length, step), size in zip(self.spans, x.shape, strict=True):
-            if all_same((start, length, step), (0, size, 1)):
+            if all_same((start, step), (0, 1)) and 0 <= length <= size:
                 continue
             last = start + (length - 1) * step
             if length and not (length > 0 and 0 <= start < size and 0 <= last < size):

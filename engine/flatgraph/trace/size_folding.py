@@ -132,6 +132,20 @@ def _is_sure(a: Any, b: Any, function: str) -> bool:
     return not isinstance(at_least(b, a) if function == "less_equal" else at_least(a, b), Size)
 
 
+def _may_go_either_way(a: Any, b: Any) -> bool:
+    """As an image's two sides may, or a count and its cap. A guard would then double the plans."""
+    return is_count(a) or is_count(b) or (type(a) is type(b) and isinstance(a, Size | Real))
+
+
+def _extreme(name: str, a: Any, b: Any) -> Any:
+    """It adds no guard."""
+    if not isinstance(a, Real):
+        return (larger if name == "maximum" else smaller)(a, b)
+    is_less = a.algebra.apply(Operator.REAL_LESS, a.bits, b.bits, (0, 1))
+    takes_second = is_less if name == "maximum" else 1 - is_less
+    return a * (1 - takes_second) + b * takes_second
+
+
 _COMPARING: dict[str, Callable[[Any, Any], Any]] = {
     "equal": operator.eq,
     "not_equal": operator.ne,
@@ -140,8 +154,6 @@ _COMPARING: dict[str, Callable[[Any, Any], Any]] = {
     "maximum": lambda a, b: a if a >= b else b,
     "minimum": lambda a, b: b if a >= b else a,
 }
-# These add no guard, so one plan serves a count on either side of a cap.
-_EXTREMES: dict[str, Callable[[int, int], int]] = {"maximum": larger, "minimum": smaller}
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -161,8 +173,8 @@ _REDUCTIONS = {"sum": "add", "product": "multiply", "max": "maximum", "min": "mi
 
 def _function(name: str, dtype: DType, may_guard: bool) -> Callable[..., Any]:
     def compare(a: Any, b: Any) -> Any:
-        if name in _EXTREMES and dtype.kind == "i" and (is_count(a) or is_count(b)):
-            return _EXTREMES[name](a, b)
+        if name in ("maximum", "minimum") and _may_go_either_way(a, b):
+            return _extreme(name, a, b)
         if not (may_guard or _is_sure(a, b, name)):
             raise _UnfoldableError
         return _COMPARING[name](a, b)
