@@ -166,7 +166,7 @@ def test_a_later_stage_has_the_shapes_that_came_out():
     profile = profiled(model, {"x": X})
     nodes = by_name(profile)
     assert profile.stages == 2
-    assert (nodes["places"].status, nodes["places"].flops) == ("numpy", None)
+    assert (nodes["places"].status, nodes["places"].flops) == ("compiled", None)
     assert (nodes["y"].output_types, nodes["numbers"].flops) == (("float32[2, 6]",), 12)
     assert profile.order == tuple(nodes[name].id for name in ("positive", "places", "numbers"))
 

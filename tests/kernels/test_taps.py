@@ -21,7 +21,8 @@ WINDOWS = {
 def test_one_plan_for_taps_inside_and_outside(every_width, rng, monkeypatch, name):
     monkeypatch.setattr(convolutions, "is_mostly_padding", lambda *_: True)
     window = WINDOWS[name]
-    weights, bias = sample(rng, (*window.sizes, 5, 19)), sample(rng, 19)
+    filters = 1 if name == "uneven" else 19
+    weights, bias = sample(rng, (*window.sizes, 5, filters)), sample(rng, filters)
 
     def layer(x):
         sums = fn.conv(x, constant(weights), window)

@@ -10,7 +10,7 @@ import flatgraph
 from tests.support.decoding import Model
 from tests.support.detection import in_order_of, picture
 from tests.support.real_models import exported
-from tests.support.tracing import stages
+from tests.support.tracing import runs_no_numpy, stages
 
 pytestmark = pytest.mark.skipif("EXPORTED_MODELS" not in os.environ, reason="see make test-models")
 
@@ -27,13 +27,11 @@ def assert_near(actual, expected):
 
 
 def assert_native(executor):
-    for stage in stages(executor):
-        assert not stage.pins
-        assert not stage.program.numpy_sources
-        assert not (stage.following and stage.following.in_numpy.nodes)
+    assert runs_no_numpy(executor)
+    assert not any(stage.pins for stage in stages(executor))
 
 
-@pytest.mark.parametrize(("name", "most_plans"), [("ssdlite", 5), ("fasterrcnn", 24)])
+@pytest.mark.parametrize(("name", "most_plans"), [("ssdlite", 3), ("fasterrcnn", 8)])
 def test_a_detector(rng, name, most_plans):
     executor, peer = engines(name)
     for _ in range(12):
@@ -54,4 +52,4 @@ def test_a_segmenter(rng):
         image = picture(rng, *sides)[None]
         assert_near(executor.run({"image": image})["out"], peer(image=image)["out"])
     assert_native(executor)
-    assert len(stages(executor)) <= 2
+    assert len(stages(executor)) == 1

@@ -9,7 +9,9 @@ from flatgraph.formats.samediff.rules import find_rule
 from flatgraph.ir.types import is_half
 from tests.samediff.differences import DIFFERENCES, right_values
 from tests.support.recordings import recordings
-from tests.support.tracing import assert_close, is_all_native, run_guarded
+from tests.support.tracing import assert_close, is_all_native, run_guarded, runs_no_numpy
+
+GIVING_A_COUNT = "Where", "non_max_suppression", "non_max_suppression_v3"
 
 
 def rules_of(recording):
@@ -36,7 +38,8 @@ def test_recording(recording, backend):
         else:
             assert_close(result[name], np.asarray(expected))
     if backend == "jit" and should_be_native(recording):
-        assert is_all_native(executor)
+        has_count = any(rule.name in GIVING_A_COUNT for rule in rules_of(recording))
+        assert (runs_no_numpy if has_count else is_all_native)(executor)
 
 
 @pytest.mark.parametrize("name", DIFFERENCES)

@@ -7,7 +7,7 @@ import flatgraph
 from tests.shapes.comparison import Comparison, Refusal
 from tests.support.onnx_models import assert_matches, peer_answers
 from tests.support.onnx_texts import parsed
-from tests.support.tracing import stages
+from tests.support.tracing import runs_no_numpy, stages
 
 CLASSES = 5
 NUMBERS = """
@@ -78,10 +78,8 @@ def executor_after_traffic(text, rng, **more):
         result = executor.run(inputs)
         for name, expected in peer_answers(model, inputs).items():
             assert_matches(result[name], expected, 1e-5, 1e-5, name)
-    for stage in stages(executor):
-        assert not stage.pins
-        assert not stage.program.numpy_sources
-        assert not (stage.following and stage.following.in_numpy.nodes)
+    assert runs_no_numpy(executor)
+    assert not any(stage.pins for stage in stages(executor))
     return executor
 
 

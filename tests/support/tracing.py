@@ -88,6 +88,14 @@ def is_all_native(executor):
     return not any(stage.following or stage.program.numpy_sources for stage in stages(executor))
 
 
+def runs_no_numpy(executor):
+    """It may have several stages."""
+    return not any(
+        stage.program.numpy_sources or (stage.following and stage.following.in_numpy.nodes)
+        for stage in stages(executor)
+    )
+
+
 def compiled(function, *arrays, outputs=1, threads=2, native=True, scale=1):
     """The compiled result, once it is seen to equal the reference's."""
     graph = graph_of(function, len(arrays), outputs)

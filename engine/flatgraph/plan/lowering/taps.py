@@ -13,7 +13,7 @@ from flatgraph.ir.types import Shape, TensorType, dense_strides
 from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.ops.movement import Broadcast
 from flatgraph.ops.products import Conv, FusedProduct, MatMul
-from flatgraph.plan.lowering.elementwise import lower_map, map_call
+from flatgraph.plan.lowering.elementwise import map_call, map_cost
 from flatgraph.plan.lowering.movement import lower_broadcast
 from flatgraph.plan.lowering.post_ops import PostOps
 from flatgraph.plan.lowering.products import lower_gemm
@@ -111,7 +111,8 @@ def _add_tap(
     first = len(schedule.steps)
     product = Node(MatMul(), (seen, weights), (terms,), node.sources)
     lower_gemm(schedule, product, FusedProduct(MatMul()))
-    lower_map(schedule, Node(add, (changed, terms), (changed,), node.sources), add)
+    call, rows, columns = map_call(schedule, add, (changed, terms), changed, keep_last_axis=True)
+    schedule.run(node, schedule.grid(rows, columns, map_cost(add)), call)
     for index, step in enumerate(schedule.steps[first:], first):
         assert isinstance(step, KernelStep)
         schedule.steps[index] = replace(
