@@ -1,7 +1,7 @@
 """Exports torchvision's detectors and a segmenter: `python export_detection.py FOLDER`.
 
 Their weights are random. The heads are scaled so that, as in a trained model, the number of
-candidates differs from class to class and from image to image, and is often 0 or 1.
+candidates differs from class to class and from image to image, and may be 0 or 1.
 """
 
 import sys
@@ -42,15 +42,15 @@ def rescale(model, batch, layer, spread, bias=0.0):
     layer.bias.copy_((layer.bias - means) * scale + bias)
 
 
-def class_biases(background):
+def class_biases(background, spread):
     """Some classes are far commoner than others."""
-    return torch.cat([torch.tensor([background]), torch.randn(90)])
+    return torch.cat([torch.tensor([background]), spread * torch.randn(90)])
 
 
 def ssdlite():
     batch = images(4, 320, 320)
     model = calibrated(detection.ssdlite320_mobilenet_v3_large(weights_backbone=None), batch)
-    biases = class_biases(9.0).repeat(6)  # for each anchor
+    biases = class_biases(10.5, 1.5).repeat(6)  # for each anchor
     for level in model.head.classification_head.module_list:
         rescale(model, batch, level[1], 1.0, biases)
     for level in model.head.regression_head.module_list:
@@ -64,7 +64,7 @@ def faster_rcnn():
     model = calibrated(make(weights_backbone=None), batch)
     rescale(model, batch, model.rpn.head.cls_logits, 2.0, -5.0)
     rescale(model, batch, model.rpn.head.bbox_pred, 0.3)
-    rescale(model, batch, model.roi_heads.box_predictor.cls_score, 1.5, class_biases(6.5))
+    rescale(model, batch, model.roi_heads.box_predictor.cls_score, 1.5, class_biases(6.5, 1.0))
     rescale(model, batch, model.roi_heads.box_predictor.bbox_pred, 1.0)
     return model, [batch[0]], ["boxes", "labels", "scores"], {1: "height", 2: "width"}
 
