@@ -30,7 +30,7 @@ class _Reach(NamedTuple):
     """Along one axis, the positions of the result at which a tap is inside the image."""
 
     first: int
-    count: int
+    length: int
     pixel: int  # that the first one reads
 
 
@@ -51,7 +51,7 @@ def is_mostly_padding(node: TracedNode, conv: Conv) -> bool:
     if conv.groups > 1 or weights.constant is None or max(conv.dilations) == 1 or taps > _MOST_TAPS:
         return False
     axes = _reaches(conv, x.shape, weights.shape, result.shape)
-    inside = math.prod(sum(typical(reach.count) for reach in axis) for axis in axes)
+    inside = math.prod(sum(typical(reach.length) for reach in axis) for axis in axes)
     channels = weights.shape[-2]
     return inside * (channels + _ADDING) < taps * typical(math.prod(result.shape[1:-1])) * channels
 
@@ -67,7 +67,7 @@ def lower_by_taps(schedule: Schedule, node: TracedNode, fused: FusedProduct, con
     axes = _reaches(conv, x.shape, weights.shape, result.shape)
     for tap in itertools.product(*map(range, weights.shape[:-2])):
         reaches = [axis[place] for axis, place in zip(axes, tap, strict=True)]
-        if not any(same(reach.count, 0) for reach in reaches):
+        if not any(same(reach.length, 0) for reach in reaches):
             own = fn.sliced(weights, [slice(place, place + 1) for place in tap])
             _add_tap(schedule, node, conv, fn.reshape(own, weights.shape[-2:]), reaches, sums)
 
@@ -94,8 +94,8 @@ def _add_tap(
     sums: Tensor,
 ) -> None:
     """With open sizes it may find no pixel. It is then planned for one, and given no tasks."""
-    x, counts = node.inputs[0], [larger(reach.count, 1) for reach in reaches]
-    is_inside = math.prod(at_least(reach.count, 1) for reach in reaches)
+    x, counts = node.inputs[0], [larger(reach.length, 1) for reach in reaches]
+    is_inside = math.prod(at_least(reach.length, 1) for reach in reaches)
 
     def part(whole: Tensor, starts: list[int], steps: Shape) -> Tensor:
         image, *strides, _ = dense_strides(whole.shape)
