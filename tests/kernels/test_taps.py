@@ -18,7 +18,7 @@ WINDOWS = {
 
 
 @pytest.mark.parametrize("name", WINDOWS)
-def test_one_plan_for_taps_inside_and_outside(every_width, rng, monkeypatch, name):
+def test_one_plan_for_taps_inside_and_outside(rng, monkeypatch, name):
     monkeypatch.setattr(convolutions, "is_mostly_padding", lambda *_: True)
     window = WINDOWS[name]
     filters = 1 if name == "uneven" else 19
