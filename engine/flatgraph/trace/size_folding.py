@@ -16,7 +16,17 @@ from flatgraph.ops.elementwise import CheckDivisor, Map
 from flatgraph.ops.movement import Broadcast, Concat, Gather, Pad, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive, require
 from flatgraph.ops.reductions import Reduce
-from flatgraph.sizes import Real, Size, at_least, concrete, same, surely_at_least
+from flatgraph.sizes import (
+    Real,
+    Size,
+    at_least,
+    concrete,
+    is_count,
+    larger,
+    same,
+    smaller,
+    surely_at_least,
+)
 from flatgraph.sizes.operators import Operator
 
 MOST_ELEMENTS = 64
@@ -122,6 +132,20 @@ def _is_sure(a: Any, b: Any, function: str) -> bool:
     return not isinstance(at_least(b, a) if function == "less_equal" else at_least(a, b), Size)
 
 
+def _may_go_either_way(a: Any, b: Any) -> bool:
+    """As an image's two sides may, or a count and its cap. A guard would then double the plans."""
+    return is_count(a) or is_count(b) or (type(a) is type(b) and isinstance(a, Size | Real))
+
+
+def _extreme(name: str, a: Any, b: Any) -> Any:
+    """It adds no guard."""
+    if not isinstance(a, Real):
+        return (larger if name == "maximum" else smaller)(a, b)
+    is_less = a.algebra.apply(Operator.REAL_LESS, a.bits, b.bits, (0, 1))
+    takes_second = is_less if name == "maximum" else 1 - is_less
+    return a * (1 - takes_second) + b * takes_second
+
+
 _COMPARING: dict[str, Callable[[Any, Any], Any]] = {
     "equal": operator.eq,
     "not_equal": operator.ne,
@@ -149,6 +173,8 @@ _REDUCTIONS = {"sum": "add", "product": "multiply", "max": "maximum", "min": "mi
 
 def _function(name: str, dtype: DType, may_guard: bool) -> Callable[..., Any]:
     def compare(a: Any, b: Any) -> Any:
+        if name in ("maximum", "minimum") and _may_go_either_way(a, b):
+            return _extreme(name, a, b)
         if not (may_guard or _is_sure(a, b, name)):
             raise _UnfoldableError
         return _COMPARING[name](a, b)
