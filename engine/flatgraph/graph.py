@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
 from flatgraph.ir.block import Block, Node, merged_sources
@@ -66,6 +66,13 @@ class Variable:
         return self._symbol.default is not None
 
 
+class Signature(NamedTuple):
+    """One of the ways to call a SavedModel: the names to feed, and those to ask for."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+
 class Graph:
     """What `flatgraph.load` returns. It never changes, so executors and threads can share it."""
 
@@ -81,6 +88,7 @@ class Graph:
         flow: Flow | None = None,
         inputs: Iterable[str] | None = None,
         aliases: Mapping[str, str] | None = None,
+        signatures: Mapping[str, Signature] | None = None,
     ) -> None:
         """`inputs` defaults to all of that kind. `aliases` are other names for variables."""
         limits = load_limits()
@@ -96,6 +104,7 @@ class Graph:
             inputs = (v.name for v in variables if v.kind == "input")
         self.inputs = tuple(name for name in inputs if name not in self.labels)
         self._aliases = aliases or {}
+        self.signatures: Mapping[str, Signature] = MappingProxyType(dict(signatures or {}))
         self.output_mode = output_mode
         self._nodes = tuple(nodes)
         self._declared_outputs = tuple(declared_outputs)

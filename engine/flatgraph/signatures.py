@@ -84,6 +84,11 @@ def with_signature(
             flow=graph._flow.with_nodes([*first, *last]),
             inputs=[*fed, *others.values()],
             aliases={alias: name for alias, name in graph._aliases.items() if name in variables},
+            signatures={
+                name: signature
+                for name, signature in graph.signatures.items()
+                if all(output in variables for output in signature.outputs)
+            },
         )
 
 

@@ -26,6 +26,15 @@ class VariableInfo:
 
 
 @dataclass(frozen=True)
+class SignatureInfo:
+    """One way to call a SavedModel. Its tensors have the names that a request gives them."""
+
+    name: str
+    inputs: tuple[VariableInfo, ...]
+    outputs: tuple[VariableInfo, ...]
+
+
+@dataclass(frozen=True)
 class GraphInfo:
     name: str
     id: int | None
@@ -45,6 +54,8 @@ class GraphInfo:
     error: str = ""
     # The version of a stored graph of this name, which a PATH hides.
     hidden_version: str = ""
+    # A SavedModel's, with the default first. A sealed graph lists none.
+    signatures: tuple[SignatureInfo, ...] = ()
 
 
 def describe(
@@ -56,15 +67,22 @@ def describe(
         optional = variable_name in graph.labels or variable.has_value
         return VariableInfo(variable_name, dtype, variable.shape, optional)
 
+    def infos(names: Sequence[str]) -> tuple[VariableInfo, ...]:
+        return tuple(map(variable_info, names))
+
     return GraphInfo(
         name=name,
         id=id,
         version=version,
-        inputs=tuple(map(variable_info, graph.inputs + graph.labels)),
-        outputs=tuple(map(variable_info, outputs or graph.outputs)),
+        inputs=infos(graph.inputs + graph.labels),
+        outputs=infos(outputs or graph.outputs),
         ops=dict(graph.ops),
         missing_ops=graph.missing_ops,
         weight_bytes=graph.weight_bytes,
+        signatures=tuple(
+            SignatureInfo(key, infos(each.inputs), infos(each.outputs))
+            for key, each in graph.signatures.items()
+        ),
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from flatgraph.profiling.profile import NodeProfile, PinnedAxis, Profile, ValueProfile
-from flatserve.descriptions import GraphInfo, VariableInfo
+from flatserve.descriptions import GraphInfo, SignatureInfo, VariableInfo
 from flatserve.protos import management_pb2 as pb
 
 T = TypeVar("T", GraphInfo, Profile)
@@ -18,6 +18,7 @@ T = TypeVar("T", GraphInfo, Profile)
 _NESTED: dict[type[Message], type[Any]] = {
     pb.NodeProfile: NodeProfile,
     pb.PinnedAxis: PinnedAxis,
+    pb.SignatureInfo: SignatureInfo,
     pb.ValueProfile: ValueProfile,
 }
 

@@ -1,10 +1,12 @@
 """Saves the models in saved_models/, each with TensorFlow's answer. It needs TensorFlow:
 
-python -m tests.tensorflow.save_models
+python -m tests.tensorflow.save_models [NAME ...]
 """
 
 import json
 import shutil
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -107,23 +109,69 @@ def version_1(folder, as_text=False):
         return {"x": X}, s.run({"y": y, "parts/ends": ends}, {x: X})
 
 
+def assets(folder):
+    """Tables from two files of one name, read by whole lines and by columns."""
+    model, words = tf.Module(), np.array(["b", "?", "é x", "a"], object)
+    lines = text_file("words.txt", "a\r\né x\nb\nunread")
+    rows = text_file("words.txt", "7,a,0.5\n-2,b,1e3,more\n")
+    line, number = tf.lookup.TextFileIndex.WHOLE_LINE, tf.lookup.TextFileIndex.LINE_NUMBER
+    from_file, table = tf.lookup.TextFileInitializer, tf.lookup.StaticHashTable
+    ids = from_file(lines, tf.string, line, tf.int64, number, vocab_size=3, value_index_offset=1)
+    model.ids = tf.lookup.StaticVocabularyTable(ids, 5)
+    model.words = table(from_file(lines, tf.int64, number, tf.string, line), "none")
+    model.scores = table(from_file(rows, tf.string, 1, tf.float32, 2, delimiter=","), -1)
+    model.codes = table(from_file(rows, tf.string, 1, tf.int32, 0, None, ",", None, 10), 0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "words")])
+    def look_up(words):
+        found = {name: getattr(model, name).lookup(words) for name in ("ids", "scores", "codes")}
+        return {**found, "back": model.words.lookup(found["ids"] - 1)}
+
+    tf.saved_model.save(model, folder, look_up)
+    return {"words": words}, look_up(words)
+
+
+def assets_1(folder):
+    """As an Estimator exports: the asset is in a collection, and the graph has its old path."""
+    words = np.array(["b", "?"], object)
+    with tf.Graph().as_default(), v1.Session() as s:
+        line, number = tf.lookup.TextFileIndex.WHOLE_LINE, tf.lookup.TextFileIndex.LINE_NUMBER
+        file = text_file("words.txt", "a\nb\n")
+        lines = tf.lookup.TextFileInitializer(file, tf.string, line, tf.int64, number)
+        x = v1.placeholder(tf.string, [None])
+        y = v1.lookup.StaticHashTable(lines, -1).lookup(x)
+        s.run(start := v1.tables_initializer())
+        signatures = {"predict": v1.saved_model.predict_signature_def({"words": x}, {"ids": y})}
+        builder, listed = v1.saved_model.Builder(folder), v1.get_collection("asset_filepaths")
+        builder.add_meta_graph_and_variables(s, ["serve"], signatures, listed, main_op=start)
+        builder.save()
+        return {"words": words}, {"ids": s.run(y, {x: words})}
+
+
+def text_file(name, content):
+    path = Path(tempfile.mkdtemp(), name)
+    path.write_bytes(content.encode())
+    return str(path)
+
+
 def as_json(values):
     arrays = {name: np.asarray(value) for name, value in values.items()}
     return {name: [x.dtype.str, x.tolist()] for name, x in arrays.items()}
 
 
-def main():
+def main(names):
     tf.config.set_logical_device_configuration(
         tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
     )
-    shutil.rmtree(FOLDER, ignore_errors=True)
     models = {"recurrent": recurrent, "vocabulary": vocabulary, "version_1": version_1}
     models["in_text"] = lambda folder: version_1(folder, as_text=True)
-    for name, save in models.items():
-        inputs, outputs = map(as_json, save(str(FOLDER / name)))
+    models |= {"assets": assets, "assets_1": assets_1}
+    for name in names or models:
+        shutil.rmtree(FOLDER / name, ignore_errors=True)
+        inputs, outputs = map(as_json, models[name](str(FOLDER / name)))
         answer = json.dumps({"inputs": inputs, "outputs": outputs}, default=bytes.decode)
         (FOLDER / name / "answer.json").write_text(answer + "\n")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -1,19 +1,14 @@
 """Rankings, segments, counts and strings: what no recording can show."""
 
+import re
+
 import numpy as np
 import pytest
 
 import flatgraph
-from flatgraph.formats.tensorflow.rules import RULES
-from tests.support.tracing import graph_with
-
-
-def run(name, *arrays, outputs=1, memory_limit=2**30, **attributes):
-    operation = RULES.bind(RULES.find(name), attributes, [True] * len(arrays), outputs)
-    arrays = [x.astype(object) if x.dtype.kind == "U" else x for x in map(np.asarray, arrays)]
-    graph = graph_with(operation, len(arrays), outputs)
-    executor = flatgraph.Executor(graph, memory_limit=memory_limit)
-    return executor.run({f"x{index}": x for index, x in enumerate(arrays)})["y0"]
+from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
+from flatgraph.formats.tensorflow.siphash import siphashes
+from tests.support.tensorflow_ops import run
 
 
 @pytest.mark.parametrize(
@@ -63,3 +58,41 @@ def test_strings_count_toward_the_memory_limit():
         run("ReduceJoin", [""] * 999, 0, separator="b" * 9999, memory_limit=2**20)
     with pytest.raises(flatgraph.LimitExceededError):
         run("AsString", [0] * 999, width=9999, memory_limit=2**20)
+
+
+def test_strings_are_cleaned_and_split_alike_in_lots_of_any_size(rng):
+    """A NUL or a wide character sends one lot the slow way, and leaves the others."""
+    texts = ["".join(rng.choice(list("aB, \t"), 6)) for _ in range(700)]
+    texts[300], texts[600] = "A\0,b", "É,\u00a0b c"
+    cleaned = run("StaticRegexReplace", texts, pattern="[^a-z ]+", rewrite="-")
+    assert cleaned.tolist() == [re.sub("[^a-z ]+", "-", text) for text in texts]
+    assert run("StringLower", texts).tolist() == [text.encode().lower().decode() for text in texts]
+    rows = run("StringSplitV2", texts, "", outputs=3)[:, 0]
+    assert rows.tolist() == [i for i, text in enumerate(texts) for _ in text.encode().split()]
+
+
+def test_the_keyed_hash_is_the_same_alone_and_among_many():
+    """The key, the message and its hash are the example in SipHash's paper."""
+    key = 0x0706050403020100, 0x0F0E0D0C0B0A0908
+    texts = [bytes(range(size % 20)) for size in range(900)]
+    hashes = siphashes(key, texts).tolist()
+    assert hashes[15] == 0xA129CA6149BE45E5
+    assert hashes == [int(siphashes(key, [text])[0]) for text in texts[:20]] * 45
+
+
+def test_what_multiplies_its_input_is_refused_before_it_is_made():
+    words, settings = np.full((1, 2000), "word"), {"hash_key": 0, "num_buckets": 9, "N": 0}
+    padding = {"separator": " ", "left_pad": "", "right_pad": "", "pad_width": -1}
+    with pytest.raises(flatgraph.LimitExceededError):
+        run("SparseCross", *[words] * 4, hashed_output=True, out_type=pb.DT_INT64, **settings)
+    with pytest.raises(flatgraph.LimitExceededError):
+        run(
+            "StringNGrams",
+            ["a"],
+            [0, 1],
+            ngram_widths=[10**9],
+            preserve_short_sequences=False,
+            **padding,
+        )
+    with pytest.raises(flatgraph.LimitExceededError):
+        run("StaticRegexReplace", ["a" * 2**16], pattern="a", rewrite="b" * 2**16)

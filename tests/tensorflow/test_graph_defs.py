@@ -105,7 +105,7 @@ def test_what_we_lack_blocks_only_what_needs_it():
         node("odd", "Novel", "x"),
         node("text", "ReadFile", "x"),
         node("code", "PyFunc", "x"),
-        const("c", "scomplex_val: 1", "COMPLEX64"),
+        const("c", "int_val: 1", "QINT8"),
         placeholder("p", "COMPLEX64"),
         node("v", "VariableV2"),
         node("all", "AddN", "odd:2", "text", "code", "c", "p", "v"),
@@ -115,8 +115,19 @@ def test_what_we_lack_blocks_only_what_needs_it():
         run(graph, {"x": 3}, ["odd:1"])
     with pytest.raises(UnsupportedError) as refusal:
         run(graph, {"x": 3}, ["all"])
-    for part in "Novel", "touches files", "runs code", "Const of complex64", "freeze the graph":
+    for part in "Novel", "touches files", "runs code", "Const of qint8", "freeze the graph":
         assert part in str(refusal.value)
+
+
+def test_no_rule_for_real_numbers_gets_complex_ones():
+    graph = load(
+        const("c", "scomplex_val: 3 scomplex_val: 4 tensor_shape { dim { size: 3 } }", "COMPLEX64"),
+        node("length", "ComplexAbs", "c"),
+        node("root", "Sqrt", "c", T="type: DT_COMPLEX64"),
+    )
+    assert run(graph, {}, ["c", "length"]) == {"c": [[3, 4]] * 3, "length": [5] * 3}
+    with pytest.raises(UnsupportedError, match="Sqrt of complex64"):
+        run(graph, {}, ["root"])
 
 
 @pytest.mark.parametrize("backend", ["reference", "jit"])

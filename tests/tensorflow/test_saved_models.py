@@ -1,10 +1,8 @@
 """The models that save_models.py made, in each way that a user can hand them over."""
 
-import io
 import json
 import random
 import shutil
-import zipfile
 
 import numpy as np
 import pytest
@@ -15,40 +13,17 @@ from flatgraph import InvalidArgumentError, UnsupportedError
 from flatgraph.formats.folders import model_files
 from flatserve.cli import main
 from flatserve.cli.serve import _sources, serve
+from flatserve.descriptions import VariableInfo
 from flatserve.graphs.sources import Sources
-from tests.support.models import ROOT
-from tests.support.onnx_models import assert_matches
+from tests.support.open_inference import ask, triton
+from tests.support.saved_models import MODELS, answer, check, files_of, zipped
 from tests.support.tracing import is_all_native
-
-MODELS = ROOT / "tests" / "tensorflow" / "saved_models"
-
-
-def answer(name):
-    sides = json.loads((MODELS / name / "answer.json").read_text()).values()
-    return [{key: np.array(cells, dtype) for key, (dtype, cells) in x.items()} for x in sides]
-
-
-def check(name, run):
-    inputs, expected = answer(name)
-    result = run(inputs, list(expected))
-    for key, value in expected.items():
-        assert_matches(result[key], value, 1e-5, 1e-6, key)
-
-
-def files_of(name):
-    paths = (path for path in sorted((MODELS / name).rglob("*")) if path.is_file())
-    return {str(path.relative_to(MODELS / name)): path.read_bytes() for path in paths}
-
-
-def zipped(files, folder=""):
-    with zipfile.ZipFile(stream := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(folder + name, content)
-    return stream.getvalue()
 
 
 @pytest.mark.parametrize("backend", ["reference", "jit"])
-@pytest.mark.parametrize("name", ["recurrent", "vocabulary", "version_1", "in_text"])
+@pytest.mark.parametrize(
+    "name", ["recurrent", "vocabulary", "version_1", "in_text", "assets", "assets_1"]
+)
 def test_a_folder_gives_tensorflows_answer(name, backend):
     check(name, flatgraph.Executor(flatgraph.load(MODELS / name), 2, backend).run)
 
@@ -160,6 +135,30 @@ def test_inspect_takes_a_folder():
     facts = json.loads(result.output)
     assert (facts["name"], facts["inputs"][0]["name"]) == ("recurrent", "tokens")
     assert facts["file_bytes"] > (MODELS / "recurrent" / "saved_model.pb").stat().st_size
+
+
+def test_metadata_lists_every_signature_unless_the_graph_is_sealed(server, client, tmp_path):
+    model, environment = MODELS / "recurrent", {"FLATSERVE_SERVER": server.address}
+    signatures = client.register(model, "open").signatures
+    assert [each.name for each in signatures] == ["serving_default", "count", "decay", "project"]
+    assert signatures[-1].inputs == (VariableInfo("project/x", "float32", (-1, 3)),)
+    for command in ["list"], ["inspect", str(model)]:
+        shown = CliRunner().invoke(main, command, env=environment).output
+        assert "project/y float32[-1, 3]" in shown
+    properties = ask(server, "/v2/models/open").json["properties"]
+    assert len(properties) == 4
+    assert json.loads(properties["signature/project"])["outputs"] == [
+        {"name": "project/y", "datatype": "FP32", "shape": [-1, 3]}
+    ]
+    with triton(server, "grpc") as peer:
+        assert [x.name for x in peer.client.get_model_metadata("open").inputs] == ["tokens"]
+
+    (tmp_path / "row.csv").write_text("1,0,0")
+    command = ["infer", "open", str(tmp_path / "row.csv"), "-o", "project/y"]
+    assert "project/y: float32[1, 3]" in CliRunner().invoke(main, command, env=environment).output
+
+    assert client.register(model, "sealed", seal=True).signatures == ()
+    assert "properties" not in ask(server, "/v2/models/sealed").json
 
 
 @pytest.mark.parametrize(

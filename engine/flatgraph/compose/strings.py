@@ -1,5 +1,6 @@
 """Work on each string of an array, as the bytes that it stands for."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from flatgraph.errors import InvalidArgumentError, quoted
 from flatgraph.ir.types import BOOL, STRING, DType, Shape
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import broadcast_shapes, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import stoppable
@@ -14,6 +16,12 @@ from flatgraph.trace.tensor import Tensor, constant
 
 OBJECT_BYTES = 64  # what Python needs for a string, beside its characters
 _BYTES_BETWEEN_LOOKS = 2**16
+_CHUNK = 256  # strings between looks at the deadline
+_COPIES = 4  # of a lot's text, while it is changed
+# `str.split` cuts at these too, and `bytes.split` does not.
+_OTHER_SPACES = "\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 _PER_REGEX_STEP = 2  # nanoseconds, for one instruction on one byte
 
 
@@ -32,9 +40,22 @@ def reserve_bytes(count: int) -> None:
     fn.reserve([count], BOOL)
 
 
+def chunks(x: Tensor) -> Iterator[list[str]]:
+    """Its strings in C order, a few at a time. The deadline is looked at before each lot."""
+    if x.dtype != STRING:
+        raise InvalidArgumentError(f"it needs strings, not {x.type}")
+    array = x.value()
+
+    def chunk(start: int) -> list[str]:
+        fn.spend()
+        texts: list[str] = array.flat[start : start + _CHUNK].tolist()
+        return texts
+
+    return map(chunk, range(0, array.size, _CHUNK))
+
+
 def cells(x: Tensor) -> Iterator[bytes]:
-    require(x.dtype == STRING, f"it needs strings, not {x.type}")
-    return map(encoded, stoppable(x.value().flat))
+    return map(encoded, itertools.chain.from_iterable(chunks(x)))
 
 
 def single(x: Tensor) -> bytes:
@@ -62,6 +83,28 @@ def tensor_of(items: Iterable[Any], shape: Shape, dtype: DType = STRING) -> Tens
 
 def mapped(function: Callable[[bytes], object], x: Tensor, dtype: DType = STRING) -> Tensor:
     return tensor_of(map(function, cells(x)), x.shape, dtype)
+
+
+def mapped_in_bulk(
+    function: Callable[[bytes], bytes], bulk: Callable[[bytes], bytes | None], x: Tensor
+) -> Tensor:
+    """`bulk` does to many strings, with a NUL between each two, what `function` does to each.
+
+    It gives None for a lot that it cannot do.
+    """
+    results: list[str] = []
+    held = 0
+    for texts in chunks(x):
+        whole = encoded("\0".join(texts))
+        reserve_bytes(held + _COPIES * len(whole))
+        if whole.count(0) == len(texts) - 1 and (done := bulk(whole)) is not None:
+            results += decoded(done).split("\0")
+            held += len(done) + OBJECT_BYTES * len(texts)
+        else:
+            made = list(metered(map(function, map(encoded, texts))))
+            results += map(decoded, made)
+            held += sum(map(len, made)) + OBJECT_BYTES * len(texts)
+    return constant(np.fromiter(results, STRING, len(results)).reshape(x.shape))
 
 
 def join(parts: Iterable[bytes], separator: bytes) -> bytes:
@@ -93,6 +136,27 @@ def split_all(split: Callable[[bytes], list[bytes]], x: Tensor) -> tuple[Tensor,
     return constant(values), constant(np.array(counts, np.int64).reshape(x.shape))
 
 
+def split_at(mark: bytes, x: Tensor) -> tuple[Tensor, Tensor]:
+    """As `split_all` with `bytes.split`. An empty mark stands for any white space."""
+    pieces: list[str] = []
+    counts: list[int] = []
+    separator, characters = decoded(mark) or None, 0
+    for texts in chunks(x):
+        whole = "".join(texts)
+        characters += len(whole)
+        reserve_bytes(characters + OBJECT_BYTES * (len(pieces) + len(whole) // 2))
+        spaces = _OTHER_SPACES[:4] if whole.isascii() else _OTHER_SPACES
+        if mark.isascii() and (mark or not any(map(whole.__contains__, spaces))):
+            rows = [text.split(separator) for text in texts]
+        else:
+            rows = [[*map(decoded, encoded(text).split(mark or None))] for text in stoppable(texts)]
+        counts += map(len, rows)
+        for row in rows:
+            pieces += row
+    values = np.fromiter(pieces, STRING, len(pieces))
+    return constant(values), constant(np.array(counts, np.int64).reshape(x.shape))
+
+
 class Pattern:
     """A regular expression of RE2, whose time is linear in the text whatever the pattern."""
 
@@ -110,7 +174,7 @@ class Pattern:
         self._cost = _PER_REGEX_STEP * self._compiled.programsize
 
     def matches(self, text: bytes) -> bool:
-        fn.spend(self._cost * len(text))
+        interruptible.spend(self._cost * len(text))
         return self._compiled.fullmatch(text) is not None
 
     def search(self, text: bytes, start: int) -> Any:

@@ -54,6 +54,44 @@ def open_binary(path: Path) -> BinaryIO:
     return file
 
 
+class ModelFolder:
+    """The files that a model names lie inside its folder."""
+
+    def __init__(self, folder: Path, model_file: str | None) -> None:
+        real = Path(os.path.realpath(folder))
+        # KServe links to another container's files by /proc/PID/root, which realpath takes for "/".
+        self._has_real_path = real.exists() and real.samefile(folder)
+        self._folder = real if self._has_real_path else folder
+        # In the Hugging Face cache the model and its data are both links into one flat folder.
+        home = Path(os.path.realpath(model_file)).parent if model_file else None
+        self._blobs = home if home is not None and home.name == "blobs" else None
+
+    def path(self, location: str) -> Path:
+        """Links are followed first, so that none leads out."""
+        if not Path(location).is_absolute() and ".." not in Path(location).parts:
+            if not self._has_real_path:
+                return self._without_links(location)
+            path = Path(os.path.realpath(self._folder / location))
+            if path.is_relative_to(self._folder) or path.parent == self._blobs:
+                return path
+        raise InvalidArgumentError(f"its file {quoted(location)} is outside the model's folder")
+
+    def _without_links(self, location: str) -> Path:
+        """For a folder in which we cannot tell where a link leads."""
+        path = self._folder
+        for part in Path(location).parts:
+            path /= part
+            if path.is_symlink():
+                raise InvalidArgumentError(f"{quoted(location)} is a link in another container")
+        return path
+
+
+def asset_files(main: Path) -> list[Path]:
+    """Those of the SavedModel with this main file. It raises if a link leads out of the model."""
+    folder, paths = ModelFolder(main.parent, str(main)), sorted(main.parent.glob("assets/**/*"))
+    return [path for path in paths if folder.path(str(path.relative_to(main.parent))).is_file()]
+
+
 def _stamp(file: BinaryIO) -> tuple[int, ...]:
     status = os.fstat(file.fileno())
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -77,7 +77,7 @@ def _spend_on_text(x: Tensor) -> None:
     """Cells may share a string, so their number says little."""
     fn.spend(PER_OBJECT * x.size)
     try:
-        characters = sum(len(text) for text in x.value().flat)
+        characters = sum(map(len, x.value().flat))
     except TypeError:
         raise InvalidArgumentError("expected strings, not a list") from None
     fn.reserve((characters // INT64.itemsize,), INT64)

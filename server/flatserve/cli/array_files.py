@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import os
+import re
 import sys
 import zipfile
 import zlib
@@ -27,6 +28,7 @@ from flatserve.cli.tables.inputs import read_table
 from flatserve.descriptions import VariableInfo
 
 OUTPUT_SUFFIXES = (".npz", ".json", ".npy", ".csv")
+_MEDIA = re.compile(rb"\xff\xd8\xff|\x89PNG\r\n|RIFF....WAVE", re.DOTALL)
 
 
 def read_all_inputs(
@@ -65,6 +67,8 @@ def read_inputs(
         if data.startswith((b"\x93NUMPY", b"PK\3\4", b"PK\5\6")):
             named = _named(_read_numpy(data), name, default_name)
             return {key: as_array(key, value) for key, value in named.items()}
+        if _MEDIA.match(data):
+            return _named_bytes(data, variable(default_name))
         text, suffix = _decoded(data), Path(file).suffix.lower()
         is_of_strings = variable(default_name).dtype == "string"
         may_be_json = not (is_of_strings and suffix in (".csv", ".tsv", ".txt"))
@@ -94,6 +98,21 @@ def _read_numpy(data: bytes) -> object:
         return content if isinstance(content, np.ndarray) else dict(content)
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InvalidArgumentError(f"not a NumPy file that can be read: {error}") from None
+
+
+def _named_bytes(data: bytes, variable: VariableInfo) -> dict[str, Array]:
+    """For a graph that decodes the file itself."""
+    if not variable.name:
+        raise InvalidArgumentError("say which input it is for, as NAME=FILE")
+    rank = len(variable.shape or ())
+    if variable.dtype == "string":
+        return {variable.name: as_array(variable.name, data).reshape([1] * rank)}
+    if variable.dtype == "uint8" and rank <= 1:
+        return {variable.name: np.frombuffer(data, np.uint8)}
+    raise InvalidArgumentError(
+        f"{quoted(variable.name)} does not take an encoded image or sound: decode it, and save "
+        "it as .npy"
+    )
 
 
 def _decoded(data: bytes) -> str:

@@ -28,7 +28,7 @@ from flatserve.descriptions import (
 from flatserve.plugins import load_plugins
 
 _FILE = click.Path(exists=True, path_type=Path)  # or a SavedModel's folder
-_OF_A_FILE = "name id version inputs outputs ops missing_ops weight_bytes".split()
+_OF_A_FILE = "name id version inputs outputs signatures ops missing_ops weight_bytes".split()
 
 
 @click.command()
@@ -108,6 +108,9 @@ def list_graphs(client: Client, timeout: float, as_json: bool) -> None:
     else:
         print_table(("Name", "Id", "Version", "Inputs", "Outputs", "State"), map(_row, graphs))
         for info in graphs:
+            if len(info.signatures) > 1:
+                click.echo(f"\n{plain(info.name)}:")
+                _print_signatures(info)
             if info.error not in ("", UNLOADED, HIDDEN):
                 version = f", version {info.failed_version}" if info.failed_version else ""
                 click.echo(f"\n{plain(info.name)}{version}: {plain(info.error)}")
@@ -129,6 +132,11 @@ def _row(info: GraphInfo) -> tuple[object, ...]:
         state.append("hides a stored graph")
     id = "" if info.id is None else info.id
     return info.name, id, info.version, _brief(info.inputs), _brief(info.outputs), ", ".join(state)
+
+
+def _print_signatures(info: GraphInfo) -> None:
+    rows = ((each.name, _brief(each.inputs), _brief(each.outputs)) for each in info.signatures)
+    print_table(("Signature", "Inputs", "Outputs"), rows)
 
 
 def _brief(variables: tuple[VariableInfo, ...]) -> str:
@@ -169,6 +177,9 @@ def inspect(file: Path, plugins: tuple[str, ...], as_json: bool) -> None:
         ("Role", "Name", "Type"), rows + [("output", v.name, type_text(v)) for v in info.outputs]
     )
     click.echo()
+    if len(info.signatures) > 1:
+        _print_signatures(info)
+        click.echo()
     print_table(("Op", "Nodes"), sorted(info.ops.items()), numeric={"Nodes"})
     click.echo(f"\nNot batched: {plain(obstacle)}" if obstacle else "\nRequests can be batched.")
     print_pins(pins)

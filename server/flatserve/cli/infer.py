@@ -1,5 +1,6 @@
 """`flatserve infer`"""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from flatserve.cli.connection import with_client
 from flatserve.cli.display import plain, print_table
 from flatserve.cli.json_values import print_json
 from flatserve.client import Client
+from flatserve.descriptions import GraphInfo, VariableInfo
 
 
 @click.command()
@@ -52,6 +54,7 @@ def infer(
 
     NAME= may be left out if the graph has one input, or the file names its own arrays.
     A table's header may name the inputs, one for each column.
+    A JPEG, PNG or WAV file is sent as it is, to an input of strings or a vector of uint8.
 
     \b
       flatserve infer digits examples/digits/seven.csv
@@ -63,7 +66,7 @@ def infer(
     if save and not save.parent.is_dir():  # before a run that may be long
         raise click.UsageError(f"there is no folder for {quoted(str(save))}")
     client.timeout = timeout
-    declared = client.describe(graph).inputs
+    declared = _declared_inputs(client.describe(graph), outputs)
     arrays = read_all_inputs(inputs, declared, header, columns)
     result = client.infer(graph, arrays, outputs, version=version, timings=timings)
     if save:
@@ -82,6 +85,14 @@ def infer(
         click.echo(f"Saved to {plain(str(save))}")
     if timings:
         _print_slowest(result, top)
+
+
+def _declared_inputs(info: GraphInfo, outputs: list[str]) -> Sequence[VariableInfo]:
+    """Those of the signatures that have these outputs, or else the graph's own."""
+    asked = [s for s in info.signatures if any(v.name in outputs for v in s.outputs)]
+    if not asked or any(v.name in outputs for v in info.outputs):
+        return info.inputs
+    return [variable for signature in asked for variable in signature.inputs]
 
 
 def _is_near_one(array: Array) -> bool:

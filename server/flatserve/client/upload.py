@@ -13,6 +13,7 @@ from typing import BinaryIO, TypeAlias
 from flatgraph import InvalidArgumentError
 from flatgraph.errors import quoted
 from flatgraph.formats import read_file
+from flatgraph.formats.files import asset_files
 from flatgraph.formats.folders import main_file, model_name, saved_model_files
 from flatserve.client.driver import Driver, Messages
 from flatserve.protos import management_pb2 as pb
@@ -86,7 +87,7 @@ def _default_name(path: Path) -> str:
 def _opened(path: Path) -> BinaryIO:
     try:
         if files := saved_model_files(path):
-            return _zipped(files)
+            return _zipped(files + asset_files(files[0]))
         path = main_file(path)
         return path.open("rb") if path.is_file() else io.BytesIO(read_file(path))
     except OSError as error:

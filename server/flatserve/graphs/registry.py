@@ -34,8 +34,10 @@ class ServedGraph:
 
     def describe(self) -> GraphInfo:
         options = self.options
+        info = describe(self.graph, options.name, options.id, self.version, options.outputs)
         return replace(
-            describe(self.graph, options.name, options.id, self.version, options.outputs),
+            info,
+            signatures=() if options.sealed else info.signatures,
             origin=self.origin,
             sealed=options.sealed,
             warm=self.loaded.warm_up.is_warm,

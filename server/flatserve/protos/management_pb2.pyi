@@ -70,8 +70,18 @@ class VariableInfo(_message.Message):
     optional: bool
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[str] = ..., shape: _Optional[_Iterable[int]] = ..., shape_is_known: _Optional[bool] = ..., optional: _Optional[bool] = ...) -> None: ...
 
+class SignatureInfo(_message.Message):
+    __slots__ = ("name", "inputs", "outputs")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    inputs: _containers.RepeatedCompositeFieldContainer[VariableInfo]
+    outputs: _containers.RepeatedCompositeFieldContainer[VariableInfo]
+    def __init__(self, name: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ...) -> None: ...
+
 class GraphInfo(_message.Message):
-    __slots__ = ("name", "id", "version", "inputs", "outputs", "ops", "missing_ops", "weight_bytes", "origin", "sealed", "warm", "memory_bytes", "failed_version", "error", "hidden_version")
+    __slots__ = ("name", "id", "version", "inputs", "outputs", "ops", "missing_ops", "weight_bytes", "origin", "sealed", "warm", "memory_bytes", "failed_version", "error", "hidden_version", "signatures")
     class OpsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -94,6 +104,7 @@ class GraphInfo(_message.Message):
     FAILED_VERSION_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     HIDDEN_VERSION_FIELD_NUMBER: _ClassVar[int]
+    SIGNATURES_FIELD_NUMBER: _ClassVar[int]
     name: str
     id: int
     version: str
@@ -109,7 +120,8 @@ class GraphInfo(_message.Message):
     failed_version: str
     error: str
     hidden_version: str
-    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., ops: _Optional[_Mapping[str, int]] = ..., missing_ops: _Optional[_Iterable[str]] = ..., weight_bytes: _Optional[int] = ..., origin: _Optional[str] = ..., sealed: _Optional[bool] = ..., warm: _Optional[bool] = ..., memory_bytes: _Optional[int] = ..., failed_version: _Optional[str] = ..., error: _Optional[str] = ..., hidden_version: _Optional[str] = ...) -> None: ...
+    signatures: _containers.RepeatedCompositeFieldContainer[SignatureInfo]
+    def __init__(self, name: _Optional[str] = ..., id: _Optional[int] = ..., version: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[VariableInfo, _Mapping]]] = ..., ops: _Optional[_Mapping[str, int]] = ..., missing_ops: _Optional[_Iterable[str]] = ..., weight_bytes: _Optional[int] = ..., origin: _Optional[str] = ..., sealed: _Optional[bool] = ..., warm: _Optional[bool] = ..., memory_bytes: _Optional[int] = ..., failed_version: _Optional[str] = ..., error: _Optional[str] = ..., hidden_version: _Optional[str] = ..., signatures: _Optional[_Iterable[_Union[SignatureInfo, _Mapping]]] = ...) -> None: ...
 
 class ProfileRequest(_message.Message):
     __slots__ = ("request", "runs", "warm_ups")

@@ -1,5 +1,6 @@
 """A GraphDef to a `Graph`."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import BinaryIO, NamedTuple
@@ -12,7 +13,7 @@ from flatgraph.formats.tensorflow.records import Port, Record, linked
 from flatgraph.formats.tensorflow.scopes import BlockScope, Context
 from flatgraph.formats.tensorflow.tables import fill_tables, with_built_tables
 from flatgraph.formats.tensorflow.tensors import TensorReader
-from flatgraph.graph import Graph, Variable
+from flatgraph.graph import Graph, Signature, Variable
 from flatgraph.ir.block import Node
 from flatgraph.ir.types import DType, Shape
 from flatgraph.ops.primitive import require
@@ -26,6 +27,7 @@ class SignatureTensor(NamedTuple):
     port: Port
     dtype: DType | None
     shape: Shape | None
+    signature: str
     is_default: bool  # whether its signature is the one that a plain request runs
 
 
@@ -47,13 +49,16 @@ def assemble(
     """The signatures come first in the choice of names, and then the records in their order."""
     names: dict[Port, str] = {}
     aliases: dict[str, str] = {}
+    keys: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for tensor in inputs:
         name = context.variable_names.unique(tensor.name)
+        keys[tensor.signature][0].append(name)
         aliases[name] = names.setdefault(tensor.port, name)
     results = [Symbol(context.variable_names.unique(tensor.name)) for tensor in outputs]
     scope = BlockScope(context, records, names)
     unstructured = scope.nodes()
     for index, (tensor, symbol) in enumerate(zip(outputs, results, strict=True)):
+        keys[tensor.signature][1].append(symbol.name)
         unstructured.append(Node(PASS_ON, (scope.symbol(tensor.port),), (symbol,), ()))
         context.variables.append(
             Variable(symbol.name, (0, index), "result", tensor.dtype, tensor.shape, symbol)
@@ -85,6 +90,7 @@ def assemble(
         flow=flow_of(unstructured),
         inputs=dict.fromkeys(offered),
         aliases=_with_first_outputs({name: name for name in variables} | aliases),
+        signatures={x.signature: Signature(*map(tuple, keys[x.signature])) for x in outputs},
     )
 
 

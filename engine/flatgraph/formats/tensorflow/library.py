@@ -125,6 +125,7 @@ class _Links:
         self._functions, self._records = functions, records
         self._arguments, self._label = arguments, label
         self._unknown: defaultdict[Record, dict[str, int]] = defaultdict(dict)
+        self._groups: dict[Record, dict[str, range]] = {}
 
     def port(self, text: str) -> Port:
         name, _, output = text.removeprefix("^").partition(":")
@@ -141,9 +142,12 @@ class _Links:
             return record.port(seen.setdefault(output, len(seen)))
         if isinstance(outputs, str) or len(outputs) == 1:
             return record.port(index)
-        if group not in outputs or index:
+        if record not in self._groups:
+            self._groups[record] = record.output_groups(outputs)
+        places = self._groups[record].get(group, range(0))
+        if index >= len(places):
             raise InvalidArgumentError(f"{self._label} reads {quoted(text)}, which names no output")
-        return record.port(outputs.index(group))
+        return record.port(places[index])
 
 
 def _filled(attribute: pb.Attribute, values: Mapping[str, pb.Attribute]) -> pb.Attribute:

@@ -27,7 +27,7 @@ _SAVED_MODEL: protobuf.Paths = {2: {2: _GRAPH}}
 # that it lacks is an error, since a misspelt one would otherwise be dropped without a word.
 _DROPPED = """experimental_type experimental_full_type experimental_debug_info debug_info arg_attr
     handle_data resource_arg_unique_id gradient registered_gradients allowed_values deprecation
-    stripped_op_list any_info function_aliases collection_def asset_file_def resource_handle_val
+    stripped_op_list any_info function_aliases collection_def resource_handle_val
     variant_val""".split()
 _EMPTIED = ["object_graph_def", "coo_sparse", "composite_tensor"]
 _TOKEN = re.compile(

@@ -12,6 +12,7 @@ from flatgraph.limits import load_limits
 from flatgraph.ops.primitive import require
 
 DONE = -1  # in place of an output's index: the node has run
+OUTPUTS_PER_NODE = 8  # this many cost as much as a node
 
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
@@ -81,11 +82,26 @@ class Record:
         outputs = self.outputs
         if self.kind == "IdentityN":
             return max(len(self.inputs), 1)
-        if not isinstance(outputs, str):
-            return self.referred if outputs is None else max(len(outputs), 1)
-        count = len(self[outputs].list.type) or self[outputs].i
+        if outputs is None:
+            return self.referred
+        if isinstance(outputs, str):
+            return max(self._count(outputs), 1)
+        return max(sum(map(len, self.output_groups(outputs).values())), 1)
+
+    def output_groups(self, outputs: Sequence[str]) -> dict[str, range]:
+        """The places of its results, by name. `name*attribute` is a list of that length."""
+        groups, start = {}, 0
+        for output in outputs:
+            name, _, attribute = output.partition("*")
+            count = self._count(attribute) if attribute else 1
+            load_limits().check_nodes(count // OUTPUTS_PER_NODE)
+            groups[name], start = range(start, start + count), start + count
+        return groups
+
+    def _count(self, attribute: str) -> int:
+        count = len(self[attribute].list.type) or self[attribute].i
         require(count >= 0, f"{self} cannot have {count} outputs")
-        return max(count, 1)
+        return count
 
     def port(self, output: int) -> Port:
         self.referred = max(self.referred, output + 1)

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import BinaryIO
 
 from flatgraph.errors import InvalidArgumentError, UnsupportedError, quoted, quoted_list
 from flatgraph.formats.tensorflow import messages
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
+from flatgraph.formats.tensorflow.assets import asset_reader
 from flatgraph.formats.tensorflow.bundle import Bundle
 from flatgraph.formats.tensorflow.importer import SignatureTensor, assemble
 from flatgraph.formats.tensorflow.records import VARIABLES, Originals, Record, find_port, linked
 from flatgraph.formats.tensorflow.scopes import Context
 from flatgraph.formats.tensorflow.tables import FILLERS, fill_tables
-from flatgraph.formats.tensorflow.tensors import TensorReader, dtype_of, shape_of
+from flatgraph.formats.tensorflow.tensors import COMPLEX_PARTS, TensorReader, dtype_of, shape_of
+from flatgraph.formats.tensorflow.vocabularies import Vocabularies
 from flatgraph.graph import Graph
 from flatgraph.ops.primitive import require
 
@@ -36,7 +38,9 @@ def load_saved_model(
         for value in meta.signature_def[_INITIALISER].outputs.values():
             starts.append(find_port(records, value.name, "the initialiser").record)
     tables = [record for record in records.values() if record.kind.startswith("HashTable")]
-    fill_tables(reached(starts + tables))
+    initialising = reached(starts + tables)
+    vocabularies = Vocabularies(meta, records, initialising, asset_reader(stream, open_file))
+    fill_tables(initialising, partial(vocabularies.contents, context.values))
     inputs, outputs = _signature_tensors(meta, _signatures(meta, signature), records, context)
     if outputs:
         tensors = inputs + outputs
@@ -103,8 +107,11 @@ def _signature_tensors(
                     if tensors is inputs and key in signature.defaults:
                         context.values[port.record] = context.tensors.array(signature.defaults[key])
                 shape = shape_of(value.tensor_shape) if value.HasField("tensor_shape") else None
+                if tensors is outputs and value.dtype in COMPLEX_PARTS:
+                    dtype = dtype_of(COMPLEX_PARTS[value.dtype])
+                    shape = None if shape is None else (*shape, 2)
                 full_name = key if is_default else f"{name}/{key}"
-                tensors.append(SignatureTensor(full_name, port, dtype, shape, is_default))
+                tensors.append(SignatureTensor(full_name, port, dtype, shape, name, is_default))
     return inputs, outputs
 
 

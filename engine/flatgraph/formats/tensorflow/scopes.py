@@ -8,9 +8,17 @@ from typing import Literal
 from flatgraph.errors import InvalidArgumentError, UnsupportedError
 from flatgraph.formats.dataflow import markers, structure
 from flatgraph.formats.dataflow.loops import loop_nodes
+from flatgraph.formats.tensorflow import complex_numbers
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.library import Library
-from flatgraph.formats.tensorflow.records import COPIES, DONE, VARIABLES, Port, Record
+from flatgraph.formats.tensorflow.records import (
+    COPIES,
+    DONE,
+    OUTPUTS_PER_NODE,
+    VARIABLES,
+    Port,
+    Record,
+)
 from flatgraph.formats.tensorflow.rules import RULES
 from flatgraph.formats.tensorflow.rules.plumbing import to_bool
 from flatgraph.formats.tensorflow.rules.refusals import REFUSED
@@ -46,7 +54,6 @@ _ARITIES = {
     **dict.fromkeys(("Const", "Placeholder", "NoOp", *VARIABLES), 0),
 }
 _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21
-_OUTPUTS_PER_NODE = 8  # this many cost as much as a node
 
 
 class Names:
@@ -79,7 +86,7 @@ class Context:
         """A node of a function keeps its own name, unless that is taken."""
         self._node_count += 1
         self._output_count += record.output_count()
-        load_limits().check_nodes(self._output_count // _OUTPUTS_PER_NODE)
+        load_limits().check_nodes(self._output_count // OUTPUTS_PER_NODE)
         longer = [f"{record.caller.name}/{record.name}"] if record.caller else []
         return Source(self._node_count, self._node_names.unique(record.name, *longer), record.op)
 
@@ -156,7 +163,7 @@ class BlockScope:
             )
         if record.kind == "Const":
             require(record["value"].HasField("tensor"), "it has no value")
-            return self._add(port, "weight", context.tensors.array(record["value"].tensor))
+            return self._add(port, "weight", context.tensors.constant(record["value"].tensor))
         shape = shape_of(record["shape"].shape) if "shape" in record.attributes else None
         if record.kind == "Placeholder":
             if not shape and context.version <= _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS:
@@ -260,6 +267,8 @@ class BlockScope:
             return Missing(record.op)
         read = self._context.tensors.attribute
         attributes = {name: read(value) for name, value in record.attributes.items()}
+        if complex_numbers.are_among(attributes):
+            return complex_numbers.bind(rule, attributes, inputs, outputs)
         return RULES.bind(rule, attributes, [True] * inputs, outputs)
 
     def _merge(

@@ -1,13 +1,13 @@
 """Static hash tables. The node that makes a table takes over the work of the one that fills it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from flatgraph.compose.lookup import Lookup, counting_tables, text_bytes
 from flatgraph.errors import InvalidArgumentError, UnsupportedError
-from flatgraph.formats.tensorflow.records import Originals, Record
+from flatgraph.formats.tensorflow.records import Originals, Port, Record
 from flatgraph.formats.tensorflow.rules import tables
 from flatgraph.ir.block import Block
 from flatgraph.ir.types import Array
@@ -19,22 +19,30 @@ from flatgraph.trace.operations import Composite, LoadedBlock, LoadedNode
 from flatgraph.trace.tensor import Tensor, ValueNeeded
 from flatgraph.trace.trace import Trace
 
-FILLERS = frozenset(
-    {"LookupTableImport", "LookupTableImportV2", "InitializeTable", "InitializeTableV2"}
-)
+_FROM_TENSORS = "LookupTableImport", "LookupTableImportV2", "InitializeTable", "InitializeTableV2"
+_FROM_FILES = "InitializeTableFromTextFile", "InitializeTableFromTextFileV2"
+FILLERS = frozenset(_FROM_TENSORS + _FROM_FILES)
 _TABLES = frozenset({"HashTable", "HashTableV2"})
 
 
-def fill_tables(records: Sequence[Record]) -> None:
+def fill_tables(
+    records: Sequence[Record], read: Callable[[Record, Record], list[Port]] | None = None
+) -> None:
+    """`read` takes a table and the node that fills it from a file. It gives keys and values."""
     original = Originals()
     for filler in records:
-        if filler.kind in FILLERS and len(filler.inputs) == 3:
-            table = original(filler.inputs[0]).record
-            if table.kind in _TABLES:
-                table.inputs = filler.inputs[1:]
+        if filler.kind not in FILLERS or not filler.inputs:
+            continue
+        table = original(filler.inputs[0]).record
+        if table.kind not in _TABLES:
+            continue
+        if filler.kind in _FROM_TENSORS and len(filler.inputs) == 3:
+            table.inputs = filler.inputs[1:]
+        elif filler.kind in _FROM_FILES and len(filler.inputs) == 2 and read and not table.inputs:
+            table.inputs = read(table, filler)
     for table in records:
         if table.kind in _TABLES and not table.inputs:
-            table.lack = f"{table.op} that is not filled from the graph's own constants"
+            table.lack = f"{table.op} that is not filled from the model's own constants or assets"
 
 
 def with_built_tables(nodes: Sequence[LoadedNode]) -> list[LoadedNode]:

@@ -372,8 +372,32 @@ class Signature(_message.Message):
     defaults: _containers.MessageMap[str, Tensor]
     def __init__(self, inputs: _Optional[_Mapping[str, Signature.Value]] = ..., outputs: _Optional[_Mapping[str, Signature.Value]] = ..., method_name: _Optional[str] = ..., defaults: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
 
+class Asset(_message.Message):
+    __slots__ = ("tensor_info", "filename")
+    TENSOR_INFO_FIELD_NUMBER: _ClassVar[int]
+    FILENAME_FIELD_NUMBER: _ClassVar[int]
+    tensor_info: Signature.Value
+    filename: str
+    def __init__(self, tensor_info: _Optional[_Union[Signature.Value, _Mapping]] = ..., filename: _Optional[str] = ...) -> None: ...
+
+class Collection(_message.Message):
+    __slots__ = ("any_list",)
+    class Any(_message.Message):
+        __slots__ = ("value",)
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        value: bytes
+        def __init__(self, value: _Optional[bytes] = ...) -> None: ...
+    class List(_message.Message):
+        __slots__ = ("value",)
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        value: _containers.RepeatedCompositeFieldContainer[Collection.Any]
+        def __init__(self, value: _Optional[_Iterable[_Union[Collection.Any, _Mapping]]] = ...) -> None: ...
+    ANY_LIST_FIELD_NUMBER: _ClassVar[int]
+    any_list: Collection.List
+    def __init__(self, any_list: _Optional[_Union[Collection.List, _Mapping]] = ...) -> None: ...
+
 class MetaGraph(_message.Message):
-    __slots__ = ("meta_info_def", "graph_def", "saver_def", "signature_def", "object_graph_def")
+    __slots__ = ("meta_info_def", "graph_def", "saver_def", "collection_def", "signature_def", "asset_file_def", "object_graph_def")
     class Info(_message.Message):
         __slots__ = ("meta_graph_version", "tags", "tensorflow_version", "tensorflow_git_version", "stripped_default_attrs")
         META_GRAPH_VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -412,6 +436,13 @@ class MetaGraph(_message.Message):
         keep_checkpoint_every_n_hours: float
         version: MetaGraph.Saver.Format
         def __init__(self, filename_tensor_name: _Optional[str] = ..., save_tensor_name: _Optional[str] = ..., restore_op_name: _Optional[str] = ..., max_to_keep: _Optional[int] = ..., sharded: _Optional[bool] = ..., keep_checkpoint_every_n_hours: _Optional[float] = ..., version: _Optional[_Union[MetaGraph.Saver.Format, str]] = ...) -> None: ...
+    class CollectionDefEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Collection
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Collection, _Mapping]] = ...) -> None: ...
     class SignatureDefEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -422,14 +453,18 @@ class MetaGraph(_message.Message):
     META_INFO_DEF_FIELD_NUMBER: _ClassVar[int]
     GRAPH_DEF_FIELD_NUMBER: _ClassVar[int]
     SAVER_DEF_FIELD_NUMBER: _ClassVar[int]
+    COLLECTION_DEF_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_DEF_FIELD_NUMBER: _ClassVar[int]
+    ASSET_FILE_DEF_FIELD_NUMBER: _ClassVar[int]
     OBJECT_GRAPH_DEF_FIELD_NUMBER: _ClassVar[int]
     meta_info_def: MetaGraph.Info
     graph_def: Graph
     saver_def: MetaGraph.Saver
+    collection_def: _containers.MessageMap[str, Collection]
     signature_def: _containers.MessageMap[str, Signature]
+    asset_file_def: _containers.RepeatedCompositeFieldContainer[Asset]
     object_graph_def: Unread
-    def __init__(self, meta_info_def: _Optional[_Union[MetaGraph.Info, _Mapping]] = ..., graph_def: _Optional[_Union[Graph, _Mapping]] = ..., saver_def: _Optional[_Union[MetaGraph.Saver, _Mapping]] = ..., signature_def: _Optional[_Mapping[str, Signature]] = ..., object_graph_def: _Optional[_Union[Unread, _Mapping]] = ...) -> None: ...
+    def __init__(self, meta_info_def: _Optional[_Union[MetaGraph.Info, _Mapping]] = ..., graph_def: _Optional[_Union[Graph, _Mapping]] = ..., saver_def: _Optional[_Union[MetaGraph.Saver, _Mapping]] = ..., collection_def: _Optional[_Mapping[str, Collection]] = ..., signature_def: _Optional[_Mapping[str, Signature]] = ..., asset_file_def: _Optional[_Iterable[_Union[Asset, _Mapping]]] = ..., object_graph_def: _Optional[_Union[Unread, _Mapping]] = ...) -> None: ...
 
 class SavedModel(_message.Message):
     __slots__ = ("saved_model_schema_version", "meta_graphs")
@@ -438,6 +473,74 @@ class SavedModel(_message.Message):
     saved_model_schema_version: int
     meta_graphs: _containers.RepeatedCompositeFieldContainer[MetaGraph]
     def __init__(self, saved_model_schema_version: _Optional[int] = ..., meta_graphs: _Optional[_Iterable[_Union[MetaGraph, _Mapping]]] = ...) -> None: ...
+
+class Example(_message.Message):
+    __slots__ = ("features",)
+    class Features(_message.Message):
+        __slots__ = ("feature",)
+        class FeatureEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: Feature
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Feature, _Mapping]] = ...) -> None: ...
+        FEATURE_FIELD_NUMBER: _ClassVar[int]
+        feature: _containers.MessageMap[str, Feature]
+        def __init__(self, feature: _Optional[_Mapping[str, Feature]] = ...) -> None: ...
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    features: Example.Features
+    def __init__(self, features: _Optional[_Union[Example.Features, _Mapping]] = ...) -> None: ...
+
+class SequenceExample(_message.Message):
+    __slots__ = ("context", "feature_lists")
+    class Steps(_message.Message):
+        __slots__ = ("feature",)
+        FEATURE_FIELD_NUMBER: _ClassVar[int]
+        feature: _containers.RepeatedCompositeFieldContainer[Feature]
+        def __init__(self, feature: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ...) -> None: ...
+    class Lists(_message.Message):
+        __slots__ = ("feature_list",)
+        class FeatureListEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: SequenceExample.Steps
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[SequenceExample.Steps, _Mapping]] = ...) -> None: ...
+        FEATURE_LIST_FIELD_NUMBER: _ClassVar[int]
+        feature_list: _containers.MessageMap[str, SequenceExample.Steps]
+        def __init__(self, feature_list: _Optional[_Mapping[str, SequenceExample.Steps]] = ...) -> None: ...
+    CONTEXT_FIELD_NUMBER: _ClassVar[int]
+    FEATURE_LISTS_FIELD_NUMBER: _ClassVar[int]
+    context: Example.Features
+    feature_lists: SequenceExample.Lists
+    def __init__(self, context: _Optional[_Union[Example.Features, _Mapping]] = ..., feature_lists: _Optional[_Union[SequenceExample.Lists, _Mapping]] = ...) -> None: ...
+
+class Feature(_message.Message):
+    __slots__ = ("bytes_list", "float_list", "int64_list")
+    class Strings(_message.Message):
+        __slots__ = ("value",)
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        value: _containers.RepeatedScalarFieldContainer[bytes]
+        def __init__(self, value: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    class Floats(_message.Message):
+        __slots__ = ("value",)
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        value: _containers.RepeatedScalarFieldContainer[float]
+        def __init__(self, value: _Optional[_Iterable[float]] = ...) -> None: ...
+    class Integers(_message.Message):
+        __slots__ = ("value",)
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        value: _containers.RepeatedScalarFieldContainer[int]
+        def __init__(self, value: _Optional[_Iterable[int]] = ...) -> None: ...
+    BYTES_LIST_FIELD_NUMBER: _ClassVar[int]
+    FLOAT_LIST_FIELD_NUMBER: _ClassVar[int]
+    INT64_LIST_FIELD_NUMBER: _ClassVar[int]
+    bytes_list: Feature.Strings
+    float_list: Feature.Floats
+    int64_list: Feature.Integers
+    def __init__(self, bytes_list: _Optional[_Union[Feature.Strings, _Mapping]] = ..., float_list: _Optional[_Union[Feature.Floats, _Mapping]] = ..., int64_list: _Optional[_Union[Feature.Integers, _Mapping]] = ...) -> None: ...
 
 class BundleHeader(_message.Message):
     __slots__ = ("num_shards", "endianness")

@@ -28,6 +28,8 @@ _TYPES: dict[int, tuple[str, str]] = {
     pb.DT_BOOL: ("?", "bool_val"),
     pb.DT_STRING: ("O", "string_val"),
 }
+# The type of each part. A complex array is held with a last axis of its two parts.
+COMPLEX_PARTS: dict[int, int] = {pb.DT_COMPLEX64: pb.DT_FLOAT, pb.DT_COMPLEX128: pb.DT_DOUBLE}
 _MOST_CELLS = 2**56
 _REFERENCE = 100
 
@@ -68,9 +70,19 @@ class TensorReader:
         self._blobs = blobs
         self._made = blobs.size
 
+    def constant(self, tensor: pb.Tensor) -> Array:
+        """It alone may be complex."""
+        if tensor.dtype not in COMPLEX_PARTS:
+            return self.array(tensor)
+        dtype, shape = dtype_of(COMPLEX_PARTS[tensor.dtype]), known_shape(tensor.tensor_shape)
+        if content := tensor.tensor_content:
+            return from_bytes(self._blobs.content(content), dtype, (*shape, 2))
+        listed = tensor.scomplex_val if tensor.dtype == pb.DT_COMPLEX64 else tensor.dcomplex_val
+        require(len(listed) % 2 == 0, "it has half of a complex number")
+        return self._filled(np.array(listed or [0, 0], dtype).reshape(-1, 2), shape)
+
     def array(self, tensor: pb.Tensor) -> Array:
         dtype, shape = dtype_of(tensor.dtype), known_shape(tensor.tensor_shape)
-        count = math.prod(shape)
         if content := tensor.tensor_content:
             require(dtype != STRING, "its strings are not in a list")
             return from_bytes(self._blobs.content(content), dtype, shape)
@@ -82,12 +94,16 @@ class TensorReader:
             cells = (
                 numbers.astype(np.uint16).view(dtype) if is_half(dtype) else numbers.astype(dtype)
             )
-        self._made += count * dtype.itemsize
+        return self._filled(cells, shape)
+
+    def _filled(self, cells: Array, shape: Shape) -> Array:
+        """A short list repeats its last value."""
+        count = math.prod(shape)
+        self._made += count * cells[:1].nbytes
         load_limits().check_memory(self._made)
-        # A short list repeats its last value.
-        whole = np.empty(count, dtype)
+        whole = np.empty((count, *cells.shape[1:]), cells.dtype)
         whole[: len(cells)], whole[len(cells) :] = cells[:count], cells[-1]
-        return whole.reshape(shape)
+        return whole.reshape(shape + cells.shape[1:])
 
     def attribute(self, attribute: pb.Attribute) -> object:
         """One that cannot be represented is an UnsupportedError, returned and not raised."""

@@ -1,6 +1,7 @@
 """What each call does, whichever transport it came by. Descriptions are as HTTP's JSON has them."""
 
 import importlib.metadata
+import json
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from flatserve.graphs.changes import Changes
 from flatserve.graphs.options import ServingOptions
 from flatserve.graphs.registry import ServedGraph
 from flatserve.protocols.open_inference.messages import InferRequest, Parameters, Reply, reply_to
-from flatserve.protocols.open_inference.signatures import Tensor, signature_of
+from flatserve.protocols.open_inference.signatures import Tensor, named_signatures, signature_of
 from flatserve.protocols.open_inference.uploads import upload_in
 from flatserve.protos import inference_pb2 as pb
 from flatserve.serving.request import Request
@@ -62,12 +63,20 @@ class OpenInference:
 
         served = self._service.find(request, name, version)
         inputs, outputs = signature_of(served, request.reservation)
+        # The protocol has one signature for a model. Clients would send every input that it lists.
+        properties = {
+            f"signature/{key}": json.dumps(
+                {"inputs": [*map(described, given)], "outputs": [*map(described, results)]}
+            )
+            for key, (given, results) in named_signatures(served).items()
+        }
         return {
             "name": served.name,
             "versions": [served.version],
             "platform": _NAME,
             "inputs": [described(tensor) for tensor in inputs if not tensor.is_optional],
             "outputs": [described(tensor) for tensor in outputs],
+            **({"properties": properties} if properties else {}),
         }
 
     def model_config(self, request: Request, name: str, version: str) -> Description:

@@ -53,6 +53,14 @@ def signature_of(served: ServedGraph, reservation: Reservation) -> Signature:
         return _known[served]
 
 
+def named_signatures(served: ServedGraph) -> dict[str, Signature]:
+    """A SavedModel's, which declare their types."""
+    return {
+        each.name: ([_tensor(v, []) for v in each.inputs], [_tensor(v, []) for v in each.outputs])
+        for each in served.describe().signatures
+    }
+
+
 def _signature(info: GraphInfo, trials: list[flatgraph.Result]) -> Signature:
     outputs = [_tensor(v, [t[v.name] for t in trials if v.name in t]) for v in info.outputs]
     return [_tensor(v, []) for v in info.inputs], outputs

@@ -11,7 +11,7 @@ import numpy as np
 from flatgraph.compose import resampling
 from flatgraph.compose.resampling import Axis, Rounding, Taps
 from flatgraph.compose.shapes import blank, positions
-from flatgraph.formats.onnx.rules.registry import leave_out, op
+from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ir.types import FLOAT32, FLOAT64, NUMBERS
 from flatgraph.ops.primitive import is_shape, normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
@@ -40,8 +40,6 @@ _ROUNDINGS: dict[NearestMode, Rounding] = {
 
 _EXACT_IN_SINGLE = 2**24  # whole numbers up to here
 _MOST_DIGITS = 19  # in a denominator; enough for a float64
-
-leave_out("Image codecs are not run on untrusted bytes: decode in the client", "ImageDecoder")
 
 
 class _Change(NamedTuple):

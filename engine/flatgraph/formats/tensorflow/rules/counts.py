@@ -1,10 +1,24 @@
 """Ops that sort elements into bins."""
 
+import math
+from functools import partial
+
 import numpy as np
 
 from flatgraph.compose.segments import reduce_segments
+from flatgraph.formats.tensorflow.rules.ragged import row_lengths, spread
 from flatgraph.formats.tensorflow.rules.registry import op
-from flatgraph.ir.types import FLOAT32, FLOAT64, INT32, INT64, INTEGERS, NUMBERS, Array, DType
+from flatgraph.ir.types import (
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    DType,
+    Shape,
+)
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import spend_on_sorting
@@ -30,8 +44,12 @@ def _counts(
     if weights.size and not is_binary:
         totals = reduce_segments("sum", constant(weights.value()[inside]), cells, rows * width, 0)
     else:
-        tally = np.bincount(cells, minlength=rows * width)
-        totals = constant(tally > 0 if is_binary else tally, weights.dtype)
+        tally = np.zeros(rows * width, weights.dtype)
+        if is_binary:
+            tally[cells] = 1
+        else:
+            np.add.at(tally, cells, weights.dtype.type(1))
+        totals = constant(tally)
     return fn.reshape(totals, (rows, width))
 
 
@@ -85,6 +103,82 @@ def sparse_bincount(
     owners, rows = indices.value()[:, 0].astype(INT64), dense_shape.integers()[0]
     require(((owners >= 0) & (owners < rows)).all(), f"an index is outside the {rows} rows")
     return _counts(x, owners, rows, size, weights, binary_output)
+
+
+def _sparse_counts(
+    x: Tensor,
+    owners: Array,
+    batch: Shape,
+    weights: Tensor,
+    limits: tuple[int, int],
+    is_binary: bool,
+) -> list[Tensor]:
+    """`batch` is the number of rows, or empty for a vector. The limits are on the bins' number."""
+    require_kind(x.dtype, INTEGERS, "a counted value")
+    require_kind(weights.dtype, NUMBERS, "a weight")
+    fits = owners.size == x.size and (not weights.size or weights.shape == x.shape)
+    require(fits, f"the rows or the weights do not fit the values of {x.type}")
+    bins, (least, most) = x.value().astype(INT64).ravel(), limits
+    require(bins.min(initial=0) >= 0, "a counted value cannot be negative")
+    kept = np.flatnonzero(bins < most) if most >= 0 else np.arange(x.size)
+    spend_on_sorting(8 * x.size)
+    cells, groups = np.unique(np.stack([owners, bins], 1)[kept], return_inverse=True, axis=0)
+    totals = np.full(len(cells), is_binary, weights.dtype)
+    if not is_binary:
+        np.add.at(totals, groups.ravel(), weights.value().ravel()[kept] if weights.size else 1)
+    width = most if most >= 0 else max(int(bins.max(initial=0)) + 1, least)
+    indices = np.ascontiguousarray(cells[:, 1 - len(batch) :])
+    return [constant(indices), constant(totals), constant([*batch, width], INT64)]
+
+
+_sparse_op = partial(
+    op,
+    compiled=False,
+    outputs=("output_indices", "output_values", "output_dense_shape"),
+    ignores=("output_type",),
+)
+
+
+@_sparse_op("DenseCountSparseOutput")
+def count_dense(
+    x: Tensor, weights: Tensor, *, minlength: int = -1, maxlength: int = -1, binary_output: bool
+) -> list[Tensor]:
+    require(x.rank in (1, 2), f"it counts in a vector or a matrix, not in {x.type}")
+    owners = np.arange(x.value().size) // max(x.shape[-1], 1)
+    return _sparse_counts(x, owners, x.shape[:-1], weights, (minlength, maxlength), binary_output)
+
+
+@_sparse_op("SparseCountSparseOutput")
+def count_sparse(
+    indices: Tensor,
+    x: Tensor,
+    dense_shape: Tensor,
+    weights: Tensor,
+    *,
+    minlength: int = -1,
+    maxlength: int = -1,
+    binary_output: bool,
+) -> list[Tensor]:
+    fits = dense_shape.size in (1, 2) and indices.shape == (x.size, dense_shape.size)
+    require(fits, f"indices of {indices.type} are not those of a sparse vector or matrix")
+    batch = dense_shape.integers()[:-1]
+    owners = indices.value()[:, 0].astype(INT64) * len(batch)
+    require(((owners >= 0) & (owners < math.prod(batch))).all(), "an index is outside the rows")
+    return _sparse_counts(x, owners, batch, weights, (minlength, maxlength), binary_output)
+
+
+@_sparse_op("RaggedCountSparseOutput")
+def count_ragged(
+    splits: Tensor,
+    x: Tensor,
+    weights: Tensor,
+    *,
+    minlength: int = -1,
+    maxlength: int = -1,
+    binary_output: bool,
+) -> list[Tensor]:
+    lengths, limits = row_lengths(splits), (minlength, maxlength)
+    return _sparse_counts(x, spread(lengths)[0], lengths.shape, weights, limits, binary_output)
 
 
 @op("HistogramFixedWidth", compiled=False, shape_operands=(1, 2), outputs=("out",))

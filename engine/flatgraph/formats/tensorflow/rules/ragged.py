@@ -17,7 +17,7 @@ from flatgraph.trace.tensor import Tensor, constant
 _Partition: TypeAlias = Literal["FIRST_DIM_SIZE", "VALUE_ROWIDS", "ROW_SPLITS"]
 
 
-def _spread(lengths: Array) -> tuple[Array, Array]:
+def spread(lengths: Array) -> tuple[Array, Array]:
     """For rows of these lengths, each element's row and its place in that row."""
     total = int(lengths.sum(dtype=FLOAT64))
     fn.reserve((3, total), INT64)
@@ -26,7 +26,15 @@ def _spread(lengths: Array) -> tuple[Array, Array]:
     return rows, np.arange(total) - (np.cumsum(lengths) - lengths)[rows]
 
 
-def _splits(lengths: Array, dtype: DType) -> Tensor:
+def as_sparse(values: Tensor, lengths: Array) -> list[Tensor]:
+    """The indices, values and shape of a matrix with rows of these lengths."""
+    indices = np.empty((values.size, 2), INT64)
+    indices[:, 0], indices[:, 1] = spread(lengths)
+    shape = np.array([len(lengths), lengths.max(initial=0)], INT64)
+    return [constant(indices), values, constant(shape)]
+
+
+def splits_of(lengths: Array, dtype: DType) -> Tensor:
     require_kind(dtype, INTEGERS, "splitting into rows")
     require(lengths.sum() <= np.iinfo(dtype).max, f"the rows are too long for {dtype}")
     return constant(np.concatenate([[0], np.cumsum(lengths)]), dtype)
@@ -38,7 +46,7 @@ def _vector(x: Tensor) -> Array:
     return x.astype(INT64).value()
 
 
-def _lengths(splits: Tensor) -> Array:
+def row_lengths(splits: Tensor) -> Array:
     edges = _vector(splits)
     fits = len(edges) and edges[0] == 0 and (edges[1:] >= edges[:-1]).all()
     require(fits, "row splits must start at 0 and never fall")
@@ -59,7 +67,7 @@ def _coordinates(levels: Sequence[Array], values: Tensor) -> tuple[list[Array], 
     _require_nested(levels, values)
     coordinates = [np.arange(len(levels[0]))]
     for lengths in levels:
-        rows, places = _spread(lengths)
+        rows, places = spread(lengths)
         fn.reserve((len(coordinates), len(rows)), INT64)
         coordinates = [*(outer[rows] for outer in coordinates), places]
     return coordinates, [len(levels[0]), *(int(lengths.max(initial=0)) for lengths in levels)]
@@ -82,8 +90,8 @@ def ragged_range(
     else:
         counts = -((first.astype(INT64) - end.astype(INT64)) // step.astype(INT64))
     lengths = np.clip(counts, 0, 2**62).astype(INT64)
-    rows, places = _spread(lengths)
-    return [_splits(lengths, tsplits), constant(first[rows] + places * step[rows], starts.dtype)]
+    rows, places = spread(lengths)
+    return [splits_of(lengths, tsplits), constant(first[rows] + places * step[rows], starts.dtype)]
 
 
 @op(
@@ -94,9 +102,11 @@ def ragged_range(
 )
 def to_sparse(first: Tensor, *rest: Tensor) -> list[Tensor]:
     *splits, values = first, *rest
-    outer, sizes = _coordinates([_lengths(x) for x in splits], values)
-    spread = [constant(x.reshape(-1, *[1] * (values.rank - 1))) for x in outer]
-    every = [fn.broadcast_to(x, values.shape) for x in spread + grid(values.shape, values.rank)[1:]]
+    outer, sizes = _coordinates([row_lengths(x) for x in splits], values)
+    columns = [constant(x.reshape(-1, *[1] * (values.rank - 1))) for x in outer]
+    every = [
+        fn.broadcast_to(x, values.shape) for x in columns + grid(values.shape, values.rank)[1:]
+    ]
     return [
         fn.reshape(fn.stack(every, -1), (values.size, len(every))),
         fn.reshape(values, [values.size]),
@@ -115,7 +125,7 @@ def _levels(kinds: Sequence[_Partition], partitions: Sequence[Tensor]) -> list[A
             count = partition.integer()
             continue
         if kind == "ROW_SPLITS":
-            levels.append(_lengths(partition))
+            levels.append(row_lengths(partition))
         else:
             rows = _vector(within(partition, count))
             require((rows[1:] >= rows[:-1]).all(), "row numbers must never fall")
@@ -157,12 +167,12 @@ def ragged_gather(
     params_ragged_rank: Literal[1],
     output_ragged_rank: Literal[1],
 ) -> list[Tensor]:
-    lengths = _lengths(splits)
+    lengths = row_lengths(splits)
     _require_nested([lengths], values)
     chosen = _vector(within(indices, len(lengths)))
-    rows, places = _spread(lengths[chosen])
+    rows, places = spread(lengths[chosen])
     sources = _vector(splits)[chosen][rows] + places
-    return [_splits(lengths[chosen], splits.dtype), fn.gather(values, constant(sources))]
+    return [splits_of(lengths[chosen], splits.dtype), fn.gather(values, constant(sources))]
 
 
 leave_out(

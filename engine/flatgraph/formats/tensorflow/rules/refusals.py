@@ -22,7 +22,8 @@ _WRITES = [
 ]
 
 REFUSED = {
-    **dict.fromkeys(_CHECKPOINTS + _VOCABULARIES + _FILES, "touches files"),
+    **dict.fromkeys(_CHECKPOINTS + _FILES, "touches files"),
+    **dict.fromkeys(_VOCABULARIES, "touches files, and so runs only at load, on a model's assets"),
     **dict.fromkeys(_CODE, "runs code"),
     **dict.fromkeys(_WRITES, "changes a variable"),
 }

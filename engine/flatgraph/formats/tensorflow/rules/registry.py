@@ -4,7 +4,7 @@ from flatgraph.formats.rulebook import Rulebook, TypeCode
 from flatgraph.formats.tensorflow.tensors import dtype_of
 
 
-def _is_implied(name: str, value: object) -> bool:
+def is_implied(name: str, value: object) -> bool:
     """Hints begin with `_`. `N` counts the inputs, and `T` and its like give their types.
 
     A type that a result takes from no input, such as `Tout`, must be a parameter of the rule.
@@ -14,5 +14,5 @@ def _is_implied(name: str, value: object) -> bool:
     return name.startswith("_") or name == "N" or is_input_type
 
 
-RULES = Rulebook(dtype_of, _is_implied)
+RULES = Rulebook(dtype_of, is_implied)
 op, leave_out = RULES.op, RULES.leave_out

@@ -200,6 +200,22 @@ def slice_(
     return [constant(cells[kept]), constant(values.value()[kept]), constant(new, INT64)]
 
 
+@op("SparseSplit", outputs=tuple(f"{name}*num_split" for name in _SPARSE), compiled=False)
+def split(
+    axis: Tensor, indices: Tensor, values: Tensor, shape: Tensor, *, num_split: int
+) -> list[Tensor]:
+    """The first parts are the longer ones."""
+    sizes = _shape(indices, shape, values)
+    along = normal_axis(axis.integer(), len(sizes))
+    require(0 < num_split <= sizes[along], f"cannot split {sizes[along]} into {num_split} parts")
+    (width, spare), parts = divmod(sizes[along], num_split), []
+    for part in stoppable(range(num_split)):
+        start, size = [0] * len(sizes), list(sizes)
+        start[along], size[along] = part * width + min(part, spare), width + (part < spare)
+        parts.append(slice_(indices, values, shape, constant(start), constant(size)))
+    return [x for group in zip(*parts, strict=True) for x in group]
+
+
 @op("SparseAdd", outputs=("sum_indices", "sum_values", "sum_shape"), compiled=False)
 def add(
     a_indices: Tensor,

@@ -9,10 +9,22 @@ import numpy as np
 
 from flatgraph.compose import strings
 from flatgraph.errors import InvalidArgumentError, quoted
+from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.formats.tensorflow.rules.strings import cellwise_op
-from flatgraph.ir.types import FLOAT32, FLOAT64, KINDS, NUMBERS, DType, dtype_name, widened
+from flatgraph.formats.tensorflow.tensors import from_bytes
+from flatgraph.ir.types import (
+    FLOAT32,
+    FLOAT64,
+    KINDS,
+    NUMBERS,
+    ORDERED,
+    DType,
+    Shape,
+    dtype_name,
+    widened,
+)
 from flatgraph.ops.primitive import require, require_kind
-from flatgraph.trace.tensor import Tensor
+from flatgraph.trace.tensor import Tensor, constant
 
 _BASE64 = re.compile(rb"[\w-]*")
 _WIDEST = 2**20
@@ -68,6 +80,33 @@ def string_to_number(x: Tensor, *, out_type: DType = FLOAT32) -> Tensor:
         )
 
     return strings.mapped(parse, x, FLOAT64 if is_float else out_type).astype(out_type)
+
+
+@op("DecodeRaw", compiled=False)
+def decode_raw(x: Tensor, *, out_type: DType, little_endian: bool = True) -> Tensor:
+    texts = list(strings.cells(x))
+    size = len(texts[0]) if texts else 0
+    require(all(len(text) == size for text in texts), "the strings must be of one length")
+    return _from_raw(texts, x.shape, size, out_type, little_endian)
+
+
+@op("DecodePaddedRaw", compiled=False, shape_operands=(1,))
+def decode_padded_raw(
+    x: Tensor, length: Tensor, *, out_type: DType, little_endian: bool = True
+) -> Tensor:
+    size = length.integer()
+    require(size > 0, f"the length must be positive, not {size}")
+    strings.reserve_bytes(3 * size * x.size)
+    texts = [text[:size].ljust(size, b"\0") for text in strings.cells(x)]
+    return _from_raw(texts, x.shape, size, out_type, little_endian)
+
+
+def _from_raw(texts: list[bytes], shape: Shape, size: int, dtype: DType, is_little: bool) -> Tensor:
+    require_kind(dtype, ORDERED, "decoding")
+    require(size % dtype.itemsize == 0, f"{size} bytes are not numbers of {dtype_name(dtype)}")
+    data = np.frombuffer(strings.join(texts, b""), np.uint8).reshape(-1, dtype.itemsize)
+    data = data[:, :: 1 if is_little else -1].copy()
+    return constant(from_bytes(data.ravel(), dtype, (*shape, size // dtype.itemsize)))
 
 
 @cellwise_op("EncodeBase64")

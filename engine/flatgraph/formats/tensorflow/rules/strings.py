@@ -1,35 +1,31 @@
-"""Ops that join, cut, search and hash strings, which to TensorFlow are bytes."""
+"""Ops that join, cut and change strings, which to TensorFlow are bytes."""
 
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, TypeAlias
 
-import numpy as np
-
 from flatgraph.compose import strings
-from flatgraph.formats.tensorflow.farmhash import fingerprint64
-from flatgraph.formats.tensorflow.rules.registry import leave_out, op
+from flatgraph.formats.tensorflow.rules.ragged import as_sparse
+from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.formats.tensorflow.rules.segments import rows_and_ids, segment_count
-from flatgraph.ir.types import BOOL, INT32, INT64, INTEGERS
+from flatgraph.ir.types import INT32, INTEGERS
 from flatgraph.ops.primitive import broadcast_shapes, normal_axis, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import few_integers
 from flatgraph.trace.result_shapes import broadcast
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor
 
 Unit: TypeAlias = Literal["BYTE", "UTF8_CHAR"]
 Encoding: TypeAlias = Literal["", "utf-8"]
 
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
-_CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
+CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
 cellwise_op = partial(op, compiled=False, result_shape=broadcast)
 _split_op = partial(op, compiled=False, outputs=("indices", "values", "shape"))
-
-leave_out("no library that we use has its hash", "StringToHashBucket", "StringToHashBucketStrong")
 
 
 @cellwise_op("StringJoin")
@@ -73,12 +69,16 @@ def string_length(x: Tensor, *, unit: Unit = "BYTE") -> Tensor:
 
 @cellwise_op("StringLower")
 def string_lower(x: Tensor, *, encoding: Encoding = "") -> Tensor:
-    return strings.mapped(partial(_as_unicode, str.lower) if encoding else bytes.lower, x)
+    return _in_case(partial(_as_unicode, str.lower) if encoding else bytes.lower, x)
 
 
 @cellwise_op("StringUpper")
 def string_upper(x: Tensor, *, encoding: Encoding = "") -> Tensor:
-    return strings.mapped(partial(_as_unicode, str.upper) if encoding else bytes.upper, x)
+    return _in_case(partial(_as_unicode, str.upper) if encoding else bytes.upper, x)
+
+
+def _in_case(change: Callable[[bytes], bytes], x: Tensor) -> Tensor:
+    return strings.mapped_in_bulk(change, change, x)
 
 
 def _as_unicode(change: Callable[[str], str], text: bytes) -> bytes:
@@ -94,7 +94,7 @@ def string_strip(x: Tensor) -> Tensor:
 def substring(x: Tensor, start: Tensor, length: Tensor, *, unit: Unit = "BYTE") -> Tensor:
     def cut(text: bytes, first: int, count: int) -> bytes:
         strings.reserve_bytes(0 if unit == "BYTE" else strings.OBJECT_BYTES * len(text))
-        units = text if unit == "BYTE" else _CHARACTER.findall(text)
+        units = text if unit == "BYTE" else CHARACTER.findall(text)
         require(abs(first) <= len(units), f"position {first} is outside a string of {len(units)}")
         taken = units[first:][: None if count < 0 and unit == "BYTE" else max(count, 0)]
         return taken if isinstance(taken, bytes) else b"".join(taken)
@@ -106,14 +106,9 @@ def substring(x: Tensor, start: Tensor, length: Tensor, *, unit: Unit = "BYTE") 
     return strings.tensor_of(map(cut, strings.cells(fn.broadcast_to(x, shape)), *places), shape)
 
 
-def _sparse_pieces(split: Callable[[bytes], list[bytes]], x: Tensor) -> list[Tensor]:
-    require(x.rank == 1, f"it splits a vector, not {x.type}")
-    values, lengths = strings.split_all(split, x)
-    counts = lengths.value()
-    rows = np.repeat(np.arange(x.size), counts)
-    columns = np.arange(values.size) - (counts.cumsum() - counts)[rows]
-    shape = constant([x.size, counts.max(initial=0)], INT64)
-    return [constant(np.stack([rows, columns], 1), INT64), values, shape]
+def _sparse_pieces(values: Tensor, lengths: Tensor) -> list[Tensor]:
+    require(lengths.rank == 1, f"it splits a vector, not strings of {list(lengths.shape)}")
+    return as_sparse(values, lengths.value())
 
 
 @_split_op("StringSplit")
@@ -127,70 +122,18 @@ def string_split(x: Tensor, delimiter: Tensor, *, skip_empty: bool = True) -> li
             return [text[i : i + 1] for i in range(len(text))]
         return [p for p in text.translate(to_first).split(marks[:1]) if p or not skip_empty]
 
-    return _sparse_pieces(split, x)
+    return _sparse_pieces(*strings.split_all(split, x))
 
 
 @_split_op("StringSplitV2")
 def string_split_v2(x: Tensor, separator: Tensor, *, maxsplit: int = -1) -> list[Tensor]:
     mark = strings.single(separator)
+    if maxsplit < 0:
+        return _sparse_pieces(*strings.split_at(mark, x))
 
     def split(text: bytes) -> list[bytes]:
         pieces = text.split(mark or None, maxsplit) if maxsplit else [text]
         # After the last split at white space comes the rest, even if there is none.
         return [*pieces, b""] if not mark and 0 < maxsplit == len(pieces) else pieces
 
-    return _sparse_pieces(split, x)
-
-
-@cellwise_op("StaticRegexFullMatch", prepared=True)
-def static_regex_full_match(*, pattern: str) -> fn.Unary:
-    compiled = strings.Pattern(strings.encoded(pattern))
-    return lambda x: strings.mapped(compiled.matches, x, BOOL)
-
-
-@cellwise_op("RegexFullMatch")
-def regex_full_match(x: Tensor, pattern: Tensor) -> Tensor:
-    return strings.mapped(strings.Pattern(strings.single(pattern)).matches, x, BOOL)
-
-
-@cellwise_op("StaticRegexReplace", prepared=True)
-def static_regex_replace(*, pattern: str, rewrite: str, replace_global: bool = True) -> fn.Unary:
-    return _replacer(strings.encoded(pattern), strings.encoded(rewrite), replace_global)
-
-
-@cellwise_op("RegexReplace")
-def regex_replace(
-    x: Tensor, pattern: Tensor, rewrite: Tensor, *, replace_global: bool = True
-) -> Tensor:
-    return _replacer(strings.single(pattern), strings.single(rewrite), replace_global)(x)
-
-
-def _replacer(source: bytes, rewrite: bytes, everywhere: bool) -> fn.Unary:
-    pattern, template = strings.Pattern(source), list[bytes | int]()
-    for index, part in enumerate(re.split(rb"\\(.?)", rewrite)):
-        is_group = index % 2 and part != b"\\"
-        is_valid = not is_group or (part.isdigit() and int(part) <= pattern.groups)
-        require(is_valid, "a backslash in the rewrite must precede another, or a group's number")
-        template.append(int(part) if is_group else part)
-
-    def pieces(text: bytes) -> Iterator[bytes]:
-        done, start, last_end = 0, 0, -1
-        while start <= len(text) and (match := pattern.search(text, start)):
-            if match.end() == last_end:  # an empty match that touches the last one does not count
-                character = _CHARACTER.match(text, start)
-                start = character.end() if character else start + 1
-                continue
-            yield text[done : match.start()]
-            yield from (p if isinstance(p, bytes) else match[p] or b"" for p in template)
-            done = start = last_end = match.end()
-            if not everywhere:
-                break
-        yield text[done:]
-
-    return partial(strings.mapped, lambda text: strings.join(pieces(text), b""))
-
-
-@cellwise_op("StringToHashBucketFast", prepared=True)
-def hash_bucket(*, num_buckets: int) -> fn.Unary:
-    require(num_buckets > 0, f"there cannot be {num_buckets} buckets")
-    return lambda x: strings.mapped(lambda text: fingerprint64(text) % num_buckets, x, INT64)
+    return _sparse_pieces(*strings.split_all(split, x))
