@@ -31,7 +31,7 @@ def test_segments_of_version_2_are_filled_with_the_identity(kind, expected):
         ("SparseSegmentSum", ([1.0], [1], [0]), "outside"),
         ("Bincount", ([-1], 2, [1.0]), "negative"),
         ("Bincount", ([1], -2, [1.0]), "not a shape"),
-        ("RaggedBincount", ([0, 3], [1], 2, [1.0]), "splits"),
+        ("RaggedBincount", ([0, 3], [1], 2, [1.0]), "negative"),  # as a compiled index
         ("HistogramFixedWidth", ([np.nan], [0.0, 1.0], 2), "NaN"),
         ("HistogramFixedWidth", ([1.0], [1.0, 1.0], 2), "empty"),
         ("NthElement", ([1.0], 1), "no element 1"),

@@ -5,6 +5,7 @@ import pytest
 
 import flatgraph
 from flatgraph import InvalidArgumentError, LimitExceededError, UnsupportedError
+from flatgraph.compose import spans
 from flatgraph.formats.tensorflow import messages
 
 
@@ -117,6 +118,29 @@ def test_what_we_lack_blocks_only_what_needs_it():
         run(graph, {"x": 3}, ["all"])
     for part in "Novel", "touches files", "runs code", "Const of qint8", "freeze the graph":
         assert part in str(refusal.value)
+
+
+@pytest.mark.parametrize("probes", [64, 1])
+def test_many_words_are_found_as_few_are(probes, rng, monkeypatch):
+    """They are then spans of one text, with an index that gives up after so many collisions."""
+    monkeypatch.setattr(spans, "_MOST_PROBES", probes)
+    words = ["".join(rng.choice(list("ab\0é"), size)) for size in rng.integers(1, 26, 600)]
+    keys = [*words[:300], "", words[0]]
+    listed = " ".join(f'string_val: "{key}"'.replace("\0", "\\000") for key in keys)
+    numbers = " ".join(f"int64_val: {number}" for number in range(len(keys)))
+    shape = f"tensor_shape {{ dim {{ size: {len(keys)} }} }}"
+    graph = load(
+        placeholder("text", "STRING") + node("table", "HashTableV2"),
+        const("keys", f"{listed} {shape}", "STRING") + const("ids", f"{numbers} {shape}", "INT64"),
+        const("space", 'string_val: ""', "STRING") + const("other", "int64_val: -7", "INT64"),
+        node("fill", "InitializeTableV2", "table", "keys", "ids"),
+        node("split", "StringSplitV2", "text", "space"),
+        node("found", "LookupTableFindV2", "table", "split:1", "other"),
+    )
+    ids = {key: number for number, key in enumerate(keys)}
+    for some in words, words[:3]:
+        found = run(graph, {"text": [" ".join(some[:9]), "", "\n".join(some[9:])]}, ["found"])
+        assert found["found"] == [ids.get(word, -7) for word in some]
 
 
 def test_no_rule_for_real_numbers_gets_complex_ones():

@@ -16,9 +16,9 @@ from flatgraph.trace.tensor import Tensor, constant
 
 OBJECT_BYTES = 64  # what Python needs for a string, beside its characters
 _BYTES_BETWEEN_LOOKS = 2**16
+_UNCOUNTED_BYTES = 2**13
 _CHUNK = 256  # strings between looks at the deadline
 _COPIES = 4  # of a lot's text, while it is changed
-# `str.split` cuts at these too, and `bytes.split` does not.
 _OTHER_SPACES = "\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
@@ -37,7 +37,8 @@ def decoded(data: bytes) -> str:
 
 
 def reserve_bytes(count: int) -> None:
-    fn.reserve([count], BOOL)
+    if not 0 <= count <= _UNCOUNTED_BYTES:
+        fn.reserve([count], BOOL)
 
 
 def chunks(x: Tensor) -> Iterator[list[str]]:
@@ -59,8 +60,9 @@ def cells(x: Tensor) -> Iterator[bytes]:
 
 
 def single(x: Tensor) -> bytes:
-    require(x.size == 1, f"it needs one string, not {x.type}")
-    return next(cells(x))
+    if x.size != 1 or x.dtype != STRING:
+        raise InvalidArgumentError(f"it needs one string, not {x.type}")
+    return encoded(x.value().item())
 
 
 def metered(items: Iterable[bytes]) -> Iterator[bytes]:
@@ -136,6 +138,11 @@ def split_all(split: Callable[[bytes], list[bytes]], x: Tensor) -> tuple[Tensor,
     return constant(values), constant(np.array(counts, np.int64).reshape(x.shape))
 
 
+def has_other_spaces(text: str) -> bool:
+    """Whether `str.split` would cut it where `bytes.split` would not."""
+    return any(map(text.__contains__, _OTHER_SPACES[:4] if text.isascii() else _OTHER_SPACES))
+
+
 def split_at(mark: bytes, x: Tensor) -> tuple[Tensor, Tensor]:
     """As `split_all` with `bytes.split`. An empty mark stands for any white space."""
     pieces: list[str] = []
@@ -145,8 +152,7 @@ def split_at(mark: bytes, x: Tensor) -> tuple[Tensor, Tensor]:
         whole = "".join(texts)
         characters += len(whole)
         reserve_bytes(characters + OBJECT_BYTES * (len(pieces) + len(whole) // 2))
-        spaces = _OTHER_SPACES[:4] if whole.isascii() else _OTHER_SPACES
-        if mark.isascii() and (mark or not any(map(whole.__contains__, spaces))):
+        if mark.isascii() and (mark or not has_other_spaces(whole)):
             rows = [text.split(separator) for text in texts]
         else:
             rows = [[*map(decoded, encoded(text).split(mark or None))] for text in stoppable(texts)]

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import TypeVar
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError
-from flatgraph.ir.types import FLOAT64, INT64, STRING
+from flatgraph.ir.constant import SMALL_BYTES
+from flatgraph.ir.spans import Spans
+from flatgraph.ir.types import FLOAT64, INT64, STRING, Array
 from flatgraph.sizes import is_symbolic
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, ValueNeeded
@@ -64,21 +66,22 @@ def spend_on_sorting(count: int, width: int | None = None) -> None:
 def spend_on_operands(operands: Sequence[Tensor]) -> None:
     """The least that a rule in NumPy does: a few passes over its operands."""
     # NumPy loops over the other axes of an empty array too.
-    cells = [math.prod(filter(None, x.shape)) for x in operands]
+    cells = [math.prod(filter(None, x.type.shape)) for x in operands]
     fn.spend(PER_CELL * sum(cells))
     for x, count in zip(operands, cells, strict=True):
-        if not x.size:
+        if 0 in x.type.shape:
             fn.reserve((count,), INT64)
-        elif x.dtype == STRING:
-            _spend_on_text(x)
+        elif x.type.dtype == STRING and not isinstance(x.constant, Spans):  # which are bounded
+            _spend_on_text(x.value())
 
 
-def _spend_on_text(x: Tensor) -> None:
+def _spend_on_text(texts: Array) -> None:
     """Cells may share a string, so their number says little."""
-    fn.spend(PER_OBJECT * x.size)
+    fn.spend(PER_OBJECT * texts.size)
     try:
-        characters = sum(map(len, x.value().flat))
+        characters = sum(map(len, texts.flat))
     except TypeError:
         raise InvalidArgumentError("expected strings, not a list") from None
-    fn.reserve((characters // INT64.itemsize,), INT64)
-    fn.spend(characters * x.size.bit_length())
+    if characters > SMALL_BYTES:
+        fn.reserve((characters // INT64.itemsize,), INT64)
+        fn.spend(characters * texts.size.bit_length())

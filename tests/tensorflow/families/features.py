@@ -107,7 +107,7 @@ def feature_columns(rows):
 def crosses(rows, words, numbers):
     parsed = io.parse_example(rows, FEATURES)
     tags, ids = parsed["tags"], parsed["ids"]
-    ragged = tf.RaggedTensor.from_sparse(tags).with_row_splits_dtype(tf.int32)
+    ragged = io.parse_example(rows, RAGGED)["tags"]
     sparse = {
         "indices": [tags.indices, ids.indices],
         "values": [tags.values, ids.values],

@@ -17,6 +17,10 @@ SPACED = np.array([s.encode() for s in ("É,\u00a0b\x1cc  d!", "\u3000", "ΟΣ",
 def cases(rng):
     yield "ngrams", ngrams, WORDS, np.int64([0, 1, 1, 5, 6])
     yield "no_ngrams", ngrams, WORDS[:0], np.int32([0, 0, 0])
+    long = [
+        b" ".join(rng.choice([*WORDS, b"x\x1cy\t", b"fifteen_letters"], n)) for n in (0, 1, 600)
+    ]
+    yield "many_words", many_words, np.array(long, object)
     yield "decode", decode, np.append(VALID, BROKEN)
     yield "characters", characters, VALID
     points = np.int32([97, -1, 0xD800, 0x1F600, 0x110000, 0xFFFE, 0xFDD0, 0, 0x10FFFF, 233])
@@ -51,6 +55,17 @@ def ngrams(words, splits):
         )
         for separator, widths, pad, keeps in settings
     ]
+
+
+def many_words(x):
+    """Enough that they are kept as spans of one text."""
+    words = tf.strings.split(x)
+    runs = tf.strings.ngrams(words, [1, 3], "é")
+    ids = tf.strings.to_hash_bucket_fast(runs, 9)
+    same = [
+        ops.Equal(x=words.values, y=word) for word in ("a", "fifteen_letters", "fifteen_letter!")
+    ]
+    return [same, runs.values[::50], tf.math.bincount(ids, minlength=9, maxlength=9, axis=-1)]
 
 
 def decode(x):

@@ -54,6 +54,7 @@ _ARITIES = {
     **dict.fromkeys(("Const", "Placeholder", "NoOp", *VARIABLES), 0),
 }
 _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21
+_ON_STRINGS = frozenset({"Squeeze", "ExpandDims", "Reshape", "Equal", "NotEqual"})
 
 
 class Names:
@@ -102,6 +103,7 @@ class BlockScope:
         self._stored: dict[Record, Symbol] = {}
         self._results: dict[Record, tuple[Symbol, ...]] = {}
         self._done: dict[Record, Symbol] = {}
+        self._in_numpy: set[Record] = set()
         self._sources = {
             record: context.source(record)
             for record in sorted(records, key=lambda record: record.caller is not None)
@@ -269,7 +271,22 @@ class BlockScope:
         attributes = {name: read(value) for name, value in record.attributes.items()}
         if complex_numbers.are_among(attributes):
             return complex_numbers.bind(rule, attributes, inputs, outputs)
-        return RULES.bind(rule, attributes, [True] * inputs, outputs)
+        op = RULES.bind(rule, attributes, [True] * inputs, outputs)
+        if isinstance(op, Composite) and self._follows_numpy(record):
+            return replace(op, in_numpy=True)
+        return op
+
+    def _follows_numpy(self, record: Record) -> bool:
+        """Strings have no kernels. To plan an op on those that NumPy has just made gains nothing,
+        and would cost a stage if more NumPy follows."""
+        if record["T"].type != pb.DT_STRING or not record.inputs:
+            return False
+        first, *rest = (port.record for port in record.inputs)
+        rule = RULES.find(first.kind)
+        is_from_numpy = first in self._in_numpy or (rule is not None and not rule.compiled)
+        if is_from_numpy and record.kind in _ON_STRINGS and all(r.kind == "Const" for r in rest):
+            self._in_numpy.add(record)
+        return record in self._in_numpy
 
     def _merge(
         self, record: Record, node: LoadedNode, awaited: tuple[Symbol, ...]

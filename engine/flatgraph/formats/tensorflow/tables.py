@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from flatgraph.compose.lookup import Lookup, counting_tables, text_bytes
+from flatgraph.compose.spans import SpanIndex
 from flatgraph.errors import InvalidArgumentError, UnsupportedError
 from flatgraph.formats.tensorflow.records import Originals, Port, Record
 from flatgraph.formats.tensorflow.rules import tables
 from flatgraph.ir.block import Block
-from flatgraph.ir.types import Array
+from flatgraph.ir.types import STRING, Array
 from flatgraph.limits import load_limits
 from flatgraph.trace.deadline import NO_DEADLINE
 from flatgraph.trace.flow import Flow
@@ -52,12 +53,13 @@ def with_built_tables(nodes: Sequence[LoadedNode]) -> list[LoadedNode]:
     if not places:
         return built
     flow, order, held = Flow(nodes), {node: place for place, node in enumerate(nodes)}, 0
+    has_words = any(source.op == "StringSplitV2" for node in nodes for source in node.sources)
     for place in places:
         node = nodes[place]
         behind = {*filter(None, map(flow.producer, flow.behind(node.inputs[:2])))}
         makers = tuple(sorted(behind, key=order.__getitem__))
         if (contents := _constants(Block((), makers, node.inputs[:2]))) is not None:
-            op = _table_of(*contents)
+            op = _table_of(contents[0], contents[1], has_words)
             held += op.table_bytes
             load_limits().check_memory(held, "the graph's lookup tables")
             built[place] = replace(node, op=op)
@@ -80,16 +82,19 @@ def _constants(block: LoadedBlock) -> list[Array] | None:
             return None
 
 
-def _table_of(stored_keys: Array, stored_values: Array) -> Composite:
+def _table_of(stored_keys: Array, stored_values: Array, has_words: bool) -> Composite:
+    """A graph that splits text into words gets a second index, to find many of them at once."""
     with counting_tables() as sizes:
         lookup = Lookup(stored_keys.ravel())
+    index = SpanIndex(stored_keys.ravel()) if has_words and stored_keys.dtype == STRING else None
+    sizes += text_bytes(stored_values), index.nbytes if index else 0
 
     def table(keys: Tensor, values: Tensor) -> list[Tensor]:
         given = keys.value()
         if given is stored_keys or (
             given.dtype == stored_keys.dtype and np.array_equal(given, stored_keys)
         ):
-            return [tables.handle_of(lookup, keys, values)]
+            return [tables.handle_of(lookup, keys, values, index)]
         return [tables.table(keys, values)]  # a request has replaced them
 
-    return Composite(table, 2, in_numpy=True, table_bytes=sum(sizes) + text_bytes(stored_values))
+    return Composite(table, 2, in_numpy=True, table_bytes=sum(sizes))

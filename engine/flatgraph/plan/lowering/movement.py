@@ -10,6 +10,7 @@ from flatgraph.ir.block import Node
 from flatgraph.ir.constant import Constant
 from flatgraph.ir.strides import merge_axes, reshaped_strides
 from flatgraph.ir.types import STRING, DType, Shape, dense_strides
+from flatgraph.kernels.fill import FillKernel
 from flatgraph.kernels.movement import BLOCK, CopyKernel, GatherKernel, TransposeKernel
 from flatgraph.kernels.rows import row_table
 from flatgraph.ops import interruptible
@@ -45,6 +46,14 @@ def _copy(schedule: Schedule, node: TracedNode, shape: Shape, source: _View, res
     if source.tensor.dtype == STRING:
         return False
     *outer, (columns, steps) = merge_axes(shape, (source.strides, result.strides)) or [(1, (1, 1))]
+    if not outer and all_same(steps, (0, 1)) and typical(columns) >= BLOCK:
+        kernel, operands = (
+            FillKernel(_same_width(source.tensor.dtype)),
+            (source.tensor, result.tensor),
+        )
+        call = KernelCall(kernel, operands, [source.start, result.start])
+        schedule.run(node, schedule.grid(1, columns, 0.1), call)
+        return True
     across = next((a for a in outer if same(a[1][0], 1) and typical(a[0]) >= BLOCK), None)
     if across and typical(steps[0]) > 1 and same(steps[1], 1) and typical(columns) >= BLOCK:
         outer = [axis for axis in outer if axis is not across]

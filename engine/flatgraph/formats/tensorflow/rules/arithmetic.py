@@ -4,18 +4,22 @@ from typing import Literal
 
 from flatgraph.compose import arithmetic, strings
 from flatgraph.compose.arithmetic import binary, rounded, unary
+from flatgraph.compose.spans import equal_to, spans_in
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.registry import leave_out, op
-from flatgraph.ir.types import BOOL, INTEGERS
+from flatgraph.ir.types import BOOL, INTEGERS, STRING
+from flatgraph.ops.elementwise import Instruction, Map
 from flatgraph.ops.primitive import broadcast_shapes, require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.result_shapes import broadcast
 from flatgraph.trace.tensor import Tensor, ValueNeeded, constant, elementwise
+from flatgraph.trace.trace import active_trace
 
 _SAME_NAME = (
     "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Exp Expm1 Floor Log Log1p Rint "
     "Sigmoid Sin Sinh Sqrt Tan Tanh"
 )
+_FEW_STRINGS = 256
 _UNARY = {"Neg": "negative", "LogicalNot": "not", "Invert": "not"}
 _BINARY = {
     "AddV2": "add",
@@ -24,7 +28,6 @@ _BINARY = {
     "Div RealDiv": "divide",
     "Mod TruncateMod": "fmod",
     "Maximum": "maximum",
-    "Minimum": "minimum",
     "Atan2": "atan2",
     "Less": "less",
     "LessEqual": "less_equal",
@@ -106,8 +109,36 @@ def _can_broadcast(x: Tensor, y: Tensor) -> bool:
     return True
 
 
+@op("Minimum")
+def minimum(x: Tensor, y: Tensor) -> Tensor:
+    """`tf.math.bincount` clamps a size that depends on the data, mostly between equal bounds.
+
+    To see that it is then the bound saves a stage.
+    """
+    floors = _just_raised_to(y) if x.kind == "int" and x.dtype == y.dtype and not x.rank else ()
+    if any(floor is x or _is_at_least(floor, x) for floor in floors):
+        return fn.broadcast_to(x, y.shape)
+    return fn.minimum(x, y)
+
+
+def _just_raised_to(x: Tensor) -> tuple[Tensor, ...]:
+    """The operands of the maximum that gave it, if that was the last thing traced."""
+    greater = Map((Instruction("maximum", (0, 1), x.dtype),))
+    last = active_trace().nodes[-1:]
+    return next((node.inputs for node in last if node.outputs == (x,) and node.op == greater), ())
+
+
+def _is_at_least(x: Tensor, bound: Tensor) -> bool:
+    return bool(x.constant and bound.constant and (x.value() >= bound.value()).all())
+
+
 @op("Equal")
 def equal(x: Tensor, y: Tensor, *, incompatible_shape_error: bool = True) -> Tensor:
+    if x.dtype == y.dtype == STRING and x.constant and y.constant and not y.rank:
+        if words := spans_in(x):
+            return constant(equal_to(words, strings.single(y)))
+        if x.size <= _FEW_STRINGS:  # for which to apply a primitive costs more than to compare
+            return constant(x.value() == y.value())
     return fn.equal(x, y) if incompatible_shape_error or _can_broadcast(x, y) else constant(False)
 
 

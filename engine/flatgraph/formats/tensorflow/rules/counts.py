@@ -5,7 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from flatgraph.compose.segments import reduce_segments
+from flatgraph.compose import scans
+from flatgraph.compose.indexing import never_negative
+from flatgraph.compose.shapes import positions
+from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.ragged import row_lengths, spread
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import (
@@ -20,14 +23,17 @@ from flatgraph.ir.types import (
     Shape,
 )
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
+from flatgraph.ops.scatter import Combiner, Scatter
 from flatgraph.trace import functions as fn
 from flatgraph.trace.costs import spend_on_sorting
 from flatgraph.trace.result_shapes import like_first
-from flatgraph.trace.tensor import Tensor, constant
+from flatgraph.trace.tensor import Tensor, apply, constant
+
+_UINT8, _TALLIES = np.dtype(np.uint8), (np.dtype(np.uint16), INT32, INT64)
 
 
 def _counts(
-    x: Tensor, owners: Array | int, rows: int, size: Tensor, weights: Tensor, is_binary: bool
+    x: Tensor, owners: Tensor, rows: int, size: Tensor, weights: Tensor, is_binary: bool
 ) -> Tensor:
     """[rows, size]. `owners` gives each value's row. Values past the last bin are dropped."""
     require_kind(x.dtype, INTEGERS, "a counted value")
@@ -36,51 +42,68 @@ def _counts(
         not weights.size or weights.shape == x.shape,
         f"the weights are {weights.type}, but the values {x.type}",
     )
-    bins, width = x.value().astype(INT64), size.integer()
-    require(bins.min(initial=0) >= 0, "a counted value cannot be negative")
-    fn.reserve((rows, width), INT64)
-    inside = bins < width
-    cells = (owners * width + bins)[inside]
-    if weights.size and not is_binary:
-        totals = reduce_segments("sum", constant(weights.value()[inside]), cells, rows * width, 0)
-    else:
-        tally = np.zeros(rows * width, weights.dtype)
-        if is_binary:
-            tally[cells] = 1
-        else:
-            np.add.at(tally, cells, weights.dtype.type(1))
-        totals = constant(tally)
-    return fn.reshape(totals, (rows, width))
+    bins, width = x.astype(INT64), size.integer()
+    require(width >= 0, f"{[rows, width]} is not a shape")
+    # The result is large and mostly zeros. A narrow one is quicker, and its cast fuses onward.
+    is_weighted = weights.size and not is_binary
+    tally = _UINT8 if is_binary else next(t for t in _TALLIES if x.size <= np.iinfo(t).max)
+    terms = weights if is_weighted else constant(1, tally)
+    totals = fn.full((rows * width,), 0, terms.dtype)
+    if rows and width:
+        inside = bins < width
+        cells = fn.where(bins < 0, bins, fn.where(inside, owners * width + bins, 0))
+        how: Combiner = "maximum" if is_binary else "add"
+        totals = _scattered(how, totals, cells, fn.where(inside, terms, 0))
+    return fn.reshape(totals, (rows, width)).astype(weights.dtype)
 
 
-@op("Bincount", compiled=False, shape_operands=(1,), outputs=("bins",))
+def _scattered(how: Combiner, totals: Tensor, places: Tensor, terms: Tensor) -> Tensor:
+    """A negative place is a fault. `scatter_at` would first make a table of all the places."""
+    flat = (fn.reshape(x, [x.size]) for x in (never_negative(places), terms))
+    return apply(Scatter(how), totals, *flat) if places.size else totals
+
+
+@op("Bincount", outputs=("bins",))
 def bincount(x: Tensor, size: Tensor, weights: Tensor) -> Tensor:
-    return fn.reshape(_counts(x, 0, 1, size, weights, is_binary=False), [size.integer()])
+    return _in_one_row(x, size, weights, is_binary=False)
 
 
-@op("DenseBincount", compiled=False, shape_operands=(1,))
+def _in_one_row(x: Tensor, size: Tensor, weights: Tensor, is_binary: bool) -> Tensor:
+    return fn.reshape(_counts(x, constant(0), 1, size, weights, is_binary), [size.integer()])
+
+
+@op("DenseBincount")
 def dense_bincount(
     x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False
 ) -> Tensor:
     require(x.rank <= 2, f"it counts in a vector or a matrix, not in {x.type}")
     if x.rank < 2:
-        return fn.reshape(_counts(x, 0, 1, size, weights, binary_output), [size.integer()])
-    return _counts(x, np.arange(x.shape[0])[:, None], x.shape[0], size, weights, binary_output)
+        return _in_one_row(x, size, weights, binary_output)
+    owners = fn.expand_dims(positions(x.shape[0]), 1)
+    return _counts(x, owners, x.shape[0], size, weights, binary_output)
 
 
-@op("RaggedBincount", compiled=False)
+@op("RaggedBincount")
 def ragged_bincount(
     splits: Tensor, x: Tensor, size: Tensor, weights: Tensor, *, binary_output: bool = False
 ) -> Tensor:
+    owners = fn.reshape(_row_numbers(splits, x.size), x.shape)
+    return _counts(x, owners, splits.size - 1, size, weights, binary_output)
+
+
+def _row_numbers(splits: Tensor, count: int) -> Tensor:
+    """For each of `count` values: how many rows have ended before it."""
     require_kind(splits.dtype, INTEGERS, "a split")
-    edges = splits.value().astype(INT64)
-    require(
-        splits.rank == 1 and splits.size and edges[0] == 0 and edges[-1] == x.size,
-        f"the splits must be a vector from 0 to {x.size}",
-    )
-    require((edges[1:] >= edges[:-1]).all(), "the splits must be sorted")
-    owners = np.repeat(np.arange(edges.size - 1), np.diff(edges)).reshape(x.shape)
-    return _counts(x, owners, edges.size - 1, size, weights, binary_output)
+    require(splits.rank == 1 and splits.size > (count > 0), f"{splits.type} are not row splits")
+    edges = splits.astype(INT64)
+    starts, ends = fn.sliced(edges, [slice(-1)]), fn.sliced(edges, [slice(1, None)])
+    first, last = fn.sliced(edges, [slice(1)]), fn.sliced(edges, [slice(-1, None)])
+    fits = (starts <= ends) & fn.equal(first, 0) & fn.equal(last, count)
+    if fits.constant is not None and not fits.value().all():
+        raise InvalidArgumentError(f"the splits must rise from 0 to {count}")
+    zeros, ones = fn.full((count + 1,), 0, INT64), fn.full(ends.shape, 1, INT64)
+    marks = _scattered("add", zeros, fn.where(fits, ends, -1), ones)
+    return scans.running(scans.SUM, fn.sliced(marks, [slice(count)]), 0, False, False)
 
 
 @op("SparseBincount", compiled=False)
@@ -102,7 +125,7 @@ def sparse_bincount(
         return dense_bincount(x, size, weights, binary_output=binary_output)
     owners, rows = indices.value()[:, 0].astype(INT64), dense_shape.integers()[0]
     require(((owners >= 0) & (owners < rows)).all(), f"an index is outside the {rows} rows")
-    return _counts(x, owners, rows, size, weights, binary_output)
+    return _counts(x, constant(owners), rows, size, weights, binary_output)
 
 
 def _sparse_counts(

@@ -1,16 +1,19 @@
 """Runs of neighbouring words, joined."""
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from flatgraph.compose import strings
-from flatgraph.formats.tensorflow.rules.ragged import row_lengths, splits_of
+from flatgraph.compose import spans, strings
+from flatgraph.formats.tensorflow.rules.ragged import row_lengths, splits_of, spread
 from flatgraph.formats.tensorflow.rules.registry import op
-from flatgraph.ir.types import INT64, STRING
+from flatgraph.ir.spans import Spans
+from flatgraph.ir.types import INT64, STRING, Array
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import PER_OBJECT, require_few
+from flatgraph.trace.costs import PER_OBJECT, require_few, stoppable
 from flatgraph.trace.tensor import Tensor, constant
 
 _BYTES_BETWEEN_LOOKS = 2**18
@@ -31,43 +34,66 @@ def ngrams(
     """A row's are in the order of the widths. A negative `pad_width` pads as far as can be."""
     require_few(ngram_widths, "widths")
     require(min(ngram_widths, default=1) > 0, "the widths must be positive")
-    lengths = row_lengths(splits)
-    require(data.shape == (lengths.sum(),), f"the row splits do not fit {data.type}")
-    words = itertools.chain.from_iterable(strings.chunks(data))
-    if not data.size:  # not even those that are all padding
+    lengths, words = row_lengths(splits), data.value()
+    fits = data.dtype == STRING and data.shape == (lengths.sum(),)
+    require(fits, "the row splits do not fit a vector of strings")
+    if not data.size:  # TensorFlow then gives not even those that are all padding
         return [data, splits]
-    pads = [width - 1 if pad_width < 0 else min(pad_width, width - 1) for width in ngram_widths]
-    padding = len(left_pad) + len(right_pad) + 2 * (len(separator) + strings.OBJECT_BYTES)
-    made: list[str] = []
-    counts, held, checked = [], 0, 0
+    is_plain = ngram_widths and not (pad_width or preserve_short_sequences)
+    if is_plain and (text := spans.packed(words, strings.encoded(separator), sum(ngram_widths))):
+        values, counts = _as_spans(text, lengths, ngram_widths)
+        return [values, splits_of(counts, splits.dtype)]
 
-    def add(row: list[str], size: int, width: int, pad: int) -> None:
-        """`size` bounds the bytes of the row's words, joined."""
-        nonlocal held, checked
-        if (count := len(row) + 2 * pad - width + 1) <= 0:
-            return
-        held += min(width, count) * (size + pad * padding) + strings.OBJECT_BYTES * count
-        if held - checked > _BYTES_BETWEEN_LOOKS:
-            strings.reserve_bytes(held)
-            fn.spend(held - checked + PER_OBJECT * count)
-            checked = held
-        if pad:
-            row = [left_pad] * pad + row + [right_pad] * pad
-        runs = zip(*[row[i : i + count] for i in range(width)], strict=True)
-        made.extend(row if width == 1 else map(separator.join, runs))
-
-    for length in lengths.tolist():
-        row, before = list(itertools.islice(words, length)), len(made)
-        size = sum(map(len, row)) + (len(separator) + INT64.itemsize) * length
-        for width, pad in zip(ngram_widths, pads, strict=True):
-            add(row, size, width, pad)
-        if preserve_short_sequences and row and len(made) == before:
+    joiner, rest, ends = _Joiner(separator, left_pad, right_pad, []), iter(words), [0]
+    for length in stoppable(lengths.tolist()):
+        row = list(itertools.islice(rest, length))
+        for width in ngram_widths:
+            joiner.add(row, width, width - 1 if pad_width < 0 else min(pad_width, width - 1))
+        if preserve_short_sequences and row and len(joiner.made) == ends[-1]:
             require(pad_width >= 0, "a short row cannot be kept without a width of padding")
-            add(row, size, length + 2 * pad_width, pad_width)
-        counts.append(len(made) - before)
-        if len(counts) % 1024 == 0:
-            fn.spend()
-    values = constant(np.fromiter(made, STRING, len(made)))
+            joiner.add(row, length + 2 * pad_width, pad_width)
+        ends.append(len(joiner.made))
+    values = constant(np.fromiter(joiner.made, STRING, ends[-1]))
     if not (separator and separator.isascii()):  # the halves of a character may have met
         values = strings.mapped(bytes, values)
-    return [values, splits_of(np.array(counts, INT64), splits.dtype)]
+    return [values, constant(np.array(ends, splits.dtype))]
+
+
+def _as_spans(words: Spans, lengths: Array, widths: Sequence[int]) -> tuple[Tensor, Array]:
+    """With how many each row has."""
+    fn.reserve((2, len(widths), len(lengths) + len(words.starts)), INT64)
+    of_width = np.maximum(lengths - np.array(widths)[:, None] + 1, 0)
+    counts = of_width.sum(0)
+    starts, stops = np.empty((2, counts.sum()), INT64)
+    places, row_starts = counts.cumsum() - counts, lengths.cumsum() - lengths
+    word_stops = words.starts + words.lengths
+    for width, each in zip(widths, of_width, strict=True):
+        rows, offsets = spread(each)
+        firsts, results = row_starts[rows] + offsets, places[rows] + offsets
+        starts[results], stops[results] = words.starts[firsts], word_stops[firsts + (width - 1)]
+        places += each
+    return spans.as_tensor(Spans(words.text, starts, stops - starts)), counts
+
+
+@dataclass
+class _Joiner:
+    separator: str
+    left_pad: str
+    right_pad: str
+    made: list[str]
+    held: int = 0  # a bound on their bytes
+    checked: int = 0
+
+    def add(self, row: list[str], width: int, pad: int) -> None:
+        if (count := len(row) + 2 * pad - width + 1) <= 0:
+            return
+        size = sum(map(len, row)) + pad * (len(self.left_pad) + len(self.right_pad))
+        size += (len(row) + 2 * pad) * (len(self.separator) + INT64.itemsize)
+        self.held += min(width, count) * size + strings.OBJECT_BYTES * (count + width)
+        if self.held - self.checked > _BYTES_BETWEEN_LOOKS:
+            strings.reserve_bytes(self.held)
+            fn.spend(self.held - self.checked + PER_OBJECT * (count + width))
+            self.checked = self.held
+        row = [self.left_pad] * pad + row + [self.right_pad] * pad
+        runs = zip(*[row[start : start + count] for start in range(width)], strict=True)
+        self.made += row if width == 1 else map(self.separator.join, runs)

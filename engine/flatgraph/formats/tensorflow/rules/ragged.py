@@ -7,6 +7,7 @@ import numpy as np
 
 from flatgraph.compose.indexing import grid, within
 from flatgraph.compose.scattering import scatter_at
+from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.ir.types import FLOAT64, INT64, INTEGERS, NUMBERS, Array, DType, widened
 from flatgraph.ops.primitive import broadcast_shapes, require, require_kind, require_one_dtype
@@ -22,15 +23,18 @@ def spread(lengths: Array) -> tuple[Array, Array]:
     total = int(lengths.sum(dtype=FLOAT64))
     fn.reserve((3, total), INT64)
     fn.spend(PER_CELL * total)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    return rows, np.arange(total) - (np.cumsum(lengths) - lengths)[rows]
+    starts = lengths.cumsum() - lengths
+    return np.arange(len(lengths)).repeat(lengths), np.arange(total) - starts.repeat(lengths)
 
 
 def as_sparse(values: Tensor, lengths: Array) -> list[Tensor]:
     """The indices, values and shape of a matrix with rows of these lengths."""
-    indices = np.empty((values.size, 2), INT64)
-    indices[:, 0], indices[:, 1] = spread(lengths)
-    shape = np.array([len(lengths), lengths.max(initial=0)], INT64)
+    indices = np.zeros((values.size, 2), INT64)
+    if len(lengths) == 1:  # the usual request, for which each call of NumPy counts
+        indices[:, 1], longest = np.arange(len(indices)), len(indices)
+    else:
+        (indices[:, 0], indices[:, 1]), longest = spread(lengths), lengths.max(initial=0)
+    shape = np.array([len(lengths), longest], INT64)
     return [constant(indices), values, constant(shape)]
 
 
@@ -42,7 +46,8 @@ def splits_of(lengths: Array, dtype: DType) -> Tensor:
 
 def _vector(x: Tensor) -> Array:
     require_kind(x.dtype, INTEGERS, "splitting into rows")
-    require(x.rank == 1, f"rows are given by a vector, not {x.type}")
+    if x.rank != 1:
+        raise InvalidArgumentError(f"rows are given by a vector, not {x.type}")
     return x.astype(INT64).value()
 
 
@@ -50,7 +55,7 @@ def row_lengths(splits: Tensor) -> Array:
     edges = _vector(splits)
     fits = len(edges) and edges[0] == 0 and (edges[1:] >= edges[:-1]).all()
     require(fits, "row splits must start at 0 and never fall")
-    return np.diff(edges)
+    return np.asarray(edges[1:] - edges[:-1])
 
 
 def _require_nested(levels: Sequence[Array], values: Tensor) -> None:

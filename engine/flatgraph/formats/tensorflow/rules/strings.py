@@ -8,6 +8,7 @@ from functools import partial
 from typing import Literal, TypeAlias
 
 from flatgraph.compose import strings
+from flatgraph.compose.spans import split_at_spaces
 from flatgraph.formats.tensorflow.rules.ragged import as_sparse
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.formats.tensorflow.rules.segments import rows_and_ids, segment_count
@@ -107,7 +108,7 @@ def substring(x: Tensor, start: Tensor, length: Tensor, *, unit: Unit = "BYTE") 
 
 
 def _sparse_pieces(values: Tensor, lengths: Tensor) -> list[Tensor]:
-    require(lengths.rank == 1, f"it splits a vector, not strings of {list(lengths.shape)}")
+    require(lengths.rank == 1, "it splits only a vector of strings")
     return as_sparse(values, lengths.value())
 
 
@@ -128,6 +129,8 @@ def string_split(x: Tensor, delimiter: Tensor, *, skip_empty: bool = True) -> li
 @_split_op("StringSplitV2")
 def string_split_v2(x: Tensor, separator: Tensor, *, maxsplit: int = -1) -> list[Tensor]:
     mark = strings.single(separator)
+    if maxsplit < 0 and not mark and (words := split_at_spaces(x)):
+        return as_sparse(*words)
     if maxsplit < 0:
         return _sparse_pieces(*strings.split_at(mark, x))
 

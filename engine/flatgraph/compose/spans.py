@@ -1,0 +1,133 @@
+"""Splits, joins, compares and finds many strings at once, while they are `Spans`."""
+
+import itertools
+
+import numpy as np
+
+from flatgraph.compose import strings
+from flatgraph.ir.spans import WORD_BYTES, Spans
+from flatgraph.ir.types import INT32, INT64, STRING, Array, TensorType
+from flatgraph.trace import functions as fn
+from flatgraph.trace.tensor import Tensor
+
+# Below the first, NumPy's calls cost more than they save. The second is a few milliseconds' work.
+_FEWEST_CHARACTERS, _MOST_CHARACTERS = 2**11, 2**22
+_MOST_MADE = 2**24  # characters in all, where spans overlap
+_IS_IN_A_WORD = bytes(not bytes([byte]).isspace() for byte in range(256))
+_FACTORS = 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93  # odd, one for each word
+_LONGEST_KEY = WORD_BYTES * len(_FACTORS)
+_MOST_PROBES = 64
+
+
+class _Words(Spans):
+    """All that lies between the white space of its text."""
+
+    __slots__ = ()
+
+    def all_strings(self) -> Array:
+        text = strings.decoded(self.text[:-WORD_BYTES])
+        if strings.has_other_spaces(text):
+            return super().all_strings()
+        return np.fromiter(text.split(), STRING, len(self.starts))
+
+
+def spans_in(x: Tensor) -> Spans | None:
+    return x.constant if isinstance(x.constant, Spans) else None
+
+
+def as_tensor(spans: Spans) -> Tensor:
+    """There is room for the strings, should they be made."""
+    count = len(spans.starts)
+    strings.reserve_bytes(int(spans.lengths.sum()) + 3 * strings.OBJECT_BYTES * count)
+    return Tensor(TensorType(STRING, (count,)), spans)
+
+
+def split_at_spaces(x: Tensor) -> tuple[Tensor, Array] | None:
+    """A vector's words, and how many each string has. None if the text is too short or too long."""
+    if x.dtype != STRING or x.rank != 1 or x.size > _MOST_CHARACTERS:
+        return None
+    texts = x.value().tolist()
+    if not _FEWEST_CHARACTERS <= sum(map(len, texts)) <= _MOST_CHARACTERS:
+        return None
+    text = strings.encoded(whole := " ".join(["", *texts, ""]))
+    fn.reserve((2, len(text)), INT64)
+    sized = texts if len(text) == len(whole) else map(strings.encoded, texts)
+    ends = (np.fromiter(map(len, sized), INT64, len(texts)) + 1).cumsum()
+    inside = np.frombuffer(text.translate(_IS_IN_A_WORD), bool)
+    starts, stops = (np.flatnonzero(inside[1:] != inside[:-1]) + 1).reshape(-1, 2).T.copy()
+    counts = np.diff(starts.searchsorted(ends), prepend=0)
+    return as_tensor(_Words(text, starts, stops - starts)), counts
+
+
+def packed(words: Array, separator: bytes, growth: int) -> Spans | None:
+    """A vector's strings with the separator between them, so that a run of them is a span too.
+
+    None if they are too few, or if `growth` times their text is too long.
+    """
+    texts = words.tolist()
+    lengths = np.fromiter(map(len, texts), INT64, len(texts))
+    size = int(lengths.sum()) + len(separator) * len(texts)
+    if not _FEWEST_CHARACTERS <= size <= min(_MOST_CHARACTERS, _MOST_MADE // max(growth, 1)):
+        return None
+    fn.reserve((2, size), INT64)
+    text = strings.encoded(strings.decoded(separator).join(texts))
+    if len(text) + len(separator) != size:
+        lengths = np.fromiter(map(len, map(strings.encoded, texts)), INT64, len(texts))
+    steps = lengths + len(separator)
+    return Spans(text, steps.cumsum() - steps, lengths)
+
+
+def equal_to(spans: Spans, text: bytes) -> Array:
+    same: Array = spans.lengths == len(text)
+    if text:
+        same &= spans.word(0) == int.from_bytes(text[:WORD_BYTES], "little")
+    if len(text) > WORD_BYTES:
+        same[same] = spans.strings(np.flatnonzero(same)) == np.array(strings.decoded(text), STRING)
+    return same
+
+
+class SpanIndex:
+    """A hash table of the short strings among some keys. Of equal keys the last counts."""
+
+    def __init__(self, keys: Array) -> None:
+        places = dict(zip(map(strings.encoded, keys.tolist()), itertools.count()))
+        short = {key: place for key, place in places.items() if len(key) <= _LONGEST_KEY}
+        # An empty slot, -1, leads to a last entry that no string is equal to.
+        spans = Spans.of([*short, bytes(_LONGEST_KEY + 1)])
+        self._places = np.array([*short.values(), -1], INT64)
+        self._lengths, self._words = spans.lengths, [*map(spans.word, range(len(_FACTORS)))]
+        self._bits = (4 * len(short) + 1).bit_length()
+        self._slots = np.full(2**self._bits + _MOST_PROBES + 1, -1, INT32)
+        waiting, slots = np.arange(len(short)), self._first_slots(self._words)[:-1]
+        for _ in range(_MOST_PROBES):
+            is_free = self._slots[slots] < 0
+            self._slots[slots[is_free]] = waiting[is_free]
+            is_left = self._slots[slots] != waiting
+            waiting, slots = waiting[is_left], slots[is_left] + 1
+        self._is_whole = not waiting.size  # keys can be made to collide
+        arrays = self._places, self._lengths, self._slots, *self._words
+        self.nbytes = sum(array.nbytes for array in arrays)
+
+    def _first_slots(self, words: list[Array]) -> Array:
+        hashes = sum(word * factor for word, factor in zip(words, _FACTORS, strict=False))
+        return np.asarray((hashes ^ hashes >> 32) * _FACTORS[0] >> 64 - self._bits).view(INT64)
+
+    def positions(self, spans: Spans) -> tuple[Array, Array]:
+        """Each string's among the keys, or -1. Then which strings it could not judge."""
+        lengths = spans.lengths
+        longest = min(int(lengths.max(initial=1)), _LONGEST_KEY)
+        words = [spans.word(index) for index in range(max(-(-longest // WORD_BYTES), 1))]
+        found, slots = np.empty(len(lengths), INT64), self._first_slots(words)
+        waiting = np.arange(len(lengths))
+        for _ in range(_MOST_PROBES):
+            entries = self._slots.take(slots).astype(INT64)
+            is_equal = self._lengths.take(entries) == lengths
+            for own, given in zip(self._words, words, strict=False):
+                is_equal &= own.take(entries) == given
+            found[waiting] = self._places.take(np.where(is_equal, entries, -1))
+            if not (left := np.flatnonzero(~is_equal & (entries >= 0))).size:
+                break
+            waiting, slots, lengths = waiting[left], slots[left] + 1, lengths[left]
+            words = [word[left] for word in words]
+        is_unsure = spans.lengths > _LONGEST_KEY if self._is_whole else found < 0
+        return found, np.flatnonzero(is_unsure)
