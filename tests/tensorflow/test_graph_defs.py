@@ -124,7 +124,9 @@ def test_what_we_lack_blocks_only_what_needs_it():
 def test_many_words_are_found_as_few_are(probes, rng, monkeypatch):
     """They are then spans of one text, with an index that gives up after so many collisions."""
     monkeypatch.setattr(spans, "_MOST_PROBES", probes)
-    words = ["".join(rng.choice(list("ab\0é"), size)) for size in rng.integers(1, 26, 600)]
+    words = [
+        "".join(rng.choice(np.array([*"ab\0é"], object), size)) for size in rng.integers(1, 26, 600)
+    ]
     keys = [*words[:300], "", words[0]]
     listed = " ".join(f'string_val: "{key}"'.replace("\0", "\\000") for key in keys)
     numbers = " ".join(f"int64_val: {number}" for number in range(len(keys)))

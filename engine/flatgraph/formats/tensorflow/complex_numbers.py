@@ -90,7 +90,7 @@ def _cast(
 
 
 _CASTS = {
-    sides: Rule("Cast", partial(_cast, *sides))
+    sides: Rule("Cast", partial(_cast, sides[0], sides[1]))
     for sides in itertools.product((False, True), repeat=2)
 }
 

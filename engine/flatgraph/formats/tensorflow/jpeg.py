@@ -73,8 +73,7 @@ def _smoothed(plane: Array, across: int, down: int) -> Array:
 
 def _doubled(x: Array, even: int, odd: int) -> Array:
     """Four times the values of twice the rows, plus what rounds the even and the odd ones."""
-    order = "C" if x.flags.c_contiguous else "F"
-    result = np.empty((2 * len(x), x.shape[1]), x.dtype, order)
+    result = np.empty_like(x, shape=(2 * len(x), x.shape[1]))
     own = 3 * x
     np.add(own[1:], x[:-1] + even, out=result[2::2])
     np.add(own[:-1], x[1:] + odd, out=result[1:-1:2])

@@ -92,7 +92,7 @@ def _column(lines: list[bytes], filler: Record, index: int, dtype: DType) -> Arr
     offset = filler["offset"].i
     if index == _LINE_NUMBER:
         require(dtype == INT64, f"line numbers are int64, not {dtype_name(dtype)}")
-        return np.arange(len(lines), dtype=INT64) + offset
+        return np.asarray(np.arange(len(lines), dtype=INT64) + offset)
     fields = lines if index == _WHOLE_LINE else _fields(lines, filler, index)
     if dtype == STRING:
         return np.fromiter(map(text, fields), STRING, len(fields))

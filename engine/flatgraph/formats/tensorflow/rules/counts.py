@@ -6,9 +6,7 @@ from functools import partial
 import numpy as np
 
 from flatgraph.compose import scans
-from flatgraph.compose.indexing import never_negative
 from flatgraph.compose.shapes import positions
-from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.ragged import row_lengths, spread
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import (
@@ -22,6 +20,7 @@ from flatgraph.ir.types import (
     DType,
     Shape,
 )
+from flatgraph.ops.movement import REFUSED_NEGATIVE
 from flatgraph.ops.primitive import require, require_kind, require_one_dtype
 from flatgraph.ops.scatter import Combiner, Scatter
 from flatgraph.trace import functions as fn
@@ -59,7 +58,9 @@ def _counts(
 
 def _scattered(how: Combiner, totals: Tensor, places: Tensor, terms: Tensor) -> Tensor:
     """A negative place is a fault. `scatter_at` would first make a table of all the places."""
-    flat = (fn.reshape(x, [x.size]) for x in (never_negative(places), terms))
+    flat = (
+        fn.reshape(x, [x.size]) for x in (fn.where(places < 0, REFUSED_NEGATIVE, places), terms)
+    )
     return apply(Scatter(how), totals, *flat) if places.size else totals
 
 
@@ -92,15 +93,16 @@ def ragged_bincount(
 
 
 def _row_numbers(splits: Tensor, count: int) -> Tensor:
-    """For each of `count` values: how many rows have ended before it."""
+    """For each of `count` values: how many rows have ended before it.
+
+    Splits that do not rise from 0 to `count` become negative places, which are a fault.
+    """
     require_kind(splits.dtype, INTEGERS, "a split")
     require(splits.rank == 1 and splits.size > (count > 0), f"{splits.type} are not row splits")
     edges = splits.astype(INT64)
     starts, ends = fn.sliced(edges, [slice(-1)]), fn.sliced(edges, [slice(1, None)])
     first, last = fn.sliced(edges, [slice(1)]), fn.sliced(edges, [slice(-1, None)])
     fits = (starts <= ends) & fn.equal(first, 0) & fn.equal(last, count)
-    if fits.constant is not None and not fits.value().all():
-        raise InvalidArgumentError(f"the splits must rise from 0 to {count}")
     zeros, ones = fn.full((count + 1,), 0, INT64), fn.full(ends.shape, 1, INT64)
     marks = _scattered("add", zeros, fn.where(fits, ends, -1), ones)
     return scans.running(scans.SUM, fn.sliced(marks, [slice(count)]), 0, False, False)

@@ -32,7 +32,7 @@ def hashes_of(hash: Hash, x: Tensor) -> Array:
     lots = [np.empty(0, np.uint64)]
     for texts in strings.chunks(x):
         distinct = {text: place for place, text in enumerate(dict.fromkeys(texts))}
-        lots.append(hash([*map(strings.encoded, distinct)])[[*map(distinct.get, texts)]])
+        lots.append(hash([*map(strings.encoded, distinct)])[[distinct[text] for text in texts]])
     return np.concatenate(lots)
 
 
