@@ -170,6 +170,9 @@ def test_every_field_of_ours_is_as_tritonclient_has_it():
     def compare(message):
         twin = theirs.FindMessageTypeByName(message.full_name)
         for field in message.fields:
+            if field.full_name == "inference.ModelMetadataResponse.properties":  # KServe's alone
+                assert field.number not in twin.fields_by_number
+                continue
             assert facts(field) == facts(twin.fields_by_name[field.name]), field.full_name
             if field.enum_type:
                 values = twin.fields_by_name[field.name].enum_type.values_by_name
