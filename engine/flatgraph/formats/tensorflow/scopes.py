@@ -8,9 +8,17 @@ from typing import Literal
 from flatgraph.errors import InvalidArgumentError, UnsupportedError
 from flatgraph.formats.dataflow import markers, structure
 from flatgraph.formats.dataflow.loops import loop_nodes
+from flatgraph.formats.tensorflow import complex_numbers
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.library import Library
-from flatgraph.formats.tensorflow.records import COPIES, DONE, VARIABLES, Port, Record
+from flatgraph.formats.tensorflow.records import (
+    COPIES,
+    DONE,
+    OUTPUTS_PER_NODE,
+    VARIABLES,
+    Port,
+    Record,
+)
 from flatgraph.formats.tensorflow.rules import RULES
 from flatgraph.formats.tensorflow.rules.plumbing import to_bool
 from flatgraph.formats.tensorflow.rules.refusals import REFUSED
@@ -46,7 +54,7 @@ _ARITIES = {
     **dict.fromkeys(("Const", "Placeholder", "NoOp", *VARIABLES), 0),
 }
 _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21
-_OUTPUTS_PER_NODE = 8  # this many cost as much as a node
+_ON_STRINGS = frozenset({"Squeeze", "ExpandDims", "Reshape", "Equal", "NotEqual"})
 
 
 class Names:
@@ -79,7 +87,7 @@ class Context:
         """A node of a function keeps its own name, unless that is taken."""
         self._node_count += 1
         self._output_count += record.output_count()
-        load_limits().check_nodes(self._output_count // _OUTPUTS_PER_NODE)
+        load_limits().check_nodes(self._output_count // OUTPUTS_PER_NODE)
         longer = [f"{record.caller.name}/{record.name}"] if record.caller else []
         return Source(self._node_count, self._node_names.unique(record.name, *longer), record.op)
 
@@ -95,6 +103,7 @@ class BlockScope:
         self._stored: dict[Record, Symbol] = {}
         self._results: dict[Record, tuple[Symbol, ...]] = {}
         self._done: dict[Record, Symbol] = {}
+        self._in_numpy: set[Record] = set()
         self._sources = {
             record: context.source(record)
             for record in sorted(records, key=lambda record: record.caller is not None)
@@ -156,7 +165,7 @@ class BlockScope:
             )
         if record.kind == "Const":
             require(record["value"].HasField("tensor"), "it has no value")
-            return self._add(port, "weight", context.tensors.array(record["value"].tensor))
+            return self._add(port, "weight", context.tensors.constant(record["value"].tensor))
         shape = shape_of(record["shape"].shape) if "shape" in record.attributes else None
         if record.kind == "Placeholder":
             if not shape and context.version <= _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS:
@@ -260,7 +269,24 @@ class BlockScope:
             return Missing(record.op)
         read = self._context.tensors.attribute
         attributes = {name: read(value) for name, value in record.attributes.items()}
-        return RULES.bind(rule, attributes, [True] * inputs, outputs)
+        if complex_numbers.are_among(attributes):
+            return complex_numbers.bind(rule, attributes, inputs, outputs)
+        op = RULES.bind(rule, attributes, [True] * inputs, outputs)
+        if isinstance(op, Composite) and self._follows_numpy(record):
+            return replace(op, in_numpy=True)
+        return op
+
+    def _follows_numpy(self, record: Record) -> bool:
+        """Strings have no kernels. To plan an op on those that NumPy has just made gains nothing,
+        and would cost a stage if more NumPy follows."""
+        if record["T"].type != pb.DT_STRING or not record.inputs:
+            return False
+        first, *rest = (port.record for port in record.inputs)
+        rule = RULES.find(first.kind)
+        is_from_numpy = first in self._in_numpy or (rule is not None and not rule.compiled)
+        if is_from_numpy and record.kind in _ON_STRINGS and all(r.kind == "Const" for r in rest):
+            self._in_numpy.add(record)
+        return record in self._in_numpy
 
     def _merge(
         self, record: Record, node: LoadedNode, awaited: tuple[Symbol, ...]

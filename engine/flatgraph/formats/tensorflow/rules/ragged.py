@@ -7,6 +7,7 @@ import numpy as np
 
 from flatgraph.compose.indexing import grid, within
 from flatgraph.compose.scattering import scatter_at
+from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.registry import leave_out, op
 from flatgraph.ir.types import FLOAT64, INT64, INTEGERS, NUMBERS, Array, DType, widened
 from flatgraph.ops.primitive import broadcast_shapes, require, require_kind, require_one_dtype
@@ -17,16 +18,27 @@ from flatgraph.trace.tensor import Tensor, constant
 _Partition: TypeAlias = Literal["FIRST_DIM_SIZE", "VALUE_ROWIDS", "ROW_SPLITS"]
 
 
-def _spread(lengths: Array) -> tuple[Array, Array]:
+def spread(lengths: Array) -> tuple[Array, Array]:
     """For rows of these lengths, each element's row and its place in that row."""
     total = int(lengths.sum(dtype=FLOAT64))
     fn.reserve((3, total), INT64)
     fn.spend(PER_CELL * total)
-    rows = np.repeat(np.arange(len(lengths)), lengths)
-    return rows, np.arange(total) - (np.cumsum(lengths) - lengths)[rows]
+    starts = lengths.cumsum() - lengths
+    return np.arange(len(lengths)).repeat(lengths), np.arange(total) - starts.repeat(lengths)
 
 
-def _splits(lengths: Array, dtype: DType) -> Tensor:
+def as_sparse(values: Tensor, lengths: Array) -> list[Tensor]:
+    """The indices, values and shape of a matrix with rows of these lengths."""
+    indices = np.zeros((values.size, 2), INT64)
+    if len(lengths) == 1:  # the usual request, for which each call of NumPy counts
+        indices[:, 1], longest = np.arange(len(indices)), len(indices)
+    else:
+        (indices[:, 0], indices[:, 1]), longest = spread(lengths), lengths.max(initial=0)
+    shape = np.array([len(lengths), longest], INT64)
+    return [constant(indices), values, constant(shape)]
+
+
+def splits_of(lengths: Array, dtype: DType) -> Tensor:
     require_kind(dtype, INTEGERS, "splitting into rows")
     require(lengths.sum() <= np.iinfo(dtype).max, f"the rows are too long for {dtype}")
     return constant(np.concatenate([[0], np.cumsum(lengths)]), dtype)
@@ -34,15 +46,16 @@ def _splits(lengths: Array, dtype: DType) -> Tensor:
 
 def _vector(x: Tensor) -> Array:
     require_kind(x.dtype, INTEGERS, "splitting into rows")
-    require(x.rank == 1, f"rows are given by a vector, not {x.type}")
+    if x.rank != 1:
+        raise InvalidArgumentError(f"rows are given by a vector, not {x.type}")
     return x.astype(INT64).value()
 
 
-def _lengths(splits: Tensor) -> Array:
+def row_lengths(splits: Tensor) -> Array:
     edges = _vector(splits)
     fits = len(edges) and edges[0] == 0 and (edges[1:] >= edges[:-1]).all()
     require(fits, "row splits must start at 0 and never fall")
-    return np.diff(edges)
+    return np.asarray(edges[1:] - edges[:-1])
 
 
 def _require_nested(levels: Sequence[Array], values: Tensor) -> None:
@@ -59,7 +72,7 @@ def _coordinates(levels: Sequence[Array], values: Tensor) -> tuple[list[Array], 
     _require_nested(levels, values)
     coordinates = [np.arange(len(levels[0]))]
     for lengths in levels:
-        rows, places = _spread(lengths)
+        rows, places = spread(lengths)
         fn.reserve((len(coordinates), len(rows)), INT64)
         coordinates = [*(outer[rows] for outer in coordinates), places]
     return coordinates, [len(levels[0]), *(int(lengths.max(initial=0)) for lengths in levels)]
@@ -82,8 +95,8 @@ def ragged_range(
     else:
         counts = -((first.astype(INT64) - end.astype(INT64)) // step.astype(INT64))
     lengths = np.clip(counts, 0, 2**62).astype(INT64)
-    rows, places = _spread(lengths)
-    return [_splits(lengths, tsplits), constant(first[rows] + places * step[rows], starts.dtype)]
+    rows, places = spread(lengths)
+    return [splits_of(lengths, tsplits), constant(first[rows] + places * step[rows], starts.dtype)]
 
 
 @op(
@@ -94,9 +107,11 @@ def ragged_range(
 )
 def to_sparse(first: Tensor, *rest: Tensor) -> list[Tensor]:
     *splits, values = first, *rest
-    outer, sizes = _coordinates([_lengths(x) for x in splits], values)
-    spread = [constant(x.reshape(-1, *[1] * (values.rank - 1))) for x in outer]
-    every = [fn.broadcast_to(x, values.shape) for x in spread + grid(values.shape, values.rank)[1:]]
+    outer, sizes = _coordinates([row_lengths(x) for x in splits], values)
+    columns = [constant(x.reshape(-1, *[1] * (values.rank - 1))) for x in outer]
+    every = [
+        fn.broadcast_to(x, values.shape) for x in columns + grid(values.shape, values.rank)[1:]
+    ]
     return [
         fn.reshape(fn.stack(every, -1), (values.size, len(every))),
         fn.reshape(values, [values.size]),
@@ -115,7 +130,7 @@ def _levels(kinds: Sequence[_Partition], partitions: Sequence[Tensor]) -> list[A
             count = partition.integer()
             continue
         if kind == "ROW_SPLITS":
-            levels.append(_lengths(partition))
+            levels.append(row_lengths(partition))
         else:
             rows = _vector(within(partition, count))
             require((rows[1:] >= rows[:-1]).all(), "row numbers must never fall")
@@ -157,12 +172,12 @@ def ragged_gather(
     params_ragged_rank: Literal[1],
     output_ragged_rank: Literal[1],
 ) -> list[Tensor]:
-    lengths = _lengths(splits)
+    lengths = row_lengths(splits)
     _require_nested([lengths], values)
     chosen = _vector(within(indices, len(lengths)))
-    rows, places = _spread(lengths[chosen])
+    rows, places = spread(lengths[chosen])
     sources = _vector(splits)[chosen][rows] + places
-    return [_splits(lengths[chosen], splits.dtype), fn.gather(values, constant(sources))]
+    return [splits_of(lengths[chosen], splits.dtype), fn.gather(values, constant(sources))]
 
 
 leave_out(
