@@ -4,6 +4,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 # An older wheel is better than the newest source, which would need a compiler.
 INSTALL := $(BIN)/pip install --quiet --prefer-binary
+TORCH_EXPORTS := $(addprefix build/models/.,export export_detection export_genai)
+OPTIMUM_EXPORTS := $(addprefix build/models/.,export_cached export_narrow export_optimised)
+EXPORTS := $(TORCH_EXPORTS) $(OPTIMUM_EXPORTS)
 
 .PHONY: run test test-lowest test-deploy test-models test-java soak fixtures lint format bench bench-serving docs generate example clean
 
@@ -22,19 +25,23 @@ test-deploy: $(VENV)/.dev
 	DEPLOY_TESTS=all $(BIN)/pytest tests/deploy
 
 # Downloads about 2 GB of models, and PyTorch to export them.
-test-models: $(VENV)/.models build/models/.exported build/models/.exported-cached
+test-models: $(VENV)/.models $(EXPORTS)
 	EXPORTED_MODELS=build/models $(BIN)/pytest tests/models
 
-build/models/.exported: tests/models/export.py | $(BIN)/pip
-	$(BIN)/python -m venv build/torch
-	build/torch/bin/pip install --quiet torch transformers timm onnx onnxscript
-	build/torch/bin/python tests/models/export.py build/models
+$(TORCH_EXPORTS): build/models/.%: tests/models/%.py | build/torch/.installed
+	build/torch/bin/python $< build/models
 	@touch $@
 
-build/models/.exported-cached: tests/models/export_cached.py | $(BIN)/pip
-	$(BIN)/python -m venv build/optimum
-	build/optimum/bin/pip install --quiet optimum-onnx "transformers<5" onnxruntime
-	build/optimum/bin/python tests/models/export_cached.py build/models
+$(OPTIMUM_EXPORTS): build/models/.%: tests/models/%.py | build/optimum/.installed
+	build/optimum/bin/python $< build/models
+	@touch $@
+
+build/torch/.installed: PACKAGES = torch torchvision transformers timm onnx onnxscript onnxruntime-genai
+build/optimum/.installed: PACKAGES = optimum-onnx "transformers<5" onnxruntime onnx-ir
+build/tensorflow/.installed: PACKAGES = tensorflow-cpu pillow
+build/%/.installed: | $(BIN)/pip
+	$(BIN)/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet $(PACKAGES)
 	@touch $@
 
 soak: $(VENV)/.soak
@@ -59,11 +66,16 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: $(VENV)/.models build/models/.exported build/models/.exported-cached
+bench: $(VENV)/.models $(EXPORTS) build/tensorflow/.installed
 	$(BIN)/python -m benchmarks.traffic
 	$(BIN)/python -m benchmarks.new_shapes
 	$(BIN)/python -m benchmarks.serving_overhead
 	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.optimised
+	$(BIN)/python -m benchmarks.narrow
+	$(BIN)/python -m benchmarks.detection
+	$(BIN)/python -m benchmarks.tabular
+	$(BIN)/python -m benchmarks.tensorflow_text
 	$(BIN)/python -m benchmarks.loading
 	$(BIN)/python -m benchmarks.startup
 	$(BIN)/python -m benchmarks.scaling

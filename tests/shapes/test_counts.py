@@ -85,12 +85,14 @@ def executor_after_traffic(text, rng, **more):
 
 def test_a_count_for_each_class(rng):
     executor = executor_after_traffic(DETECTOR, rng)
+    assert [stage.depth for stage in stages(executor)] == [0, 1, 2]
     nothing = {**request(rng, 9), "scores": np.zeros((9, CLASSES), "f4")}
     assert executor.run(nothing)["y"].shape == (0, 4)
 
 
 def test_a_count_for_each_level(rng):
-    executor_after_traffic(LEVELS, rng, x=rng.standard_normal((1, 3, 8, 8), "f4"))
+    executor = executor_after_traffic(LEVELS, rng, x=rng.standard_normal((1, 3, 8, 8), "f4"))
+    assert [stage.depth for stage in stages(executor)] == [0, 1]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import numpy as np
 
 import flatgraph
+from flatgraph.formats.files import asset_files
 from flatgraph.formats.folders import saved_model_files
 from flatgraph.formats.samediff.messages import write_request
 from tests.support import (
@@ -85,7 +86,10 @@ def tensorflow_graphs():
     for recording in tensorflow_recordings.recordings():
         yield recording.graph, write_request(0, recording.inputs, [*recording.expected], False)
     for main in sorted((models.ROOT / "tests/tensorflow/saved_models").glob("*/saved_model.*")):
-        files = {str(p.relative_to(main.parent)): p.read_bytes() for p in saved_model_files(main)}
+        files = {
+            str(p.relative_to(main.parent)): p.read_bytes()
+            for p in saved_model_files(main) + asset_files(main)
+        }
         yield containers.zipped(files, method=0), b""
 
 

@@ -166,11 +166,12 @@ def split_at(mark: bytes, x: Tensor) -> tuple[Tensor, Tensor]:
 class Pattern:
     """A regular expression of RE2, whose time is linear in the text whatever the pattern."""
 
-    def __init__(self, source: bytes) -> None:
+    def __init__(self, source: bytes, longest: bool = False) -> None:
+        """With `longest`, it takes the longest of the matches that start first, as in POSIX."""
         import re2  # few graphs need it
 
         options = re2.Options()
-        options.log_errors = False
+        options.log_errors, options.longest_match = False, longest
         try:
             self._compiled = re2.compile(source, options)
         except re2.error as error:

@@ -125,13 +125,20 @@ def trace_nodes(
     carried = {s: environment[s] for s in (*read_now, *read_later) if s not in unknown}
     following = NextStage(
         results=tuple(s for s, x in carried.items() if x.constant is None and s not in given),
-        known={s: Tensor(x.type, x.constant.settled()) for s, x in carried.items() if x.constant},
+        known={s: _kept(x, s, s in read_now) for s, x in carried.items() if x.constant},
         in_numpy=Block(read_now, tuple(blocked), tuple(s for s in read_later if s in unknown)),
         predicates=tuple(predicates),
         rest=Block(read_later, tuple(later), block.outputs),
         shapes={s: map_sizes(x.shape, lambda _: -1) for s, x in carried.items()},
     )
     return [carried[symbol] for symbol in following.results], following
+
+
+def _kept(x: Tensor, symbol: Symbol, is_read_in_numpy: bool) -> Tensor:
+    """A weight is handed on as it is, so that its packed copy can still replace it."""
+    assert x.constant is not None
+    is_weight = x.constant is symbol.default and not is_read_in_numpy
+    return Tensor(x.type, x.constant if is_weight else x.constant.settled())
 
 
 def _inlined(node: LoadedNode, op: If | BlockCall, operands: Sequence[Tensor]) -> list[LoadedNode]:

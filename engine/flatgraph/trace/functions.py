@@ -33,7 +33,7 @@ from flatgraph.ops.primitive import (
 from flatgraph.ops.products import Conv, MatMul, WideningMatMul
 from flatgraph.ops.reductions import ArgReduce, Reduce, Reduction, Softmax
 from flatgraph.ops.windows import Pool, Window
-from flatgraph.sizes import all_same, same
+from flatgraph.sizes import all_same, is_zero, same
 from flatgraph.trace.tensor import (
     Operand,
     Tensor,
@@ -154,7 +154,7 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     op = Concat(normal_axis(axis, parts[0].rank))
     if len(parts) > 1:
         op.infer(*(x.type for x in parts))
-        parts = [x for x in parts if x.shape[op.axis]] or parts[:1]
+        parts = [x for x in parts if not is_zero(x.shape[op.axis])] or parts[:1]
     return parts[0] if len(parts) == 1 else apply(op, *parts)
 
 

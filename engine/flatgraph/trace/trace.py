@@ -37,7 +37,7 @@ from flatgraph.ops.movement import Broadcast, Concat, Reshape, Slice, Transpose
 from flatgraph.ops.primitive import Primitive
 from flatgraph.ops.products import MatMul
 from flatgraph.ops.reductions import Reduce
-from flatgraph.sizes import Algebra, concrete, example, is_symbolic
+from flatgraph.sizes import Algebra, concrete, example, is_symbolic, is_zero
 from flatgraph.trace.allocations import AllocationTracker
 from flatgraph.trace.deadline import NO_DEADLINE, Deadline
 from flatgraph.trace.derived import (
@@ -49,6 +49,7 @@ from flatgraph.trace.derived import (
     of_no_terms,
     simplified,
 )
+from flatgraph.trace.emptiness import emptied, gives_nothing
 from flatgraph.trace.halves import in_float32
 from flatgraph.trace.randomness import Randomness
 from flatgraph.trace.tensor import Compressed, Tensor, TracedNode, ValueNeeded
@@ -145,11 +146,12 @@ class Trace:
         self.deadline.check()
         type = op.infer(*(operand.type for operand in operands))
         self.check_size(type)
-        if 0 in type.shape:
+        if gives_nothing(op, type):
             return empty(type)
         if (result := _done_otherwise(op, type, operands)) is not None:
             return result
         if self.algebra is not None:
+            operands = emptied(op, operands) if self.algebra.counts else operands
             # Kernels take no empty operands.
             if isinstance(op, MatMul | Reduce) and any(map(is_open_and_empty, operands)):
                 return of_no_terms(op, type, operands)
@@ -233,7 +235,7 @@ def _done_otherwise(op: Primitive, type: TensorType, operands: Sequence[Tensor])
 
 
 def _cells(type: TensorType) -> int:
-    return type.size or math.prod(filter(None, type.shape))
+    return math.prod(filter(None, type.shape)) if is_zero(type.size) else type.size
 
 
 def _evaluate(op: Primitive, type: TensorType, constants: Sequence[Constant]) -> Array:

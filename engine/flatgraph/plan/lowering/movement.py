@@ -21,7 +21,7 @@ from flatgraph.plan.lowering.elementwise import broadcast_strides
 from flatgraph.plan.lowering.registry import lowers
 from flatgraph.plan.lowering.views import try_as_view
 from flatgraph.plan.steps import KernelCall, Schedule, ceil_div
-from flatgraph.sizes import all_same, example, same, typical
+from flatgraph.sizes import all_same, same, typical
 from flatgraph.trace.tensor import Tensor, TracedNode
 from flatgraph.trace.trace import active_trace
 
@@ -91,15 +91,8 @@ def _read(schedule: Schedule, x: Tensor) -> _View:
     return _View(x, schedule.strides(x))
 
 
-def _see(schedule: Schedule, node: TracedNode, strides: Shape, start: int) -> bool:
-    """A later guard may fix an open size at 1. Rows would then lie along another axis, whose
-    step no reader was asked about."""
-    may_vanish = any(example(n) == 1 and not same(n, 1) for n in node.outputs[0].shape)
-    return not may_vanish and try_as_view(schedule, node, strides, start)
-
-
 def _see_or_copy(schedule: Schedule, node: TracedNode, source: _View) -> bool:
-    return _see(schedule, node, source.strides, source.start) or _copy(
+    return try_as_view(schedule, node, source.strides, source.start) or _copy(
         schedule, node, node.outputs[0].shape, source, _whole(node.outputs[0])
     )
 
@@ -139,7 +132,7 @@ def lower_reshape(schedule: Schedule, node: TracedNode, op: Reshape) -> bool:
         schedule.alias(result, x)
         return True
     strides = reshaped_strides(x.shape, schedule.strides(x), op.shape)
-    return (strides is not None and _see(schedule, node, strides, 0)) or _copy(
+    return (strides is not None and try_as_view(schedule, node, strides, 0)) or _copy(
         schedule, node, x.shape, _read(schedule, x), _View(result, dense_strides(x.shape))
     )
 

@@ -8,7 +8,7 @@ from flatgraph.ops.products import FusedProduct, MatMul
 from flatgraph.ops.reductions import Normalize, Reduce, Softmax
 from flatgraph.plan.coverage import can_compute_in, has_gemm_kernel, has_map_kernel
 from flatgraph.plan.steps import Schedule
-from flatgraph.sizes import all_same, same, typical
+from flatgraph.sizes import all_same, example, same, typical
 from flatgraph.trace.tensor import Tensor, TracedNode
 
 _MOVES = Reshape, Transpose, Slice, Broadcast, Concat, Pad
@@ -21,6 +21,10 @@ def try_as_view(schedule: Schedule, node: TracedNode, strides: Shape, start: int
     (x, *_), (result,) = node.inputs, node.outputs
     readers = schedule.readers.get(node)
     if readers is None or not can_compute_in(x.dtype) or x.constant is not None:
+        return False
+    # A later guard may fix such a size at 1. Rows would then lie along another axis, whose step
+    # no reader was asked about.
+    if any(example(size) == 1 and not same(size, 1) for size in result.shape):
         return False
     axes = merge_axes(result.shape, (strides,))
     if not all(reader and _can_read(reader, result, strides, axes) for reader in readers):

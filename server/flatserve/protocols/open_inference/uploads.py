@@ -90,7 +90,7 @@ def _model_in(files: Mapping[str, bytes], config: ModelConfig) -> Mapping[str, b
 def _one_file(files: Mapping[str, bytes]) -> bytes:
     """A SavedModel's files, or a model's shards, are loaded from a zip."""
     parts = (
-        {name: data for name, data in files.items() if not is_companion(Path(name))}
+        {name: data for name, data in files.items() if _is_needed(Path(name))}
         or {name: data for name, data in files.items() if are_trees(data)}
         or files
     )
@@ -106,3 +106,7 @@ def _one_file(files: Mapping[str, bytes]) -> bytes:
         for name, data in parts.items():
             entries.writestr(zipfile.ZipInfo(name), data)
     return archive.getvalue()
+
+
+def _is_needed(path: Path) -> bool:
+    return "assets" in path.parts or not is_companion(path)

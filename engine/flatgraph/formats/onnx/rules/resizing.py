@@ -105,6 +105,14 @@ class _Method:
         return resampling.around(axis, places, kernel, stretch, self.exclude_outside)
 
 
+def _turn(change: _Change) -> tuple[int, int]:
+    """Later axes move shorter runs of cells, so they are done while the tensor is smallest.
+
+    A little growth does not count, or images just above and below a size would need plans apart.
+    """
+    return (1, -change.axis) if 2 * change.new > 3 * change.old else (0, change.axis)
+
+
 def _resize(x: Tensor, changes: Sequence[_Change], method: _Method) -> Tensor:
     sizes = {change.axis: change.new for change in changes}
     shape = tuple(sizes.get(axis, size) for axis, size in enumerate(x.shape))
@@ -119,8 +127,7 @@ def _resize(x: Tensor, changes: Sequence[_Change], method: _Method) -> Tensor:
         require_kind(x.dtype, NUMBERS, f"{method.mode} resizing")
         result = x.astype(FLOAT32 if x.dtype == FLOAT32 or x.dtype.itemsize < 4 else FLOAT64)
     bare = []
-    # Later axes move shorter runs of cells, so they are done while the tensor is smallest.
-    for change in sorted(changes, key=lambda c: (1, -c.axis) if c.new > c.old else (0, c.axis)):
+    for change in sorted(changes, key=_turn):
         places = change.places(method.transform)
         if method.transform == "tf_crop_and_resize":
             outside = (places < 0) | (places > change.old - 1)

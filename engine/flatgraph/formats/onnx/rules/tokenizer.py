@@ -25,16 +25,8 @@ _TOKEN_BYTES = 2 * strings.OBJECT_BYTES
 _SIMPLE = re.compile(r"\[(?:[^\W_](?:-[^\W_])?|[_'#@ ]){1,64}\]\+")
 
 
-class _LongestPattern(strings.Pattern):
-    """Of the matches that start first it takes the longest, as in POSIX."""
-
-    def __init__(self, source: str) -> None:
-        import re2
-
-        super().__init__(strings.encoded(source))
-        options = self._compiled.options
-        options.longest_match = True
-        self._compiled = re2.compile(self._compiled.pattern, options)
+def _pattern(source: str) -> strings.Pattern:
+    return strings.Pattern(strings.encoded(source), longest=True)
 
 
 @op("com.microsoft.Tokenizer", prepared=True, compiled=False)
@@ -73,8 +65,8 @@ def _splitter(separators: tuple[str, ...], token: str, shortest: int) -> _Splitt
         require(shortest == 1, "single characters cannot be as long as mincharnum")
         return list
     if separators:
-        return partial(_separated, list(map(_LongestPattern, separators)), shortest)
-    pattern = _LongestPattern(token)
+        return partial(_separated, list(map(_pattern, separators)), shortest)
+    pattern = _pattern(token)
     if _SIMPLE.fullmatch(token):
         runs = re.compile(token)
         return lambda text: [run for run in runs.findall(text) if len(run) >= shortest]
