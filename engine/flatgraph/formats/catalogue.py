@@ -21,9 +21,9 @@ _INTRODUCTION = """\
 [TensorFlow](tensorflow.md) and [SameDiff](samediff.md) say how ops are checked, and
 `flatserve inspect FILE` lists any that a model needs and we lack.
 
-*Compiled* ops run inside the tape. Even these take a NumPy step for strings, for products and
-reductions of 16-bit floats, for plain integer products and powers, or for a shape or axes operand
-that is known only at run time. The others always run in NumPy, between compiled stretches.
+*Compiled* ops run inside the tape. Even these take a NumPy step for most work on strings, for plain
+integer products and powers, or for a shape or axes operand that is known only at run time. The
+others always run in NumPy, between compiled stretches.
 """
 
 
