@@ -91,7 +91,7 @@ def test_saving(run, tmp_path):
         ("infer model x.npy in=x.npy", 2, "given twice"),
         ("infer model x.npy -o out,logits --save o.npy", 1, "holds one array"),
         ("infer model x.npy --save o.txt", 2, ".npz"),
-        ("inspect x.npy", 1, 'or TensorFlow graph: it begins with b"\\x93NUMPY'),
+        ("inspect x.npy", 1, 'or LightGBM: it begins with b"\\x93NUMPY'),
         ("serve x.npy", 1, "x.npy: not a valid FlatGraph"),
         ("serve model.fb --id seven", 2, "seven"),
         ("serve model.fb x.npy --outputs out", 2, "graph's name"),

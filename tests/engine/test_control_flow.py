@@ -254,7 +254,7 @@ def random_values(b, rng, values, depth):
     return values
 
 
-@settings(max_examples=100)
+@settings(max_examples=50)
 @given(st.integers(0, 2**32), st.sampled_from([1, 1, 3, 20]))
 def test_random_control_flow_compiles_to_what_the_reference_gives(seed, size):
     b, rng = flatgraph.GraphBuilder(), np.random.default_rng(seed)

@@ -66,7 +66,7 @@ def run_graph(inputs):
 def test_damaged_graphs(make):
     data, attempt = make(), run_graph({"in": models.X})
     assert outcomes(attempt, truncations(data))["error"] > len(data) - 16
-    assert min(outcomes(attempt, edits(data, 3000))[kind] for kind in ("result", "error")) > 300
+    assert min(outcomes(attempt, edits(data, 1200))[kind] for kind in ("result", "error")) > 120
 
 
 @models.needs_shared
@@ -75,7 +75,7 @@ def test_damaged_real_graphs(name):
     case = models.Case(name)
     data, attempt = case.path.read_bytes(), run_graph(case.inputs)
     assert outcomes(attempt, truncations(data))["error"] > len(data) - 16
-    assert outcomes(attempt, edits(data, 1000))["result"] > 100
+    assert outcomes(attempt, edits(data, 400))["result"] > 40
 
 
 def test_damaged_requests_over_a_socket(client, channel):

@@ -4,8 +4,11 @@ ONNX Runtime's quantisers need onnx-ir, so it runs in Optimum's environment.
 """
 
 import logging
+import os
 import sys
 from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before ONNX Runtime is imported
 
 import onnx
 from huggingface_hub import hf_hub_download

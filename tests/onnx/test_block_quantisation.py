@@ -235,6 +235,20 @@ def test_weights_are_held_once_in_four_bits_and_can_still_be_read(rng, kind):
         np.testing.assert_array_equal(x, stored[name], strict=True)
 
 
+def test_weights_that_a_later_stage_reads_are_held_once(rng):
+    (product,), weights = large_layer(rng, "MatMulNBits")
+    product.input[0] = "k"
+    nodes = [helper.make_node("Compress", "xc", "k", axis=0), product]
+    inputs = {"x": sample(rng, (3, 1024)), "c": np.array([True, False, True])}
+    model = model_of(nodes, inputs, "y", weights)
+    graph = flatgraph.load(model)
+    at_load, executor = graph.memory_bytes, flatgraph.Executor(graph)
+    result = executor.run(inputs)["y"]
+    np.testing.assert_allclose(result, peer_answers(model, inputs)["y"], 1e-4, 1e-4)
+    gc.collect()
+    assert graph.memory_bytes + executor.cached_bytes < at_load + 0.1 * len(model)
+
+
 @pytest.mark.parametrize("level", [0, 4])
 def test_a_batch_gives_each_row_its_own_answer(rng, level):
     (codes, scale, _), attributes = n_bits(rng, 320, 40)
