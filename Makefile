@@ -71,6 +71,7 @@ bench: $(VENV)/.models $(EXPORTS) build/tensorflow/.installed
 	$(BIN)/python -m benchmarks.new_shapes
 	$(BIN)/python -m benchmarks.serving_overhead
 	$(BIN)/python -m benchmarks.engine
+	$(BIN)/python -m benchmarks.peak
 	$(BIN)/python -m benchmarks.optimised
 	$(BIN)/python -m benchmarks.narrow
 	$(BIN)/python -m benchmarks.detection
