@@ -128,6 +128,11 @@ def as_gpt2(q, k, v, mask):
     return fn.matmul(fn.softmax(scores + mask * LOWEST), v)
 
 
+def as_distilbert(q, k, v, mask):
+    """Its fill is so mild that it shows in the result."""
+    return fn.matmul(fn.softmax(fn.where(mask > 0, -0.5, fn.matmul(q, swapped(k)))), v)
+
+
 def as_bart(q, k, v, mask):
     shape = (*q.shape[:3], k.shape[2])
     q, k, v = (fn.reshape(x, (-1, *x.shape[2:])) for x in (q * 0.3, k, v))
@@ -147,7 +152,7 @@ def as_one_head(q, k, v, mask):
     return fn.matmul(fn.softmax(fn.matmul(q, swapped(k))), v)
 
 
-WRITTEN_OUT = [as_bert, as_pytorch, as_gpt2, as_bart, as_llama, as_one_head]
+WRITTEN_OUT = [as_bert, as_pytorch, as_gpt2, as_distilbert, as_bart, as_llama, as_one_head]
 
 
 def request(rng, batch, queries, keys):
@@ -194,6 +199,14 @@ def test_weights_that_are_wanted_are_not_fused_away(rng):
 def test_a_scale_after_the_mask_is_not_taken_for_one_before_it(rng):
     def function(q, k, v, mask):
         return fn.matmul(fn.softmax((fn.matmul(q, swapped(k)) + mask) * 0.5), v)
+
+    compiled(function, *request(rng, 2, 5, 7).values())
+
+
+def test_a_mild_fill_is_not_confused_with_a_bias(rng):
+    def function(q, k, v, mask):
+        scores = fn.where(mask > 0, -2, fn.matmul(q, swapped(k)) + (mask - 3))
+        return fn.matmul(fn.softmax(scores), v)
 
     compiled(function, *request(rng, 2, 5, 7).values())
 

@@ -222,6 +222,33 @@ def test_a_prompt_that_is_padded(held, lengths, counts):
     assert_all_match(*found)
 
 
+@pytest.mark.parametrize("capacity", [3, 6])
+@pytest.mark.parametrize(
+    ("queries", "lengths", "counts"),
+    [(9, [9, 9], None), (1, [6, 7, 10, 11, 2], None), (8, [19], None), (4, [15, 7], [4, 1])],
+    ids=["prompt", "token", "second prompt", "padded"],
+)
+def test_a_cache_that_holds_only_a_window(capacity, queries, lengths, counts):
+    arrays = step(queries, capacity, lengths) + tables(20, WIDTH)
+    arrays += [*[None] * 7, ints(counts)] if counts else []
+    settings = {"do_rotary": 1, "local_window_size": 3, "sliding_window_cache": 1, **GROUPS}
+    found = [run("GroupQueryAttention", arrays, 3, **settings) for run in (ours, theirs)]
+    for y, keys, values in found:
+        for row, length in enumerate(lengths):
+            held = length
+            while held > capacity:
+                held -= capacity - 2
+            y[row, counts[row] if counts else length :] = 0  # what is left is unspecified
+            keys[row, :, held:] = values[row, :, held:] = 0
+    assert_all_match(*found)
+
+
+def test_a_cache_that_is_smaller_than_its_window_is_refused():
+    settings = {"local_window_size": 3, "sliding_window_cache": 1, **GROUPS}
+    with pytest.raises(flatgraph.InvalidArgumentError, match="smaller than its window"):
+        ours("GroupQueryAttention", step(1, 2, [3]), 3, **settings)
+
+
 def test_heads_are_normalised_before_they_are_rotated():
     arrays, scales = step(3, 4, [7]) + tables(9, WIDTH), floats(2, WIDTH)
     got = ours("GroupQueryAttention", [*arrays, *[None] * 5, *scales], 3, do_rotary=1, **GROUPS)

@@ -56,6 +56,22 @@ def test_a_cast_that_the_graph_asks_for_rounds():
     assert result["y"].tolist() == [2048, np.inf]
 
 
+@pytest.mark.parametrize("softmax_type", [TensorProto.FLOAT16, TensorProto.FLOAT])
+def test_attention_is_fused_through_the_casts_that_exporters_leave(rng, softmax_type):
+    nodes = [
+        node("Transpose", "x", "k", perm=[0, 2, 1]),
+        node("MatMul", "xk", "s"),
+        node("Cast", "s", "t", to=softmax_type),
+        node("Softmax", "t", "w"),
+        node("Cast", "w", "h", to=TensorProto.FLOAT16),
+        node("MatMul", "hx", "y"),
+    ]
+    inputs = {"x": sample(rng, (1, 512, 8), FLOAT16) / 2}
+    model = model_of(nodes, inputs, "y")
+    check_model(model, inputs, 2e-3, 1e-3)
+    assert flatgraph.Executor(flatgraph.load(model)).run(inputs).footprint < 512 * 512
+
+
 @pytest.mark.parametrize("backend", ["jit", "reference"])
 def test_a_loop_carries_rounded_values_and_reads_those_outside(backend):
     def value(name, type):

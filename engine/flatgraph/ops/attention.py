@@ -1,5 +1,6 @@
 """Scaled dot-product attention, as one primitive that never holds all its scores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
@@ -32,6 +33,7 @@ class Attention(Primitive):
     [batch, heads, queries, keys]; then the first key that each query sees, and the one after its
     last, which broadcast to [batch, queries]. With fewer heads of K and V, neighbouring heads of
     Q share one. A `softcap` c makes each scaled score s into `c * tanh(s / c)`, before the bias.
+    A bias of `fill` or less replaces its score.
     """
 
     scale: float
@@ -39,6 +41,10 @@ class Attention(Primitive):
     has_spans: bool = False
     softcap: float = 0
     zero_rows: ZeroRows = "none"
+    fill: float = -math.inf
+
+    def highest_mask(self, dtype: DType) -> float:
+        return max(self.fill, masking_bias(dtype))
 
     def optional(self, operands: Sequence[T]) -> tuple[T | None, Sequence[T]]:
         """The bias and the spans."""
@@ -88,7 +94,7 @@ class Attention(Primitive):
         if bias is None:
             return scores
         bias = bias[:, seen]
-        return np.where(bias <= masking_bias(bias.dtype), bias, scores + bias)
+        return np.where(bias <= self.highest_mask(bias.dtype), bias, scores + bias)
 
     def _weighted(self, scores: Array, values: Array) -> Array:
         largest = scores.max(-1, keepdims=True, initial=-np.inf)

@@ -9,7 +9,6 @@ from flatgraph.ir.types import FLOAT64, INT64, DType
 from flatgraph.kernels import vector_math
 from flatgraph.kernels.code import Kernel, KernelCode
 from flatgraph.kernels.expr import Expr, Pointer
-from flatgraph.ops.attention import masking_bias
 
 T = TypeVar("T")
 
@@ -25,6 +24,7 @@ class AttentionParameters(NamedTuple, Generic[T]):
     value_width: T
     scale_bits: T  # a float64
     softcap_bits: T
+    highest_mask_bits: T
     zeroes_masked_rows: T
     zeroes_nan_rows: T
 
@@ -92,7 +92,8 @@ class AttentionKernel(Kernel):
         if bias is None:
             return score
         bias = bias.splat(score.lanes)
-        return (bias <= masking_bias(self.dtype)).choose(bias, score + bias)
+        highest_mask = given.highest_mask_bits.reinterpreted(FLOAT64).astype(self.dtype)
+        return (bias <= highest_mask).choose(bias, score + bias)
 
 
 def origin_of(largest: Expr) -> Expr:

@@ -33,6 +33,7 @@ def lower_attention(schedule: Schedule, node: TracedNode, op: Attention) -> bool
         value_width=value_width,
         scale_bits=float_bits(op.scale),
         softcap_bits=float_bits(op.softcap),
+        highest_mask_bits=float_bits(op.highest_mask(q.dtype)),
         zeroes_masked_rows=op.zero_rows != "none",
         zeroes_nan_rows=op.zero_rows == "all",
     )

@@ -7,7 +7,7 @@ depend on the size of the batch, although tracing drops moves along axes of size
 import math
 from typing import NamedTuple
 
-from flatgraph.ir.types import FLOAT32, FLOAT64, Shape
+from flatgraph.ir.types import FLOAT32, FLOAT64, Shape, is_half
 from flatgraph.ops.attention import WIDEST_HEAD, Attention, ZeroRows, masking_bias
 from flatgraph.ops.movement import Broadcast, Reshape, Transpose
 from flatgraph.ops.primitive import padded_shape
@@ -25,10 +25,11 @@ _MOST_MASKS = 3
 
 
 class _Mask(NamedTuple):
-    """A map that adds a bias to the scores, or puts a very low number in place of some."""
+    """A map that adds a bias to the scores, or puts a negative number in place of some."""
 
     node: TracedNode
     scores: int  # which of its operands
+    fill: float = -math.inf  # that number, if it is not so low that it always replaces a score
 
 
 class _Scores(NamedTuple):
@@ -67,7 +68,7 @@ class _Match:
 
     def softmax(self, weights: Tensor) -> tuple[TracedNode | None, ZeroRows]:
         """PyTorch follows it with `where(isnan(weights), 0, weights)`, for rows with no key."""
-        node = self._maker(weights)
+        node = self._maker(self._unrounded(weights))
         if node is not None and function_of(node) == "where":
             test, zero, weights = self._rewriter.sole_producer(node.inputs[0]), *node.inputs[1:]
             softmax = self._rewriter.producer(weights)
@@ -91,8 +92,11 @@ class _Match:
         node = self._maker(x)
         if node is None:
             return None
-        for index in _masked_operands(node) if len(masks) < _MOST_MASKS else ():
-            if found := self.scores(node.inputs[index], (_Mask(node, index), *masks)):
+        for mask in _masks_by(node) if len(masks) < _MOST_MASKS else ():
+            # In a sum of masks, a mild fill could not be told from a bias.
+            if masks and max(mask.fill, masks[0].fill) > -math.inf:
+                continue
+            if found := self.scores(node.inputs[mask.scores], (mask, *masks)):
                 return found._replace(nodes=(*found.nodes, node))
         scale, nodes = 1.0, []
         while node is not None and (scaled := _scaled(node)):
@@ -117,7 +121,23 @@ class _Match:
             operands.append(self._bias(scores.masks, shape))
         scale = scores.scale * q_scale * k_scale
         self._rewriter.charge(*scores.nodes, *self._nodes, last)
-        return apply(Attention(scale, bool(scores.masks), zero_rows=zero_rows), *operands)
+        fill = scores.masks[0].fill if scores.masks else -math.inf
+        op = Attention(scale, bool(scores.masks), zero_rows=zero_rows, fill=fill)
+        return apply(op, *operands)
+
+    def _unrounded(self, weights: Tensor) -> Tensor:
+        """A graph of halves often takes its softmax in float32, and casts the weights back."""
+        widening = self._rewriter.sole_producer(weights)
+        if widening is None or function_of(widening) != "cast":
+            return weights
+        (half,) = widening.inputs
+        rounding = self._rewriter.sole_producer(half) if is_half(half.dtype) else None
+        if rounding is None or function_of(rounding) != "cast":
+            return weights
+        if rounding.inputs[0].dtype != weights.dtype:
+            return weights
+        self._nodes += [widening, rounding]
+        return rounding.inputs[0]
 
     def _maker(self, x: Tensor) -> TracedNode | None:
         """Seen through reshapes of the leading axes, if nothing else reads the way there."""
@@ -180,7 +200,7 @@ class _Match:
 
     def _bias(self, masks: tuple[_Mask, ...], shape: Shape) -> Tensor:
         total = None
-        for node, index in masks:
+        for node, index, _ in masks:
             self._rewriter.charge(node)
             if function_of(node) == "add":
                 bias = node.inputs[1 - index]
@@ -195,15 +215,16 @@ class _Match:
         return fn.broadcast_to(total, (*total.shape[:3], shape[-1]))
 
 
-def _masked_operands(node: TracedNode) -> list[int]:
-    """Which operands of a map could be the scores that it masks."""
+def _masks_by(node: TracedNode) -> list[_Mask]:
+    """One for each operand of a map that could be the scores that it masks."""
     function, result = function_of(node), node.outputs[0]
-    places = {"add": [0, 1], "where": [1, 2]}.get(function or "", [])
-    if function == "where":
-        fills = {place: number_in(node.inputs[3 - place]) for place in places}
-        low = masking_bias(result.dtype)
-        places = [place for place, fill in fills.items() if fill is not None and fill <= low]
-    return [place for place in places if have_one_shape(node.inputs[place], result)]
+    masks = [_Mask(node, 0), _Mask(node, 1)] if function == "add" else []
+    for place in (1, 2) if function == "where" else ():
+        fill = number_in(node.inputs[3 - place])
+        if fill is not None and fill < 0:
+            is_mild = fill > masking_bias(result.dtype)
+            masks.append(_Mask(node, place, fill if is_mild else -math.inf))
+    return [mask for mask in masks if have_one_shape(node.inputs[mask.scores], result)]
 
 
 def _scaled(node: TracedNode) -> tuple[Tensor, float] | None:

@@ -13,6 +13,8 @@ _FOR_FLOAT8 = ("saturate", "round_mode")
 
 @op("Cast", ignores=_FOR_FLOAT8)
 def cast(x: Tensor, *, to: DType) -> Tensor:
+    if x.dtype == to:  # exporters leave many of these, and one between halves asks for no rounding
+        return x
     if (x.dtype == STRING) == (to == STRING):
         return x.rounded_to(to)
     return conversions.printed(x, _spelled) if to == STRING else conversions.parsed(x, to, _whole)

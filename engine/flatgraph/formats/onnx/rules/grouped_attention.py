@@ -5,6 +5,7 @@ from typing import Literal
 
 from flatgraph.compose.attention import attend, is_seen
 from flatgraph.compose.fitting import along, precise, sizes
+from flatgraph.compose.indexing import gather_at, grid
 from flatgraph.compose.shapes import cut, positions
 from flatgraph.errors import InvalidArgumentError, UnsupportedError
 from flatgraph.formats.onnx.rules import heads
@@ -12,6 +13,7 @@ from flatgraph.formats.onnx.rules.normalization import rms_norm
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.formats.onnx.rules.rotary import looked_up, rotated
 from flatgraph.formats.rulebook import Lowering
+from flatgraph.ir.types import INT64
 from flatgraph.ops.primitive import require
 from flatgraph.sizes import larger
 from flatgraph.trace import functions as fn
@@ -41,6 +43,19 @@ def _with_sinks(
     return k, v, fn.concat([seen, last], 3)
 
 
+def _evicted(seen: Tensor, capacity: int, window: int) -> Tensor:
+    """How many of the positions seen have left a window's cache. A full one drops all it can."""
+    at_once = constant(capacity - window + 1, INT64)
+    return (fn.maximum(seen - constant(capacity, INT64), 0) + at_once - 1) / at_once * at_once
+
+
+def _shifted(cache: Tensor, by: Tensor, capacity: int) -> Tensor:
+    """Each row's positions from `by` on. Its last is repeated where it has too few."""
+    rows, head, place = grid((*cache.shape[:2], capacity), 3)
+    place = fn.minimum(place + fn.expand_dims(by, 2), constant(cache.shape[2] - 1, INT64))
+    return gather_at(cache, [rows, head, place])
+
+
 @op("com.microsoft.GroupQueryAttention", prepared=True)
 def group_query_attention(
     *,
@@ -57,7 +72,7 @@ def group_query_attention(
     q_norm_epsilon: float | None = None,
     k_norm_epsilon: float | None = None,
     qk_output: Literal[0] = 0,
-    sliding_window_cache: Literal[0] = 0,
+    sliding_window_cache: bool = False,
     k_quant_type: Literal["NONE"] = "NONE",
     v_quant_type: Literal["NONE"] = "NONE",
     kv_cache_bit_width: Literal[0] = 0,
@@ -65,6 +80,7 @@ def group_query_attention(
     require(num_heads > 0 and kv_num_heads > 0, "there must be at least one head")
     require(local_window_size != 0, "a window cannot be empty")
     require(causal or local_window_size < 0, "a window needs causal attention")
+    require(not sliding_window_cache or local_window_size > 0, "a window's cache needs a window")
     before = local_window_size - 1 if local_window_size > 0 else None
 
     def lower(
@@ -107,20 +123,28 @@ def group_query_attention(
         (batch, queries), count = q.shape[:2], k.shape[1]
         require(count in (queries, 0), f"{count} new keys do not go with {queries} queries")
         held = 0 if past_k is None else sizes(past_k, 4, "the past")[2]
-        length = larger(held, longest.integer())
         stop = heads.row_numbers(last_places, batch, "seqlens_k") + 1
         if new_counts is None:
             starts = fn.where(stop > 0, fn.maximum(stop - queries, 0), -1)
         else:
             starts = stop - heads.row_numbers(new_counts, batch, "query_seqlens")
-        starts = heads.checked_starts(starts, held, queries, length)
-        places = starts + positions(queries)
+        if sliding_window_cache:
+            if bias is not None or not count:
+                raise UnsupportedError("sliding_window_cache with a bias or without new keys")
+            require(held >= local_window_size, f"a cache of {held} is smaller than its window")
+            # The step works on the past and all the new positions, and evicts afterwards.
+            length, gone = held + queries, _evicted(starts, held, local_window_size)
+        else:
+            length, gone = larger(held, longest.integer()), constant(0, INT64)
+        # From here on, positions count from the start of the cache.
+        starts, stop = heads.checked_starts(starts - gone, held, queries, length), stop - gone
+        places = fn.minimum(starts + positions(queries), stop - 1)
 
         if do_rotary:
             if cos is None or sin is None:
                 raise InvalidArgumentError("do_rotary needs cos_cache and sin_cache")
             if rotary_places is None:
-                rotary_places = fn.minimum(places, stop - 1)
+                rotary_places = places + gone
             angles = looked_up(cos, sin, rotary_places)
             q = rotated(q, angles, rotary_interleaved)
             k = rotated(k, angles, rotary_interleaved) if count else k
@@ -129,9 +153,10 @@ def group_query_attention(
             heads.written(past, heads.heads_first(new), starts, length)
             for past, new in ((past_k, k), (past_v, v))
         ]
-        spans = heads.spans_around(
-            fn.minimum(places, stop - 1), before, 0 if causal else None, stop
-        )
+        if sliding_window_cache:
+            leaving = _evicted(stop + gone, held, local_window_size) - gone
+            present = [_shifted(x, leaving, held) for x in present]
+        spans = heads.spans_around(places, before, 0 if causal else None, stop)
         bias = None if bias is None else _bias_for(bias, length)
         if sinks is None and smooth_softmax == 1:
             sinks = fn.full((num_heads,), 0, q.dtype)
