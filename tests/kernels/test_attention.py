@@ -147,12 +147,26 @@ def as_llama(q, k, v, mask):
     return fn.matmul(fn.softmax(fn.matmul(q * 0.6, swapped(k) * 0.6) + mask * LOWEST), v)
 
 
+def as_gemma2(q, k, v, mask):
+    scores = fn.tanh(fn.matmul(q, swapped(k)) * 0.3 / 1.5) * 1.5
+    return fn.matmul(fn.softmax(scores + mask * LOWEST), v)
+
+
 def as_one_head(q, k, v, mask):
     q, k, v = (fn.reduce("sum", x, [1]) for x in (q, k, v))
     return fn.matmul(fn.softmax(fn.matmul(q, swapped(k))), v)
 
 
-WRITTEN_OUT = [as_bert, as_pytorch, as_gpt2, as_distilbert, as_bart, as_llama, as_one_head]
+WRITTEN_OUT = [
+    as_bert,
+    as_pytorch,
+    as_gpt2,
+    as_distilbert,
+    as_bart,
+    as_llama,
+    as_gemma2,
+    as_one_head,
+]
 
 
 def request(rng, batch, queries, keys):

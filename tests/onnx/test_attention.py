@@ -320,6 +320,27 @@ def test_rotary_embedding(x, places, width, settings, interleaved):
 
 
 @pytest.mark.parametrize(
+    "settings",
+    [{"scale": 0.5}, {"mrope_layout": 1, "interleaved": 1}],
+    ids=["in sections", "in turn"],
+)
+def test_rotary_embedding_by_time_row_and_column(settings):
+    fed = [Q, RANDOM.integers(0, 9, (3, BATCH, LENGTH))]
+    settings = {"mrope_section": [4, 3, 1], "num_heads": HEADS, **settings}
+    check("MRotaryEmbedding", fed, tables(9, WIDTH), **settings)
+
+
+@pytest.mark.parametrize(
+    ("length", "past", "settings"),
+    [(LENGTH, None, {}), (1, floats(BATCH, 8, 4), {"dilation": 2, "activation": "silu"})],
+    ids=["prompt", "token"],
+)
+def test_a_convolution_with_a_past(length, past, settings):
+    stored = [floats(8, 1, 3), floats(8), past]
+    check("CausalConvWithState", [floats(BATCH, 8, length)], stored, 2, **settings)
+
+
+@pytest.mark.parametrize(
     ("is_bidirectional", "buckets"),
     [
         # Of keys this far ahead of the query, as Transformers' T5 gives them.

@@ -35,6 +35,7 @@ class _Mask(NamedTuple):
 class _Scores(NamedTuple):
     product: TracedNode
     scale: float
+    softcap: float
     masks: tuple[_Mask, ...]
     nodes: tuple[TracedNode, ...]
 
@@ -88,7 +89,7 @@ class _Match:
         return None, "none"
 
     def scores(self, x: Tensor, masks: tuple[_Mask, ...]) -> _Scores | None:
-        """Masks, and before them scales, and before them a product."""
+        """Masks, and before them scales and a soft cap, and before them a product."""
         node = self._maker(x)
         if node is None:
             return None
@@ -98,13 +99,25 @@ class _Match:
                 continue
             if found := self.scores(node.inputs[mask.scores], (mask, *masks)):
                 return found._replace(nodes=(*found.nodes, node))
-        scale, nodes = 1.0, []
-        while node is not None and (scaled := _scaled(node)):
+        nodes: list[TracedNode] = []
+        node, scale = self._before_scales(node, nodes)
+        softcap = 0.0
+        if node is not None and function_of(node) == "tanh":
             nodes.append(node)
-            scale, node = scale * scaled[1], self._maker(scaled[0])
+            node, inner = self._before_scales(self._maker(node.inputs[0]), nodes)
+            softcap, scale = scale, scale * inner
         if node is None or type(node.op) is not MatMul:
             return None
-        return _Scores(node, scale, masks, (node, *nodes))
+        return _Scores(node, scale, softcap, masks, (node, *nodes))
+
+    def _before_scales(
+        self, node: TracedNode | None, passed: list[TracedNode]
+    ) -> tuple[TracedNode | None, float]:
+        scale = 1.0
+        while node is not None and (scaled := _scaled(node)):
+            passed.append(node)
+            scale, node = scale * scaled[1], self._maker(scaled[0])
+        return node, scale
 
     def fused(self, last: TracedNode, scores: _Scores, zero_rows: ZeroRows, shape: Shape) -> Tensor:
         """`shape` is that of the scores where they are masked."""
@@ -122,7 +135,7 @@ class _Match:
         scale = scores.scale * q_scale * k_scale
         self._rewriter.charge(*scores.nodes, *self._nodes, last)
         fill = scores.masks[0].fill if scores.masks else -math.inf
-        op = Attention(scale, bool(scores.masks), zero_rows=zero_rows, fill=fill)
+        op = Attention(scale, bool(scores.masks), False, scores.softcap, zero_rows, fill)
         return apply(op, *operands)
 
     def _unrounded(self, weights: Tensor) -> Tensor:
@@ -184,7 +197,7 @@ class _Match:
         Keys have been transposed since, and perhaps scaled.
         """
         is_swapped = are_keys
-        while (node := self._rewriter.producer(x)) is not None:
+        while (node := self._rewriter.producer(x)) is not None and node.inputs:
             x = node.inputs[0]
             if isinstance(node.op, Broadcast):
                 shape = node.op.shape

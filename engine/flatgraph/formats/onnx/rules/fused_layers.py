@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping
 from functools import partial
+from typing import Literal
 
 from flatgraph.compose import activations
-from flatgraph.compose.fitting import fitted, precise, with_bias
+from flatgraph.compose.fitting import fitted, precise, sizes, with_bias
 from flatgraph.compose.shapes import split_evenly
 from flatgraph.errors import UnsupportedError, quoted
 from flatgraph.formats.onnx.opsets import OLDEST_OPSET
@@ -131,6 +132,38 @@ def fused_gemm(
         return activated(gemm(a, b, c, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b))
 
     return lower
+
+
+@op("com.microsoft.CausalConvWithState")
+def causal_conv(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    activation: Literal["none", "silu", "swish"] = "none",
+    dilation: int = 1,
+    ndim: Literal[1] = 1,
+    channels_last: Literal[0] = 0,
+    input_channel_offset: Literal[0] = 0,
+    input_channels: Literal[0] = 0,
+    state_channels_last: Literal[-1] = -1,
+    state_length: Literal[0] = 0,
+    state_update_capacity: Literal[0] = 0,
+    state_window: Literal[0] = 0,
+) -> list[Tensor]:
+    """A depthwise convolution over the past and the new, and the past for the next step."""
+    batch, channels, length = sizes(x, 3, "the input")
+    taps = sizes(weights, 3, "the weights")[2]
+    require(taps > 0 and dilation > 0, "the kernel's size and dilation must be positive")
+    shape = batch, channels, (taps - 1) * dilation
+    past = fn.full(shape, 0, x.dtype) if past is None else fitted(past, shape, x, "the past")
+    whole = fn.concat([past, x], 2)
+    result = conv(whole, weights, bias, dilations=(dilation,), group=channels)
+    return [
+        result if activation == "none" else swish(result),
+        fn.slice_axis(whole, 2, length, None),
+    ]
 
 
 def _register_conv(name: str, is_channels_last: bool) -> None:

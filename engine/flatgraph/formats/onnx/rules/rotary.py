@@ -6,11 +6,12 @@ import numpy as np
 
 from flatgraph.compose.fitting import precise, sizes
 from flatgraph.compose.indexing import never_negative
+from flatgraph.compose.sequences import row
 from flatgraph.compose.shapes import positions
 from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.onnx.rules.heads import by_head, heads_first, joined_heads
 from flatgraph.formats.onnx.rules.registry import op
-from flatgraph.ir.types import INT64, INTEGERS
+from flatgraph.ir.types import INT64, INTEGERS, Shape
 from flatgraph.ops.primitive import require, require_kind
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant, elementwise
@@ -103,3 +104,40 @@ def microsoft_rotary_embedding(
     heads = num_heads or x.shape[-1] // max(2 * cos.shape[1], 1)
     require(num_heads or not rotary_embedding_dim, "rotary_embedding_dim needs num_heads")
     return _embedded(x, angles, heads, rotary_embedding_dim, interleaved)
+
+
+@op("com.microsoft.MRotaryEmbedding")
+def multimodal_rotary_embedding(
+    x: Tensor,
+    places: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    mrope_section: Shape,
+    mrope_layout: Literal[0, 1] = 0,
+    interleaved: bool = False,
+    is_packed_batching: Literal[0] = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+) -> Tensor:
+    """A token has a time, a row and a column, and each turns some of the pairs."""
+    require(sizes(places, 3, "position_ids")[0] == 3, "each token needs three positions")
+    pairs = sizes(cos, 2, "cos_cache")[1]
+    fits = len(mrope_section) == 3 and min(mrope_section) >= 0 and sum(mrope_section) == pairs
+    require(fits, f"mrope_section does not divide {pairs} pairs in three")
+    (times, rows, columns), pair = mrope_section, positions(pairs)
+    if mrope_layout:
+        turn = elementwise("fmod", pair, 3)
+        by_row = fn.equal(turn, 1) & (pair < 3 * rows)
+        by_column = fn.equal(turn, 2) & (pair < 3 * columns)
+    else:
+        by_row, by_column = pair >= times, pair >= times + rows
+    cos_each, sin_each = looked_up(cos, sin, places)
+
+    def chosen(each: Tensor) -> Tensor:
+        time, down, across = (row(each, index) for index in range(3))
+        return fn.where(by_column, across, fn.where(by_row, down, time)) * scale
+
+    angles = chosen(cos_each), chosen(sin_each)
+    return _embedded(x, angles, num_heads, rotary_embedding_dim, interleaved)
