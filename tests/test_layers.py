@@ -15,6 +15,7 @@ ENGINE_LAYERS = [
     "ir limits",
     "ops feeds result",
     "trace kernels",
+    "native",
     "compose graph plan",
     "formats batching signatures example_shapes",
     "builder plugins declared_shapes",

@@ -17,7 +17,7 @@ from flatgraph.ir.types import (
     widened,
 )
 
-_ONLY_STR = frozenset({str})
+_ONLY_STR, _ONLY_BYTES = frozenset({str}), frozenset({bytes})
 
 
 def as_array(name: str, value: object) -> Array:
@@ -105,6 +105,9 @@ def _unrounded(name: str, given: Array, floats: Array) -> Array:
 
 def _strings(name: str, array: Array) -> Array:
     texts = array.ravel().tolist()
+    if _ONLY_BYTES.issuperset(map(type, texts)):
+        texts = [text.decode("utf-8", "surrogateescape") for text in texts]
+        return np.fromiter(texts, STRING, len(texts)).reshape(array.shape)
     for index, text in enumerate(texts):
         if isinstance(text, bytes):
             texts[index] = text.decode("utf-8", "surrogateescape")

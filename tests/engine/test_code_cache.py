@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from flatgraph.runtime import cache
+from flatgraph.native import cache
 from tests.support.models import DIGITS, ROOT
 
 SCRIPT = f"""

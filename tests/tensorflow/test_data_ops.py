@@ -7,7 +7,6 @@ import pytest
 
 import flatgraph
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
-from flatgraph.formats.tensorflow.siphash import siphashes
 from tests.support.tensorflow_ops import run
 
 
@@ -73,11 +72,11 @@ def test_strings_are_cleaned_and_split_alike_in_lots_of_any_size(rng):
 
 def test_the_keyed_hash_is_the_same_alone_and_among_many():
     """The key, the message and its hash are the example in SipHash's paper."""
-    key = 0x0706050403020100, 0x0F0E0D0C0B0A0908
-    texts = [bytes(range(size % 20)) for size in range(900)]
-    hashes = siphashes(key, texts).tolist()
-    assert hashes[15] == 0xA129CA6149BE45E5
-    assert hashes == [int(siphashes(key, [text])[0]) for text in texts[:20]] * 45
+    settings = {"key": [0x0706050403020100, 0x0F0E0D0C0B0A0908], "num_buckets": 2**63 - 1}
+    texts = np.array([bytes(range(size)) for size in range(20)], object)
+    hashes = run("StringToHashBucketStrong", np.tile(texts, 45), **settings).tolist()
+    assert hashes[15] == 0xA129CA6149BE45E5 % (2**63 - 1)
+    assert hashes == run("StringToHashBucketStrong", texts, **settings).tolist() * 45
 
 
 def test_what_multiplies_its_input_is_refused_before_it_is_made():

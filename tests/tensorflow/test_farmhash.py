@@ -2,11 +2,13 @@
 
 import hashlib
 
+import numpy as np
 import pytest
 
 from flatgraph.errors import DeadlineExceededError
-from flatgraph.formats.tensorflow.farmhash import fingerprint64
-from flatgraph.trace.deadline import Deadline
+from flatgraph.formats.tensorflow.rules.hashing import fingerprints
+from flatgraph.trace.deadline import NO_DEADLINE, Deadline
+from flatgraph.trace.tensor import holding
 from flatgraph.trace.trace import stopping_at
 
 # Both ends of each range of sizes that has its own formula.
@@ -29,6 +31,12 @@ OF_SIZE = {
 }
 
 
+def fingerprint64(data, deadline=NO_DEADLINE):
+    text = np.array([data.decode(errors="surrogateescape")], object)
+    with stopping_at(deadline):
+        return fingerprints(holding(text)).item()
+
+
 def noise(size):
     return hashlib.shake_128(b"%d" % size).digest(size)
 
@@ -45,6 +53,6 @@ def test_the_example_in_tensorflows_documentation():
     assert [fingerprint64(text) % 3 for text in (b"Hello", b"TensorFlow", b"2.x")] == [0, 2, 2]
 
 
-def test_a_deadline_can_stop_it_within_a_long_string():
-    with stopping_at(Deadline(0)), pytest.raises(DeadlineExceededError):
-        fingerprint64(bytes(2**20))
+def test_a_deadline_can_stop_it():
+    with pytest.raises(DeadlineExceededError):
+        fingerprint64(bytes(2**20), Deadline(0))

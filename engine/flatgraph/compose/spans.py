@@ -1,22 +1,26 @@
 """Splits, joins, compares and finds many strings at once, while they are `Spans`."""
 
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
 from flatgraph.compose import strings
 from flatgraph.ir.spans import WORD_BYTES, Spans
 from flatgraph.ir.types import INT32, INT64, STRING, Array, TensorType
+from flatgraph.ops import interruptible
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor
 
 # Below the first, NumPy's calls cost more than they save. The second is a few milliseconds' work.
 _FEWEST_CHARACTERS, _MOST_CHARACTERS = 2**11, 2**22
+_FEWEST_STRINGS = 2**8
 _MOST_MADE = 2**24  # characters in all, where spans overlap
 _IS_IN_A_WORD = bytes(not bytes([byte]).isspace() for byte in range(256))
 _FACTORS = 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93  # odd, one for each word
 _LONGEST_KEY = WORD_BYTES * len(_FACTORS)
 _MOST_PROBES = 64
+_PER_BYTE, _PER_STRING = 5, 50  # nanoseconds, in a compiled loop
 
 
 class _Words(Spans):
@@ -33,6 +37,56 @@ class _Words(Spans):
 
 def spans_in(x: Tensor) -> Spans | None:
     return x.constant if isinstance(x.constant, Spans) else None
+
+
+def spans_of(x: Tensor, is_binary: bool = False) -> Spans:
+    """In C order. Text is quickest encoded in one go, but what `is_binary` is apt to have NULs."""
+    if (spans := spans_in(x)) is not None:
+        return spans
+    strings.require_strings(x)
+    texts = x.value().ravel().tolist()
+    size = sum(map(len, texts))
+    strings.reserve_bytes(8 * size + strings.OBJECT_BYTES * len(texts))
+    if size > _MOST_CHARACTERS:
+        return Spans.of([*strings.cells(x)])
+    if not is_binary:
+        text = strings.encoded("\0".join(["", *texts, ""]))
+        if len(edges := (np.frombuffer(text, np.uint8) == 0).nonzero()[0]) == len(texts) + 1:
+            starts = edges[:-1] + 1
+            return Spans(text, starts, edges[1:] - starts)
+    return Spans.of(strings.all_encoded(texts))
+
+
+def lots(lengths: Array, each: int = _PER_STRING) -> Iterator[slice]:
+    """Of strings of these lengths, a few milliseconds' work at a time. `each` is in nanoseconds."""
+    if _PER_BYTE * int(lengths.sum()) + each * len(lengths) <= interruptible.PIECE_COST:
+        fn.spend()
+        yield slice(0, None)
+        return
+    costs = _PER_BYTE * lengths + each
+    pieces = costs.cumsum() // interruptible.PIECE_COST
+    edges = [0, *(np.flatnonzero(np.diff(pieces)) + 1).tolist(), len(lengths)]
+    for start, stop in itertools.pairwise(edges):
+        fn.spend(int(costs[start:stop].sum()))
+        yield slice(start, stop)
+
+
+def joined(text: bytes, starts: Array, lengths: Array, ending: bytes) -> bytes:
+    """Each piece is followed by the ending."""
+    from flatgraph.native import pieces
+
+    whole = np.empty(int(lengths.sum()) + len(ending) * len(lengths), np.uint8)
+    pieces.join(text, starts, lengths, ending, whole)
+    return whole.tobytes()
+
+
+def decoded(text: bytes, starts: Array, lengths: Array) -> list[str]:
+    """In one go, unless a piece has a NUL."""
+    texts = strings.decoded(joined(text, starts, lengths, b"\0")).split("\0")[:-1]
+    if len(texts) == len(starts):
+        return texts
+    pairs = zip(starts.tolist(), lengths.tolist(), strict=True)
+    return [strings.decoded(text[start : start + length]) for start, length in pairs]
 
 
 def as_tensor(spans: Spans) -> Tensor:
@@ -59,22 +113,20 @@ def split_at_spaces(x: Tensor) -> tuple[Tensor, Array] | None:
     return as_tensor(_Words(text, starts, stops - starts)), counts
 
 
-def packed(words: Array, separator: bytes, growth: int) -> Spans | None:
+def packed(x: Tensor, separator: bytes, growth: int) -> Spans | None:
     """A vector's strings with the separator between them, so that a run of them is a span too.
 
     None if they are too few, or if `growth` times their text is too long.
     """
-    texts = words.tolist()
-    lengths = np.fromiter(map(len, texts), INT64, len(texts))
-    size = int(lengths.sum()) + len(separator) * len(texts)
-    if not _FEWEST_CHARACTERS <= size <= min(_MOST_CHARACTERS, _MOST_MADE // max(growth, 1)):
+    if x.size < _FEWEST_STRINGS:
         return None
-    fn.reserve((2, size), INT64)
-    text = strings.encoded(strings.decoded(separator).join(texts))
-    if len(text) + len(separator) != size:
-        lengths = np.fromiter(map(len, map(strings.encoded, texts)), INT64, len(texts))
-    steps = lengths + len(separator)
-    return Spans(text, steps.cumsum() - steps, lengths)
+    words = spans_of(x)
+    steps = words.lengths + len(separator)
+    if (size := int(steps.sum())) > min(_MOST_CHARACTERS, _MOST_MADE // max(growth, 1)):
+        return None
+    strings.reserve_bytes(3 * size)
+    text = joined(words.text, words.starts, words.lengths, separator)
+    return Spans(text, steps.cumsum() - steps, words.lengths)
 
 
 def equal_to(spans: Spans, text: bytes) -> Array:

@@ -32,6 +32,13 @@ def encoded(text: str) -> bytes:
         raise InvalidArgumentError(f"{quoted(text)} is not valid Unicode") from None
 
 
+def all_encoded(texts: list[str]) -> list[bytes]:
+    try:
+        return [text.encode("utf-8", "surrogateescape") for text in texts]
+    except UnicodeEncodeError as error:
+        raise InvalidArgumentError(f"{quoted(error.object)} is not valid Unicode") from None
+
+
 def decoded(data: bytes) -> str:
     return data.decode("utf-8", "surrogateescape")
 
@@ -41,10 +48,14 @@ def reserve_bytes(count: int) -> None:
         fn.reserve([count], BOOL)
 
 
-def chunks(x: Tensor) -> Iterator[list[str]]:
-    """Its strings in C order, a few at a time. The deadline is looked at before each lot."""
+def require_strings(x: Tensor) -> None:
     if x.dtype != STRING:
         raise InvalidArgumentError(f"it needs strings, not {x.type}")
+
+
+def chunks(x: Tensor) -> Iterator[list[str]]:
+    """Its strings in C order, a few at a time. The deadline is looked at before each lot."""
+    require_strings(x)
     array = x.value()
 
     def chunk(start: int) -> list[str]:

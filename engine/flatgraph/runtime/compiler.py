@@ -11,8 +11,8 @@ import llvmlite.binding as llvm
 from flatgraph.ir.keyed_lock import POLL_SECONDS
 from flatgraph.kernels.code import ENTRY_POINT, Kernel
 from flatgraph.kernels.target import Target
+from flatgraph.native.cache import code_cache
 from flatgraph.ops import interruptible
-from flatgraph.runtime.cache import code_cache
 
 _MOST_LOADED = 1024
 

@@ -17,9 +17,9 @@ import numba
 import numpy as np
 
 from flatgraph.errors import UnsupportedError
+from flatgraph.native.numba_cache import compiled
 from flatgraph.runtime import binder, tape
 from flatgraph.runtime import words as w
-from flatgraph.runtime.numba_cache import compiled
 
 _CALIBRATION_SECONDS = 0.005
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from flatgraph.compose import strings
 from flatgraph.compose.lookup import Lookup
+from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.onnx.rules.ml_scores import NOTHING, listed
 from flatgraph.formats.onnx.rules.registry import op
 from flatgraph.ir.types import BOOL, FLOAT32, INT64, STRING, Array
 from flatgraph.limits import load_limits
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
-from flatgraph.trace.costs import spend_on_sorting, stoppable
+from flatgraph.trace.costs import spend_on_sorting
 from flatgraph.trace.tensor import Tensor, constant
 
 
@@ -49,6 +50,10 @@ def _recased(change: Callable[[str], str], text: str) -> str:
     """Letter for letter, as the C library does it: ß has no capital."""
     if text.isascii():
         return change(text)
+    fn.spend()
+    # Python looks at a letter's neighbours only to lower a sigma.
+    if len(changed := change(text)) == len(text) and "\N{GREEK CAPITAL LETTER SIGMA}" not in text:
+        return changed
     return "".join(new if len(new := change(old)) == 1 else old for old in text)
 
 
@@ -67,12 +72,12 @@ def string_normalizer(
     change = {"LOWER": str.lower, "UPPER": str.upper}.get(case_change_action, str)
 
     def normalized(x: Tensor) -> Tensor:
-        require(
-            x.dtype == STRING and x.rank and x.shape[:-1] in ((), (1,)),
-            f"it needs one row of strings, not {x.type}",
-        )
-        texts = stoppable(x.value().flat)
-        kept = [_recased(change, text) for text in texts if key(text) not in stopped]
+        if x.dtype != STRING or not x.rank or x.shape[:-1] not in ((), (1,)):
+            raise InvalidArgumentError(f"it needs one row of strings, not {x.type}")
+        kept: list[str] = []
+        for texts in strings.chunks(x):
+            wanted = [text for text in texts if key(text) not in stopped] if stopped else texts
+            kept += [_recased(change, text) for text in wanted]
         kept = kept or [""] * bool(x.size)  # an empty batch must not gain a row
         return constant(np.array(kept, STRING).reshape(*x.shape[:-1], len(kept)))
 

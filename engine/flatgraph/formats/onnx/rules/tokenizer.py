@@ -1,5 +1,6 @@
 """ONNX Runtime's Tokenizer, with which skl2onnx exports the vectorizers of text."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -43,16 +44,19 @@ def tokenizer(
     def tokenized(x: Tensor) -> Tensor:
         fits = x.dtype == STRING and x.rank in (1, 2)
         require(fits, f"it needs a vector or a matrix of strings, not {x.type}")
-        texts = x.value().ravel().tolist()
-        strings.reserve_bytes(_TOKEN_BYTES * sum(map(len, texts)))
-        rows = [split(_valid(text)) for text in stoppable(texts)]
+        rows: list[list[str]] = []
+        characters = 0
+        for texts in strings.chunks(x):
+            characters += sum(map(len, texts))
+            strings.reserve_bytes(_TOKEN_BYTES * characters)
+            rows += [split(text if text.isascii() else _valid(text)) for text in texts]
         if mark and any(rows):
             rows = [[_START, *row, _END] for row in rows]
         width = max(map(len, rows), default=0)
         fn.reserve((x.size, width), STRING)
-        tokens = np.full((x.size, width), pad_value, STRING)
-        for place, row in zip(tokens, rows, strict=True):
-            place[: len(row)] = row
+        for row in rows:
+            row += [pad_value] * (width - len(row))
+        tokens = np.fromiter(itertools.chain.from_iterable(rows), STRING, x.size * width)
         return constant(tokens.reshape(*x.shape, width))
 
     return tokenized
@@ -68,8 +72,8 @@ def _splitter(separators: tuple[str, ...], token: str, shortest: int) -> _Splitt
         return partial(_separated, list(map(_pattern, separators)), shortest)
     pattern = _pattern(token)
     if _SIMPLE.fullmatch(token):
-        runs = re.compile(token)
-        return lambda text: [run for run in runs.findall(text) if len(run) >= shortest]
+        runs = re.compile(token).findall
+        return runs if shortest == 1 else lambda text: [r for r in runs(text) if len(r) >= shortest]
     return lambda text: list(_matches(pattern, shortest, text.encode()))
 
 

@@ -9,10 +9,9 @@ import numpy as np
 from flatgraph.compose import strings
 from flatgraph.compose.shapes import only_element
 from flatgraph.errors import LimitExceededError, UnsupportedError
-from flatgraph.formats.tensorflow.rules.hashing import MURMUR_FACTOR, Hash, fingerprints, hashes_of
+from flatgraph.formats.tensorflow.rules.hashing import Hash, fingerprints, siphashes
 from flatgraph.formats.tensorflow.rules.ragged import as_sparse, row_lengths, splits_of, spread
 from flatgraph.formats.tensorflow.rules.registry import op
-from flatgraph.formats.tensorflow.siphash import siphashes
 from flatgraph.ir.types import FLOAT64, INT64, STRING, Array, DType
 from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
@@ -22,6 +21,7 @@ from flatgraph.trace.tensor import Tensor, constant
 _SEPARATOR = b"_X_"
 _MOST_BUCKETS = 2**63 - 1  # which keeps a hash positive
 _MOST_CROSSES = 2**53
+_FACTOR = 0xC6A4A7935BD1E995
 
 _sparse_op = partial(
     op,
@@ -115,10 +115,8 @@ def _hashed(
 
 def _chained(first: Array, second: Array) -> Array:
     """TensorFlow's FingerprintCat64."""
-    state = (
-        first ^ MURMUR_FACTOR ^ _folded(second * MURMUR_FACTOR) * MURMUR_FACTOR
-    ) * MURMUR_FACTOR
-    return _folded(_folded(state) * MURMUR_FACTOR)
+    state = (first ^ _FACTOR ^ _folded(second * _FACTOR) * _FACTOR) * _FACTOR
+    return _folded(_folded(state) * _FACTOR)
 
 
 def _folded(words: Array) -> Array:
@@ -128,7 +126,7 @@ def _folded(words: Array) -> Array:
 def _fingerprints(feature: _Feature) -> Array:
     """An integer is its own."""
     x = feature.values
-    return x.value().view(np.uint64) if x.dtype == INT64 else hashes_of(fingerprints, x)
+    return x.value().view(np.uint64) if x.dtype == INT64 else fingerprints(x)
 
 
 def _crossed(
@@ -165,10 +163,10 @@ def sparse_cross_hashed(*inputs: Tensor, n: int) -> list[Tensor]:
         x = feature.values
         if x.dtype == INT64 and feature.is_sparse:  # TensorFlow hashes only its low four bytes
             words = (int(number).to_bytes(8, "little", signed=True) for number in x.value().flat)
-            return hashes_of(hash, strings.tensor_of((word[:4] for word in words), x.shape))
+            return hash(strings.tensor_of((word[:4] for word in words), x.shape))
         if x.dtype == INT64 and is_strong:
             raise UnsupportedError("the strong hash of dense integers is not supported")
-        return _fingerprints(feature) if x.dtype == INT64 else hashes_of(hash, x)
+        return _fingerprints(feature) if x.dtype == INT64 else hash(x)
 
     features = _features(rest, n)
     return as_sparse(*_hashed(features, [*map(hashes, features)], None, buckets.integer()))

@@ -1,14 +1,18 @@
 """Ops that parse tf.Example and tf.SequenceExample."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from flatgraph.compose import strings
-from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
-from flatgraph.formats.tensorflow.rules.features import Examples, FeatureLists, parsed
+from flatgraph.compose import spans, strings
+from flatgraph.errors import InvalidArgumentError
+from flatgraph.formats.tensorflow.rules.features import Examples, FeatureLists
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import DType, Shape
 from flatgraph.ops.primitive import require
 from flatgraph.trace.tensor import Tensor
+
+if TYPE_CHECKING:
+    from flatgraph.formats.tensorflow.rules.columns import Columns
 
 _OUTPUTS = (
     "sparse_indices*sparse_types",
@@ -34,9 +38,14 @@ _SEQUENCE_OUTPUTS = (
 )
 
 
-def _examples(serialized: Tensor) -> Examples:
-    rows = [message.features.feature for message in parsed(serialized, pb.Example)]
-    return Examples(rows, serialized.shape)
+def _columns(
+    serialized: Tensor, keys: Sequence[str], message: str = "tf.Example", of_lists: bool = False
+) -> "Columns":
+    from flatgraph.formats.tensorflow.rules.columns import Columns  # it imports numba
+
+    if serialized.rank > 1:
+        raise InvalidArgumentError(f"it parses a string or a vector, not {serialized.type}")
+    return Columns(spans.spans_of(serialized, is_binary=True), keys, message, of_lists)
 
 
 def _keys(*tensors: Tensor) -> list[str]:
@@ -58,11 +67,12 @@ def parse_example_v2(
     ragged_split_types: tuple[DType, ...] = (),
 ) -> list[Tensor]:
     _require_types(defaults, tdense)
-    examples = _examples(serialized)
+    sparse, dense, ragged = map(_keys, (sparse_keys, dense_keys, ragged_keys))
+    examples = Examples(_columns(serialized, sparse + dense + ragged), serialized.shape)
     return [
-        *examples.sparse(_keys(sparse_keys), sparse_types),
-        *examples.dense(_keys(dense_keys), defaults, dense_shapes),
-        *examples.ragged(_keys(ragged_keys), ragged_value_types, ragged_split_types),
+        *examples.sparse(sparse, sparse_types),
+        *examples.dense(dense, defaults, dense_shapes),
+        *examples.ragged(ragged, ragged_value_types, ragged_split_types),
     ]
 
 
@@ -99,7 +109,7 @@ def parse_single_example(
     sparse_types: tuple[DType, ...] = (),
 ) -> list[Tensor]:
     _require_types(defaults, tdense)
-    examples = _examples(serialized)
+    examples = Examples(_columns(serialized, sparse_keys + dense_keys), serialized.shape)
     sparse = examples.sparse(sparse_keys, sparse_types)
     return sparse + examples.dense(dense_keys, defaults, dense_shapes)
 
@@ -133,9 +143,10 @@ def parse_sequence_example(
     feature_list_ragged_split_types: tuple[DType, ...] = (),
 ) -> list[Tensor]:
     _require_types(defaults, tcontext_dense)
-    messages = parsed(serialized, pb.SequenceExample)
-    context = Examples([message.context.feature for message in messages], serialized.shape)
-    lists = FeatureLists([each.feature_lists.feature_list for each in messages], serialized.shape)
+    keys, message = _keys(sparse_keys, dense_keys, ragged_keys), "tf.SequenceExample"
+    context = Examples(_columns(serialized, keys, message), serialized.shape)
+    keys = _keys(sparse_list_keys, dense_list_keys, ragged_list_keys)
+    lists = FeatureLists(_columns(serialized, keys, message, of_lists=True), serialized.shape)
     dense = feature_list_dense_types, feature_list_dense_shapes, may_be_missing.value().ravel()
     ragged = feature_list_ragged_value_types, feature_list_ragged_split_types
     return [

@@ -2,80 +2,26 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
-from flatgraph.compose import strings
 from flatgraph.errors import InvalidArgumentError, quoted
-from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 from flatgraph.formats.tensorflow.rules.ragged import splits_of, spread
-from flatgraph.ir.types import FLOAT32, INT64, STRING, Array, DType, Shape, dtype_name
+from flatgraph.ir.types import INT64, STRING, Array, DType, Shape
 from flatgraph.ops.primitive import is_shape, require
 from flatgraph.trace import functions as fn
 from flatgraph.trace.tensor import Tensor, constant
 
-M = TypeVar("M", pb.Example, pb.SequenceExample)
-
-_KINDS = {STRING: "bytes_list", FLOAT32: "float_list", INT64: "int64_list"}
-_BYTES_PER_BYTE = 32  # the most that parsing makes of one
-_EXAMPLE_BYTES = 1024  # what it needs for even an empty one
-_STEP_BYTES = 256
-_PER_FEATURE = 2000  # nanoseconds, in one example
-
-
-class _Column(NamedTuple):
-    """One feature of all the examples, or of all their steps."""
-
-    values: Array
-    lengths: Array
-    is_present: Array  # an empty list is present
-
-
-def parsed(serialized: Tensor, kind: type[M]) -> list[M]:
-    require(serialized.rank <= 1, f"it parses a string or a vector, not {serialized.type}")
-    texts, messages = list(strings.cells(serialized)), []
-    strings.reserve_bytes(_BYTES_PER_BYTE * sum(map(len, texts)) + _EXAMPLE_BYTES * len(texts))
-    try:
-        for text in strings.metered(texts):
-            messages.append(kind.FromString(text))
-    except DecodeError:
-        raise InvalidArgumentError(
-            f"string {len(messages)} is not a valid tf.{kind.__name__}"
-        ) from None
-    return messages
-
-
-def _column(key: str, features: Sequence[pb.Feature | None], dtype: DType) -> _Column:
-    require(dtype in _KINDS, f"a feature cannot be of type {dtype_name(dtype)}")
-    kind, values, lengths = _KINDS[dtype], [], []
-    for feature in features:
-        found = None if feature is None else feature.WhichOneof("kind")
-        if found == kind:
-            values += (listed := getattr(feature, kind).value[:])
-            lengths.append(len(listed))
-        elif found is None:
-            lengths.append(-1)
-        else:
-            raise InvalidArgumentError(f"{quoted(key)} is given as {found}, not as {kind}")
-    if dtype == STRING:
-        array = strings.tensor_of(values, (len(values),)).value()
-    else:
-        array = np.array(values, dtype)
-    counts = np.array(lengths, INT64)
-    return _Column(array, np.maximum(counts, 0), counts >= 0)
+if TYPE_CHECKING:
+    from flatgraph.formats.tensorflow.rules.columns import Column, Columns
 
 
 class Examples:
-    def __init__(self, rows: Sequence[Mapping[str, pb.Feature]], batch: Shape) -> None:
+    def __init__(self, columns: "Columns", batch: Shape) -> None:
         """`batch` is empty for a lone example, whose results have no axis of rows."""
-        self._rows, self._batch = rows, batch
-
-    def _column(self, key: str, dtype: DType) -> _Column:
-        fn.spend(_PER_FEATURE * len(self._rows))
-        return _column(key, [features.get(key) for features in self._rows], dtype)
+        self._column, self._batch = columns.feature, batch
 
     def sparse(self, keys: Sequence[str], dtypes: Sequence[DType]) -> list[Tensor]:
         """All the indices, then all the values, then all the shapes."""
@@ -116,19 +62,8 @@ class Examples:
 class FeatureLists:
     """Those of tf.SequenceExample, each of which has a feature for each step."""
 
-    def __init__(
-        self, rows: Sequence[Mapping[str, pb.SequenceExample.Steps]], batch: Shape
-    ) -> None:
-        self._rows, self._batch = rows, batch
-
-    def _column(self, key: str, dtype: DType) -> tuple[_Column, Array]:
-        """With each example's number of steps."""
-        fn.spend(_PER_FEATURE * len(self._rows))
-        lists = [row[key].feature if key in row else () for row in self._rows]
-        steps = np.fromiter(map(len, lists), INT64, len(lists))
-        strings.reserve_bytes(_STEP_BYTES * int(steps.sum()))
-        fn.spend(_PER_FEATURE * int(steps.sum()))
-        return _column(key, [feature for listed in lists for feature in listed], dtype), steps
+    def __init__(self, columns: "Columns", batch: Shape) -> None:
+        self._columns, self._column, self._batch = columns, columns.feature_list, batch
 
     def sparse(self, keys: Sequence[str], dtypes: Sequence[DType]) -> list[Tensor]:
         require(len(keys) == len(dtypes), "each sparse list needs a key and a type")
@@ -161,7 +96,7 @@ class FeatureLists:
 
     def _dense(self, key: str, dtype: DType, shape: Shape, is_optional: bool) -> tuple[Tensor, ...]:
         require(is_shape(shape), f"{list(shape[:32])} is not a feature's shape")
-        is_there = is_optional or all(key in row for row in self._rows)
+        is_there = is_optional or self._columns.is_everywhere(key)
         require(is_there, f"an example lacks the list {quoted(key)}, which is required")
         (values, lengths, _), steps = self._column(key, dtype)
         fits = (lengths == math.prod(shape)).all()
@@ -173,7 +108,7 @@ class FeatureLists:
         return constant(rows.reshape(self._batch + whole[1:])), constant(steps.reshape(self._batch))
 
 
-def _fixed(key: str, column: _Column, default: Tensor, shape: Shape) -> tuple[Array, Shape]:
+def _fixed(key: str, column: "Column", default: Tensor, shape: Shape) -> tuple[Array, Shape]:
     """An empty default makes the feature a required one."""
     (values, lengths, is_present), size = column, math.prod(shape)
     require(not default.size or default.shape == shape, f"{default.type} is not of {list(shape)}")
@@ -191,7 +126,7 @@ def _fixed(key: str, column: _Column, default: Tensor, shape: Shape) -> tuple[Ar
     return rows, shape
 
 
-def _padded(key: str, column: _Column, default: Tensor, shape: Shape) -> tuple[Array, Shape]:
+def _padded(key: str, column: "Column", default: Tensor, shape: Shape) -> tuple[Array, Shape]:
     """The first axis is as long as the longest example needs."""
     (values, lengths, _), size = column, math.prod(shape[1:])
     require(default.size == 1 and size, f"{list(shape)} cannot be padded with {default.type}")

@@ -34,17 +34,17 @@ def ngrams(
     """A row's are in the order of the widths. A negative `pad_width` pads as far as can be."""
     require_few(ngram_widths, "widths")
     require(min(ngram_widths, default=1) > 0, "the widths must be positive")
-    lengths, words = row_lengths(splits), data.value()
+    lengths = row_lengths(splits)
     fits = data.dtype == STRING and data.shape == (lengths.sum(),)
     require(fits, "the row splits do not fit a vector of strings")
     if not data.size:  # TensorFlow then gives not even those that are all padding
         return [data, splits]
     is_plain = ngram_widths and not (pad_width or preserve_short_sequences)
-    if is_plain and (text := spans.packed(words, strings.encoded(separator), sum(ngram_widths))):
+    if is_plain and (text := spans.packed(data, strings.encoded(separator), sum(ngram_widths))):
         values, counts = _as_spans(text, lengths, ngram_widths)
         return [values, splits_of(counts, splits.dtype)]
 
-    joiner, rest, ends = _Joiner(separator, left_pad, right_pad, []), iter(words), [0]
+    joiner, rest, ends = _Joiner(separator, left_pad, right_pad, []), iter(data.value()), [0]
     for length in stoppable(lengths.tolist()):
         row = list(itertools.islice(rest, length))
         for width in ngram_widths:

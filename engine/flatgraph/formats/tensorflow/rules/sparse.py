@@ -8,8 +8,10 @@ import numpy as np
 from flatgraph.compose.indexing import columns, inverse_permutation, never_negative, within
 from flatgraph.compose.scattering import scatter_at, scatter_slices
 from flatgraph.compose.shapes import blank, only_element, squeezed
+from flatgraph.errors import InvalidArgumentError
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.types import INT64, INTEGERS, Array, Shape, dense_strides
+from flatgraph.ops import interruptible
 from flatgraph.ops.primitive import (
     broadcast_shapes,
     is_shape,
@@ -44,8 +46,9 @@ def _shape(indices: Tensor, shape: Tensor, values: Tensor | None = None) -> Shap
 def _checked(indices: Tensor, sizes: Shape) -> Array:
     require_kind(indices.dtype, INTEGERS, "indexing")
     cells = indices.astype(INT64).value()
-    outside = cells[((cells < 0) | (cells >= sizes)).any(axis=1)]
-    require(not len(outside), f"index {outside[:1].ravel().tolist()} is outside {list(sizes)}")
+    if (is_outside := (cells < 0) | (cells >= sizes)).any():
+        first = cells[is_outside.any(axis=1).argmax()]
+        raise InvalidArgumentError(f"index {first.tolist()} is outside {list(sizes)}")
     return cells
 
 
@@ -87,7 +90,13 @@ def sparse_to_dense(
     if validate_indices and values.size > 1:
         spend_on_sorting(indices.size)
         places = _places(_checked(indices, dense.shape), dense.shape)
-        require(np.unique(places).size == places.size, "an index is repeated")
+        is_sorted = (places[1:] > places[:-1]).all()
+        require(is_sorted or np.unique(places).size == places.size, "an index is repeated")
+        if dense.is_known and values.is_known and values.dtype == dense.dtype:
+            fn.reserve(dense.shape, dense.dtype)
+            filled = interruptible.copied(dense.value())
+            filled.reshape(-1)[places] = values.value()
+            return constant(filled)
     return scatter_slices(dense, never_negative(indices), values)
 
 

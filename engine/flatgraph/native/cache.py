@@ -25,7 +25,7 @@ import platformdirs
 
 from flatgraph.kernels.target import host_target
 
-_SOURCE_PACKAGES = ("ir", "ops", "kernels", "runtime")
+_SOURCE_PACKAGES = ("ir", "ops", "kernels", "native", "runtime")
 _CHECKSUM_BYTES = 32
 MOST_KERNELS = 4096  # in one folder; a kernel takes from 1 to about 100 KB
 _WRITES_BETWEEN_TRIMS = 64

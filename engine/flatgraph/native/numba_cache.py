@@ -6,6 +6,7 @@ only a private copy of an entry that passed.
 """
 
 import io
+import threading
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,29 +14,36 @@ from typing import Any
 
 import numba
 
-from flatgraph.runtime.cache import CodeCache, code_cache
+from flatgraph.native.cache import CodeCache, code_cache
 
 _dispatchers: list[Any] = []  # an entry point does not keep its code alive
+_compiling = threading.Lock()  # numba has one setting for its folder
 
 
 def compiled(function: Callable[..., int], arity: int, nogil: bool = True) -> Any:
     """numba's CompileResult, for `arity` arguments of int64."""
-    cache, signature = code_cache(), (numba.int64,) * arity
-    dispatcher = _dispatcher(function, nogil)
-    if cache.is_writable:
-        try:
-            _compile_through(cache, dispatcher, signature)
-        except OSError as error:
-            cache.give_up_writing(error)
-    if signature not in dispatcher.overloads:
-        dispatcher = _dispatcher(function, nogil)
-        dispatcher.compile(signature)
+    signature = (numba.int64,) * arity
+    return dispatcher_for(function, signature, nogil=nogil).overloads[signature]
+
+
+def dispatcher_for(
+    function: Callable[..., Any], signature: tuple[Any, ...], **options: bool
+) -> Any:
+    """It refuses arguments of other types."""
+    cache, jit = code_cache(), numba.njit(error_model="numpy", **options)
+    dispatcher = jit(function)
+    with _compiling:
+        if cache.is_writable:
+            try:
+                _compile_through(cache, dispatcher, signature)
+            except OSError as error:
+                cache.give_up_writing(error)
+        if signature not in dispatcher.overloads:
+            dispatcher = jit(function)
+            dispatcher.compile(signature)
+    dispatcher.disable_compile()
     _dispatchers.append(dispatcher)
-    return dispatcher.overloads[signature]
-
-
-def _dispatcher(function: Callable[..., int], nogil: bool) -> Any:
-    return numba.njit(nogil=nogil, error_model="numpy")(function)
+    return dispatcher
 
 
 def _compile_through(cache: CodeCache, dispatcher: Any, signature: tuple[Any, ...]) -> None:
