@@ -18,6 +18,7 @@ import pandas
 import xgboost
 from skl2onnx import to_onnx
 from sklearn import compose, datasets, ensemble, impute, linear_model, pipeline, preprocessing, svm
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks import peers
 from benchmarks.engine import error_of, milliseconds
@@ -47,9 +48,10 @@ def samples(classes: int = 2) -> tuple[np.ndarray, np.ndarray]:
     return x.astype("f4"), y
 
 
-def exported(model, example, inputs: dict) -> Contest:
+def exported(model, example, inputs: dict, options: dict | None = None) -> Contest:
+    opsets = {"": 17, "ai.onnx.ml": 3}
     with warnings.catch_warnings(action="ignore"):
-        data = to_onnx(model, example, target_opset={"": 17, "ai.onnx.ml": 3}).SerializeToString()
+        data = to_onnx(model, example, target_opset=opsets, options=options).SerializeToString()
     return Contest(data, inputs, partial(peers.onnx_runtime, data))
 
 
@@ -83,6 +85,16 @@ def columns() -> Contest:
     )
     model = pipeline.make_pipeline(prepare, linear_model.LogisticRegression()).fit(table, y)
     return exported(model, table[:1], {name: table[[name]].to_numpy() for name in table})
+
+
+def tf_idf() -> Contest:
+    random = np.random.default_rng(0)
+    words = random.integers(0, 3000, (2000, 20))
+    texts = np.array([" ".join(f"w{n}x" for n in row).capitalize() + "." for row in words], object)
+    model = pipeline.make_pipeline(TfidfVectorizer(), linear_model.LogisticRegression())
+    model.fit(texts, (words < 100).any(1).astype(int))
+    options = {TfidfVectorizer: {"locale": "C.UTF-8"}}  # the default may not be installed
+    return exported(model, texts[:1], {"X": texts}, options)
 
 
 def saved(save: Callable[[str], object], name: str) -> bytes:
@@ -129,6 +141,7 @@ def rows() -> Iterator[Row]:
     yield Row("Isolation forest, 100 trees", cache(isolation_forest))
     yield Row("SVC with probabilities, 3 classes", cache(support_vectors))
     yield Row("Encoded columns and logistic regression", cache(columns))
+    yield Row("TF-IDF and logistic regression", cache(tf_idf))
     yield Row(f"CatBoost's ONNX, {TREES} trees", cache(symmetric_trees), "CatBoost")
     yield Row(f"XGBoost's JSON, {TREES} trees", cache(xgboost_file), "XGBoost", (1, 1000))
     yield Row(f"LightGBM's text, {TREES} trees", cache(lightgbm_file), "LightGBM", (1, 1000))

@@ -3,11 +3,12 @@
 Its arguments are a folder and a number of threads. It answers each line of its input with one:
 
     save MODEL    makes the model from corpus.json, and saves it in the folder under that name
-    load MODEL    takes the rows in rows.json, and writes the model's answer to answer.npy
+    load PATH     takes the strings in inputs.pickle, and writes that model's answers to answers.npz
     time SECONDS  calls that model for so long, and gives the nanoseconds of each call
 """
 
 import json
+import pickle
 import sys
 from contextlib import redirect_stdout
 from functools import partial
@@ -25,6 +26,17 @@ MODELS = {
 }
 
 
+def save_parser(folder: Path) -> None:
+    """It gives every feature that `tensorflow_text.examples` makes."""
+    kinds = {"amount": tf.float32, "count": tf.int64, "category": tf.string}
+    features = {
+        f"{name}{n}": tf.io.FixedLenFeature([], kinds[name]) for name in kinds for n in range(5)
+    }
+    module, spec = tf.Module(), tf.TensorSpec([None], tf.string, "examples")
+    module.parse = tf.function(partial(tf.io.parse_example, features=features), [spec])
+    tf.saved_model.save(module, str(folder / "parser"), module.parse)
+
+
 def save(folder: Path, name: str) -> None:
     keras.utils.set_random_seed(0)
     vectorizer = keras.layers.TextVectorization(**MODELS[name])
@@ -35,9 +47,10 @@ def save(folder: Path, name: str) -> None:
         model.export(str(folder / name), verbose=False)
 
 
-def call(model, rows: np.ndarray) -> np.ndarray:
+def call(model, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     """From NumPy to NumPy, as our own call is."""
-    return model.signatures["serving_default"](text=tf.constant(rows))["output_0"].numpy()
+    tensors = {name: tf.constant(x) for name, x in inputs.items()}
+    return {name: y.numpy() for name, y in model.signatures["serving_default"](**tensors).items()}
 
 
 def main(folder: Path, threads: int) -> None:
@@ -45,14 +58,20 @@ def main(folder: Path, threads: int) -> None:
     tf.config.threading.set_inter_op_parallelism_threads(threads)
     print(f"tensorflow {tf.__version__}, keras {keras.__version__}", flush=True)
     run = None
-    for command, argument in map(str.split, sys.stdin):
+    for command, argument in (line.strip().split(maxsplit=1) for line in sys.stdin):
         times = []
-        if command == "save":
+        if (command, argument) == ("save", "parser"):
+            save_parser(folder)
+        elif command == "save":
             save(folder, argument)
         elif command == "load":
-            rows = [[text.encode()] for text in json.loads((folder / "rows.json").read_text())]
-            run = partial(call, tf.saved_model.load(folder / argument), np.array(rows, object))
-            np.save(folder / "answer.npy", run())
+            lists = pickle.loads((folder / "inputs.pickle").read_bytes())
+            inputs = {name: np.array(rows, object) for name, rows in lists.items()}
+            run = partial(call, tf.saved_model.load(argument), inputs)
+            answers = {
+                name: y.astype(bytes) if y.dtype == object else y for name, y in run().items()
+            }
+            np.savez(folder / "answers.npz", **answers)
         else:
             times = time_calls(run, float(argument))
         print(*(round(seconds * 1e9) for seconds in times), flush=True)

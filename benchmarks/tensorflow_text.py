@@ -1,29 +1,47 @@
-"""`Executor.run` beside TensorFlow, on Keras's text models, from the same SavedModel and strings.
+"""`Executor.run` beside TensorFlow, on models that take strings, from the same SavedModel.
 
     python -m benchmarks.tensorflow_text [PYTHON]
 
 PYTHON is an interpreter that has TensorFlow, by default that of build/tensorflow. It times its own
-calls, so the pipe to it is not counted.
+calls, so the pipe to it is not counted. The models in ../shared are left out without it.
 """
 
+import base64
 import json
+import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import flatgraph
 from benchmarks.measuring import describe_machine, median_of_turns, time_calls
+from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
 
 ROOT = Path(__file__).parents[1]
-MODELS = {"tf_idf": "Keras TF-IDF, 2,000 words", "bigrams": "Keras bigrams, 5,000 terms"}
-ROWS, THREADS = (1, 500, 1000), (1, 2)
+SHARED = ROOT.parent / "shared" / "models" / "tensorflow"
+SHARED_MODELS = {
+    "tf_example": "tf.Example of one feature, and a layer",
+    "keras_text_ngrams": "Keras n-grams",
+    "keras_cross": "Keras feature cross",
+    "keras_hash_salt": "Keras salted hashing",
+    "tf_vocab_asset": "Vocabulary from an asset",
+}
+THREADS = 1, 2
 WARM_UP_SECONDS = 0.2
+
+
+class Row(NamedTuple):
+    title: str
+    model: Path
+    inputs: Callable[[int], dict[str, np.ndarray]]  # of so many rows
+    batches: tuple[int, ...] = (1, 1000)
 
 
 class Peer:
@@ -37,11 +55,13 @@ class Peer:
         (self.folder / "corpus.json").write_text(json.dumps(corpus))
         self._ask("save", model)
 
-    def load(self, model: str, rows: list[str]) -> np.ndarray:
-        """TensorFlow's answer."""
-        (self.folder / "rows.json").write_text(json.dumps(rows))
+    def load(self, model: Path, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """TensorFlow's answers."""
+        lists = {name: as_bytes(x).tolist() for name, x in inputs.items()}
+        (self.folder / "inputs.pickle").write_bytes(pickle.dumps(lists))
         self._ask("load", model)
-        return np.load(self.folder / "answer.npy")
+        with np.load(self.folder / "answers.npz") as answers:
+            return dict(answers)
 
     def time_calls(self, seconds: float) -> list[float]:
         return [int(nanoseconds) / 1e9 for nanoseconds in self._ask("time", seconds).split()]
@@ -75,15 +95,53 @@ def sentences(count: int, seed: int) -> list[str]:
     return [f"{' '.join(row[:5]).capitalize()}, {' '.join(row[5:])}!" for row in words]
 
 
-def compare(peer: Peer, model: str, count: int, threads: int) -> dict[str, float]:
-    expected = peer.load(model, rows := sentences(count, 1))
-    executor = flatgraph.Executor(flatgraph.load(peer.folder / model), threads)
-    inputs = {"text": np.array(rows, object)[:, None]}
+def texts(count: int) -> dict[str, np.ndarray]:
+    return {"text": np.array(sentences(count, 1), object)[:, None]}
 
-    def run() -> np.ndarray:
-        return executor.run(inputs)["output_0"]
 
-    np.testing.assert_allclose(run(), expected, rtol=1e-4, atol=1e-5, strict=True)
+def examples(count: int) -> dict[str, np.ndarray]:
+    rng, messages = np.random.default_rng(0), [pb.Example() for _ in range(count)]
+    for features in (message.features.feature for message in messages):
+        for n in range(5):
+            features[f"amount{n}"].float_list.value.append(rng.normal())
+            features[f"count{n}"].int64_list.value.append(rng.integers(1000))
+            features[f"category{n}"].bytes_list.value.append(b"kind %d" % rng.integers(1000))
+    return {"examples": np.array([message.SerializeToString() for message in messages], object)}
+
+
+def repeated(folder: Path, count: int) -> dict[str, np.ndarray]:
+    """The inputs that come with a shared model."""
+    if (path := folder / "inputs.0.json").exists():
+        given = json.loads(path.read_text())
+        inputs = {name: [*map(base64.b64decode, rows)] for name, rows in given.items()}
+    else:
+        with np.load(path.with_suffix(".npz")) as arrays:
+            inputs = dict(arrays)
+    return {name: np.array(x, object)[np.arange(count) % len(x)] for name, x in inputs.items()}
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    yield Row("Keras TF-IDF, 2,000 words", folder / "tf_idf", texts, (1, 500, 1000))
+    yield Row("Keras bigrams, 5,000 terms", folder / "bigrams", texts, (1, 500, 1000))
+    yield Row("tf.Example of 15 features", folder / "parser", examples)
+    for name, title in SHARED_MODELS.items() if SHARED.exists() else ():
+        yield Row(title, SHARED / name / "model", partial(repeated, SHARED / name))
+
+
+def as_bytes(x: np.ndarray) -> np.ndarray:
+    cells = [text.encode() if isinstance(text, str) else text for text in x.flat]
+    return np.array(cells, object).reshape(x.shape)
+
+
+def compare(peer: Peer, row: Row, count: int, threads: int) -> dict[str, float]:
+    expected = peer.load(row.model, inputs := row.inputs(count))
+    run = partial(flatgraph.Executor(flatgraph.load(row.model), threads).run, inputs)
+    answers = run()
+    for name, value in expected.items():
+        if answers[name].dtype == object:
+            assert as_bytes(answers[name]).tolist() == value.tolist()
+        else:
+            np.testing.assert_allclose(answers[name], value, rtol=1e-4, atol=1e-5, strict=True)
     peer.time_calls(WARM_UP_SECONDS)
     return median_of_turns({"ours": partial(time_calls, run), "peer": peer.time_calls})
 
@@ -91,18 +149,18 @@ def compare(peer: Peer, model: str, count: int, threads: int) -> dict[str, float
 def report(python: Path, folder: Path) -> None:
     with started(python, folder, 1) as peer:
         print(f"{describe_machine('numba')}; {peer.description}", end="\n\n")
-        for model in MODELS:
+        for model in "tf_idf", "bigrams", "parser":
             peer.save(model, sentences(2000, 0))
     print("| Model | Rows | Threads | flatgraph, µs | TensorFlow, µs | Ratio |")
     print("|---|--:|--:|--:|--:|--:|")
     for threads in THREADS:
         with started(python, folder, threads) as peer:
-            for model, title in MODELS.items():
-                for count in ROWS:
-                    times = compare(peer, model, count, threads)
+            for row in rows(folder):
+                for count in row.batches:
+                    times = compare(peer, row, count, threads)
                     ours, theirs = times["ours"] * 1e6, times["peer"] * 1e6
                     figures = f"{ours:,.0f} | {theirs:,.0f} | {theirs / ours:.2f}"
-                    print(f"| {title} | {count:,} | {threads} | {figures} |", flush=True)
+                    print(f"| {row.title} | {count:,} | {threads} | {figures} |", flush=True)
 
 
 def main(python: Path = ROOT / "build" / "tensorflow" / "bin" / "python") -> None:

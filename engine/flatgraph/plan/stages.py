@@ -39,6 +39,7 @@ class NextStage:
     predicates: tuple[Symbol, ...]
     rest: LoadedBlock
     shapes: Mapping[Symbol, Shape]  # of the values that it hands on, with -1 for an open size
+    unread: frozenset[Symbol] = frozenset()  # inputs of the stage that it only hands on
 
 
 class _Growing(Environment):
@@ -67,6 +68,10 @@ def trace_stage(
     results, following = trace_nodes(interpreter, block, [tensors[s] for s in block.inputs], depth)
     opened.may_use_numpy = False
     inputs, nodes = tuple(opened.tensors.values()), tuple(interpreter.trace.nodes)
+    if following is not None:
+        read = {*results, *(x for node in nodes for x in node.inputs)}
+        unread = frozenset(symbol for symbol, x in opened.tensors.items() if x not in read)
+        following = replace(following, unread=unread)
     return Block(inputs, nodes, tuple(results)), following
 
 

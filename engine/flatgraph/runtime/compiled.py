@@ -10,6 +10,7 @@ import numpy as np
 
 from flatgraph.declared_shapes import Fit
 from flatgraph.ir.keyed_lock import KeyedLock
+from flatgraph.ir.spans import Spans
 from flatgraph.ir.types import ABSENT, STRING, Array, Shape
 from flatgraph.ops import interruptible
 from flatgraph.plan.stages import NextStage
@@ -39,6 +40,15 @@ def _open_key(head: Hashable, inputs: Sequence[Array]) -> Hashable:
     for x in inputs:
         key += x.dtype, x.ndim
     return tuple(key)
+
+
+def _still_unread(
+    spans: Mapping[Symbol, Tensor], values: dict[Symbol, Array], following: NextStage | None
+) -> dict[Symbol, Tensor]:
+    """Makes the strings of those that the coming stage reads, and gives the rest."""
+    unread = following.unread if following else frozenset()
+    values.update({s: x.value() for s, x in spans.items() if s in values and s not in unread})
+    return {s: x for s, x in spans.items() if s in unread}
 
 
 @dataclass(slots=True)
@@ -115,6 +125,7 @@ class CompiledBackend:
         self, bound: BoundStage, inputs: Sequence[Array], run: _Run
     ) -> tuple[Stage, list[Array]]:
         """This stage and those that follow it. Gives the last, and its outputs."""
+        spans: dict[Symbol, Tensor] = {}  # their `values` are blank until a stage reads them
         while True:
             stage, program = bound
             stage.last_use = next(ticks)
@@ -127,7 +138,7 @@ class CompiledBackend:
                 zip((*stage.inputs, *following.results), (*inputs, *outputs), strict=True)
             )
             if following.in_numpy.nodes:
-                self._run_in_numpy(stage, following, values, run)
+                self._run_in_numpy(stage, following, values, spans, run)
             known = following.known
             values = {s: values[s] for s in following.rest.inputs if s not in known}
             outcomes = {s: values[s].any() for s in following.predicates}
@@ -135,6 +146,8 @@ class CompiledBackend:
                 known = {**known, **{s: holding(values[s].copy()) for s in outcomes}}
             head = following, *outcomes.values()
             bound = self._later(head, following.rest, values, following.shapes, known, stage, run)
+            if spans:
+                spans = _still_unread(spans, values, bound[0].following)
             inputs = list(values.values())
 
     def _later(
@@ -173,17 +186,25 @@ class CompiledBackend:
             return bound, time.perf_counter() - start
 
     def _run_in_numpy(
-        self, stage: Stage, following: NextStage, values: dict[Symbol, Array], run: _Run
+        self,
+        stage: Stage,
+        following: NextStage,
+        values: dict[Symbol, Array],
+        spans: dict[Symbol, Tensor],
+        run: _Run,
     ) -> None:
-        """Adds its results to `values`."""
-        block, known = following.in_numpy, following.known
+        """Adds its results to `values`, and to `spans` if they are that."""
+        block, known = following.in_numpy, {**following.known, **spans}
         with Trace.within(self._limits, run.deadline).active() as trace:
             trace.randomness = run.randomness
             interpreter = self.maker.interpreter(trace, run.deadline)
             interpreter.compile_loop = partial(self._loop_block, stage, run)
             inputs = [known[s] if s in known else holding(values[s]) for s in block.inputs]
             for symbol, x in zip(block.outputs, interpreter.run(block, inputs), strict=True):
-                values[symbol] = interruptible.dense(x.value())
+                if isinstance(x.constant, Spans):
+                    spans[symbol], values[symbol] = x, np.empty(x.shape, STRING)
+                else:
+                    values[symbol] = interruptible.dense(x.value())
         for source, nanoseconds in interpreter.nanoseconds.items():
             run.timers[stage.timers[source]] += nanoseconds
 
