@@ -16,15 +16,20 @@ PAUSE_SECONDS = 0.1
 WARM_UP_SECONDS = 0.01
 
 
-def median_seconds(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+def median_seconds(
+    contenders: Mapping[str, Callable[[], object]], rounds: int = ROUNDS
+) -> dict[str, float]:
     """The median time of one call of each. They take turns, so all meet the same noise."""
-    return median_of_turns({name: partial(time_calls, call) for name, call in contenders.items()})
+    timers = {name: partial(time_calls, call) for name, call in contenders.items()}
+    return median_of_turns(timers, rounds)
 
 
-def median_of_turns(timers: Mapping[str, Callable[[float], list[float]]]) -> dict[str, float]:
+def median_of_turns(
+    timers: Mapping[str, Callable[[float], list[float]]], rounds: int = ROUNDS
+) -> dict[str, float]:
     """A timer makes calls for the seconds that it is given, and returns the time of each."""
     samples = {name: [] for name in timers}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, timer in timers.items():
             time.sleep(PAUSE_SECONDS)
             timer(WARM_UP_SECONDS)

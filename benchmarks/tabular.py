@@ -24,7 +24,7 @@ from benchmarks import peers
 from benchmarks.engine import error_of, milliseconds
 from benchmarks.measuring import describe_machine, median_seconds
 
-TREES, TOLERANCE = 300, 1e-4
+TREES, TOLERANCE, ROUNDS = 300, 1e-4, 11
 
 
 class Contest(NamedTuple):
@@ -167,7 +167,7 @@ def main(words: list[str]) -> None:
     for row in rows():
         for batch in row.batches if not words or any(word in row.name for word in words) else ():
             for threads in (1, 2):
-                ours, peer = median_seconds(calls(row.make(), batch, threads)).values()
+                ours, peer = median_seconds(calls(row.make(), batch, threads), ROUNDS).values()
                 shown = f"{milliseconds(ours)} | {row.peer} | {milliseconds(peer)}"
                 print(
                     f"| {row.name} | {batch} | {threads} | {shown} | {peer / ours:.2f} |",

@@ -34,7 +34,7 @@ SHARED_MODELS = {
     "tf_vocab_asset": "Vocabulary from an asset",
 }
 THREADS = 1, 2
-WARM_UP_SECONDS = 0.2
+WARM_UP_SECONDS, ROUNDS = 0.2, 7
 
 
 class Row(NamedTuple):
@@ -143,7 +143,7 @@ def compare(peer: Peer, row: Row, count: int, threads: int) -> dict[str, float]:
         else:
             np.testing.assert_allclose(answers[name], value, rtol=1e-4, atol=1e-5, strict=True)
     peer.time_calls(WARM_UP_SECONDS)
-    return median_of_turns({"ours": partial(time_calls, run), "peer": peer.time_calls})
+    return median_of_turns({"ours": partial(time_calls, run), "peer": peer.time_calls}, ROUNDS)
 
 
 def report(python: Path, folder: Path) -> None:

@@ -16,6 +16,7 @@ import flatgraph
 from flatgraph import InvalidArgumentError, LimitExceededError, UnsupportedError
 from flatgraph.formats.rulebook import TypeCode
 from flatgraph.formats.tensorflow import tensorflow_pb2 as pb
+from flatgraph.ops import interruptible
 from flatserve.cli import main
 from tests.support import tensorflow_ops
 from tests.support.open_inference import ask, triton
@@ -99,6 +100,54 @@ def test_an_example_that_does_not_fit_is_refused(data, default, shape, cause):
     settings = {"dense_keys": ["x"], "Tdense": [code], "dense_shapes": [shape]}
     with pytest.raises(InvalidArgumentError, match=cause):
         run("ParseSingleExample", scalar(data), default, **settings)
+
+
+def field(number, content):
+    return bytes([number << 3 | 2, len(content)]) + content
+
+
+def integers_of(texts):
+    """Their values under "x"."""
+    settings = {"sparse_types": [TypeCode(pb.DT_INT64)], "Nsparse": 1, "Ndense": 0}
+    return run("ParseExample", np.array(texts, object), "", "x", outputs=3, **settings)
+
+
+def test_examples_are_read_as_protobuf_reads_them():
+    def entry(*parts):
+        return field(1, field(1, b"".join(parts)))
+
+    key, unknown = field(1, b"x"), b"\x78\x01\x7d1234\x7912345678" + field(9, b"?")
+    packed, lone = field(3, field(1, b"\1\x81\1")), field(3, b"\x08\x07" + unknown)
+    texts = [
+        example(x=[-1, 2**63 - 1, -(2**63)], xx=[1], y=[2], w=[3]),
+        entry(field(2, packed + lone), key),
+        entry(key, field(2, packed + field(1, field(1, b"text")) + unknown + lone)),
+        entry(key, field(2, packed)) + unknown + entry(key, field(2, lone)),
+        entry(key),
+        b"",
+    ]
+    lists = [pb.Example.FromString(text).features.feature["x"].int64_list.value for text in texts]
+    expected = [[row, place] for row, x in enumerate(lists) for place in range(len(x))]
+    assert integers_of(texts).tolist() == expected
+    settings = {"dense_keys": ["x"], "Tdense": [TypeCode(pb.DT_INT64)], "dense_shapes": [(-1,)]}
+    for text, values in zip(texts, lists, strict=True):
+        assert run("ParseSingleExample", scalar(text), np.int64(0), **settings).tolist() == values
+
+
+def test_a_cut_example_never_reads_its_neighbour():
+    whole = example(x=[300, 5])
+    for size in range(1, len(whole)):
+        with pytest.raises(InvalidArgumentError, match="string 1 is not a valid"):
+            integers_of([whole, whole[:size], whole[size:]])
+
+
+def test_examples_in_several_lots_keep_their_rows(monkeypatch):
+    texts = [example(x=range(row % 4)) for row in range(40)]
+    expected = integers_of(texts).tolist()
+    monkeypatch.setattr(interruptible, "PIECE_COST", 500)
+    assert integers_of(texts).tolist() == expected
+    with pytest.raises(InvalidArgumentError, match="string 40 is not a valid"):
+        integers_of([*texts, b"\n\1"])
 
 
 @pytest.mark.parametrize("format", ["GIF", "BMP", "TIFF"])

@@ -1,5 +1,7 @@
 """What the importer makes of a GraphDef's structure. The graphs are written in text."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -143,6 +145,26 @@ def test_many_words_are_found_as_few_are(probes, rng, monkeypatch):
     for some in words, words[:3]:
         found = run(graph, {"text": [" ".join(some[:9]), "", "\n".join(some[9:])]}, ["found"])
         assert found["found"] == [ids.get(word, -7) for word in some]
+
+
+def test_words_cross_stages_whether_or_not_those_read_them():
+    settings = dict.fromkeys(["left_pad", "right_pad"], 's: ""') | {"separator": 's: "+"'}
+    settings |= {"ngram_widths": "list { i: 2 }", "pad_width": "i: 0"}
+    settings |= {"preserve_short_sequences": "b: false"}
+    graph = load(
+        placeholder("text", "STRING") + const("space", 'string_val: ""', "STRING"),
+        const("first", "int64_val: 0", "INT64"),
+        const("ends", "int64_val: [0, 1] tensor_shape { dim { size: 2 } }", "INT64"),
+        node("split", "StringSplitV2", "text", "space"),
+        node("splits", "Mul", "split:2", "ends"),
+        node("pairs", "StringNGrams", "split:1", "splits", **settings),
+        node("head", "GatherV2", "split:1", "first", "first"),
+    )
+    words, executor = [f"w{n}é" for n in range(900)], flatgraph.Executor(graph)
+    expected = {"pairs": [f"{a}+{b}" for a, b in itertools.pairwise(words)], "head": "w0é"}
+    for wanted in ["pairs"], ["pairs", "head"]:
+        result = executor.run({"text": [" ".join(words)]}, wanted)
+        assert [result[name].tolist() for name in wanted] == [expected[name] for name in wanted]
 
 
 def test_no_rule_for_real_numbers_gets_complex_ones():

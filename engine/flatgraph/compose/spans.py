@@ -122,7 +122,8 @@ def packed(x: Tensor, separator: bytes, growth: int) -> Spans | None:
         return None
     words = spans_of(x)
     steps = words.lengths + len(separator)
-    if (size := int(steps.sum())) > min(_MOST_CHARACTERS, _MOST_MADE // max(growth, 1)):
+    size = int(steps.sum())
+    if max(size, x.size) > min(_MOST_CHARACTERS, _MOST_MADE // max(growth, 1)):
         return None
     strings.reserve_bytes(3 * size)
     text = joined(words.text, words.starts, words.lengths, separator)

@@ -4,6 +4,8 @@ An example's field 1 holds the entries of a map from keys to features. A sequenc
 those of a map from keys to lists of features. A feature has one list, whose field is its kind.
 """
 
+import numpy as np
+
 from flatgraph.ir.types import Array
 from flatgraph.native.loops import INTEGER, TEXT, filled, given, helper, loop
 
@@ -19,15 +21,30 @@ _BAD = -1
 
 
 @helper
+def _byte(text: bytes, at: int) -> int:
+    """Signed, since numba makes a float of what is sometimes signed and sometimes not."""
+    return int(np.int64(text[at]))
+
+
+@helper
 def _varint(text: bytes, at: int, stop: int) -> tuple[int, int]:
     """With its end, which is beyond `stop` if it has none."""
     value = shift = 0
     while at < stop and shift < 64:
-        byte = text[at]
+        byte = _byte(text, at)
         value, shift, at = value | (byte & 0x7F) << shift, shift + 7, at + 1
         if byte < 0x80:
             return value, at
     return 0, stop + 1
+
+
+@helper
+def _fixed32(text: bytes, at: int, stop: int) -> tuple[int, int]:
+    """With its end, as `_varint`."""
+    value = 0
+    for index in range(min(stop - at, 4)):
+        value |= _byte(text, at + index) << 8 * index
+    return value, at + 4
 
 
 @helper
@@ -39,8 +56,10 @@ def _field(text: bytes, at: int, stop: int) -> tuple[int, int, int]:
         size, at = _varint(text, at, stop)
     elif wire == _VARINT:
         size = _varint(text, at, stop)[1] - at
-    elif wire == _FIXED32 or wire == _FIXED64:  # noqa: SIM109 (a tuple is slow to compile)
-        size = 4 if wire == _FIXED32 else 8
+    elif wire == _FIXED32:
+        size = 4
+    elif wire == _FIXED64:
+        size = 8
     if 8 <= tag < 2**32 and 0 <= size <= stop - at:
         return tag, at, at + size
     return _BAD, stop, stop
@@ -56,15 +75,14 @@ def _list(text: bytes, at: int, stop: int, kind: int, values: Array, count: int)
             return _BAD
         if kind == STRINGS and tag == _FIRST:
             if count < len(values):
-                values[count, 0], values[count, 1] = start, at
+                values[count, 0], values[count, 1] = start, at - start
             count += 1
-        elif kind != STRINGS and (tag == _FIRST or tag == lone):  # noqa: SIM109
+        elif kind != STRINGS and tag in (_FIRST, lone):
             while start < at:
                 if kind == INTEGERS:
                     value, start = _varint(text, start, at)
-                elif (start := start + 4) <= at:
-                    value = text[start - 4] | text[start - 3] << 8
-                    value |= text[start - 2] << 16 | text[start - 1] << 24
+                else:
+                    value, start = _fixed32(text, start, at)
                 if start > at:
                     return _BAD
                 if count < len(values):
@@ -120,8 +138,8 @@ def _place(text: bytes, start: int, size: int, keys: bytes, edges: Array) -> int
         middle, index = (low + high) // 2, 0
         order = size - (edges[middle + 1] - edges[middle])
         while not order and index < size:
-            ours, theirs = text[start + index], keys[edges[middle] + index]
-            order, index = (ours > theirs) - (ours < theirs), index + 1
+            order = _byte(text, start + index) - _byte(keys, edges[middle] + index)
+            index += 1
         if not order:
             return middle
         low, high = (middle + 1, high) if order > 0 else (low, middle)
@@ -133,17 +151,18 @@ def _entry(
     text: bytes, at: int, stop: int, section: int, keys: bytes, edges: Array, records: Array
 ) -> bool:
     """Records its value under its key, if that is wanted. False if it is not valid."""
-    place, record = _place(text, at, 0, keys, edges), (at, at, 0, 0)
+    key, size, record = at, 0, (at, at, 0, 0)
     while at < stop:
         tag, start, at = _field(text, at, stop)
         if tag == _FIRST:
-            place = _place(text, start, at - start, keys, edges)
+            key, size = start, at - start
         elif tag == _SECOND and section == FEATURES:
             record = _feature(text, start, at, records[:0])
         elif tag == _SECOND:
             record = start, at, 0, _steps(text, start, at, records[:0], 0)
         if tag == _BAD or record[COUNT] == _BAD:
             return False
+    place = _place(text, key, size, keys, edges)
     if place >= 0:
         _record(records, place, record)
     return True
@@ -153,7 +172,7 @@ def _entry(
 def find_features(
     text: bytes, starts: Array, sizes: Array, section: int, keys: bytes, edges: Array, found: Array
 ) -> int:
-    """Fills in a record for each example and key. Gives the number of examples before a bad one."""
+    """Fills in a record for each key and example. Gives the number of examples before a bad one."""
     for row in range(len(starts)):
         at, stop = starts[row], starts[row] + sizes[row]
         while at < stop:
@@ -162,7 +181,7 @@ def find_features(
             while is_valid and tag == section << 3 | _DELIMITED and inside < at:
                 inner, start, inside = _field(text, inside, at)
                 if inner == _FIRST:
-                    is_valid = _entry(text, start, inside, section, keys, edges, found[row])
+                    is_valid = _entry(text, start, inside, section, keys, edges, found[:, row])
                 elif inner == _BAD:
                     is_valid = False
             if not is_valid:
@@ -181,7 +200,7 @@ def find_steps(text: bytes, lists: Array, steps: Array) -> int:
 
 @loop(TEXT, given(2), filled(2))
 def read_values(text: bytes, features: Array, values: Array) -> int:
-    """Each row is an integer, a float's bits, or a string's start and stop. Gives their number."""
+    """Each row is an integer, a float's bits, or a string's start and size. Gives their number."""
     count = 0
     for row in range(len(features)):
         at, stop, kind = features[row, START], features[row, STOP], features[row, KIND]

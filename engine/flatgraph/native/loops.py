@@ -10,7 +10,8 @@ from numba.extending import register_jitable
 from flatgraph.native.numba_cache import dispatcher_for
 from flatgraph.trace.trace import active_trace
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # To count references to the arrays would take most of a loop's time.
 _OPTIONS = {"boundscheck": True, "_nrt": False}
@@ -43,5 +44,5 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
     """For what only loops call."""
-    register_jitable(**_OPTIONS)(function)
+    register_jitable(**_OPTIONS, forceinline=True)(function)
     return function

@@ -17,3 +17,17 @@ def join(text: bytes, starts: Array, sizes: Array, ending: bytes, joined: Array)
         for index in range(len(ending)):
             joined[at + index] = ending[index]
         at += len(ending)
+
+
+@loop(given(), given(), given(), given(), filled(2))
+def find_runs(starts: Array, sizes: Array, lengths: Array, widths: Array, runs: Array) -> None:
+    """The starts and sizes of the runs of each width, in rows of these lengths."""
+    count = first = 0
+    for row in range(len(lengths)):
+        for index in range(len(widths)):
+            for word in range(first, first + lengths[row] - widths[index] + 1):
+                last = word + widths[index] - 1
+                runs[0, count] = starts[word]
+                runs[1, count] = starts[last] + sizes[last] - starts[word]
+                count += 1
+        first += lengths[row]

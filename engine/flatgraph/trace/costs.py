@@ -69,7 +69,7 @@ def spend_on_operands(operands: Sequence[Tensor]) -> None:
     cells = [math.prod(filter(None, x.type.shape)) for x in operands]
     fn.spend(PER_CELL * sum(cells))
     for x, count in zip(operands, cells, strict=True):
-        if 0 in x.type.shape:
+        if 0 in x.type.shape and count > 1:
             fn.reserve((count,), INT64)
         elif x.type.dtype == STRING and not isinstance(x.constant, Spans):  # which are bounded
             _spend_on_text(x.value())

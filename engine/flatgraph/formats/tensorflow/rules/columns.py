@@ -1,5 +1,6 @@
 """Finds the features of tf.Example, and reads each from all the examples at once."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -27,63 +28,85 @@ class Column(NamedTuple):
 
 
 class Columns:
-    """Those under some keys, among the examples' features or among their lists of features."""
+    """Those under some keys, among the examples' features or among their lists of features.
+
+    All are read together, key after key, since for a few rows each call of NumPy counts.
+    """
 
     def __init__(self, texts: Spans, keys: Sequence[str], message: str, of_lists: bool) -> None:
         wanted = sorted(set(map(strings.encoded, keys)), key=lambda key: (len(key), key))
-        self._text, self._places = texts.text, {key: place for place, key in enumerate(wanted)}
-        fn.reserve(shape := (len(texts.starts), len(wanted), wire.RECORD), INT64)
-        self._records = np.zeros(shape, INT64)
-        section = wire.FEATURE_LISTS if of_lists else wire.FEATURES
-        search = section, b"".join(wanted), np.array([0, *map(len, wanted)], INT64).cumsum()
-        for lot in spans.lots(texts.lengths):
-            starts, sizes = texts.starts[lot], texts.lengths[lot]
-            valid = wire.find_features(texts.text, starts, sizes, *search, self._records[lot])
-            require(valid == len(starts), f"string {lot.start + valid} is not a valid {message}")
+        self._places = {strings.decoded(key): place for place, key in enumerate(wanted)}
+        self._text, self._records = texts.text, _records(texts, wanted, message, of_lists)
+        features = self._records.reshape(-1, wire.RECORD)
+        edges = np.arange(len(wanted) + 1) * len(texts.starts)
+        if of_lists:
+            edges = _edges(features[:, wire.COUNT])[edges]
+            features = self._read(wire.find_steps, features, wire.RECORD)
+        self._kinds, self._lengths = features[:, wire.KIND].copy(), features[:, wire.COUNT].copy()
+        self._values = self._read(wire.read_values, features, 2)
+        self._edges, self._value_edges = edges.tolist(), _edges(self._lengths)[edges].tolist()
 
     def is_everywhere(self, key: str) -> bool:
-        return bool(self._of(key)[:, wire.STOP].all())
-
-    def feature(self, key: str, dtype: DType) -> Column:
-        return self._column(key, self._of(key), dtype)
+        return bool(self._records[self._places[key], :, wire.STOP].all())
 
     def feature_list(self, key: str, dtype: DType) -> tuple[Column, Array]:
         """With each example's number of steps."""
-        lists = self._of(key)
-        steps = self._read(wire.find_steps, lists, wire.RECORD)
-        return self._column(key, steps, dtype), lists[:, wire.COUNT].copy()
+        return self.feature(key, dtype), self._records[self._places[key], :, wire.COUNT].copy()
 
-    def _of(self, key: str) -> Array:
-        return self._records[:, self._places[strings.encoded(key)]]
-
-    def _column(self, key: str, features: Array, dtype: DType) -> Column:
+    def feature(self, key: str, dtype: DType) -> Column:
         if dtype not in _KINDS:
             raise InvalidArgumentError(f"a feature cannot be of type {dtype_name(dtype)}")
-        kinds, kind = features[:, wire.KIND], _KINDS[dtype]
-        is_present = kinds != 0
-        if (wrong := kinds[is_present & (kinds != kind)]).size:
+        kind, place = _KINDS[dtype], self._places[key]
+        own = slice(*self._edges[place : place + 2])
+        kinds = self._kinds[own]
+        if np.count_nonzero(is_present := kinds == kind) != np.count_nonzero(kinds):
+            wrong = kinds[~is_present & (kinds != 0)][0]
             raise InvalidArgumentError(
-                f"{quoted(key)} is given as {_NAMES[wrong[0]]}, not as {_NAMES[kind]}"
+                f"{quoted(key)} is given as {_NAMES[wrong]}, not as {_NAMES[kind]}"
             )
-        rows = self._read(wire.read_values, features, 2 if dtype == STRING else 1)
-        if dtype == STRING:
-            values = self._strings(*rows.T)
+        rows = self._values[slice(*self._value_edges[place : place + 2])]
+        fn.spend()
+        strings.reserve_bytes(rows.nbytes)
+        if kind == wire.STRINGS:
+            values = self._strings(rows[:, 0], rows[:, 1])
+        elif kind == wire.FLOATS:
+            values = rows[:, 0].astype(np.uint32).view(dtype)
         else:
-            values = rows.ravel() if dtype == INT64 else rows.ravel().astype(np.uint32).view(dtype)
-        return Column(values, features[:, wire.COUNT], is_present)
+            values = rows[:, 0].copy()
+        return Column(values, self._lengths[own], is_present)
 
     def _read(self, loop: Callable[[bytes, Array, Array], int], records: Array, size: int) -> Array:
         """A row of this size for each thing that the records count."""
-        fn.reserve(shape := (int(records[:, wire.COUNT].sum()), size), INT64)
-        rows, done = np.empty(shape, INT64), 0
+        rows, done = _blank(int(records[:, wire.COUNT].sum()), size), 0
         for lot in spans.lots(records[:, wire.STOP] - records[:, wire.START]):
             done += loop(self._text, records[lot], rows[done:])
         return rows
 
-    def _strings(self, starts: Array, stops: Array) -> Array:
-        sizes = stops - starts
+    def _strings(self, starts: Array, sizes: Array) -> Array:
         strings.reserve_bytes(4 * int(sizes.sum()) + strings.OBJECT_BYTES * len(sizes))
-        values = np.empty(len(sizes), STRING)
+        texts: list[str] = []
         for lot in spans.lots(sizes, PER_OBJECT):
-            values[lot] = spans.decoded(self._text, starts[lot], sizes[lot])
-        return values
+            texts += spans.decoded(self._text, starts[lot], sizes[lot])
+        return np.fromiter(texts, STRING, len(texts))
+
+
+def _records(texts: Spans, keys: Sequence[bytes], message: str, of_lists: bool) -> Array:
+    """For each key and example."""
+    records = _blank(len(keys), len(texts.starts), wire.RECORD)
+    section = wire.FEATURE_LISTS if of_lists else wire.FEATURES
+    search = section, b"".join(keys), np.array([0, *map(len, keys)], INT64).cumsum()
+    for lot in spans.lots(texts.lengths):
+        starts, sizes = texts.starts[lot], texts.lengths[lot]
+        valid = wire.find_features(texts.text, starts, sizes, *search, records[:, lot])
+        require(valid == len(starts), f"string {lot.start + valid} is not a valid {message}")
+    return records
+
+
+def _blank(*shape: int) -> Array:
+    """There is room for what is worked out from it too."""
+    strings.reserve_bytes(2 * INT64.itemsize * math.prod(shape))
+    return np.zeros(shape, INT64)
+
+
+def _edges(counts: Array) -> Array:
+    return np.concatenate([[0], counts.cumsum()])

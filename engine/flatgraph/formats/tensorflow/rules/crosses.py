@@ -73,6 +73,8 @@ def _choices(features: Sequence[_Feature]) -> tuple[list[Array], Array]:
     for values, lengths, _ in features:
         require(values.dtype in (STRING, INT64), f"it crosses strings or int64, not {values.type}")
         require(len(lengths) == len(features[0].lengths), "the features differ in their rows")
+    if all((feature.lengths == 1).all() for feature in features):  # the usual case
+        return [np.arange(len(features[0].lengths))] * len(features), features[0].lengths
     counts = np.prod([feature.lengths for feature in features], 0, FLOAT64)
     if not (total := counts.sum()) < _MOST_CROSSES:
         raise LimitExceededError(f"{total:.3g} crosses are above the memory limit")

@@ -53,7 +53,8 @@ class Examples:
 
     def _dense(self, key: str, default: Tensor, shape: Shape) -> Tensor:
         is_padded = shape[:1] == (-1,)
-        require(is_shape(shape[is_padded:]), f"{list(shape[:32])} is not a feature's shape")
+        if not is_shape(shape[is_padded:]):
+            raise InvalidArgumentError(f"{list(shape[:32])} is not a feature's shape")
         column = self._column(key, default.dtype)
         rows, shape = (_padded if is_padded else _fixed)(key, column, default, shape)
         return constant(rows.reshape((*self._batch, *shape)))
@@ -111,7 +112,10 @@ class FeatureLists:
 def _fixed(key: str, column: "Column", default: Tensor, shape: Shape) -> tuple[Array, Shape]:
     """An empty default makes the feature a required one."""
     (values, lengths, is_present), size = column, math.prod(shape)
-    require(not default.size or default.shape == shape, f"{default.type} is not of {list(shape)}")
+    if default.size and default.shape != shape:
+        raise InvalidArgumentError(f"{default.type} is not of {list(shape)}")
+    if size and not np.count_nonzero(lengths != size):
+        return values, shape
     if (wrong := np.flatnonzero(is_present & (lengths != size))).size:
         raise InvalidArgumentError(
             f"in example {wrong[0]}, {quoted(key)} has {lengths[wrong[0]]} values, "

@@ -24,7 +24,8 @@ def fingerprints(x: Tensor) -> Array:
 def siphashes(key: Sequence[int], x: Tensor) -> Array:
     from flatgraph.native import siphash
 
-    return _hashes(partial(siphash.siphashes, *(np.uint64(word % 2**64) for word in key)), x)
+    first, second = (np.uint64(word % 2**64) for word in key)
+    return _hashes(partial(siphash.siphashes, first, second), x)
 
 
 def _murmurs(x: Tensor) -> Array:

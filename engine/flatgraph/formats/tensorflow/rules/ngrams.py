@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flatgraph.compose import spans, strings
-from flatgraph.formats.tensorflow.rules.ragged import row_lengths, splits_of, spread
+from flatgraph.formats.tensorflow.rules.ragged import row_lengths, splits_of
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.spans import Spans
 from flatgraph.ir.types import INT64, STRING, Array
@@ -61,18 +61,13 @@ def ngrams(
 
 def _as_spans(words: Spans, lengths: Array, widths: Sequence[int]) -> tuple[Tensor, Array]:
     """With how many each row has."""
+    from flatgraph.native import pieces
+
     fn.reserve((2, len(widths), len(lengths) + len(words.starts)), INT64)
-    of_width = np.maximum(lengths - np.array(widths)[:, None] + 1, 0)
-    counts = of_width.sum(0)
-    starts, stops = np.empty((2, counts.sum()), INT64)
-    places, row_starts = counts.cumsum() - counts, lengths.cumsum() - lengths
-    word_stops = words.starts + words.lengths
-    for width, each in zip(widths, of_width, strict=True):
-        rows, offsets = spread(each)
-        firsts, results = row_starts[rows] + offsets, places[rows] + offsets
-        starts[results], stops[results] = words.starts[firsts], word_stops[firsts + (width - 1)]
-        places += each
-    return spans.as_tensor(Spans(words.text, starts, stops - starts)), counts
+    counts = np.maximum(lengths - np.array(widths)[:, None] + 1, 0).sum(0)
+    runs = np.empty((2, counts.sum()), INT64)
+    pieces.find_runs(words.starts, words.lengths, lengths, np.array(widths, INT64), runs)
+    return spans.as_tensor(Spans(words.text, *runs)), counts
 
 
 @dataclass
