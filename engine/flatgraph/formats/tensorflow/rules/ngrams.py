@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flatgraph.compose import spans, strings
-from flatgraph.formats.tensorflow.rules.ragged import row_lengths, splits_of, spread
+from flatgraph.formats.tensorflow.rules.ragged import row_lengths, splits_of
 from flatgraph.formats.tensorflow.rules.registry import op
 from flatgraph.ir.spans import Spans
 from flatgraph.ir.types import INT64, STRING, Array
@@ -34,17 +34,17 @@ def ngrams(
     """A row's are in the order of the widths. A negative `pad_width` pads as far as can be."""
     require_few(ngram_widths, "widths")
     require(min(ngram_widths, default=1) > 0, "the widths must be positive")
-    lengths, words = row_lengths(splits), data.value()
+    lengths = row_lengths(splits)
     fits = data.dtype == STRING and data.shape == (lengths.sum(),)
     require(fits, "the row splits do not fit a vector of strings")
     if not data.size:  # TensorFlow then gives not even those that are all padding
         return [data, splits]
     is_plain = ngram_widths and not (pad_width or preserve_short_sequences)
-    if is_plain and (text := spans.packed(words, strings.encoded(separator), sum(ngram_widths))):
+    if is_plain and (text := spans.packed(data, strings.encoded(separator), sum(ngram_widths))):
         values, counts = _as_spans(text, lengths, ngram_widths)
         return [values, splits_of(counts, splits.dtype)]
 
-    joiner, rest, ends = _Joiner(separator, left_pad, right_pad, []), iter(words), [0]
+    joiner, rest, ends = _Joiner(separator, left_pad, right_pad, []), iter(data.value()), [0]
     for length in stoppable(lengths.tolist()):
         row = list(itertools.islice(rest, length))
         for width in ngram_widths:
@@ -61,18 +61,13 @@ def ngrams(
 
 def _as_spans(words: Spans, lengths: Array, widths: Sequence[int]) -> tuple[Tensor, Array]:
     """With how many each row has."""
+    from flatgraph.native import pieces
+
     fn.reserve((2, len(widths), len(lengths) + len(words.starts)), INT64)
-    of_width = np.maximum(lengths - np.array(widths)[:, None] + 1, 0)
-    counts = of_width.sum(0)
-    starts, stops = np.empty((2, counts.sum()), INT64)
-    places, row_starts = counts.cumsum() - counts, lengths.cumsum() - lengths
-    word_stops = words.starts + words.lengths
-    for width, each in zip(widths, of_width, strict=True):
-        rows, offsets = spread(each)
-        firsts, results = row_starts[rows] + offsets, places[rows] + offsets
-        starts[results], stops[results] = words.starts[firsts], word_stops[firsts + (width - 1)]
-        places += each
-    return spans.as_tensor(Spans(words.text, starts, stops - starts)), counts
+    counts = np.maximum(lengths - np.array(widths)[:, None] + 1, 0).sum(0)
+    runs = np.empty((2, counts.sum()), INT64)
+    pieces.find_runs(words.starts, words.lengths, lengths, np.array(widths, INT64), runs)
+    return spans.as_tensor(Spans(words.text, *runs)), counts
 
 
 @dataclass
