@@ -1,6 +1,7 @@
 """Coverage-guided fuzzing: any bytes, as a graph or a request, give a result or a flatgraph.Error.
 
     python -m tests.soak.fuzz --seconds 600
+    python -m tests.soak.fuzz --seconds 60 --sources 'onnx|trees'
     python -m tests.soak.fuzz --seconds 120 --open-inference
     python -m tests.soak.fuzz --replay build/fuzz/crash-<hash>
 
@@ -95,7 +96,7 @@ def target(count):
     return attempt
 
 
-def graphs(count):
+def graphs(count, sources):
     """The function to fuzz, its seeds, and the ways to change them."""
     with atheris.instrument_imports(include=["flatgraph"], exclude=UNINSTRUMENTED):
         # `load` would import these later, when they are no longer instrumented.
@@ -110,7 +111,7 @@ def graphs(count):
     # The first compiled run builds the tape, which would pass for a hang.
     flatgraph.Executor(flatgraph.load(models.trained())).run({"in": models.X})
     changes = {"custom_mutator": mutated, "custom_crossover": crossed}
-    return target(count), (joined(*seed) for seed in seeds()), changes
+    return target(count), (joined(*seed) for seed in seeds(sources)), changes
 
 
 def open_inference(count):
@@ -126,7 +127,9 @@ def fuzz(options, folder, counts):
     def count(stage):
         counts[COUNTED.index(stage)] += 1
 
-    attempt, seeds, changes = (open_inference if options.open_inference else graphs)(count)
+    attempt, seeds, changes = (
+        open_inference(count) if options.open_inference else graphs(count, options.sources)
+    )
     flags = [f"-timeout={HANG_SECONDS}", f"-rss_limit_mb={MOST_MEGABYTES}"]
     if options.replay:
         flags.append(str(options.replay))
@@ -156,6 +159,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="0 picks one at random")
     parser.add_argument("--keep", type=Path, default=Path("build/fuzz"), help="for failing inputs")
     parser.add_argument("--replay", type=Path, help="run one kept input, and no others")
+    parser.add_argument("--sources", default="", help="a regex for the names in fuzz_seeds.SOURCES")
     parser.add_argument("--open-inference", action="store_true", help="that protocol's requests")
     options = parser.parse_args()
     if options.seconds < 1:

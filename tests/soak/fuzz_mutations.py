@@ -11,6 +11,8 @@ from dataclasses import replace
 
 import atheris
 import numpy as np
+import onnx
+from onnx import numpy_helper
 
 from flatgraph.formats.samediff.messages import read_request, write_request
 from flatgraph.formats.samediff.reader import read_graph
@@ -157,7 +159,39 @@ def _text(choose, data):
     return data[:start] + json.dumps(number).encode() + data[stop:]
 
 
-_BY_START = {b"PK": _zip, b'{"': _text, b"tr": _text}
+def _onnx(choose, data):
+    """Changes a weight, an operand or an attribute, or lets the inputs have any type."""
+    model = onnx.load_from_string(data)
+    graph, kind = model.graph, choose.randrange(6)
+    node = choose.choice(graph.node)
+    if kind < 2:
+        weight = choose.choice(graph.initializer)
+        changed = _array(choose, numpy_helper.to_array(weight))
+        weight.CopyFrom(numpy_helper.from_array(changed, weight.name))
+    elif kind == 2:
+        names = [each.name for each in (*graph.input, *graph.initializer)]
+        node.input[:] = _edited(choose, node.input, choose.choice(("", choose.choice(names))))
+    elif kind == 3:
+        declared = choose.choice(graph.input).type.tensor_type
+        declared.elem_type = onnx.helper.np_dtype_to_tensor_dtype(choose.choice(DTYPES))
+        declared.ClearField("shape")
+    else:
+        attribute, whole, real = (
+            choose.choice(node.attribute),
+            _integer(choose),
+            choose.choice(FLOATS),
+        )
+        if attribute.type == attribute.INT:
+            attribute.i = whole
+        elif attribute.type == attribute.FLOAT:
+            attribute.f = real
+        else:
+            values, new = (attribute.ints, whole) if attribute.ints else (attribute.floats, real)
+            values[:] = _edited(choose, values, new)
+    return model.SerializeToString()
+
+
+_BY_START = {b"PK": _zip, b'{"': _text, b"tr": _text, b"\x08\x0a": _onnx}  # of ir_version 10
 
 
 def _request(choose, data):

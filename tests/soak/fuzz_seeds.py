@@ -1,11 +1,14 @@
 """Where the fuzzer starts: graphs of our own, each with a request that runs it."""
 
+import re
+
 import numpy as np
 
 import flatgraph
 from flatgraph.formats.files import asset_files
 from flatgraph.formats.folders import saved_model_files
 from flatgraph.formats.samediff.messages import write_request
+from tests.soak import fuzz_onnx_ops
 from tests.support import (
     boosted_trees,
     containers,
@@ -82,6 +85,11 @@ def onnx_examples():
         yield model, write_request(0, inputs, [], False)
 
 
+def onnx_ops():
+    for model, inputs in fuzz_onnx_ops.cases():
+        yield model, write_request(0, inputs, [], False)
+
+
 def tensorflow_graphs():
     for recording in tensorflow_recordings.recordings():
         yield recording.graph, write_request(0, recording.inputs, [*recording.expected], False)
@@ -108,8 +116,10 @@ def trees():
 
 # Each gives pairs of a graph's bytes, in any format, and a request's. With b"" as the request, the
 # inputs are made up from the graph's signature.
-SOURCES = [recorded, stock_requests, contained, built, onnx_examples, tensorflow_graphs, trees]
+SOURCES = [recorded, stock_requests, contained, built, onnx_examples, onnx_ops]
+SOURCES += tensorflow_graphs, trees
 
 
-def seeds():
-    return (seed for source in SOURCES for seed in source())
+def seeds(pattern=""):
+    """Of the sources whose names match."""
+    return (seed for source in SOURCES if re.search(pattern, source.__name__) for seed in source())

@@ -18,7 +18,9 @@ def vary_shapes(graph, inputs, outputs, seed, timeout, limits):
         except (flatgraph.DeadlineExceededError, flatgraph.LimitExceededError):
             raise  # both count earlier work, which differs between the executors
         except flatgraph.Error as error:
-            return Refusal(type(error), str(error), error.redacted)
+            # Why rows are not independent is found once, with the first batch that needs to know.
+            message = str(error).partition(": with a batch of")[0]
+            return Refusal(type(error), message, error.redacted)
 
     rng = np.random.default_rng(seed)
     graph = opened(graph) if rng.integers(4) else graph
