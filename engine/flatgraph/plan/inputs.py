@@ -33,9 +33,13 @@ class OpenInputs:
         values: Mapping[Symbol, Array],
         fixed: Mapping[Symbol, Shape | None],
         is_exact: bool,
+        on_read: Callable[[Symbol], object] = id,
     ) -> None:
-        """With `is_exact`, every size is plain, and those that might have been open are pins."""
-        self._trace, self._names = trace, [symbol.name for symbol in values]
+        """With `is_exact`, every size is plain, and those that might have been open are pins.
+
+        `on_read` is told of each input whose elements are read as sizes.
+        """
+        self._trace, self._symbols, self._on_read = trace, list(values), on_read
         self._arrays = list(values.values())
         trace.algebra = self.algebra = Algebra(self._on_pin)
         self.pins: dict[Pin, None] = {}
@@ -63,6 +67,7 @@ class OpenInputs:
     def _elements(self, index: int, type: TensorType) -> Array | None:
         if type.size > MOST_ELEMENTS:
             return None
+        self._on_read(self._symbols[index])
         numbers = self._arrays[index].reshape(-1).tolist()
         read: Callable[[int, int], int] = partial(self.algebra.read, Operator.ELEMENT, index)
         sizes = [read(place, number) for place, number in enumerate(numbers)]
@@ -75,7 +80,7 @@ class OpenInputs:
             raise ValueNeeded
         node = next(iter(self._trace.sources), None)
         for index, axis in (v.operands for v in read if v.operator <= Operator.ELEMENT):
-            self.pins[Pin(node, self._names[index], axis)] = None
+            self.pins[Pin(node, self._symbols[index].name, axis)] = None
 
 
 def open_shapes(algebra: Algebra, inputs: Sequence[tuple[Shape, Shape | None]]) -> list[Shape]:

@@ -1,10 +1,16 @@
 """Traces and plans one stage, with its sizes left open where that can be done."""
 
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Callable, Container, Hashable, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
-from flatgraph.errors import CancelledError, DeadlineExceededError, LimitExceededError
+from flatgraph.errors import (
+    CancelledError,
+    DeadlineExceededError,
+    InvalidArgumentError,
+    LimitExceededError,
+    UnsupportedError,
+)
 from flatgraph.ir.block import Source
 from flatgraph.ir.constant import ConstantPool, buffer_of
 from flatgraph.ir.types import ABSENT, STRING, Array, Precision, Shape
@@ -22,10 +28,11 @@ from flatgraph.runtime.reference import sources_of
 from flatgraph.trace.deadline import Deadline
 from flatgraph.trace.interpreter import Interpreter
 from flatgraph.trace.operations import LoadedBlock, Symbol
-from flatgraph.trace.tensor import Tensor, TracedBlock
+from flatgraph.trace.tensor import Tensor, TracedBlock, holding
 from flatgraph.trace.trace import Trace
 
 _NODE_BYTES = 300  # roughly, in a stage's tables and in what follows it
+_REFUSALS = InvalidArgumentError, LimitExceededError, UnsupportedError
 
 
 class StageRequest(NamedTuple):
@@ -50,20 +57,45 @@ class StageMaker:
 
     def make(self, request: StageRequest, deadline: Deadline) -> BoundStage:
         """If open sizes fail, exact ones are tried. So any error is that of an exact plan."""
+        read: set[Symbol] = set()
         try:
-            return self._make(request, deadline, is_exact=False)
+            return self._make(request, deadline, is_exact=False, on_read=read.add)
         except (DeadlineExceededError, CancelledError):
             raise
         except Exception as error:
             self.note_fallback(error)
-        return self._make(request, deadline, is_exact=True)
+            is_refused = isinstance(error, _REFUSALS)
+        stage, bound = self._make(request, deadline, is_exact=True)
+        stage.is_for_one_run = is_refused and self._are_wrong(read, request, deadline)
+        return stage, bound
 
-    def _make(self, request: StageRequest, deadline: Deadline, is_exact: bool) -> BoundStage:
+    def _are_wrong(self, read: set[Symbol], request: StageRequest, deadline: Deadline) -> bool:
+        """Whether it is the values of these inputs that are refused, and not just open sizes."""
+        if not read:
+            return False
+        known = {**request.known, **{s: holding(request.values[s].copy()) for s in read}}
+        values = {s: x for s, x in request.values.items() if s not in read}
+        try:
+            self._make(request._replace(values=values, known=known), deadline, is_exact=True)
+        except _REFUSALS:
+            return True
+        return False
+
+    def _make(
+        self,
+        request: StageRequest,
+        deadline: Deadline,
+        is_exact: bool,
+        on_read: Callable[[Symbol], object] = id,
+    ) -> BoundStage:
         block, values, previous = request.block, request.values, request.previous
         timers = previous.timers if previous else {s: i for i, s in enumerate(sources_of(block))}
         depth = previous.depth + 1 if previous else 0
         trace = Trace.within(self.limits, deadline, self.constants)
-        with trace.active(), closing(OpenInputs(trace, values, request.fixed, is_exact)) as opened:
+        with (
+            trace.active(),
+            closing(OpenInputs(trace, values, request.fixed, is_exact, on_read)) as opened,
+        ):
             trace.allocations.elsewhere = _held_over(previous, opened.tensors) if previous else 0
             interpreter = self.interpreter(trace, deadline)
             traced, following = trace_stage(interpreter, block, opened, request.known, depth)

@@ -46,6 +46,9 @@ class Stage:
     buffers: Mapping[int, int]
     table_bytes: int
     last_use: int = field(default_factory=ticks.__next__)
+    # Made for a wrong length or shape among its inputs' values, which it leaves NumPy to refuse.
+    # If it were kept, the good requests of the same shapes would all run in NumPy too.
+    is_for_one_run: bool = False
 
     def lineage(self) -> list["Stage"]:
         stages = [self]
@@ -99,6 +102,8 @@ class PlanCache:
                 self.bound.pop(shapes, None)
 
     def add(self, stage: Stage) -> None:
+        if stage.is_for_one_run:
+            return
         kept = stage.lineage()
         allowed = self._most_bytes + bytes_of(kept)
         with self._lock:
