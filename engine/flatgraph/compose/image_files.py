@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from flatgraph.errors import InvalidArgumentError, LimitExceededError, UnsupportedError, quoted
 from flatgraph.ir.types import BOOL
+from flatgraph.ops.primitive import require
 from flatgraph.trace import functions as fn
 
 if TYPE_CHECKING:
@@ -27,7 +28,8 @@ _OTHERS = {
     "JPEG XL": (b"\0\0\0\x0cJXL", b"\xff\x0a"),
     "PNM": tuple(b"P%d" % kind for kind in range(1, 7)),
 }
-_HEADER, _CHUNK_OVERHEAD = struct.Struct(">I4sII"), 12
+_HEADER, _CHUNK_OVERHEAD = struct.Struct(">I4s"), 12
+_LEADING_CHUNKS, _PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"gAMA", b"sRGB"), (b"IDAT", b"IEND")
 _START_OF_SCAN = b"\xff\xda"
 _BYTES_PER_PIXEL = 24  # the decoder's own, Pillow's, and the arrays that are made of them
 _PER_PIXEL, _PER_PIXEL_OF_SCAN = 20, 1  # nanoseconds
@@ -50,7 +52,7 @@ def opened_image(data: bytes) -> Iterator["ImageFile"]:
         reader: type[ImageFile] = JpegImagePlugin.JpegImageFile
     elif data.startswith(_PNG):
         reader = PngImagePlugin.PngImageFile
-        _reserve_for_animation(data)
+        data = _without_extras(data)
     else:
         for name, marks in _OTHERS.items():
             if data.startswith(marks):
@@ -66,29 +68,33 @@ def opened_image(data: bytes) -> Iterator["ImageFile"]:
         raise InvalidArgumentError(f"not a valid {reader.format} image: {cause}") from None
 
 
-def _reserve_for_animation(data: bytes) -> None:
-    """Pillow makes a canvas as soon as it opens an animated PNG, by the last header that it met."""
-    start = len(_PNG)
+def _without_extras(data: bytes) -> bytes:
+    """A PNG with only the chunks that decide its pixels.
+
+    Pillow would inflate its texts, take one with the key "gamma" or "transparency" for that chunk,
+    and make a canvas for an animation before its size can be checked.
+    """
+    start, kept, has_pixels = len(_PNG), bytearray(_PNG), False
     while start + _HEADER.size <= len(data):
-        length, kind, width, height = _HEADER.unpack_from(data, start)
-        if kind == b"IDAT":
-            return
         fn.spend()
-        if kind == b"IHDR":
-            _reserve(width, height)
-        start += length + _CHUNK_OVERHEAD
-
-
-def _reserve(width: int, height: int) -> None:
-    try:
-        fn.reserve((height, width, _BYTES_PER_PIXEL), BOOL)
-    except LimitExceededError as error:
-        raise LimitExceededError(f"an image of {width} by {height} pixels: {error}") from None
+        length, kind = _HEADER.unpack_from(data, start)
+        is_in_place = (kind == b"IHDR") == (start == len(_PNG))
+        require(is_in_place, "not a valid PNG image: it must have one header, at its start")
+        stop = start + length + _CHUNK_OVERHEAD
+        has_pixels |= kind == b"IDAT"
+        if kind in (_PIXEL_CHUNKS if has_pixels else _LEADING_CHUNKS):
+            kept += memoryview(data)[start:stop]
+        start = len(data) if kind == b"IEND" else stop
+    return bytes(kept)
 
 
 def reserve_pixels(image: "ImageFile", data: bytes) -> None:
     """Call this before anything that decodes. A few bytes can claim billions of pixels."""
-    _reserve(*image.size)
+    width, height = image.size
+    try:
+        fn.reserve((height, width, _BYTES_PER_PIXEL), BOOL)
+    except LimitExceededError as error:
+        raise LimitExceededError(f"an image of {width} by {height} pixels: {error}") from None
     # Each scan of a progressive JPEG goes over the whole image, however few its bytes.
     scans = data.count(_START_OF_SCAN) if image.info.get("progressive") else 0
-    fn.spend(image.width * image.height * (_PER_PIXEL + _PER_PIXEL_OF_SCAN * scans))
+    fn.spend(width * height * (_PER_PIXEL + _PER_PIXEL_OF_SCAN * scans))
