@@ -25,7 +25,7 @@ MOST_PINNING = {"onnx": 60, "samediff": 90, "tensorflow": 60}
 MOST_FALLBACKS, LEAST_BOUND = 0.1, 0.6  # shares of the cases
 # With plain sizes, a scale folds into stored keys, or a bias into a convolution with no crop after
 # it. So that plan rounds otherwise. A bound plan must still give a new executor's very bits.
-FUSED_OTHERWISE = re.compile(r"soft_?cap/stored|depthwise_conv2d same with gaps")
+FUSED_OTHERWISE = re.compile(r"(soft_?cap|qk_matmul.*)/stored|depthwise_conv2d same with gaps")
 # Several of its nodes fail on a resized input, and folding decides which is met first.
 del CASES["tensorflow/indexing/Ragged"]
 

@@ -3,9 +3,8 @@
 import ml_dtypes
 import numpy as np
 import onnx
-from onnx import helper
 
-from tests.support.onnx_models import model_of
+from tests.support.onnx_models import op_model
 
 RANDOM = np.random.default_rng(0)
 
@@ -18,18 +17,9 @@ def below(high, *shape, dtype="u1"):
     return RANDOM.integers(0, high, shape).astype(dtype)
 
 
-def case(op, fed, stored=(), outputs=1, opset=21, **attributes):
-    """A model of one node, and its inputs. None leaves an operand out."""
-    arrays = {f"in{i}": x for i, x in enumerate((*fed, *stored))}
-    names = ["" if x is None else name for name, x in arrays.items()]
-    inputs, weights = (
-        {name: np.asarray(arrays[name]) for name in part if name}
-        for part in (names[: len(fed)], names[len(fed) :])
-    )
-    domain, _, op = op.rpartition(".")
-    results = [f"out{index}" for index in range(outputs)]
-    node = helper.make_node(op, names, results, domain=domain, **attributes)
-    model = onnx.load_from_string(model_of([node], inputs, results, weights, opset))
+def case(*arguments, **attributes):
+    data, inputs = op_model(*arguments, **attributes)
+    model = onnx.load_from_string(data)
     for declared in model.graph.input:  # or a request of another shape would not reach the op
         declared.type.tensor_type.ClearField("shape")
     return model.SerializeToString(), inputs

@@ -55,8 +55,8 @@ def check_model(model, inputs, rtol=1e-5, atol=1e-6):
     return result
 
 
-def check_op(op, fed, stored=(), outputs=1, opset=21, rtol=1e-5, atol=1e-6, **attributes):
-    """One node, whose inputs are those `fed` and then those `stored`. None leaves one out."""
+def op_model(op, fed, stored=(), outputs=1, opset=21, **attributes):
+    """One node and a request. Its inputs are those `fed`, then those `stored`. None omits one."""
     arrays = [None if x is None else np.asarray(x) for x in (*fed, *stored)]
     names = ["" if x is None else f"in{index}" for index, x in enumerate(arrays)]
     given = [(name, x) for name, x in zip(names, arrays, strict=True)]
@@ -66,4 +66,9 @@ def check_op(op, fed, stored=(), outputs=1, opset=21, rtol=1e-5, atol=1e-6, **at
     results = [f"out{index}" for index in range(outputs)]
     domain, _, op = op.rpartition(".")
     node = helper.make_node(op, names, results, domain=domain, **attributes)
-    return check_model(model_of([node], inputs, results, weights, opset), inputs, rtol, atol)
+    return model_of([node], inputs, results, weights, opset), inputs
+
+
+def check_op(*arguments, rtol=1e-5, atol=1e-6, **attributes):
+    """Takes what `op_model` takes."""
+    return check_model(*op_model(*arguments, **attributes), rtol, atol)
