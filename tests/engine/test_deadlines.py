@@ -162,7 +162,8 @@ def test_the_step_limit_holds_for_a_numpy_step_in_the_tape():
 
 def test_warming_up_plans_every_stage_and_forgives_made_up_values(backend):
     builder = flatgraph.GraphBuilder()
-    x = builder.op("reshape", builder.placeholder("x"), builder.placeholder("shape", "int64"))
+    shape = builder.placeholder("shape", "int16")  # never read as sizes, so it ends a stage
+    x = builder.op("reshape", builder.placeholder("x"), shape)
     builder.while_loop(lambda y: builder.op("reduce_sum", y) < 1, lambda y: (y * 2,), [x], ["y"])
     executor = flatgraph.Executor(builder.build(), backend=backend)
     executor.warm_up({"x": [0, 0], "shape": [3]})  # does not fit
