@@ -31,8 +31,9 @@ LONGEST_INPUT = 2**17
 
 COUNTED = ("executions", "loaded", "requests read", "ran", "ran compiled", "bound new shapes")
 COUNTED += ("read as JSON", "read as protobuf", "read as a load")
-# numba reads the bytecode of the first three, and nothing branches on the input in the fourth.
+# numba reads the bytecode of the first four, and nothing branches on the input in the fifth.
 UNINSTRUMENTED = [
+    "flatgraph.native",
     "flatgraph.runtime.binder",
     "flatgraph.runtime.tape",
     "flatgraph.runtime.intrinsics",
