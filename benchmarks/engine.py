@@ -13,6 +13,7 @@ import numpy as np
 import flatgraph
 from benchmarks import networks, peers
 from benchmarks.measuring import describe_machine, median_seconds
+from tests.support.decoding import Model, greedy
 from tests.support.real_models import exported, minilm, tokens, with_random_weights
 
 PEERS = "ONNX Runtime", "OpenVINO"
@@ -46,14 +47,12 @@ def rows() -> Iterator[Row]:
         return exported("distilgpt2"), {n: inputs[n] for n in ("input_ids", "attention_mask")}
 
     def one_token(cached: int) -> tuple[peers.Model, dict]:
-        model = exported("smollm2/model")
-        names = (name for name in flatgraph.load(model).inputs if name.startswith("past_"))
-        return model, {
-            "input_ids": np.array([[1000]]),
-            "attention_mask": np.ones((1, cached + 1), np.int64),
-            "position_ids": np.array([[cached]]),
-            **{name: random.standard_normal((1, 3, cached, 64), "f4") for name in names},
-        }
+        """The cache is a real one. With random keys, a last bit moves either engine's answer."""
+        model, prompt = exported("smollm2/model"), random.integers(1000, 30000, (1, cached))
+        decoder, asked = Model.of_session(peers.onnx_runtime_session(model, 2)), []
+        noting = decoder._replace(run=lambda inputs: asked.append(inputs) or decoder.run(inputs))
+        list(greedy(noting, prompt, 2))
+        return model, asked[-1]
 
     def light(name: str) -> Callable:
         def make() -> tuple[peers.Model, dict]:

@@ -103,9 +103,9 @@ def cold_load(folder):
 def deadlines(folder):
     """The product is 6 TFLOP. Its left operand is quick to make, and is no constant."""
     builder = flatgraph.GraphBuilder()
-    shape = np.array([10_000, 7_000])
+    shape = np.array([10_000, 10_000])
     left = builder.op("broadcast_to", builder.placeholder("in", "float32", ()), shape, name="left")
-    weights = builder.variable("w", np.ones((7_000, 60_000), np.float32))
+    weights = builder.variable("w", np.ones((10_000, 45_000), np.float32))
     product = builder.op("matmul", left, weights, name="product")
     builder.save(folder / "matmul.fb", [builder.op("reduce_max", product)])
     (folder / "loop.fb").write_bytes(models.endless_graph())

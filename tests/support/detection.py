@@ -2,6 +2,9 @@
 
 import numpy as np
 
+MOST_DETECTIONS = 300  # of ssdlite, whose list is always full
+TIE = 1e-5
+
 
 def picture(rng, height, width):
     """Patches of colour under noise, as [3, height, width]."""
@@ -13,11 +16,16 @@ def picture(rng, height, width):
 def in_order_of(found, expected):
     """Our detections, each in the place of the nearest of theirs with its label.
 
-    Those with nearly equal scores may come in either order.
+    Those with nearly equal scores may come in either order. So where a list is cut off, the last
+    place may go to either of two that tie, and only its score can be compared.
     """
     assert found["labels"].shape == expected["labels"].shape
     distances = np.abs(expected["boxes"][:, None] - found["boxes"]).max(2, initial=0)
     distances += np.abs(expected["scores"][:, None] - found["scores"])
     distances[expected["labels"][:, None] != found["labels"]] = np.inf
     order = distances.argmin(1) if distances.size else []
-    return {name: found[name][order] for name in expected}
+    ordered = {name: found[name][order] for name in expected}
+    if len(order) == MOST_DETECTIONS and abs(found["scores"][-1] - expected["scores"][-1]) < TIE:
+        for name, x in ordered.items():
+            x[-1] = (found if name == "scores" else expected)[name][-1]
+    return ordered
