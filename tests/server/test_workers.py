@@ -377,7 +377,8 @@ def test_the_precision_reaches_the_executor(start):
 
 def test_a_stopped_worker_is_not_ready_and_holds_up_no_change_for_long():
     with started("--workers", 2) as running, client_of_each(running) as (_, client):
-        workers_of(running)[0].suspend()
+        (stopped := workers_of(running)[0]).suspend()
+        wait_until(lambda: stopped.status() == psutil.STATUS_STOPPED)  # or it may take the scrape
         wait_until(lambda: total(running, "workers_ready") == 1)
         client.register(marked_graph(3), "m", timeout=30)
         wait_until(lambda: total(running, "worker_deaths_total") == 1)
