@@ -31,9 +31,10 @@ LONGEST_INPUT = 2**17
 
 COUNTED = ("executions", "loaded", "requests read", "ran", "ran compiled", "bound new shapes")
 COUNTED += ("read as JSON", "read as protobuf", "read as a load")
-# numba reads the bytecode of the first four, and nothing branches on the input in the fifth.
+NATIVE = Path(__file__).parents[2] / "engine" / "flatgraph" / "native"
+# numba reads the bytecode of all but the last, in which nothing branches on the input.
 UNINSTRUMENTED = [
-    "flatgraph.native",
+    *(f"flatgraph.native.{x.stem}" for x in NATIVE.glob("*.py")),
     "flatgraph.runtime.binder",
     "flatgraph.runtime.tape",
     "flatgraph.runtime.intrinsics",
